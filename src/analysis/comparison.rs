@@ -1,0 +1,199 @@
+//! Records that did the same work, ranked, beside their limit.
+
+use super::{Summary, median, quantile};
+use crate::case::{Facet, LIMIT, Params, Workload};
+use crate::record::{Record, Status, Trial};
+
+pub(crate) struct Comparison<'a> {
+    pub workload: Workload,
+    pub params: &'a Params,
+    pub section: Option<&'a str>,
+    pub work: Vec<Facet>,
+    /// The limit, then the rest from fastest to slowest, then those without a time.
+    pub entries: Vec<Entry<'a>>,
+}
+
+pub(crate) struct Entry<'a> {
+    pub record: &'a Record,
+    /// In nanoseconds.
+    pub time: Option<Summary>,
+    pub is_limit: bool,
+    /// The median as a multiple of the limit's.
+    pub multiple: Option<f64>,
+    /// One more than the number of entries whose whole interval is faster.
+    pub place: Option<usize>,
+    /// Whether another entry's interval overlaps this one.
+    pub tied: bool,
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn new(record: &'a Record) -> Self {
+        let time =
+            Summary::of(record.trials.iter().map(|trial| trial.wall_ns as f64)).filter(|_| record.status == Status::Ok);
+        Self {
+            record,
+            time,
+            is_limit: record.case.backend == LIMIT && time.is_some(),
+            multiple: None,
+            place: None,
+            tied: false,
+        }
+    }
+
+    /// The median over the trials of one of their figures.
+    pub(crate) fn typical(&self, figure: impl Fn(&Trial) -> Option<u64>) -> Option<f64> {
+        median(
+            &mut self
+                .record
+                .trials
+                .iter()
+                .map(|trial| figure(trial).map(|value| value as f64))
+                .collect::<Option<Vec<_>>>()?,
+        )
+    }
+
+    /// A quantile of the time of one call, over all trials.
+    pub(crate) fn latency(&self, share: f64) -> Option<f64> {
+        quantile(
+            &mut self
+                .record
+                .trials
+                .iter()
+                .flat_map(|trial| &trial.call_ns)
+                .map(|&time| time as f64)
+                .collect::<Vec<_>>(),
+            share,
+        )
+    }
+
+    pub(crate) fn megabytes_per_second(&self) -> Option<Summary> {
+        Some(self.time?.rate(self.record.logical_bytes? as f64 / 1e6))
+    }
+
+    pub(crate) fn rows_per_second(&self) -> Option<Summary> {
+        Some(self.time?.rate(self.record.logical_rows? as f64))
+    }
+
+    /// Bytes read per byte wanted.
+    pub(crate) fn amplification(&self) -> Option<f64> {
+        Some(self.typical(|trial| trial.read_bytes)? / self.record.logical_bytes.filter(|&bytes| bytes > 0)? as f64)
+    }
+}
+
+impl<'a> Comparison<'a> {
+    pub(crate) fn limit(&self) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|entry| entry.is_limit)
+    }
+
+    /// The entries that have a time, with it.
+    pub(crate) fn timed(&self) -> impl Iterator<Item = (&Entry<'a>, Summary)> {
+        self.entries.iter().filter_map(|entry| Some((entry, entry.time?)))
+    }
+
+    fn rank(&mut self) {
+        let limit = self.limit().and_then(|limit| limit.time);
+        let rivals: Vec<Summary> = self.timed().filter(|(entry, _)| !entry.is_limit).map(|(_, time)| time).collect();
+        for entry in &mut self.entries {
+            let Some(time) = entry.time else { continue };
+            entry.multiple = limit.map(|limit| time.median / limit.median);
+            if !entry.is_limit {
+                entry.place = Some(1 + rivals.iter().filter(|rival| rival.high < time.low).count());
+                entry.tied = rivals.iter().filter(|rival| rival.overlaps(&time)).count() > 1;
+            }
+        }
+        let order =
+            |entry: &Entry| if entry.is_limit { 0.0 } else { entry.time.map_or(f64::INFINITY, |time| time.median) };
+        self.entries.sort_by(|a, b| order(a).total_cmp(&order(b)));
+    }
+}
+
+/// Groups records by their work: by section as they come, and within one by the size of their batches and chunks.
+pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
+    let is_limit_of = |limit: &Record, workload: Workload, params: &Params| {
+        Entry::new(limit).is_limit
+            && limit.case.workload == workload
+            && limit.case.params.work(workload) == params.of_limit().work(workload)
+    };
+    let limits: Vec<&Record> = records.iter().filter(|record| record.case.backend == LIMIT).collect();
+    let mut groups: Vec<Comparison> = Vec::new();
+    for record in records {
+        let (workload, params) = (record.case.workload, &record.case.params);
+        let work = params.work(workload);
+        let group = match groups.iter().position(|group| group.workload == workload && group.work == work) {
+            Some(index) => &mut groups[index],
+            None => groups.push_mut(Comparison {
+                workload,
+                params,
+                section: record.section.as_deref(),
+                work,
+                entries: Vec::new(),
+            }),
+        };
+        group.entries.push(Entry::new(record));
+    }
+
+    let mut lent = Vec::new();
+    for group in groups.iter_mut().filter(|group| group.limit().is_none()) {
+        if let Some(&limit) = limits.iter().find(|limit| is_limit_of(limit, group.workload, group.params)) {
+            group.entries.push(Entry::new(limit));
+            lent.push(limit);
+        }
+    }
+    // A limit that was run only to stand beside others needs no table of its own.
+    groups.retain(
+        |group| !matches!(&group.entries[..], [only] if lent.iter().any(|&limit| std::ptr::eq(limit, only.record))),
+    );
+    groups.iter_mut().for_each(Comparison::rank);
+
+    let sections: Vec<_> = groups.iter().map(|group| group.section).collect();
+    groups.sort_by_cached_key(|group| {
+        let params = group.params;
+        let section = sections.iter().position(|&section| section == group.section);
+        (
+            section,
+            group.workload as usize,
+            &params.data,
+            params.rows,
+            params.batch,
+            &params.chunk,
+            &params.shard,
+            params.codec != crate::Codec::None,
+            group.work.clone(),
+        )
+    });
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Codec;
+    use crate::testing::record;
+
+    #[test]
+    fn overlapping_intervals_tie_and_the_limit_is_not_ranked() {
+        let records =
+            [record("slow", &[50, 60]), record("b", &[21, 30]), record(LIMIT, &[10, 10]), record("a", &[20, 22])];
+        let [group] = &comparisons(&records)[..] else { panic!() };
+        let found: Vec<_> =
+            group.entries.iter().map(|e| (e.record.case.backend.as_str(), e.place, e.tied, e.multiple)).collect();
+        let wanted = [
+            ("raw", None, false, 1.0),
+            ("a", Some(1), true, 2.1),
+            ("b", Some(1), true, 2.55),
+            ("slow", Some(3), false, 5.5),
+        ];
+        assert_eq!(found, wanted.map(|(name, place, tied, multiple)| (name, place, tied, Some(multiple))));
+    }
+
+    #[test]
+    fn a_compressed_case_borrows_the_plain_limit_and_other_work_does_not() {
+        let (mut compressed, mut larger) = (record("a", &[30]), record("a", &[90]));
+        compressed.case.params.codec = Codec::Zstd(3);
+        larger.case.params.rows *= 2;
+        let records = [record(LIMIT, &[10]), compressed, larger];
+        let multiples: Vec<Vec<_>> =
+            comparisons(&records).iter().map(|group| group.entries.iter().map(|e| e.multiple).collect()).collect();
+        assert_eq!(multiples, [vec![Some(1.0), Some(3.0)], vec![None]]);
+    }
+}

@@ -1,0 +1,129 @@
+//! Reading and writing chunked arrays so that each chunk is handled once per call.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::each;
+use crate::backend::Spec;
+use crate::data::grid::{Grid, Run, Touch};
+use crate::data::{Field, Selection};
+use crate::error::Result;
+
+pub(in crate::backends) fn grid(spec: &Spec, field: &Field) -> Grid {
+    Grid::new(field, spec.rows, spec.chunk(field))
+}
+
+/// Lends `work` this thread's spare buffer, at `size` bytes with any contents.
+pub(in crate::backends) fn with_buffer<T>(size: usize, work: impl FnOnce(&mut [u8]) -> T) -> T {
+    thread_local! {
+        static SPARE: Cell<Vec<Vec<u8>>> = const { Cell::new(Vec::new()) };
+    }
+    let mut spare = SPARE.take();
+    let mut buffer = spare.pop().unwrap_or_default();
+    SPARE.set(spare);
+    if buffer.len() < size {
+        buffer.resize(size, 0);
+    }
+    let result = work(&mut buffer[..size]);
+    let mut spare = SPARE.take();
+    spare.push(buffer);
+    SPARE.set(spare);
+    result
+}
+
+/// Fills a touch's runs with `extent` of its chunk, which `read` gives, in place where it can.
+pub(in crate::backends) fn fill(
+    touch: &mut Touch,
+    extent: &Range<usize>,
+    read: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<()> {
+    if let Some(out) = touch.in_place(extent) {
+        return read(out);
+    }
+    with_buffer(extent.len(), |buffer| {
+        read(buffer)?;
+        touch.scatter(extent.start, buffer);
+        Ok(())
+    })
+}
+
+/// One read from an uncompressed chunk, and the runs that it serves.
+pub(in crate::backends) struct Span<'a> {
+    pub extent: Range<usize>,
+    pub touch: Touch<'a>,
+}
+
+/// The longest read. Longer runs are cut, to spread over threads and to stay in the CPU's cache.
+const LONGEST_SPAN: usize = 256 << 10;
+
+/// Does `read` for each of the reads that serve `touches` of uncompressed chunks.
+pub(in crate::backends) fn each_span(
+    touches: Vec<Touch>,
+    read: impl Fn(Span) -> Result<()> + Send + Sync,
+) -> Result<()> {
+    let mut spans: Vec<Span> = Vec::new();
+    for Touch { chunk, mut runs } in touches {
+        runs.sort_unstable_by_key(|run| run.offset);
+        for Run { offset, out } in runs {
+            for (out, offset) in out.chunks_mut(LONGEST_SPAN).zip((offset..).step_by(LONGEST_SPAN)) {
+                let end = offset + out.len();
+                // Reading through a small gap is cheaper than another call.
+                let gap = (out.len() * 16).min(4096);
+                match spans.last_mut() {
+                    Some(span)
+                        if span.touch.chunk == chunk
+                            && (span.extent.start..=span.extent.end + gap).contains(&offset)
+                            && end - span.extent.start <= LONGEST_SPAN =>
+                    {
+                        span.extent.end = span.extent.end.max(end);
+                        span.touch.runs.push(Run { offset, out });
+                    }
+                    _ => spans
+                        .push(Span { extent: offset..end, touch: Touch { chunk, runs: vec![Run { offset, out }] } }),
+                }
+            }
+        }
+    }
+    // Waking a thread takes about as long as copying this much, where a call counts as 8 kB.
+    let cost: usize = spans.iter().map(|span| span.extent.len() + 8192).sum();
+    each(spans, cost > 400_000, read)
+}
+
+/// A chunk's share of a batch: where in the chunk each piece belongs.
+pub(in crate::backends) struct Pieces<'a> {
+    pub chunk: u64,
+    pieces: Vec<(usize, &'a [u8])>,
+}
+
+/// Shares `bytes`, which are whole `rows`, among their chunks.
+pub(in crate::backends) fn cut<'a>(grid: &Grid, rows: Range<u64>, mut bytes: &'a [u8]) -> Vec<Pieces<'a>> {
+    let mut chunks = BTreeMap::<u64, Vec<_>>::new();
+    grid.runs(&Selection::Range(rows), |chunk, offset, size| {
+        let (piece, rest) = bytes.split_at(size);
+        bytes = rest;
+        chunks.entry(chunk).or_default().push((offset, piece));
+    });
+    chunks.into_iter().map(|(chunk, pieces)| Pieces { chunk, pieces }).collect()
+}
+
+impl<'a> Pieces<'a> {
+    pub(in crate::backends) fn copy_into(&self, chunk: &mut [u8]) {
+        for &(offset, piece) in &self.pieces {
+            chunk[offset..][..piece.len()].copy_from_slice(piece);
+        }
+    }
+
+    /// The chunk of `size` bytes, with zeros where the batch has nothing.
+    pub(in crate::backends) fn padded(&self, size: usize) -> Cow<'a, [u8]> {
+        match self.pieces[..] {
+            [(_, whole)] if whole.len() == size => Cow::Borrowed(whole),
+            _ => {
+                let mut chunk = vec![0; size];
+                self.copy_into(&mut chunk);
+                Cow::Owned(chunk)
+            }
+        }
+    }
+}

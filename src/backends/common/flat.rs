@@ -1,0 +1,56 @@
+//! Stores with one file per field, which holds the rows back to back after any header.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::Settings;
+use crate::backend::{Spec, Writer};
+use crate::data::{Batch, Field};
+use crate::error::{Context, Error, Result};
+
+/// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
+pub(in crate::backends) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
+    let settings = Settings::resolve(backend, &[], spec)?;
+    spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
+    spec.refuse_shards()?;
+    spec.refuse_split_rows()?;
+    Ok(settings.with("chunks", "none"))
+}
+
+pub(in crate::backends) struct FlatWriter {
+    files: Vec<(PathBuf, File)>,
+}
+
+impl FlatWriter {
+    /// `file` gives a field's file and its header.
+    pub(in crate::backends) fn create(spec: &Spec, file: impl Fn(&Field) -> (PathBuf, Vec<u8>)) -> Result<Self> {
+        fs::create_dir(&spec.path).at(&spec.path)?;
+        let create = |field| {
+            let (path, header) = file(field);
+            let mut file = File::create_new(&path).at(&path)?;
+            file.write_all(&header).at(&path)?;
+            Ok((path, file))
+        };
+        Ok(Self { files: spec.fields.iter().map(create).collect::<Result<_>>()? })
+    }
+}
+
+impl Writer for FlatWriter {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        let mut columns = self.files.iter_mut().zip(batch.columns());
+        columns.try_for_each(|((path, file), column)| file.write_all(column.bytes()).at(path))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Fails unless a file has the size that its contents call for.
+pub(in crate::backends) fn expect_size(found: u64, wanted: u64) -> Result<()> {
+    if found == wanted {
+        return Ok(());
+    }
+    Err(Error::failed(format!("the file ends at offset {found}, where it should end at {wanted}")))
+}

@@ -1,0 +1,101 @@
+//! HDF5, through hdf5-metno and its bundled C library: a file with one dataset per field.
+//!
+//! The library runs under one lock. To use several threads, whole chunks are compressed outside
+//! it and written with `H5Dwrite_chunk`, and reads go to the addresses that `H5Dchunk_iter` gives.
+
+mod calls;
+mod filters;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+
+use hdf5_metno::FileBuilder;
+
+use super::common::{Selecting, Setting, Settings, chunks, compress};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use crate::codec::Codec;
+use crate::error::{Error, Result};
+
+const SETTINGS: &[Setting] = &[
+    Setting { key: "direct_chunks", tuned: "true", stock: "false" },
+    Setting { key: "chunk_cache", tuned: "0", stock: "8MiB" },
+    Setting { key: "libver", tuned: "v110", stock: "default" },
+    Setting { key: "fill", tuned: "false", stock: "true" },
+    Setting { key: "alignment", tuned: "4096", stock: "1" },
+];
+
+/// Only objects of this size are aligned, so that padding stays under 2% of the file.
+const ALIGN_FROM: u64 = 256 << 10;
+
+struct Config {
+    direct_chunks: bool,
+    chunk_cache: usize,
+    v110: bool,
+    fill: bool,
+    alignment: u64,
+}
+
+impl Config {
+    fn of(spec: &Spec) -> Result<(Self, Settings)> {
+        let settings = Settings::resolve("hdf5", SETTINGS, spec)?;
+        let config = Self {
+            direct_chunks: settings.flag("direct_chunks")?,
+            chunk_cache: settings.size("chunk_cache")? as usize,
+            v110: settings.choice("libver", &["default", "v110"])? == "v110",
+            fill: settings.flag("fill")?,
+            alignment: settings.size("alignment")?,
+        };
+        if !(1..=1 << 30).contains(&config.alignment) {
+            return Err(Error::invalid("--option hdf5.alignment must be from 1 byte to 1GiB"));
+        }
+        Ok((config, settings))
+    }
+
+    /// File access with a chunk cache of `cache` bytes for each dataset.
+    fn access(&self, cache: usize) -> Result<FileBuilder> {
+        filters::register()?;
+        let mut builder = FileBuilder::new();
+        builder.fapl().chunk_cache(8191, cache, 0.75).alignment(ALIGN_FROM, self.alignment);
+        if self.v110 {
+            builder.fapl().libver_v110();
+        }
+        Ok(builder)
+    }
+}
+
+pub(super) struct Hdf5;
+
+impl ArrayBackend for Hdf5 {
+    fn name(&self) -> &'static str {
+        "hdf5"
+    }
+
+    fn version(&self) -> Result<String> {
+        let (major, minor, patch) = hdf5_metno::library_version();
+        Ok(format!("HDF5 {major}.{minor}.{patch}"))
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let (_, settings) = Config::of(spec)?;
+        spec.refuse_shards()?;
+        compress::check_chunks(spec)?;
+        for field in &spec.fields {
+            refuse(field.dtype().is_none() && spec.codec != Codec::None, || {
+                format!("HDF5 keeps {field} in a heap that its filters do not compress")
+            })?;
+            refuse(chunks::grid(spec, field).chunk_size() > u32::MAX as usize, || {
+                "a chunk of 4 GiB or more cannot be read before HDF5 2.0".into()
+            })?;
+        }
+        Ok(settings.into_map())
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::Hdf5Writer::create(spec, &Config::of(spec)?.0)?))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(Selecting::reader(spec, read::Hdf5Reader::open(spec, &Config::of(spec)?.0)?))
+    }
+}

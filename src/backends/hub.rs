@@ -1,0 +1,249 @@
+//! The dataset layout of Activeloop Hub 1.2: `meta.json`, and a folder of Zarr v2 chunks per field.
+//!
+//! This is our own reader and writer of that layout. It does not measure Activeloop's library.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::common::chunks::{self, Pieces, with_buffer};
+use super::common::{OWN_VERSION, Select, Selecting, Settings, compress, each, flat};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use crate::codec::Codec;
+use crate::data::grid::{Grid, Touch};
+use crate::data::{Batch, ColumnMut, Dtype, Field, Selection};
+use crate::error::{Context, Error, Result};
+use crate::record::NOTE;
+use crate::text;
+
+const META: &str = "meta.json";
+
+/// Hub's own chunks are 16 MiB however small the data is, so one may be this much larger than its array.
+const CHUNK_ALLOWANCE: u128 = 64 << 20;
+
+pub(super) struct Hub;
+
+impl ArrayBackend for Hub {
+    fn name(&self) -> &'static str {
+        "hub"
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(format!("Hub 1.2 layout, {OWN_VERSION}"))
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let settings = Settings::resolve("hub", &[], spec)?;
+        spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Hub 1.2 has LZ4 and zstd")?;
+        spec.refuse_shards()?;
+        spec.refuse_bytes_fields()?;
+        compress::check_chunks(spec)?;
+        refuse(spec.splits_rows() && spec.chunk[0] != 1, || "Hub splits a row only at one row per chunk".into())?;
+        Ok(settings.with(NOTE, "measures Hub 1.2's layout, and not Activeloop's library").into_map())
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        fs::create_dir(&spec.path).at(&spec.path)?;
+        let meta = spec.path.join(META);
+        fs::write(&meta, metadata(spec).to_string()).at(&meta)?;
+        let create = |field: &Field| {
+            let tensor = Tensor::new(spec, field, spec.chunk(field), spec.codec);
+            fs::create_dir(&tensor.folder).at(&tensor.folder).map(|()| (tensor, Vec::new()))
+        };
+        Ok(Box::new(HubWriter { tensors: spec.fields.iter().map(create).collect::<Result<_>>()?, written: 0 }))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        let path = spec.path.join(META);
+        let meta: Value = serde_json::from_slice(&fs::read(&path).at(&path)?).at(&path)?;
+        let tensors = spec.fields.iter().map(|field| Tensor::described(spec, field, &meta).context(|| field.name()));
+        Ok(Selecting::reader(spec, HubReader(tensors.collect::<Result<_>>().at(&path)?)))
+    }
+}
+
+/// A field's dtype. `check` has refused bytes fields.
+fn dtype(field: &Field) -> Dtype {
+    field.dtype().unwrap_or(Dtype::U8)
+}
+
+fn metadata(spec: &Spec) -> Value {
+    let (name, compressor) = match spec.codec {
+        Codec::Lz4 => ("lz4", json!({"id": "lz4", "acceleration": 1})),
+        Codec::Zstd(level) => ("zstd", json!({"id": "zstd", "level": level})),
+        _ => ("default", Value::Null),
+    };
+    let mut meta = json!({
+        "shape": [spec.rows], "schema": {"type": "SchemaDict"}, "version": 1, "meta_info": {}, "name": null,
+    });
+    for field in &spec.fields {
+        let (key, shape, chunk) = (format!("/{}", field.name()), field.shape_of(spec.rows), spec.chunk(field));
+        let type_name = dtype(field).numpy_name();
+        meta["schema"]["items"][field.name()] = match field.shape() {
+            [] => json!(type_name),
+            row => json!({
+                "type": "Tensor", "shape": row, "max_shape": row, "dtype": type_name, "compressor": name,
+                "chunks": if chunk[1..] == *row { &chunk[..1] } else { &chunk[..] },
+            }),
+        };
+        meta[".zarray"][&key] = json!({
+            "zarr_format": 2, "shape": shape, "chunks": chunk, "dtype": dtype(field).typestr(),
+            "compressor": compressor, "fill_value": 0, "filters": null, "order": "C",
+        });
+        meta[".hub.dynamic_tensor"][&key] = json!({"shape": shape});
+    }
+    meta
+}
+
+struct Tensor {
+    folder: PathBuf,
+    grid: Grid,
+    codec: Codec,
+}
+
+impl Tensor {
+    fn new(spec: &Spec, field: &Field, chunk: Vec<u64>, codec: Codec) -> Self {
+        Self { folder: spec.path.join(field.name()), grid: Grid::new(field, spec.rows, chunk), codec }
+    }
+
+    /// The tensor as `meta.json` describes it, which for one that Hub wrote has Hub's chunks.
+    fn described(spec: &Spec, field: &Field, meta: &Value) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Array {
+            shape: Vec<u64>,
+            chunks: Vec<u64>,
+            dtype: String,
+            order: String,
+            compressor: Value,
+            filters: Option<Vec<Value>>,
+        }
+        let array = Array::deserialize(&meta[".zarray"][format!("/{}", field.name())]).context(|| "its .zarray")?;
+        if array.shape != field.shape_of(spec.rows) || array.dtype != dtype(field).typestr() {
+            return Err(Error::failed(format!(
+                "it is {} {:?}, and not {} rows of {field}",
+                array.dtype, array.shape, spec.rows
+            )));
+        }
+        let size =
+            |shape: &[u64]| shape.iter().fold(dtype(field).size() as u128, |size, &n| size.saturating_mul(n.into()));
+        if array.chunks.len() != array.shape.len()
+            || !(1..=size(&array.shape) + CHUNK_ALLOWANCE).contains(&size(&array.chunks))
+        {
+            return Err(Error::failed(format!("chunks of {:?} do not suit its shape", array.chunks)));
+        }
+        let codec = match array.compressor["id"].as_str() {
+            _ if array.order != "C" || array.filters.is_some_and(|filters| !filters.is_empty()) => None,
+            Some("lz4") => Some(Codec::Lz4),
+            Some("zstd") => Some(Codec::Zstd(1)),
+            _ => array.compressor.is_null().then_some(Codec::None),
+        };
+        let codec = codec.ok_or_else(|| Error::failed("only C order with LZ4, zstd or no compression can be read"))?;
+        Ok(Self::new(spec, field, array.chunks, codec))
+    }
+
+    fn path(&self, chunk: u64) -> PathBuf {
+        self.folder.join(text::join(self.grid.coordinates(chunk), "."))
+    }
+
+    fn store(&self, chunk: u64, bytes: &[u8]) -> Result<()> {
+        let path = self.path(chunk);
+        match self.codec {
+            Codec::None => fs::write(&path, bytes),
+            // numcodecs puts the decoded size in front of an LZ4 block.
+            Codec::Lz4 => fs::write(
+                &path,
+                [&(bytes.len() as u32).to_le_bytes()[..], &compress::encode(Codec::Lz4, 1, bytes)?].concat(),
+            ),
+            codec => fs::write(&path, compress::encode(codec, 1, bytes)?),
+        }
+        .at(&path)
+    }
+
+    /// Runs `read` on a chunk's file and its size. Hub reads a missing chunk as zeros; we refuse to.
+    fn with_file(&self, chunk: u64, read: impl FnOnce(&File, u64) -> Result<()>) -> Result<()> {
+        let path = self.path(chunk);
+        let file = File::open(&path).at(&path)?;
+        read(&file, file.metadata().at(&path)?.len()).at(&path)
+    }
+
+    fn decode(&self, mut touch: Touch) -> Result<()> {
+        let size = self.grid.chunk_size();
+        self.with_file(touch.chunk, |file, stored| {
+            with_buffer(stored as usize, |encoded| {
+                file.read_exact_at(encoded, 0)?;
+                let block = match self.codec {
+                    Codec::Lz4 => encoded.strip_prefix(&(size as u32).to_le_bytes()),
+                    _ => Some(&*encoded),
+                };
+                let block = block
+                    .ok_or_else(|| Error::failed(format!("the length at offset 0 is not the chunk's {size} bytes")))?;
+                chunks::fill(&mut touch, &(0..size), |out| compress::decode(self.codec, block, out))
+            })
+        })
+    }
+
+    fn read(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        let touches = self.grid.plan(selection, out);
+        if self.codec != Codec::None {
+            return each(touches, true, |touch| self.decode(touch));
+        }
+        chunks::each_span(touches, |mut span| {
+            self.with_file(span.touch.chunk, |file, stored| {
+                flat::expect_size(stored, self.grid.chunk_size() as u64)?;
+                chunks::fill(
+                    &mut span.touch,
+                    &span.extent,
+                    |out| Ok(file.read_exact_at(out, span.extent.start as u64)?),
+                )
+            })
+        })
+    }
+}
+
+struct HubWriter {
+    /// Each tensor with the start of its unfinished chunk, which waits in memory as in Hub's cache.
+    /// Chunks that split rows are one row deep, so there is never more than one.
+    tensors: Vec<(Tensor, Vec<u8>)>,
+    written: u64,
+}
+
+impl Writer for HubWriter {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        let rows = self.written..self.written + batch.rows() as u64;
+        let mut finished: Vec<(&Tensor, Pieces, Vec<u8>)> = Vec::new();
+        for ((tensor, waiting), column) in self.tensors.iter_mut().zip(batch.columns()) {
+            for pieces in chunks::cut(&tensor.grid, rows.clone(), column.bytes()) {
+                if tensor.grid.bounds(pieces.chunk)[0].end <= rows.end {
+                    finished.push((tensor, pieces, std::mem::take(waiting)));
+                } else {
+                    waiting.resize(tensor.grid.chunk_size(), 0);
+                    pieces.copy_into(waiting);
+                }
+            }
+        }
+        each(finished, true, |(tensor, pieces, mut begun)| {
+            if begun.is_empty() {
+                return tensor.store(pieces.chunk, &pieces.padded(tensor.grid.chunk_size()));
+            }
+            pieces.copy_into(&mut begun);
+            tensor.store(pieces.chunk, &begun)
+        })?;
+        self.written = rows.end;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct HubReader(Vec<Tensor>);
+
+impl Select for HubReader {
+    fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
+        self.0.iter().zip(columns).try_for_each(|(tensor, column)| tensor.read(selection, column.bytes_mut()))
+    }
+}

@@ -1,0 +1,101 @@
+//! TFRecord: shards of `tf.train.Example` messages, each framed by its length and two checksums.
+
+mod example;
+
+use std::collections::BTreeMap;
+
+use super::common::OWN_VERSION;
+use super::common::records::{self, Framing, RecordFormat};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer};
+use crate::data::{Batch, ColumnMut, Field};
+use crate::error::{Context, Error, Result};
+
+/// The length as a `u64`, and its checksum.
+const HEADER: usize = 12;
+/// The message's checksum.
+const FOOTER: usize = 4;
+
+pub(super) struct TfRecord;
+
+impl ArrayBackend for TfRecord {
+    fn name(&self) -> &'static str {
+        "tfrecord"
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(OWN_VERSION.to_owned())
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        Ok(records::check("tfrecord", spec)?.into_map())
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        let writer = records::create(spec, Frames)?;
+        // An Example cannot say what its bytes are.
+        let describe = |field: &Field| {
+            serde_json::json!({
+                "name": field.name(),
+                "feature": if field.single_integer().is_some() { "int64" } else { "bytes" },
+                "dtype": field.dtype().map(crate::Dtype::numpy_name),
+                "shape": field.shape(),
+            })
+        };
+        let note =
+            serde_json::json!({"rows": spec.rows, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
+        let path = spec.path.join("fields.json");
+        std::fs::write(&path, format!("{note:#}\n")).at(&path)?;
+        Ok(writer)
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(records::open(spec, Frames))
+    }
+}
+
+fn masked_crc(bytes: &[u8]) -> [u8; 4] {
+    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+struct Frames;
+
+impl RecordFormat for Frames {
+    const EXTENSION: &str = "tfrecord";
+    const TRAILER: &[u8] = &[];
+
+    fn encode(&self, batch: &Batch, index: usize, _row: u64, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len() + HEADER;
+        out.resize(start, 0);
+        example::encode(batch, index, out);
+        if out.len() - start > i32::MAX as usize {
+            return Err(Error::unsupported("a protocol buffer holds less than 2 GiB"));
+        }
+        let length = ((out.len() - start) as u64).to_le_bytes();
+        out[start - HEADER..][..8].copy_from_slice(&length);
+        out[start - 4..start].copy_from_slice(&masked_crc(&length));
+        out.extend_from_slice(&masked_crc(&out[start..]));
+        Ok(())
+    }
+
+    fn frame(&self, bytes: &[u8]) -> Result<Framing> {
+        let Some((length, rest)) = bytes.split_first_chunk::<8>().filter(|_| bytes.len() >= HEADER) else {
+            return Ok(Framing::Needs(HEADER));
+        };
+        if rest[..4] != masked_crc(length) {
+            return Err(Error::failed("the record's length has a wrong checksum"));
+        }
+        let size = (u64::from_le_bytes(*length) as usize).saturating_add(HEADER + FOOTER);
+        Ok(if size <= bytes.len() { Framing::Record(size) } else { Framing::Needs(size) })
+    }
+
+    fn decode(&self, record: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
+        if !matches!(self.frame(record)?, Framing::Record(size) if size == record.len()) {
+            return Err(Error::failed("the record's length is not the one in the index"));
+        }
+        let (message, sum) = record[HEADER..].split_at(record.len() - HEADER - FOOTER);
+        if sum != masked_crc(message) {
+            return Err(Error::failed("the record's data has a wrong checksum"));
+        }
+        example::decode(message, columns)
+    }
+}

@@ -1,0 +1,141 @@
+//! TileDB, through our own binding to its C library.
+//!
+//! The store is one dense array with a cell per row and an attribute per field. Where chunks split
+//! a row, it is a group with one array per field and a cell per element.
+
+mod binding;
+mod ffi;
+mod library;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use self::binding::Context;
+use super::common::{Selecting, Setting, Settings};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use crate::codec::Codec;
+use crate::data::Field;
+use crate::error::{Error, Result};
+use crate::record::SYNCS_ITSELF;
+
+/// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
+const SETTINGS: &[Setting] = &[
+    Setting { key: "cell", tuned: "row", stock: "element" },
+    Setting { key: "consolidate", tuned: "false", stock: "false" },
+    Setting { key: "sm.mem.malloc_trim", tuned: "false", stock: "true" },
+    Setting { key: "vfs.min_batch_gap", tuned: "0", stock: "512000" },
+    Setting { key: "vfs.min_batch_size", tuned: "0", stock: "20971520" },
+];
+
+fn is_library_key(key: &str) -> bool {
+    key.starts_with("sm.") || key.starts_with("vfs.")
+}
+
+struct Config {
+    /// Whether each field is an array of its own, with a cell per element.
+    grouped: bool,
+    consolidate: bool,
+    settings: BTreeMap<String, String>,
+}
+
+/// One array of a store.
+struct Part {
+    uri: String,
+    /// The fields that are its attributes.
+    fields: Range<usize>,
+    shape: Vec<u64>,
+    tile: Vec<u64>,
+}
+
+impl Part {
+    /// The ranges that select `rows` whole.
+    fn ranges(&self, rows: Vec<Range<u64>>) -> Vec<Vec<Range<u64>>> {
+        let whole = |&extent: &u64| std::iter::once(0..extent).collect();
+        std::iter::once(rows).chain(self.shape[1..].iter().map(whole)).collect()
+    }
+}
+
+impl Config {
+    fn of(spec: &Spec) -> Result<Self> {
+        // If the library is missing, the case is `unavailable` whatever the key.
+        let known = |key: &str| is_library_key(key) && binding::has_setting(key).unwrap_or(true);
+        let settings = Settings::resolve_open("tiledb", SETTINGS, spec, known)?;
+        let grouped = settings.choice("cell", &["row", "element"])? == "element" || spec.splits_rows();
+        let consolidate = settings.flag("consolidate")?;
+        let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_map();
+        for key in ["sm.compute_concurrency_level", "sm.io_concurrency_level"] {
+            settings.entry(key.to_owned()).or_insert_with(|| spec.threads.to_string());
+        }
+        // The library would otherwise take over Ctrl-C.
+        settings.entry("sm.enable_signal_handlers".to_owned()).or_insert_with(|| "false".to_owned());
+        Ok(Self { grouped, consolidate, settings })
+    }
+
+    fn context(&self) -> Result<Context> {
+        let settings = self.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        Context::new(settings.filter(|(key, _)| is_library_key(key)))
+    }
+
+    fn parts(&self, spec: &Spec) -> Result<Vec<Part>> {
+        let root = uri(spec)?;
+        if !self.grouped {
+            return Ok(vec![Part {
+                uri: root,
+                fields: 0..spec.fields.len(),
+                shape: vec![spec.rows],
+                tile: vec![spec.chunk[0]],
+            }]);
+        }
+        let part = |(index, field): (usize, &Field)| Part {
+            uri: format!("{root}/{}", field.name()),
+            fields: index..index + 1,
+            shape: field.shape_of(spec.rows),
+            tile: spec.chunk(field),
+        };
+        Ok(spec.fields.iter().enumerate().map(part).collect())
+    }
+}
+
+fn uri(spec: &Spec) -> Result<String> {
+    let path = std::path::absolute(&spec.path)?.into_os_string().into_string();
+    path.map_err(|path| Error::unsupported(format!("TileDB needs a UTF-8 path, and {} is not one", path.display())))
+}
+
+pub(super) struct TileDb;
+
+impl ArrayBackend for TileDb {
+    fn name(&self) -> &'static str {
+        "tiledb"
+    }
+
+    fn version(&self) -> Result<String> {
+        binding::version().map(|[major, minor, patch]| format!("TileDB {major}.{minor}.{patch}"))
+    }
+
+    fn setup(&self) -> Result<()> {
+        library::locate().map(drop)
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let mut settings = Config::of(spec)?.settings;
+        spec.refuse_codec(|codec| write::compression(codec).is_some(), "TileDB has no Blosc filter")?;
+        spec.refuse_shards()?;
+        let too_wide = spec.fields.iter().any(|field| field.elements() >= u64::from(u32::MAX));
+        refuse(too_wide, || "a TileDB cell holds fewer than 2^32 values".into())?;
+        if spec.codec == Codec::Lz4 {
+            settings.insert("lz4_level".to_owned(), "1".to_owned());
+        }
+        settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
+        Ok(settings)
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::TileDbWriter::create(spec, &Config::of(spec)?)?))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(Selecting::reader(spec, read::TileDbReader::open(spec, &Config::of(spec)?)?))
+    }
+}

@@ -1,0 +1,109 @@
+//! Zarr, through the zarrs crate: a group with one array per field.
+
+mod metadata;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use zarrs::array::CodecOptions;
+use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
+
+use super::common::{Selecting, Setting, Settings, compress};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use crate::codec::Codec;
+use crate::error::{Context, Result};
+use crate::record::SYNCS_ITSELF;
+use crate::text;
+
+/// The crate reports no version of its own, so Cargo.toml pins it to this one.
+const FILESYSTEM_VERSION: &str = "0.3.14";
+
+const SETTINGS: &[Setting] = &[
+    Setting { key: "format", tuned: "3", stock: "3" },
+    Setting { key: "separator", tuned: ".", stock: "/" },
+    Setting { key: "open_files", tuned: "256", stock: "0" },
+    Setting { key: "ranged_reads", tuned: "true", stock: "false" },
+    Setting { key: "chunk_cache", tuned: "0", stock: "0" },
+];
+
+struct Config {
+    v2: bool,
+    separator: &'static str,
+    open_files: usize,
+    ranged_reads: bool,
+    chunk_cache: u64,
+}
+
+impl Config {
+    fn of(spec: &Spec) -> Result<(Self, Settings)> {
+        let settings = Settings::resolve("zarr", SETTINGS, spec)?;
+        let config = Self {
+            v2: settings.choice("format", &["2", "3"])? == "2",
+            separator: settings.choice("separator", &[".", "/"])?,
+            open_files: settings.count("open_files")?,
+            ranged_reads: settings.flag("ranged_reads")?,
+            chunk_cache: settings.size("chunk_cache")?,
+        };
+        Ok((config, settings))
+    }
+
+    fn store(&self, spec: &Spec) -> Result<Arc<FilesystemStore>> {
+        let mut options = FilesystemStoreOptions::default();
+        options.file_handle_cache_size(self.open_files);
+        Ok(Arc::new(FilesystemStore::new_with_options(&spec.path, options).at(&spec.path)?))
+    }
+}
+
+/// Chunks that hold only zeros are stored too, since every other format writes them.
+fn codec_options(spec: &Spec) -> CodecOptions {
+    CodecOptions::default().with_concurrent_target(spec.threads).with_store_empty_chunks(true)
+}
+
+pub(super) struct Zarr;
+
+impl ArrayBackend for Zarr {
+    fn name(&self) -> &'static str {
+        "zarr"
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(format!("zarrs {}, zarrs_filesystem {FILESYSTEM_VERSION}", zarrs::version::version_str()))
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let (config, settings) = Config::of(spec)?;
+        spec.refuse_codec(|codec| codec != Codec::Lz4, "zarrs has LZ4 only inside Blosc; use blosc-lz4")?;
+        compress::check_chunks(spec)?;
+        if let Some(shard) = &spec.shard {
+            refuse(config.v2, || "Zarr v2 has no shards".into())?;
+            let whole = metadata::shard_shape(spec, &spec.fields[0]).is_some();
+            refuse(!whole, || {
+                format!(
+                    "a shard of {} is not a whole number of chunks of {}",
+                    text::shape(shard),
+                    text::shape(&spec.chunk)
+                )
+            })?;
+        }
+        Ok(settings.with("store_empty_chunks", "true").with(SYNCS_ITSELF, "every file, but no folder").into_map())
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::ZarrWriter::create(spec, &Config::of(spec)?.0)?))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(Selecting::reader(spec, read::ZarrReader::open(spec, &Config::of(spec)?.0)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_reported_file_store_is_the_pinned_one() {
+        let pin = format!("zarrs_filesystem = \"={}\"", super::FILESYSTEM_VERSION);
+        assert!(include_str!("../../../Cargo.toml").contains(&pin));
+    }
+}

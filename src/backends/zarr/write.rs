@@ -1,0 +1,79 @@
+//! Writing a Zarr store.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use zarrs::array::{Array, ArrayBytes, ArrayBytesOffsets, ArrayMetadataOptions, ArraySubset, CodecOptions};
+use zarrs::group::Group;
+use zarrs_filesystem::FilesystemStore;
+
+use super::{Config, codec_options, metadata};
+use crate::backend::{Spec, Writer};
+use crate::backends::common::each;
+use crate::data::{Batch, Column, aligned};
+use crate::error::{Context, Result};
+
+pub(super) struct ZarrWriter {
+    arrays: Vec<Array<FilesystemStore>>,
+    options: CodecOptions,
+    /// The rows in one file: a shard, or else a chunk.
+    rows_per_file: u64,
+    written: u64,
+}
+
+impl ZarrWriter {
+    pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
+        std::fs::create_dir(&spec.path).at(&spec.path)?;
+        let store = config.store(spec)?;
+        let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.path)?;
+        let array = |field| {
+            let metadata = metadata::array(spec, config, field)?;
+            Array::new_with_metadata(store.clone(), &format!("/{}", field.name()), metadata).context(|| field)
+        };
+        let arrays: Vec<_> = spec.fields.iter().map(array).collect::<Result<_>>()?;
+
+        // Each document is synced, so writing them together shares the wait.
+        let options = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
+        let (of_group, of_arrays) = rayon::join(
+            || group.store_metadata().at(&spec.path),
+            || each(arrays.iter().collect(), true, |array| array.store_metadata_opt(&options).at(&spec.path)),
+        );
+        of_group.and(of_arrays)?;
+        let rows_per_file = metadata::shard_shape(spec, &spec.fields[0]).map_or(spec.chunk[0], |shard| shard[0]);
+        Ok(Self { arrays, options: codec_options(spec), rows_per_file, written: 0 })
+    }
+
+    fn store(&self, array: &Array<FilesystemStore>, rows: Range<u64>, column: Column) -> Result<()> {
+        let field = column.field();
+        let bytes = if field.dtype().is_some() {
+            ArrayBytes::new_flen(Cow::Borrowed(column.bytes()))
+        } else {
+            let offsets: Vec<usize> = (0..=column.rows()).map(|row| column.offset(row)).collect();
+            ArrayBytes::new_vlen(column.bytes(), ArrayBytesOffsets::new(offsets).context(|| field)?)
+                .context(|| field)?
+        };
+        let ranges: Vec<_> = std::iter::once(rows).chain(field.shape().iter().map(|&extent| 0..extent)).collect();
+        let subset = ArraySubset::new_with_ranges(&ranges);
+        array.store_array_subset_opt(&subset, bytes, &self.options).context(|| format!("writing {}", field.name()))
+    }
+}
+
+impl Writer for ZarrWriter {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        let (start, end) = (self.written, self.written + batch.rows() as u64);
+        // Given one file's rows at a time, zarrs borrows them. Given more, it copies them first.
+        let mut parts = Vec::new();
+        for rows in aligned(start..end, self.rows_per_file) {
+            let within = (rows.start - start) as usize..(rows.end - start) as usize;
+            let columns = self.arrays.iter().zip(batch.columns());
+            parts.extend(columns.map(|(array, column)| (array, rows.clone(), column.slice(within.clone()))));
+        }
+        each(parts, true, |(array, rows, column)| self.store(array, rows, column))?;
+        self.written = end;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

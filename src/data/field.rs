@@ -1,0 +1,88 @@
+//! One named part of every row.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Dtype;
+use crate::text;
+
+/// One named part of every row: an array of fixed shape, or bytes of any length.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dtype: Option<Dtype>,
+    #[serde(default)]
+    shape: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    extension: Option<String>,
+}
+
+impl Field {
+    /// The name of the field that holds a row's class or identity.
+    pub(crate) const LABEL: &str = "label";
+    /// The name of the field that holds a row's picture or array.
+    pub(crate) const IMAGE: &str = "image";
+
+    pub(crate) fn array(name: &str, dtype: Dtype, shape: &[u64]) -> Self {
+        Self { name: name.to_owned(), dtype: Some(dtype), shape: shape.to_vec(), extension: None }
+    }
+
+    pub(crate) fn bytes(name: &str, extension: &str) -> Self {
+        Self { name: name.to_owned(), dtype: None, shape: Vec::new(), extension: Some(extension.to_owned()) }
+    }
+
+    /// The name, such as `image`. It is safe to use as a file name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The element type, or `None` for a bytes field.
+    #[must_use]
+    pub fn dtype(&self) -> Option<Dtype> {
+        self.dtype
+    }
+
+    /// The shape of one row. It is empty for a single number and for a bytes field.
+    #[must_use]
+    pub fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    /// The size of one row in bytes, or `None` for a bytes field.
+    #[must_use]
+    pub fn row_size(&self) -> Option<usize> {
+        self.dtype.map(|dtype| dtype.size() * self.elements() as usize)
+    }
+
+    /// What a bytes field holds, as a file extension such as `jpg`.
+    pub(crate) fn extension(&self) -> Option<&str> {
+        self.extension.as_deref()
+    }
+
+    pub(crate) fn elements(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// The shape of `rows` rows.
+    pub(crate) fn shape_of(&self, rows: u64) -> Vec<u64> {
+        std::iter::once(rows).chain(self.shape.iter().copied()).collect()
+    }
+
+    /// The dtype, if each row is one integer.
+    pub(crate) fn single_integer(&self) -> Option<Dtype> {
+        self.dtype.filter(|dtype| !dtype.is_float() && self.shape.is_empty())
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.dtype {
+            None => write!(f, "{} ({} bytes)", self.name, self.extension().unwrap_or("any")),
+            Some(dtype) if self.shape.is_empty() => write!(f, "{} ({dtype})", self.name),
+            Some(dtype) => write!(f, "{} ({dtype}, {})", self.name, text::shape(&self.shape)),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What a dataset is made of: dtypes, fields, batches of rows, and the grids that cut them up.
+
+mod batch;
+mod dtype;
+mod field;
+pub(crate) mod grid;
+pub(crate) mod npy;
+mod rows;
+mod selection;
+mod table;
+
+pub use batch::{Batch, BatchMut, Column, ColumnMut};
+pub use dtype::{Dtype, Element};
+pub use field::Field;
+pub(crate) use rows::Rows;
+pub use selection::Region;
+pub(crate) use selection::{Requests, Selection, aligned, steps};
+pub(crate) use table::{SharedTable, Table, TableBuilder};

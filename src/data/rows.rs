@@ -1,0 +1,37 @@
+//! Rows that own their bytes, for sources to build up.
+
+use super::{Batch, Column, Field};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rows {
+    fields: Vec<Field>,
+    bytes: Vec<Vec<u8>>,
+    offsets: Vec<Vec<u64>>,
+}
+
+impl Rows {
+    pub(crate) fn new(fields: &[Field]) -> Self {
+        Self { fields: fields.to_vec(), bytes: vec![Vec::new(); fields.len()], offsets: vec![vec![0]; fields.len()] }
+    }
+
+    /// Appends one value of a bytes field, or any number of rows of an array field.
+    pub(crate) fn push(&mut self, field: usize, value: &[u8]) {
+        self.grow(field, value.len()).copy_from_slice(value);
+    }
+
+    /// As [`Rows::push`], with zeros for the caller to overwrite.
+    pub(crate) fn grow(&mut self, field: usize, size: usize) -> &mut [u8] {
+        let bytes = &mut self.bytes[field];
+        let start = bytes.len();
+        bytes.resize(start + size, 0);
+        if self.fields[field].dtype().is_none() {
+            self.offsets[field].push(bytes.len() as u64);
+        }
+        &mut bytes[start..]
+    }
+
+    pub(crate) fn batch(&self) -> Batch<'_> {
+        let columns = self.fields.iter().zip(&self.bytes).zip(&self.offsets);
+        Batch::new(columns.map(|((field, bytes), offsets)| Column::new(field, bytes, offsets)).collect())
+    }
+}

@@ -1,0 +1,133 @@
+//! What a read asks for.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Field;
+
+/// A box in the first field: one half-open range per dimension, rows first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<[u64; 2]>", into = "Vec<[u64; 2]>")]
+pub struct Region(Vec<Range<u64>>);
+
+impl Region {
+    pub(crate) fn new(ranges: Vec<Range<u64>>) -> Self {
+        Self(ranges)
+    }
+
+    /// The ranges, in elements. None is empty.
+    #[must_use]
+    pub fn ranges(&self) -> &[Range<u64>] {
+        &self.0
+    }
+
+    pub(crate) fn elements(&self) -> u64 {
+        self.0.iter().map(|range| range.end - range.start).product()
+    }
+
+    /// Whether this is a box with something in it, inside an array of `shape`.
+    pub(crate) fn fits(&self, shape: &[u64]) -> bool {
+        self.0.len() == shape.len()
+            && self.0.iter().zip(shape).all(|(range, &extent)| range.start < range.end && range.end <= extent)
+    }
+}
+
+impl From<Vec<[u64; 2]>> for Region {
+    fn from(pairs: Vec<[u64; 2]>) -> Self {
+        Self(pairs.into_iter().map(|[start, end]| start..end).collect())
+    }
+}
+
+impl From<Region> for Vec<[u64; 2]> {
+    fn from(region: Region) -> Self {
+        region.0.into_iter().map(|range| [range.start, range.end]).collect()
+    }
+}
+
+/// One request, borrowed.
+#[derive(Clone, Debug)]
+pub(crate) enum Selection<'a> {
+    Range(Range<u64>),
+    Rows(&'a [u64]),
+    Regions(&'a [Region]),
+}
+
+impl Selection<'_> {
+    /// The rows that it touches, in request order, as runs of consecutive rows.
+    pub(crate) fn spans(&self) -> Vec<Range<u64>> {
+        match self {
+            Self::Range(range) => vec![range.clone()],
+            Self::Rows(rows) => {
+                let runs = rows.chunk_by(|a, b| a + 1 == *b);
+                runs.map(|run| run[0]..run[0] + run.len() as u64).collect()
+            }
+            Self::Regions(regions) => regions.iter().map(|region| region.0[0].clone()).collect(),
+        }
+    }
+
+    /// The bytes that it asks for, unless that depends on the rows of a bytes field.
+    pub(crate) fn size(&self, fields: &[Field]) -> Option<u64> {
+        match self {
+            Self::Regions(regions) => {
+                let elements = regions.iter().map(Region::elements).fold(0, u64::saturating_add);
+                Some(elements.saturating_mul(fields[0].dtype()?.size() as u64))
+            }
+            _ => Some(
+                (self.len() as u64).saturating_mul(fields.iter().map(Field::row_size).sum::<Option<usize>>()? as u64),
+            ),
+        }
+    }
+
+    /// The number of rows, or of regions.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => (range.end - range.start) as usize,
+            Self::Rows(rows) => rows.len(),
+            Self::Regions(regions) => regions.len(),
+        }
+    }
+}
+
+/// All requests of one trial.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Requests {
+    Ranges(Vec<Range<u64>>),
+    Rows(Vec<Vec<u64>>),
+    Regions(Vec<Vec<Region>>),
+    /// Batches that come out of a shuffle buffer of `buffer` rows, fed by reading `stream` in order.
+    Buffered {
+        stream: Vec<Range<u64>>,
+        buffer: u64,
+        batches: Vec<Vec<u64>>,
+    },
+}
+
+impl Requests {
+    pub(crate) fn selections(&self) -> Vec<Selection<'_>> {
+        match self {
+            Self::Ranges(ranges) => ranges.iter().cloned().map(Selection::Range).collect(),
+            Self::Rows(batches) | Self::Buffered { batches, .. } => {
+                batches.iter().map(|rows| Selection::Rows(rows)).collect()
+            }
+            Self::Regions(batches) => batches.iter().map(|regions| Selection::Regions(regions)).collect(),
+        }
+    }
+}
+
+/// `range` in steps of at most `step`.
+pub(crate) fn steps(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(step as usize).map(move |start| start..start.saturating_add(step).min(end))
+}
+
+/// `range` cut at the multiples of `step`.
+pub(crate) fn aligned(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+    let mut start = range.start;
+    std::iter::from_fn(move || {
+        let piece = start..(start / step + 1).saturating_mul(step).min(range.end);
+        start = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    })
+}

@@ -1,0 +1,5 @@
+//! The `arraybench` command.
+
+fn main() -> std::process::ExitCode {
+    arraybench::Harness::new().main()
+}

@@ -1,0 +1,121 @@
+//! One trial: prepare, time, count, verify, clean up. Nothing else in the crate times a backend.
+
+mod access;
+mod read;
+mod stopwatch;
+pub(crate) mod store;
+mod verify;
+mod write;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use read::{read, read_back};
+pub(crate) use write::write;
+
+use self::stopwatch::PeakMemory;
+use crate::backend::{ArrayBackend, Spec};
+use crate::case::{CacheState, Params, SyncMode};
+use crate::data::{Requests, Table};
+use crate::error::Result;
+use crate::record::Trial;
+
+/// What watches a timed section from just outside it.
+pub(crate) trait Bracket {
+    fn before(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn after(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Bracket for () {}
+
+/// A trial, with what else it showed about the case.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Outcome {
+    pub trial: Trial,
+    pub stored_bytes: Option<u64>,
+    pub files: Option<u64>,
+    pub peak_rss_bytes: Option<u64>,
+    pub emulated: Option<String>,
+}
+
+/// One case, ready for trials.
+pub(crate) struct Subject<'a> {
+    pub backend: &'a dyn ArrayBackend,
+    pub spec: Spec,
+    pub params: Params,
+    pub table: Table,
+    /// `None` for the write workload.
+    pub requests: Option<Requests>,
+    /// Whether this process looks after the store. Others that share a read only read.
+    pub leads: bool,
+    /// Whether a written store stays until the next trial.
+    pub keep: bool,
+}
+
+/// Meets the other processes on both sides of the timed section, and notes its peak memory.
+struct Watch<'a> {
+    meet: &'a mut dyn FnMut() -> Result<()>,
+    memory: Option<PeakMemory>,
+    first: bool,
+    peak: Option<u64>,
+}
+
+impl Bracket for Watch<'_> {
+    fn before(&mut self) -> Result<()> {
+        // Later trials reuse the first one's heap, so only the first shows what the work needs.
+        self.memory = self.first.then(PeakMemory::start).flatten();
+        (self.meet)()
+    }
+
+    fn after(&mut self) -> Result<()> {
+        self.peak = self.memory.as_ref().and_then(PeakMemory::rise);
+        (self.meet)()
+    }
+}
+
+impl Subject<'_> {
+    /// Writes the store that a read workload needs.
+    pub(crate) fn prepare(&self) -> Result<Option<Outcome>> {
+        if self.requests.is_none() || !self.leads {
+            return Ok(None);
+        }
+        if self.params.cache == Some(CacheState::Cold) {
+            store::refuse_memory(&self.spec.path)?;
+        }
+        self.write(SyncMode::Durable, &mut ()).map(Some)
+    }
+
+    fn write(&self, sync: SyncMode, bracket: &mut dyn Bracket) -> Result<Outcome> {
+        store::remove(&self.spec.path)?;
+        store::settle(&self.spec.path)?;
+        let trial = write(self.backend, &self.spec, &self.table, self.params.batch, sync, bracket)?;
+        let (stored_bytes, files) = store::size(&self.spec.path)?;
+        Ok(Outcome { trial, stored_bytes: Some(stored_bytes), files: Some(files), ..Outcome::default() })
+    }
+
+    /// Runs one verified trial. `meet` returns when every process of the case has called it.
+    pub(crate) fn trial(&self, first: bool, meet: &mut dyn FnMut() -> Result<()>) -> Result<Outcome> {
+        let mut watch = Watch { meet, memory: None, first, peak: None };
+        let path = &self.spec.path;
+        let outcome = if let Some(requests) = &self.requests {
+            let state = self.params.cache.filter(|_| self.leads);
+            let cached = state.map(|state| store::set_cache(path, state)).transpose()?;
+            let mut outcome = read(self.backend, &self.spec, &self.table, requests, &mut watch)?;
+            outcome.trial.cached = cached;
+            outcome
+        } else {
+            let outcome = self.write(self.params.sync, &mut watch)?;
+            read_back(self.backend, &self.spec, &self.table)?;
+            if !self.keep {
+                store::remove(path)?;
+            }
+            outcome
+        };
+        Ok(Outcome { peak_rss_bytes: watch.peak, ..outcome })
+    }
+}

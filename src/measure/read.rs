@@ -1,0 +1,133 @@
+//! A timed read: open, and then each request.
+//!
+//! Results land side by side in an arena and are verified when it is full, so that on data that
+//! fits, the timer runs without a pause in which the kernel could read ahead for free.
+
+use memmap2::MmapMut;
+
+use super::access::Access;
+use super::stopwatch::Stopwatch;
+use super::{Bracket, Outcome, store, verify};
+use crate::backend::{ArrayBackend, Spec};
+use crate::data::{BatchMut, ColumnMut, Requests, Table, steps};
+use crate::error::{Context, Error, Result};
+
+/// The arena's size, unless one request needs more.
+const ARENA: usize = 128 << 20;
+/// What the arena holds before a read, so that bytes that a reader leaves alone are found wrong.
+const POISON: u8 = 0xa5;
+
+/// Splits requests of these sizes into the runs that fill the arena once.
+fn fills(sizes: &[Vec<usize>], arena: usize) -> Vec<std::ops::Range<usize>> {
+    let (mut fills, mut start, mut used) = (Vec::new(), 0, 0);
+    for (index, sizes) in sizes.iter().enumerate() {
+        let size: usize = sizes.iter().sum();
+        if used + size > arena && index > start {
+            fills.push(start..index);
+            (start, used) = (index, 0);
+        }
+        used += size;
+    }
+    fills.push(start..sizes.len());
+    fills
+}
+
+/// Times the requests, and checks every byte that comes back.
+pub(crate) fn read(
+    backend: &dyn ArrayBackend,
+    spec: &Spec,
+    table: &Table,
+    requests: &Requests,
+    bracket: &mut dyn Bracket,
+) -> Result<Outcome> {
+    read_in(ARENA, backend, spec, table, requests, bracket)
+}
+
+/// Reads a whole store, a few chunks at a time, and checks every byte.
+pub(crate) fn read_back(backend: &dyn ArrayBackend, spec: &Spec, table: &Table) -> Result<()> {
+    const STEP: u64 = 16 << 20;
+    let row_size = (table.size() / table.rows()).max(1);
+    let rows = (STEP / row_size).max(1).next_multiple_of(spec.chunk[0]).min((ARENA as u64 / row_size).max(1));
+    let requests = Requests::Ranges(steps(0..table.rows(), rows).collect());
+    read_in(STEP as usize, backend, spec, table, &requests, &mut ())
+        .map(drop)
+        .map_err(|error| error.about("reading the store back"))
+}
+
+fn read_in(
+    arena: usize,
+    backend: &dyn ArrayBackend,
+    spec: &Spec,
+    table: &Table,
+    requests: &Requests,
+    bracket: &mut dyn Bracket,
+) -> Result<Outcome> {
+    let selections = requests.selections();
+    let sizes: Vec<_> = selections.iter().map(|selection| table.sizes(selection)).collect();
+    let fills = fills(&sizes, arena);
+    let map = |field: usize| {
+        let needs = fills.iter().map(|fill| sizes[fill.clone()].iter().filter_map(|sizes| sizes.get(field)).sum());
+        MmapMut::map_anon(needs.max().unwrap_or(0)).context(|| "cannot get memory for the requests")
+    };
+    let mut areas: Vec<_> = (0..spec.fields.len()).map(map).collect::<Result<_>>()?;
+
+    let (mut stopwatch, mut calls) = (Stopwatch::new(), Vec::with_capacity(selections.len()));
+    let (mut access, mut open_ns) = (None, 0);
+    for fill in fills {
+        for area in &mut areas {
+            area.fill(POISON);
+        }
+        let mut free: Vec<&mut [u8]> = areas.iter_mut().map(|area| &mut area[..]).collect();
+        let place = |sizes: &Vec<usize>| {
+            let columns = spec.fields.iter().zip(&mut free).zip(sizes);
+            BatchMut::new(
+                columns
+                    .map(|((field, free), &size)| ColumnMut::new(field, free.split_off_mut(..size).unwrap_or_default()))
+                    .collect(),
+            )
+        };
+        let mut outputs: Vec<_> = sizes[fill.clone()].iter().map(place).collect();
+
+        if fill.start == 0 {
+            bracket.before()?;
+        }
+        stopwatch.time(|laps| {
+            let access = if let Some(access) = &mut access {
+                access
+            } else {
+                let opened = access.insert(Access::new(backend.open(spec)?, table, requests));
+                open_ns = laps.lap();
+                opened
+            };
+            for (selection, out) in selections[fill.clone()].iter().zip(&mut outputs) {
+                access.serve(selection, out)?;
+                calls.push(laps.lap());
+            }
+            Ok::<_, Error>(())
+        })?;
+        if fill.end == selections.len() {
+            bracket.after()?;
+        }
+        selections[fill]
+            .iter()
+            .zip(&outputs)
+            .try_for_each(|(selection, out)| verify::request(table, selection, out))?;
+    }
+
+    let mut trial = stopwatch.into_trial(&calls);
+    trial.open_ns = Some(open_ns);
+    if store::is_mapped(&spec.path) {
+        // The kernel does not count what is read through a memory map.
+        (trial.read_bytes, trial.read_calls) = (None, None);
+    }
+    Ok(Outcome { trial, emulated: access.and_then(|access| access.emulated()), ..Outcome::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn requests_fill_the_arena_in_order_and_a_large_one_goes_alone() {
+        let sizes = [vec![3, 1], vec![5, 1], vec![50, 1], vec![9], vec![1]];
+        assert_eq!(super::fills(&sizes, 10), [0..2, 2..3, 3..5]);
+    }
+}

@@ -1,0 +1,111 @@
+//! What the harness does to any store's files, whichever backend wrote them.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use rayon::prelude::*;
+use rustix::fs::{Advice, fadvise, syncfs};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::case::CacheState;
+use crate::error::{Context, Error, Result};
+use crate::{machine, os};
+
+fn entries(store: &Path) -> Result<Vec<DirEntry>> {
+    WalkDir::new(store).into_iter().collect::<Result<_, _>>().context(|| "cannot list the store")
+}
+
+fn files(store: &Path) -> Result<impl Iterator<Item = DirEntry>> {
+    Ok(entries(store)?.into_iter().filter(|entry| entry.file_type().is_file()))
+}
+
+fn parent(store: &Path) -> &Path {
+    store.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The sum of the files' lengths, and their number.
+pub(crate) fn size(store: &Path) -> Result<(u64, u64)> {
+    files(store)?
+        .try_fold((0, 0), |(bytes, count), file| Ok((bytes + file.metadata().at(file.path())?.len(), count + 1)))
+}
+
+/// Syncs every file and folder of the store, and the folder that holds it.
+pub(crate) fn sync(store: &Path) -> Result<()> {
+    let entries = entries(store)?;
+    let paths: Vec<&Path> = entries.iter().map(DirEntry::path).chain([parent(store)]).collect();
+    paths.into_par_iter().try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at(path))
+}
+
+/// Waits for the disk to finish earlier work, which would otherwise be timed with the next trial.
+pub(crate) fn settle(store: &Path) -> Result<()> {
+    let folder = parent(store);
+    syncfs(File::open(folder).at(folder)?).at(folder)
+}
+
+/// Deletes a store of ours, if it is there.
+pub(crate) fn remove(store: &Path) -> Result<()> {
+    match fs::symlink_metadata(store) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(store).at(store),
+        _ => fs::remove_file(store).at(store),
+    }
+}
+
+/// Whether this process has any file of the store mapped into memory.
+pub(super) fn is_mapped(store: &Path) -> bool {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let store = store.canonicalize().unwrap_or_else(|_| store.to_owned());
+    maps.lines()
+        .filter_map(|line| line.find('/').map(|start| Path::new(&line[start..])))
+        .any(|file| file.starts_with(&store))
+}
+
+pub(super) fn refuse_memory(store: &Path) -> Result<()> {
+    match machine::file_system(store) {
+        Some((kind, _)) if machine::is_memory(&kind) => Err(Error::unsupported(format!(
+            "{kind} is memory, so it cannot be cold; pass --dir with a folder on a disk"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn cached_share(store: &Path) -> Result<f64> {
+    let (cached, all) = files(store)?.try_fold((0, 0), |(cached, all), file| {
+        let pages = File::open(file.path()).and_then(|file| os::cached_pages(&file)).at(file.path())?;
+        Ok::<_, Error>((cached + pages.0, all + pages.1))
+    })?;
+    Ok(cached as f64 / all.max(1) as f64)
+}
+
+/// Puts the store wholly in or out of the page cache, proves it, and returns the share that is in.
+pub(super) fn set_cache(store: &Path, state: CacheState) -> Result<f64> {
+    settle(store)?;
+    let mut buffer = vec![0; 1 << 20];
+    let mut share = 0.0;
+    for attempt in 0.. {
+        share = cached_share(store)?;
+        match state {
+            CacheState::Warm if share >= 0.99 => return Ok(share),
+            CacheState::Cold if share == 0.0 => return Ok(share),
+            _ if attempt == 4 => break,
+            _ => {}
+        }
+        for entry in files(store)? {
+            let mut file = File::open(entry.path()).at(entry.path())?;
+            match state {
+                CacheState::Warm => while file.read(&mut buffer).at(entry.path())? > 0 {},
+                CacheState::Cold => fadvise(&file, 0, None, Advice::DontNeed).at(entry.path())?,
+            }
+        }
+    }
+    let hint = if state == CacheState::Warm {
+        "use fewer --rows, or --cache cold"
+    } else {
+        "this file system keeps its own cache"
+    };
+    Err(Error::unsupported(format!(
+        "the store cannot be made {state}: {:.1}% of it is in the page cache; {hint}",
+        share * 100.0
+    )))
+}

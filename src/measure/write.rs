@@ -1,0 +1,40 @@
+//! A timed write: create, append, finish, and then sync.
+
+use super::stopwatch::Stopwatch;
+use super::{Bracket, store};
+use crate::backend::{ArrayBackend, Spec};
+use crate::case::SyncMode;
+use crate::data::{Table, steps};
+use crate::error::Result;
+use crate::record::Trial;
+
+pub(crate) fn write(
+    backend: &dyn ArrayBackend,
+    spec: &Spec,
+    table: &Table,
+    batch: u64,
+    sync: SyncMode,
+    bracket: &mut dyn Bracket,
+) -> Result<Trial> {
+    let mut calls = Vec::with_capacity(table.rows().div_ceil(batch) as usize);
+    let mut stopwatch = Stopwatch::new();
+    bracket.before()?;
+    let (open_ns, finish_ns, sync_ns) = stopwatch.time(|laps| {
+        let mut writer = backend.create(spec)?;
+        let open_ns = laps.lap();
+        for rows in steps(0..table.rows(), batch) {
+            if let Err(error) = writer.append(&table.batch(rows)) {
+                // A C library may crash on closing after a failed write, and take the cause with it.
+                std::mem::forget(writer);
+                return Err(error);
+            }
+            calls.push(laps.lap());
+        }
+        writer.finish()?;
+        let finish_ns = laps.lap();
+        let synced = (sync == SyncMode::Durable).then(|| store::sync(&spec.path).map(|()| laps.lap()));
+        Ok((open_ns, finish_ns, synced.transpose()?))
+    })?;
+    bracket.after()?;
+    Ok(Trial { open_ns: Some(open_ns), finish_ns: Some(finish_ns), sync_ns, ..stopwatch.into_trial(&calls) })
+}

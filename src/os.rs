@@ -1,0 +1,40 @@
+//! The operating-system calls that need `unsafe`.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+
+use memmap2::{Mmap, MmapOptions};
+
+/// Maps a file that nothing changes while the map lives: a finished store or a staged input.
+pub(crate) fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: callers map only files that arraybench wrote, and never write to them again.
+    unsafe { Mmap::map(file) }
+}
+
+/// As [`map`], with every page faulted in, so that no timed code pays for that.
+pub(crate) fn map_populated(file: &File) -> io::Result<Mmap> {
+    // SAFETY: as in `map`.
+    unsafe { MmapOptions::new().populate().map(file) }
+}
+
+/// How many of the file's pages are in the page cache, and how many it has.
+pub(crate) fn cached_pages(file: &File) -> io::Result<(usize, usize)> {
+    let map = map(file)?;
+    let mut pages = vec![0_u8; map.len().div_ceil(rustix::param::page_size())];
+    // SAFETY: the range is one live mapping, and `pages` has a byte for each page of it.
+    if !pages.is_empty() && unsafe { libc::mincore(map.as_ptr().cast_mut().cast(), map.len(), pages.as_mut_ptr()) } != 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((pages.iter().filter(|&&page| page & 1 == 1).count(), pages.len()))
+}
+
+/// Hands the allocator's free memory back to the kernel.
+pub(crate) fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

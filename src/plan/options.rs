@@ -1,0 +1,229 @@
+//! The options that describe cases, on the command line and in suites.
+//!
+//! None has a default here, so that a suite's values show through wherever the command line is silent.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::backend::Tuning;
+use crate::case::{CacheState, SyncMode, Workload};
+use crate::codec::Codec;
+use crate::data::Dtype;
+use crate::error::{Error, Result};
+use crate::{cache, text};
+
+const DATA: &str = "Data";
+const LAYOUT: &str = "Layout";
+const READS: &str = "Reads";
+const SAMPLERS: &str = "Samplers";
+const RUNNING: &str = "Running";
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(allow_negative_numbers = true)]
+pub(crate) struct Options {
+    /// write, scan, shuffle, approx-shuffle, pk, patches or replay [default: write]
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    pub workload: Vec<Workload>,
+    /// Backends to measure; see `arraybench backends` [default: every Rust backend]
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    pub backend: Vec<String>,
+
+    /// random, digits, radar or blobs [default: random; radar for patches]
+    #[arg(long, help_heading = DATA, value_name = "NAME")]
+    pub data: Vec<String>,
+    /// Number of rows [default: 70000]
+    #[arg(long, help_heading = DATA, value_delimiter = ',', value_name = "N", value_parser = up_to::<1_000_000_000_000>)]
+    pub rows: Vec<u64>,
+    /// Shape of a generated row [default: 28x28]
+    #[arg(long, help_heading = DATA, value_delimiter = ',')]
+    pub shape: Vec<Shape>,
+    /// u8 to u64, i8 to i64, f16, f32 or f64, for generated rows [default: u8]
+    #[arg(long, help_heading = DATA, value_delimiter = ',')]
+    pub dtype: Vec<Dtype>,
+    /// Seed of the generated data and of the requests [default: 0]
+    #[arg(long, help_heading = DATA, value_delimiter = ',', value_name = "N")]
+    pub seed: Vec<u64>,
+    /// Generated data above this size is reused from a pool [default: 1GiB]
+    #[arg(long, help_heading = DATA, value_name = "SIZE", value_parser = text::parse_bytes)]
+    pub memory: Option<u64>,
+
+    /// Rows per write call [default: 7000,70000]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
+    pub batch: Vec<u64>,
+    /// Rows per chunk, or a full shape such as 1x64x64 [default: the batch]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "SHAPE")]
+    pub chunk: Vec<Shape>,
+    /// Rows per shard, a full shape, or none [default: none; 10000 in record formats]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "SHAPE")]
+    pub shard: Vec<Shard>,
+    /// none, zstd:3, lz4, gzip:6, blosc-zstd:3 or blosc-lz4, at any level [default: none]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',')]
+    pub codec: Vec<Codec>,
+    /// durable times an fsync of the whole store; buffered leaves it out [default: durable]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "MODE")]
+    pub sync: Vec<SyncMode>,
+    /// tuned, or stock for each library's default settings [default: tuned]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',')]
+    pub tuning: Vec<Tuning>,
+    /// Threads inside the library [default: all cores]
+    #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "N", value_parser = up_to::<1024>)]
+    pub threads: Vec<u64>,
+    /// One library setting; repeat it for more
+    #[arg(long, help_heading = LAYOUT, value_name = "BACKEND.KEY=VALUE")]
+    pub option: Vec<LibraryOption>,
+
+    /// Rows or windows per read request [default: 64; for scan, the batch or a larger chunk]
+    #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
+    pub read_batch: Vec<u64>,
+    /// Requests per trial [default: 100; for scan, approx-shuffle and replay, all]
+    #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "N", value_parser = up_to::<{ u64::MAX }>)]
+    pub batches: Vec<u64>,
+    /// warm or cold: whether the store is in the page cache [default: warm]
+    #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "STATE")]
+    pub cache: Vec<CacheState>,
+
+    /// replay: a file with one JSON array of rows or regions per line
+    #[arg(long, help_heading = SAMPLERS, value_name = "FILE")]
+    pub requests: Option<PathBuf>,
+    /// approx-shuffle: rows in the shuffle buffer [default: 1000]
+    #[arg(long, help_heading = SAMPLERS, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<10_000_000>)]
+    pub shuffle_buffer: Vec<u64>,
+    /// pk: identities per batch [default: 8]
+    #[arg(long, help_heading = SAMPLERS, value_delimiter = ',', value_name = "P", value_parser = up_to::<1_000_000>)]
+    pub identities: Vec<u64>,
+    /// pk: rows per identity [default: 2]
+    #[arg(long, help_heading = SAMPLERS, value_delimiter = ',', value_name = "K", value_parser = up_to::<1_000_000>)]
+    pub per_identity: Vec<u64>,
+    /// patches: the side of a patch [default: 32]
+    #[arg(long, help_heading = SAMPLERS, value_delimiter = ',', value_name = "PIXELS", value_parser = up_to::<1_000_000>)]
+    pub patch: Vec<u64>,
+    /// patches: time steps, then patches down and across [default: 4x2x2]
+    #[arg(long, help_heading = SAMPLERS, value_delimiter = ',', value_name = "TxHxW")]
+    pub window: Vec<Shape>,
+    /// patches: the bins' edges, rising [default: 1,5,20]
+    #[arg(long, help_heading = SAMPLERS, value_delimiter = ',', value_name = "EDGES", allow_hyphen_values = true)]
+    pub bins: Vec<f64>,
+    /// patches: the window's time steps that make it a candidate, from 0 and half-open [default: all]
+    #[arg(long, help_heading = SAMPLERS, value_name = "START:END", value_parser = steps)]
+    pub sample_range: Option<Range<u64>>,
+    /// patches: a file of numbers, the first for the stored value 0, the next for 1, and so on
+    #[arg(long, help_heading = SAMPLERS, value_name = "FILE")]
+    pub scale_table: Option<PathBuf>,
+
+    /// Trials per case, after one warm-up [default: 12]
+    #[arg(long, help_heading = RUNNING, value_name = "N", value_parser = up_to::<10_000>)]
+    pub trials: Option<u64>,
+    /// Time limit per case [default: 600]
+    #[arg(long, help_heading = RUNNING, value_name = "SECONDS", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// A folder on the storage under test [default: `$ARRAYBENCH_DIR`, or the current folder]
+    #[arg(long, help_heading = RUNNING)]
+    pub dir: Option<PathBuf>,
+    /// Where the results go [default: a new folder in results/]
+    #[arg(long, help_heading = RUNNING, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Keep each case's last store
+    #[arg(long, help_heading = RUNNING, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub keep: Option<bool>,
+    /// A TOML file of these options, or `cliffs` for the built-in one; the command line wins
+    #[arg(long, help_heading = RUNNING, value_name = "FILE")]
+    pub suite: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn memory(&self) -> u64 {
+        self.memory.unwrap_or(1 << 30)
+    }
+
+    pub(crate) fn dir(&self) -> PathBuf {
+        self.dir.clone().or_else(|| cache::variable("ARRAYBENCH_DIR")).unwrap_or_else(|| ".".into())
+    }
+}
+
+/// A grid's values for one option: those given, or else the default.
+pub(super) fn or<T: Clone>(given: &[T], default: T) -> Vec<T> {
+    if given.is_empty() { vec![default] } else { given.to_vec() }
+}
+
+/// As [`or`], where the default depends on other options.
+pub(super) fn optional<T: Clone>(given: &[T]) -> Vec<Option<T>> {
+    or(&given.iter().cloned().map(Some).collect::<Vec<_>>(), None)
+}
+
+pub(crate) fn up_to<const MOST: u64>(word: &str) -> Result<u64> {
+    match word.trim().parse() {
+        Ok(number) if (1..=MOST).contains(&number) => Ok(number),
+        _ if MOST == u64::MAX => Err(Error::invalid("it must be a whole number, 1 or more")),
+        _ => Err(Error::invalid(format!("it must be a whole number from 1 to {}", text::count(MOST)))),
+    }
+}
+
+/// Seconds, or a number with `ms`, `s`, `m` or `h`.
+pub(crate) fn duration(word: &str) -> Result<Duration> {
+    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds =
+        units.iter().find_map(|(unit, scale)| Some(word.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
+    let seconds = seconds.filter(|seconds| (1e-3..=1e8).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| Error::invalid("it must be a time of 1ms or more, such as 90, 30ms or 2m"))
+}
+
+fn steps(word: &str) -> Result<Range<u64>> {
+    let ends = word.split_once("..").or_else(|| word.split_once([':', ',']));
+    let range = ends.and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    range
+        .filter(|range: &Range<u64>| !range.is_empty())
+        .ok_or_else(|| Error::invalid("it must be a range of time steps, such as 0:2"))
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Shape(pub Vec<u64>);
+
+impl FromStr for Shape {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        match word.split(['x', 'X', '×']).map(up_to::<{ u64::MAX }>).collect::<Result<Vec<_>>>() {
+            Ok(extents) if extents.len() <= 16 => Ok(Self(extents)),
+            _ => Err(Error::invalid("it must be up to 16 whole numbers of 1 or more, joined as in 28x28")),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Shard(pub Option<Shape>);
+
+impl FromStr for Shard {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        (word != "none").then(|| word.parse()).transpose().map(Self)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LibraryOption {
+    pub backend: String,
+    pub key: String,
+    /// More than one make a grid.
+    pub values: Vec<String>,
+}
+
+impl FromStr for LibraryOption {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        let parts = word.split_once('=').and_then(|(name, values)| Some((name.split_once('.')?, values)));
+        let ((backend, key), values) = parts.ok_or_else(|| Error::invalid("write it like hdf5.chunk_cache=64MiB"))?;
+        Ok(Self {
+            backend: backend.to_owned(),
+            key: key.to_owned(),
+            values: values.split(',').map(str::to_owned).collect(),
+        })
+    }
+}

@@ -1,0 +1,349 @@
+//! Which figures a set of comparisons calls for, and what goes in each.
+
+use itertools::Itertools;
+use plotters::style::RGBColor;
+
+use super::labels;
+use super::plot::{Bar, Bars, Chart, Figure, Lines, Look, Mark, Scale, Series, Unit};
+use crate::analysis::{Comparison, Entry, Summary};
+use crate::case::{Facet, LIMIT, Workload};
+use crate::record::Record;
+use crate::text;
+
+/// Okabe and Ito's colours, and then Paul Tol's, which people with colour blindness can tell apart.
+const COLOURS: [(u8, u8, u8); 12] = [
+    (0, 114, 178),
+    (213, 94, 0),
+    (0, 158, 115),
+    (204, 121, 167),
+    (230, 159, 0),
+    (86, 180, 233),
+    (51, 34, 136),
+    (153, 153, 51),
+    (136, 34, 85),
+    (68, 170, 153),
+    (102, 51, 0),
+    (221, 204, 119),
+];
+const GREY: RGBColor = RGBColor(125, 125, 125);
+
+/// Gives each backend one colour throughout a report, and each of its variants a pattern.
+pub(super) struct Palette {
+    series: Vec<(String, String)>,
+}
+
+impl Palette {
+    pub(super) fn new<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
+        Self {
+            series: records
+                .into_iter()
+                .map(|record| (record.case.backend.clone(), record.case.series()))
+                .sorted()
+                .dedup()
+                .collect(),
+        }
+    }
+
+    pub(super) fn look(&self, record: &Record) -> Look {
+        let (backend, series) = (&record.case.backend, record.case.series());
+        let mut backends =
+            self.series.iter().rev().map(|(backend, _)| backend).filter(|backend| *backend != LIMIT).dedup();
+        let colour = backends.position(|other| other == backend).map_or(GREY, |index| {
+            let (red, green, blue) = COLOURS[index % COLOURS.len()];
+            RGBColor(red, green, blue)
+        });
+        let mut variants = self.series.iter().filter(|(other, _)| other == backend);
+        Look { colour, pattern: variants.position(|(_, other)| *other == series).unwrap_or(0) }
+    }
+}
+
+pub(super) struct Drawer {
+    palette: Palette,
+}
+
+/// Comparisons that differ only in what a figure varies, and the parameters that they share.
+struct Family<'a, 'r> {
+    shared: Vec<Facet>,
+    members: Vec<&'a Comparison<'r>>,
+}
+
+/// Groups comparisons that are equal but for the parameters in `varied`.
+fn families<'a, 'r>(comparisons: impl Iterator<Item = &'a Comparison<'r>>, varied: &[&str]) -> Vec<Family<'a, 'r>> {
+    let mut families: Vec<Family> = Vec::new();
+    for comparison in comparisons {
+        // A scan's requests follow its chunks.
+        let follows = |name: &str| {
+            comparison.workload == Workload::Scan
+                && varied.contains(&"chunk")
+                && ["read-batch", "batches"].contains(&name)
+        };
+        let mut shared = labels::facets(comparison);
+        shared.retain(|(name, _)| !varied.contains(&name.as_str()) && !follows(name));
+        let same = |family: &&mut Family| {
+            family.shared == shared
+                && (family.members[0].workload, family.members[0].section) == (comparison.workload, comparison.section)
+        };
+        match families.iter_mut().find(same) {
+            Some(family) => family.members.push(comparison),
+            None => families.push(Family { shared, members: vec![comparison] }),
+        }
+    }
+    families
+}
+
+/// The families along `varied`, and those along which the chunk and the batch vary together.
+fn along<'a, 'r>(comparisons: &[&'a Comparison<'r>], varied: &str) -> Vec<Family<'a, 'r>> {
+    let tied = comparisons
+        .iter()
+        .copied()
+        .filter(|comparison| comparison.params.chunk.first() == Some(&comparison.params.batch));
+    let mut together = families(
+        tied.filter(|comparison| comparison.params.chunk == comparison.params.of_limit().chunk),
+        &["batch", "chunk"],
+    );
+    for family in &mut together {
+        family.shared.push(("chunk =".to_owned(), "batch".to_owned()));
+    }
+    together
+        .into_iter()
+        .chain(families(comparisons.iter().copied(), &[varied]))
+        .filter(|family| family.members.len() > 1)
+        .collect()
+}
+
+fn exact(value: f64) -> Summary {
+    Summary { median: value, low: value, high: value, count: 1 }
+}
+
+/// What a workload's requests are made of.
+fn things(workload: Workload) -> &'static str {
+    if workload == Workload::Patches { "windows" } else { "rows" }
+}
+
+impl Drawer {
+    pub(super) fn new(records: &[Record]) -> Self {
+        Self { palette: Palette::new(records) }
+    }
+
+    /// The figures that span comparisons.
+    pub(super) fn overviews(&self, comparisons: &[Comparison]) -> Vec<Figure> {
+        let timed = comparisons.iter().filter(|comparison| comparison.timed().next().is_some());
+        let (writes, reads): (Vec<_>, Vec<_>) = timed.partition(|comparison| comparison.workload == Workload::Write);
+        let trade_offs = families(reads.iter().copied(), &["batch", "chunk", "shard", "codec"]);
+        let kinds: [(&str, Vec<Figure>); 3] = [
+            ("throughput", along(&writes, "batch").iter().map(|family| self.throughput(family)).collect()),
+            ("chunk-size", along(&reads, "chunk").iter().map(|family| self.chunk_size(family)).collect()),
+            ("trade-off", trade_offs.iter().filter_map(|family| self.trade_off(family)).collect()),
+        ];
+        let name = |(kind, figures): (&'static str, Vec<Figure>)| {
+            figures
+                .into_iter()
+                .zip(1..)
+                .map(move |(figure, number)| Figure { name: format!("{kind}-{number}"), ..figure })
+        };
+        kinds.into_iter().flat_map(name).collect()
+    }
+
+    /// One series per backend, with a point for each member of the family in which it has a value.
+    fn series(&self, family: &Family, point: impl Fn(&Comparison, &Entry) -> Option<(f64, Summary)>) -> Vec<Series> {
+        let mut all: Vec<Series> = Vec::new();
+        for (comparison, entry) in
+            family.members.iter().flat_map(|comparison| comparison.entries.iter().map(move |entry| (comparison, entry)))
+        {
+            let Some(point) = point(comparison, entry) else { continue };
+            let label = entry.record.case.series();
+            match all.iter_mut().find(|series| series.label == label) {
+                Some(series) => series.points.push(point),
+                None => {
+                    all.push(Series {
+                        label,
+                        look: self.palette.look(entry.record),
+                        points: vec![point],
+                        joined: true,
+                    });
+                }
+            }
+        }
+        for series in &mut all {
+            series.points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        all
+    }
+
+    fn sweep(family: &Family, title: String, x: &str, y: &str, series: Vec<Series>) -> Figure {
+        let ticks = series
+            .iter()
+            .flat_map(|series| &series.points)
+            .map(|(x, _)| *x)
+            .sorted_by(f64::total_cmp)
+            .dedup()
+            .collect();
+        let x = Scale { log: Some(true), ticks, ..Scale::new(x, Unit::Plain) };
+        let chart = Chart::Lines(Lines { x, y: Scale::new(y, Unit::Plain), series, marks: Vec::new() });
+        Figure { name: String::new(), title, subtitle: labels::phrase(&family.shared), chart }
+    }
+
+    fn throughput(&self, family: &Family) -> Figure {
+        let series = self
+            .series(family, |comparison, entry| Some((comparison.params.batch as f64, entry.megabytes_per_second()?)));
+        Self::sweep(
+            family,
+            "How does batch size change write throughput?".to_owned(),
+            "rows per batch",
+            "MB/s, higher is better",
+            series,
+        )
+    }
+
+    fn chunk_size(&self, family: &Family) -> Figure {
+        let workload = family.members[0].workload;
+        let whole_rows =
+            family.members.iter().all(|comparison| comparison.params.chunk == comparison.params.of_limit().chunk);
+        let size = |chunk: &[u64]| {
+            chunk.iter().take(if whole_rows { 1 } else { chunk.len() }).map(|&extent| extent as f64).product()
+        };
+        let series =
+            self.series(family, |comparison, entry| Some((size(&comparison.params.chunk), entry.rows_per_second()?)));
+        let (x, y) = (
+            if whole_rows { "rows per chunk" } else { "elements per chunk" },
+            format!("{} per second, higher is better", things(workload)),
+        );
+        Self::sweep(family, format!("How does chunk size change {workload} speed?"), x, &y, series)
+    }
+
+    fn trade_off(&self, family: &Family) -> Option<Figure> {
+        let point = |entry: &Entry| Some((entry.record.stored_bytes? as f64, entry.rows_per_second()?));
+        let entries = family
+            .members
+            .iter()
+            .flat_map(|comparison| comparison.entries.iter().map(move |entry| (*comparison, entry)));
+        let rivals: Vec<_> = entries
+            .filter(|(_, entry)| !entry.is_limit)
+            .filter_map(|(comparison, entry)| Some((comparison, entry, point(entry)?)))
+            .collect();
+        if rivals.len() < 2 {
+            return None;
+        }
+        // From the smallest up, a layout is worth its size only if it is faster than all smaller ones.
+        let mut marks: Vec<Mark> = Vec::new();
+        for (comparison, entry, (size, speed)) in
+            rivals.into_iter().sorted_by(|a, b| a.2.0.total_cmp(&b.2.0).then(b.2.1.median.total_cmp(&a.2.1.median)))
+        {
+            if marks.last().is_some_and(|smaller| smaller.at.1 >= speed.median) {
+                continue;
+            }
+            // A size within 1% is no saving.
+            marks.pop_if(|smaller| smaller.at.0 > size * 0.99);
+            let layout = labels::facets(comparison)
+                .into_iter()
+                .filter(|(name, _)| ["chunk", "shard", "codec"].contains(&name.as_str()));
+            marks.push(Mark {
+                at: (size, speed.median),
+                text: format!("{}, {}", entry.record.case.series(), labels::phrase(&layout.collect_vec())),
+            });
+        }
+        let workload = family.members[0].workload;
+        let mut series = self.series(family, |_, entry| point(entry));
+        for series in &mut series {
+            series.joined = false;
+        }
+        let y = Scale::new(&format!("{} per second, higher is better", things(workload)), Unit::Plain);
+        let x = Scale::new("size on disk, smaller is better; rings mark the best trade-offs", Unit::Bytes);
+        Some(Figure {
+            name: String::new(),
+            title: format!("Which layouts trade size for {workload} speed best?"),
+            subtitle: labels::phrase(&family.shared),
+            chart: Chart::Lines(Lines { x, y, series, marks }),
+        })
+    }
+
+    /// The figures of one comparison, which is the report's `number`-th.
+    pub(super) fn details(&self, number: usize, comparison: &Comparison) -> Vec<Figure> {
+        let (workload, batching) = (comparison.workload, labels::batching(comparison));
+        let figure = |kind: &str, title: String, chart: Chart| Figure {
+            name: format!("{number:02}-{workload}-{kind}"),
+            title,
+            subtitle: labels::phrase(&labels::facets(comparison)),
+            chart,
+        };
+        if comparison.timed().next().is_none() {
+            return Vec::new();
+        }
+        if workload != Workload::Write {
+            return vec![figure(
+                "time",
+                format!("Which backend is fastest at {workload} reads?"),
+                self.times(comparison),
+            )];
+        }
+        let mut figures = vec![
+            figure("time", format!("Which backend writes {batching} fastest?"), self.times(comparison)),
+            figure("size", format!("How much disk does a {batching} write take?"), self.sizes(comparison)),
+        ];
+        figures.extend(
+            self.progress(comparison)
+                .map(|chart| figure("batches", format!("Do batches slow down through a {batching} write?"), chart)),
+        );
+        figures
+    }
+
+    fn bar(&self, entry: &Entry, value: Summary, remark: String) -> Bar {
+        Bar { label: entry.record.case.series(), look: self.palette.look(entry.record), value, remark }
+    }
+
+    fn times(&self, comparison: &Comparison) -> Chart {
+        let bars = comparison.timed().map(|(entry, time)| {
+            let multiple =
+                entry.multiple.filter(|_| !entry.is_limit).map(|multiple| format!("{}x raw", text::figure(multiple)));
+            let parts = [Some(text::duration(time.median)), multiple, entry.tied.then(|| "tie".to_owned())];
+            self.bar(entry, time, parts.into_iter().flatten().join(", "))
+        });
+        Chart::Bars(Bars {
+            scale: Scale::new("median time and 95% interval, shorter is better", Unit::Nanoseconds),
+            rows: bars.collect(),
+            limit: comparison.limit().and_then(|limit| limit.time).map(|time| time.median),
+        })
+    }
+
+    fn sizes(&self, comparison: &Comparison) -> Chart {
+        let bar = |entry: &Entry| {
+            let (size, files) = (entry.record.stored_bytes?, entry.record.files?);
+            let remark =
+                format!("{}, {} {}", text::bytes(size), text::count(files), if files == 1 { "file" } else { "files" });
+            Some(self.bar(entry, exact(size as f64), remark))
+        };
+        Chart::Bars(Bars {
+            scale: Scale::new("size on disk; the dotted line is the data's own size", Unit::Bytes),
+            rows: comparison.entries.iter().filter_map(bar).collect(),
+            limit: comparison.entries.iter().find_map(|entry| entry.record.logical_bytes).map(|size| size as f64),
+        })
+    }
+
+    /// The time of each append, pooled over the trials and, where there are many, over neighbours.
+    fn progress(&self, comparison: &Comparison) -> Option<Chart> {
+        let series = comparison.timed().filter_map(|(entry, _)| {
+            let trials = &entry.record.trials;
+            let (calls, stride) = (trials.first()?.call_ns.len(), trials.first()?.call_stride.unwrap_or(1));
+            let width = calls.div_ceil(35).max(1);
+            let point = |first: usize| {
+                let times = trials.iter().flat_map(|trial| trial.call_ns.iter().skip(first).take(width));
+                Some((first as f64 * stride as f64 + 1.0, Summary::of(times.map(|&time| time as f64))?))
+            };
+            let points: Vec<_> = (0..calls).step_by(width).filter_map(point).collect();
+            (points.len() > 1).then(|| Series {
+                label: entry.record.case.series(),
+                look: self.palette.look(entry.record),
+                points,
+                joined: true,
+            })
+        });
+        let series: Vec<_> = series.collect();
+        let ticks = series
+            .first()
+            .filter(|series| series.points.len() <= 12)
+            .map(|series| series.points.iter().map(|(x, _)| *x).collect());
+        let x = Scale { log: Some(false), ticks: ticks.unwrap_or_default(), ..Scale::new("batch number", Unit::Plain) };
+        let y = Scale::new("time per append, without the final sync", Unit::Nanoseconds);
+        (!series.is_empty()).then_some(Chart::Lines(Lines { x, y, series, marks: Vec::new() }))
+    }
+}

@@ -1,0 +1,101 @@
+//! The self-contained page, and its plots as files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use minijinja::value::Serde;
+use minijinja::{Environment, context};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::output::{self, PAGE, PLOTS};
+use super::plot::Figure;
+use super::table::Table;
+use crate::error::{Context, Result};
+use crate::record::Record;
+use crate::text;
+
+#[derive(Default, Serialize)]
+pub(super) struct Part {
+    /// The heading of a section that starts here.
+    pub section: Option<String>,
+    pub paragraphs: Vec<String>,
+    pub table: Option<Table>,
+    #[serde(skip)]
+    pub figures: Vec<Figure>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Page {
+    title: &'static str,
+    lead: String,
+    cautions: Vec<String>,
+    pub parts: Vec<Part>,
+    machine: Vec<(&'static str, String)>,
+    /// Each backend's name, version and settings.
+    libraries: Vec<[String; 3]>,
+}
+
+fn machine(records: &[Record]) -> Vec<(&'static str, String)> {
+    let describe = |record: &Record| {
+        let run = record.run.clone();
+        let pair = |first: Option<String>, second: Option<String>| {
+            Some(first? + &second.map(|second| format!(" ({second})")).unwrap_or_default())
+        };
+        [
+            ("Started", run.time),
+            ("Processor", pair(run.cpu, run.cores.map(|cores| format!("{cores} cores")))),
+            ("Memory", run.memory_bytes.map(text::bytes)),
+            (
+                "Virtual machine",
+                run.virtual_machine
+                    .map(|yes| if yes { "yes, so its host may cache the disk" } else { "no" }.to_owned()),
+            ),
+            ("System", pair(run.os, run.kernel)),
+            ("Storage", pair(run.file_system, run.mount_options)),
+            ("arraybench", pair(run.arraybench, run.build)),
+            ("Commit", run.commit),
+            ("Order of trials", run.order),
+            ("Allocator", Some(pairs(&run.allocator)).filter(|settings| !settings.is_empty())),
+        ]
+    };
+    records.iter().flat_map(describe).filter_map(|(name, value)| Some((name, value?))).unique().collect()
+}
+
+fn pairs(settings: &std::collections::BTreeMap<String, String>) -> String {
+    text::join(settings.iter().map(|(key, value)| format!("{key}={value}")), "; ")
+}
+
+impl Page {
+    pub(super) fn new(title: &'static str, lead: String, records: &[Record]) -> Self {
+        let library =
+            |record: &Record| Some([record.case.series(), record.backend_version.clone()?, pairs(&record.settings)]);
+        let measured = records.iter().filter(|record| !record.trials.is_empty());
+        Self {
+            title,
+            lead,
+            cautions: super::labels::cautions(records),
+            parts: Vec::new(),
+            machine: machine(records),
+            libraries: measured.filter_map(library).sorted().dedup().collect(),
+        }
+    }
+
+    pub(super) fn write(&self, folder: &Path) -> Result<PathBuf> {
+        output::clear(folder)?;
+        let plots = folder.join(PLOTS);
+        fs::create_dir_all(&plots).at(&plots)?;
+        let draw = |figure: &Figure| Ok((figure.name.clone(), figure.title.clone(), figure.save(&plots)?));
+        let figures = self.parts.par_iter().map(|part| part.figures.par_iter().map(draw).collect::<Result<Vec<_>>>());
+        let figures = figures.collect::<Result<Vec<_>>>()?;
+
+        let path = folder.join(PAGE);
+        let mut templates = Environment::new();
+        templates.add_template(PAGE, include_str!("page.html")).at(&path)?;
+        let html = templates
+            .get_template(PAGE)
+            .and_then(|page| page.render(context!(page => Serde(self), figures => Serde(figures))));
+        fs::write(&path, html.at(&path)?).at(&path).map(|()| path)
+    }
+}

@@ -1,0 +1,91 @@
+//! Words for comparisons: what they all share is said once, and each is named by what sets it apart.
+
+use itertools::Itertools;
+
+use crate::analysis::{Comparison, Summary};
+use crate::case::{Facet, Workload};
+use crate::record::{Record, Status};
+use crate::{machine, text};
+
+pub(super) struct Labels {
+    shared: Vec<Facet>,
+}
+
+/// The parameters that a reader needs to be told, for there to be no doubt about the work.
+pub(super) fn facets(comparison: &Comparison) -> Vec<Facet> {
+    let params = comparison.params;
+    let rows_or_shape = |shape: &[u64]| match shape {
+        [rows, rest @ ..] if rest.is_empty() || rest == params.shape => rows.to_string(),
+        _ => text::shape(shape),
+    };
+    let shown = |(name, value): &Facet| {
+        let value = match name.as_str() {
+            "seed" if params.seed == 0 => return None,
+            "chunk" => rows_or_shape(&params.chunk),
+            "shard" => rows_or_shape(params.shard.as_deref()?),
+            "memory" => text::bytes(params.memory?),
+            _ => value.clone(),
+        };
+        Some((name.clone(), value))
+    };
+    comparison.work.iter().filter_map(shown).collect()
+}
+
+pub(super) fn phrase<'a>(facets: impl IntoIterator<Item = &'a Facet>) -> String {
+    text::printable(&text::join(facets.into_iter().map(|(name, value)| format!("{name} {value}")), ", "))
+}
+
+/// `7000x10`: the rows in a batch, and the number of batches.
+pub(super) fn batching(comparison: &Comparison) -> String {
+    let params = comparison.params;
+    format!("{}x{}", params.batch, params.rows.div_ceil(params.batch.max(1)))
+}
+
+impl Labels {
+    pub(super) fn new(comparisons: &[Comparison]) -> Self {
+        let all: Vec<_> = comparisons.iter().map(facets).collect();
+        let in_titles = |(name, _): &Facet| name == "batch" || name == "chunk";
+        let everywhere = |facet: &&Facet| !in_titles(facet) && all.iter().all(|others| others.contains(facet));
+        Self { shared: all.iter().take(1).flatten().filter(everywhere).cloned().collect() }
+    }
+
+    pub(super) fn shared(&self) -> String {
+        if self.shared.is_empty() { "Results".to_owned() } else { format!("In every case: {}", phrase(&self.shared)) }
+    }
+
+    pub(super) fn title(&self, comparison: &Comparison) -> String {
+        let facets = facets(comparison);
+        let is_write = comparison.workload == Workload::Write;
+        let own = facets.iter().filter(|facet| !(self.shared.contains(facet) || is_write && facet.0 == "batch"));
+        match comparison.workload {
+            Workload::Write => format!("write {}: {}", batching(comparison), phrase(own)),
+            Workload::ApproxShuffle => format!("approximate shuffle: {}", phrase(own)),
+            workload => format!("{workload}: {}", phrase(own)),
+        }
+    }
+}
+
+/// What a reader must know before trusting these records.
+pub(super) fn cautions(records: &[Record]) -> Vec<String> {
+    let caution = |record: &Record| {
+        [
+            (
+                record.run.build.as_deref() == Some("debug"),
+                "This was a debug build, so its times mean little. Build with --release.",
+            ),
+            (
+                record.run.file_system.as_deref().is_some_and(machine::is_memory),
+                "The storage under test was memory, not a disk. Name a folder on a disk with --dir or ARRAYBENCH_DIR.",
+            ),
+            (
+                record.status == Status::Ok && record.trials.len() < Summary::ENOUGH,
+                "With fewer than 6 trials, an interval is only their range, and covers less than 95%.",
+            ),
+            (
+                record.case.workload == Workload::ApproxShuffle,
+                "An approximate shuffle mixes only nearby rows. Do not rank it against an exact one.",
+            ),
+        ]
+    };
+    records.iter().flat_map(caution).filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned()).unique().collect()
+}

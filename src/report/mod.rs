@@ -1,0 +1,48 @@
+//! Tables, plots and HTML, drawn from records alone.
+
+mod figures;
+mod html;
+mod labels;
+mod output;
+mod plot;
+mod table;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use output::{claim, default_folder};
+pub(crate) use plot::register_fonts;
+pub(crate) use table::Table;
+
+use self::labels::Labels;
+use crate::analysis::comparisons;
+use crate::error::Result;
+use crate::record::Record;
+
+/// The comparison as text for a terminal.
+pub(crate) fn text(records: &[Record]) -> String {
+    let comparisons = comparisons(records);
+    let labels = Labels::new(&comparisons);
+    let tables = comparisons.iter().map(|comparison| table::of(comparison, &labels, false).to_string());
+    let parts = std::iter::once(labels.shared()).chain(tables).chain(labels::cautions(records));
+    crate::text::join(parts, "\n\n")
+}
+
+/// Draws the plots and the page in `folder`, and returns the page's path.
+pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
+    let comparisons = comparisons(records);
+    let labels = Labels::new(&comparisons);
+    let drawer = figures::Drawer::new(records);
+    let mut page = html::Page::new("arraybench results", labels.shared(), records);
+    page.parts.push(html::Part { figures: drawer.overviews(&comparisons), ..html::Part::default() });
+    let mut section = None;
+    for (number, comparison) in comparisons.iter().enumerate() {
+        page.parts.push(html::Part {
+            section: comparison.section.filter(|_| comparison.section != section).map(str::to_owned),
+            table: Some(table::of(comparison, &labels, true)),
+            figures: drawer.details(number + 1, comparison),
+            ..html::Part::default()
+        });
+        section = comparison.section;
+    }
+    page.write(folder)
+}

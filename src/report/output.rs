@@ -1,0 +1,57 @@
+//! The results folder. Nothing in it is replaced unless we made it, and results only in `results/latest`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+use crate::record::{self, ResultsFile};
+
+pub(super) const PAGE: &str = "index.html";
+pub(super) const PLOTS: &str = "plots";
+/// Marks a page as ours.
+const SIGNATURE: &str = r#"<meta name="generator" content="arraybench">"#;
+
+/// A folder in `results/` that is not there yet.
+pub(crate) fn default_folder(verb: &str) -> PathBuf {
+    let stem = format!("results/{verb}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+    let _ = fs::create_dir("results");
+    // Making the folder settles a race between two runs. Any other error shows when it is claimed.
+    let taken =
+        |folder: &PathBuf| fs::create_dir(folder).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists);
+    names.map(PathBuf::from).find(|folder| !taken(folder)).unwrap_or_default()
+}
+
+/// Starts the results in `folder`.
+pub(crate) fn claim(folder: &Path) -> Result<ResultsFile> {
+    let results = folder.join(record::FILE_NAME);
+    if results.exists() {
+        if !std::path::absolute(folder).at(folder)?.ends_with("results/latest") {
+            return Err(Error::invalid(format!("{} already holds results; pass another --out", folder.display())));
+        }
+        fs::remove_file(&results).in_input(&results)?;
+    }
+    clear(folder)?;
+    ResultsFile::create(folder)
+}
+
+/// Removes our page and the plots that it shows. It fails if the page is someone else's.
+pub(super) fn clear(folder: &Path) -> Result<()> {
+    let path = folder.join(PAGE);
+    let Ok(page) = fs::read(&path) else { return Ok(()) };
+    let page = String::from_utf8_lossy(&page);
+    if !page.contains(SIGNATURE) {
+        return Err(Error::invalid(format!(
+            "{} is not an arraybench report, and would be replaced; use another folder",
+            path.display()
+        )));
+    }
+    let names = page.split("<figure id=\"").skip(1).filter_map(|rest| rest.split('"').next());
+    for name in names.filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')) {
+        for extension in ["svg", "png"] {
+            // The user may have moved it already.
+            let _ = fs::remove_file(folder.join(PLOTS).join(format!("{name}.{extension}")));
+        }
+    }
+    fs::remove_file(&path).at(&path)
+}

@@ -1,0 +1,115 @@
+//! Figures as plain data, and their drawing as SVG and PNG.
+
+mod axis;
+mod bars;
+mod canvas;
+mod lines;
+
+use std::path::Path;
+
+pub(super) use axis::{Scale, Unit};
+use plotters::prelude::*;
+
+use self::canvas::Canvas;
+use crate::analysis::Summary;
+use crate::error::{Context, Result};
+
+const WIDTH: u32 = 820;
+/// A PNG has this many pixels for each of the SVG's, since its lines are not smoothed.
+const PNG_ZOOM: u32 = 2;
+
+pub(super) struct Figure {
+    /// The files' stem: letters, digits and hyphens.
+    pub name: String,
+    /// The question that the figure answers.
+    pub title: String,
+    pub subtitle: String,
+    pub chart: Chart,
+}
+
+pub(super) enum Chart {
+    Bars(Bars),
+    Lines(Lines),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Look {
+    pub colour: RGBColor,
+    /// Sets apart series of one colour. 0 is solid.
+    pub pattern: usize,
+}
+
+pub(super) struct Bars {
+    pub scale: Scale,
+    pub rows: Vec<Bar>,
+    /// A value to draw a line at.
+    pub limit: Option<f64>,
+}
+
+pub(super) struct Bar {
+    pub label: String,
+    pub look: Look,
+    pub value: Summary,
+    pub remark: String,
+}
+
+pub(super) struct Lines {
+    pub x: Scale,
+    pub y: Scale,
+    pub series: Vec<Series>,
+    /// Points to ring and number, each with its line in the key.
+    pub marks: Vec<Mark>,
+}
+
+pub(super) struct Series {
+    pub label: String,
+    pub look: Look,
+    pub points: Vec<(f64, Summary)>,
+    pub joined: bool,
+}
+
+pub(super) struct Mark {
+    pub at: (f64, f64),
+    pub text: String,
+}
+
+impl Figure {
+    fn height(&self) -> u32 {
+        let chart = match &self.chart {
+            Chart::Bars(bars) => bars.height(),
+            Chart::Lines(lines) => lines.height(),
+        };
+        (canvas::heading_height(&self.subtitle) + chart) as u32
+    }
+
+    fn draw<B: DrawingBackend>(&self, backend: B, zoom: u32) -> Result<()> {
+        let canvas = Canvas::new(backend, zoom)?;
+        let top = canvas.heading(&self.title, &self.subtitle)?;
+        match &self.chart {
+            Chart::Bars(bars) => bars.draw(&canvas, top),
+            Chart::Lines(lines) => lines.draw(&canvas, top),
+        }?;
+        canvas.finish()
+    }
+
+    /// Writes both files into `folder`, and returns the SVG.
+    pub(super) fn save(&self, folder: &Path) -> Result<String> {
+        register_fonts()?;
+        let [svg_path, png_path] = ["svg", "png"].map(|extension| folder.join(format!("{}.{extension}", self.name)));
+        let mut svg = String::new();
+        self.draw(SVGBackend::with_string(&mut svg, (WIDTH, self.height())), 1).at(&svg_path)?;
+        std::fs::write(&svg_path, &svg).at(&svg_path)?;
+        self.draw(BitMapBackend::new(&png_path, (WIDTH * PNG_ZOOM, self.height() * PNG_ZOOM)), PNG_ZOOM)
+            .at(&png_path)?;
+        Ok(svg)
+    }
+}
+
+/// Gives plotters the font that ships in the binary. Criterion's own plots need it too.
+pub(crate) fn register_fonts() -> Result<()> {
+    static REGISTERED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let fonts = [(FontStyle::Normal, dejavu::sans::regular()), (FontStyle::Bold, dejavu::sans::bold())];
+        fonts.into_iter().all(|(style, font)| plotters::style::register_font("sans-serif", style, font).is_ok())
+    });
+    REGISTERED.then_some(()).ok_or("it is damaged").context(|| "the built-in font")
+}

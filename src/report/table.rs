@@ -1,0 +1,139 @@
+//! A comparison as a table of text, for the terminal and the page.
+
+use std::fmt;
+
+use comfy_table::CellAlignment;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::labels::Labels;
+use crate::analysis::{Comparison, Entry};
+use crate::case::{SyncMode, Workload};
+use crate::record::{NOTE, SYNCS_ITSELF, Status};
+use crate::text;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Table {
+    pub title: String,
+    pub header: Vec<&'static str>,
+    /// How many leading columns hold words. The rest hold numbers.
+    pub word_columns: usize,
+    pub rows: Vec<Vec<String>>,
+    pub notes: Vec<String>,
+}
+
+impl Table {
+    /// The header, the rows and the notes in GitHub's Markdown.
+    pub(crate) fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+        let rule =
+            (0..self.header.len()).map(|column| if column < self.word_columns { "---" } else { "---:" }.to_owned());
+        let rows = self.rows.iter().map(|row| line(row.iter().map(|cell| text::markdown(cell)).collect()));
+        let table = [line(self.header.iter().map(|name| text::markdown(name)).collect()), line(rule.collect())]
+            .into_iter()
+            .chain(rows);
+        let notes = self.notes.iter().map(|note| format!("\n- {}", text::markdown(note))).join("");
+        format!("{}\n{notes}", text::join(table, "\n")).trim_end().to_owned()
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = comfy_table::Table::new();
+        table.load_style(comfy_table::presets::NOTHING).set_header(&self.header);
+        table.add_rows(self.rows.iter().map(|row| row.iter().map(|cell| text::printable(cell))));
+        table.column_iter_mut().skip(self.word_columns).for_each(|column| {
+            column.set_cell_alignment(CellAlignment::Right);
+        });
+        write!(f, "{}\n{}", text::printable(&self.title), table.trim_fmt())?;
+        self.notes.iter().try_for_each(|note| write!(f, "\n   {}", text::printable(note)))
+    }
+}
+
+/// Which tables a column is in.
+#[derive(PartialEq)]
+enum In {
+    All,
+    Reads,
+    /// Only on the page, which has the room.
+    Page,
+}
+
+type Cell = fn(&Entry) -> Option<String>;
+
+const COLUMNS: &[(&str, In, Cell)] = &[
+    ("backend", In::All, |entry| Some(entry.record.case.series())),
+    ("place", In::All, place),
+    ("median", In::All, |entry| entry.time.map(|time| text::duration(time.median))),
+    ("95% interval", In::All, |entry| {
+        entry.time.filter(|time| time.count > 1).map(|time| text::interval(time.low, time.high))
+    }),
+    ("MB/s", In::All, |entry| entry.megabytes_per_second().map(|rate| text::figure(rate.median))),
+    ("x raw", In::All, |entry| entry.multiple.map(text::figure)),
+    ("rows/s", In::Reads, |entry| entry.rows_per_second().map(|rate| text::figure(rate.median))),
+    ("open", In::Reads, |entry| entry.typical(|trial| trial.open_ns).map(text::duration)),
+    ("p50", In::Reads, |entry| entry.latency(0.5).map(text::duration)),
+    ("p99", In::Reads, |entry| entry.latency(0.99).map(text::duration)),
+    ("read/wanted", In::Reads, |entry| entry.amplification().map(text::figure)),
+    ("written in", In::Reads, |entry| {
+        entry.record.preparation.as_ref().map(|write| text::duration(write.wall_ns as f64))
+    }),
+    ("size", In::All, |entry| entry.record.stored_bytes.map(text::bytes)),
+    ("files", In::All, |entry| entry.record.files.map(text::count)),
+    ("peak memory", In::All, |entry| entry.record.peak_rss_bytes.map(text::bytes)),
+    ("CPU time", In::Page, |entry| entry.typical(|trial| trial.cpu_ns).map(text::duration)),
+    ("I/O calls", In::Page, |entry| {
+        entry.typical(|trial| trial.read_calls?.checked_add(trial.write_calls?)).map(|calls| text::count(calls as u64))
+    }),
+];
+
+fn place(entry: &Entry) -> Option<String> {
+    match entry.place {
+        _ if entry.record.status != Status::Ok => Some(entry.record.status.to_string()),
+        _ if entry.is_limit => Some("limit".to_owned()),
+        place => place.map(|place| if entry.tied { format!("{place} tie") } else { place.to_string() }),
+    }
+}
+
+/// What the figures leave unsaid about an entry.
+fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
+    let record = entry.record;
+    let buffered = comparison.workload == Workload::Write && comparison.params.sync == SyncMode::Buffered;
+    let remarks = [
+        record.reason.clone(),
+        record.settings.get(NOTE).cloned(),
+        record.settings.get(SYNCS_ITSELF).filter(|_| buffered).map(|what| format!("the library syncs anyway ({what})")),
+        record.emulated.as_ref().map(|method| format!("has no `{method}`, so the harness read whole rows")),
+        record.store.as_ref().map(|store| format!("kept at {}", store.display())),
+    ];
+    remarks.into_iter().flatten().chain(record.warnings.iter().cloned()).collect()
+}
+
+pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Table {
+    let wanted = |place: &In| {
+        *place == In::All
+            || (*place == In::Reads && comparison.workload != Workload::Write)
+            || (*place == In::Page && for_page)
+    };
+    let columns: Vec<_> = COLUMNS.iter().filter(|(_, place, _)| wanted(place)).collect();
+    let row = |entry: &Entry| {
+        let absent = if entry.time.is_some() { "-" } else { "" };
+        columns.iter().map(|(_, _, cell)| cell(entry).unwrap_or_else(|| absent.to_owned())).collect()
+    };
+    let remarks: Vec<_> = comparison
+        .entries
+        .iter()
+        .flat_map(|entry| remarks(entry, comparison).into_iter().map(move |remark| (remark, entry)))
+        .collect();
+    let note = |remark: &String| {
+        let subjects = remarks.iter().filter(|(other, _)| other == remark).map(|(_, entry)| entry.record.case.series());
+        format!("{}: {remark}", text::join(subjects, ", "))
+    };
+    Table {
+        title: labels.title(comparison),
+        header: columns.iter().map(|(name, ..)| *name).collect(),
+        word_columns: 2,
+        rows: comparison.entries.iter().map(row).collect(),
+        notes: remarks.iter().map(|(remark, _)| remark).unique().map(note).collect(),
+    }
+}

@@ -1,0 +1,51 @@
+//! Running cases in worker processes: the protocol, the time limits and the order of trials.
+
+mod input;
+mod process;
+mod protocol;
+mod schedule;
+mod scratch;
+mod session;
+pub(crate) mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use input::Input;
+pub(crate) use process::Program;
+pub(crate) use schedule::interleave;
+pub(crate) use session::{Runner, Session};
+
+use crate::case::Case;
+use crate::data::{Requests, Selection};
+use crate::record::Status;
+
+/// A case, with all that it takes to run it.
+#[derive(Clone)]
+pub(crate) struct Task {
+    pub case: Case,
+    pub section: Option<String>,
+    /// Whether the user asked for this backend by name, so that its absence is a failure.
+    pub named: bool,
+    pub input: Arc<Input>,
+    /// `None` for the write workload.
+    pub requests: Option<Arc<Requests>>,
+    pub trials: usize,
+    pub timeout: Duration,
+    pub keep: bool,
+}
+
+impl Task {
+    /// The payload of one trial, where it is known without making the data.
+    pub(crate) fn logical_bytes(&self) -> Option<u64> {
+        let fields = self.input.fields();
+        let all = || vec![Selection::Range(0..self.case.params.rows)];
+        let selections = self.requests.as_ref().map_or_else(all, |requests| requests.selections());
+        selections.iter().map(|selection| selection.size(&fields)).sum()
+    }
+
+    /// Whether ending with this status makes the command exit with 1.
+    pub(crate) fn fails_with(&self, status: Status) -> bool {
+        status == Status::Failed || (status == Status::Unavailable && self.named)
+    }
+}

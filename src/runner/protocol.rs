@@ -1,0 +1,61 @@
+//! What a parent and a worker say to each other: one JSON object per line, over a socket that is
+//! the worker's standard input. Standard output is left to the C libraries that print there.
+//!
+//! ```text
+//! worker  hello        parent  prepare     worker  ready
+//! parent  trial        worker  waiting     parent  go        (the timed section runs)
+//!                      worker  waiting     parent  go        worker  done
+//! ```
+//!
+//! A worker may answer anything with `error`, and exits when the socket closes. `gate` speaks this
+//! to older builds, so add only what they can ignore, or raise [`VERSION`].
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::case::Case;
+use crate::data::{Requests, SharedTable};
+use crate::error::ErrorKind;
+use crate::measure::Outcome;
+
+pub(super) const VERSION: u32 = 1;
+
+/// The argument that makes a program a worker.
+pub(crate) const WORKER_FLAG: &str = "--arraybench-worker";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub case: Case,
+    pub input: SharedTable,
+    pub requests: Option<Requests>,
+    pub store: PathBuf,
+    pub leads: bool,
+    pub keep: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Order {
+    Prepare(Box<Job>),
+    Trial {},
+    Go {},
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Reply {
+    Hello { protocol: u32 },
+    Ready { version: String, settings: BTreeMap<String, String>, preparation: Option<Outcome> },
+    Waiting {},
+    Done(Outcome),
+    Error { kind: ErrorKind, message: String },
+}
+
+pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> std::io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    socket.write_all(&line)
+}

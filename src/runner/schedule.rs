@@ -1,0 +1,121 @@
+//! The order of trials: shuffled rounds, so that the machine's drift falls on all cases alike.
+
+use std::sync::Arc;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{Input, Program, Runner, Session, Task};
+use crate::error::Result;
+use crate::record::Record;
+use crate::seed::{Purpose, Stream};
+use crate::text;
+
+/// The most cases whose workers and stores are there at once, unless one comparison has more.
+const WAVE: usize = 40;
+
+/// A bar on standard error, which shows only on a terminal.
+pub(crate) fn progress_bar(steps: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed:>3}  {wide_msg}");
+    ProgressBar::new(steps).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+fn inputs<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Vec<&'a Arc<Input>> {
+    let mut inputs: Vec<&Arc<Input>> = Vec::new();
+    for task in tasks {
+        if !inputs.iter().any(|input| Arc::ptr_eq(input, &task.input)) {
+            inputs.push(&task.input);
+        }
+    }
+    inputs
+}
+
+/// Groups the tasks into waves that fit in memory. Cases measured against one limit stay together.
+fn waves(tasks: &[Task]) -> Vec<Vec<&Task>> {
+    let mut comparisons: Vec<Vec<&Task>> = Vec::new();
+    let limit = |task: &Task| (task.case.workload, task.case.params.of_limit());
+    for task in tasks {
+        match comparisons.iter_mut().find(|others| limit(others[0]) == limit(task)) {
+            Some(others) => others.push(task),
+            None => comparisons.push(vec![task]),
+        }
+    }
+    let mut waves: Vec<Vec<&Task>> = Vec::new();
+    for comparison in comparisons {
+        let fits = |wave: &[&Task]| {
+            let inputs = inputs(wave.iter().chain(&comparison).copied());
+            wave.len() + comparison.len() <= WAVE
+                && (inputs.len() == 1 || inputs.iter().map(|input| input.weight()).sum::<f64>() <= 1.0)
+        };
+        match waves.last_mut() {
+            Some(wave) if fits(wave) => wave.extend(comparison),
+            _ => waves.push(comparison),
+        }
+    }
+    waves
+}
+
+/// Runs every task, and gives `done` each record as its case ends. If the run is interrupted, the
+/// cases that have any trials are given as they stand.
+pub(crate) fn interleave(
+    runner: &Runner,
+    tasks: &[Task],
+    mut done: impl FnMut(&Task, Record) -> Result<()>,
+) -> Result<()> {
+    for task in tasks {
+        // An error shows in each of the backend's rows.
+        let _ = runner.set_up(&task.case.backend);
+    }
+    let bar = progress_bar(tasks.iter().map(|task| task.trials as u64 + 1).sum());
+    let result = waves(tasks).into_iter().try_for_each(|wave| {
+        let needed = inputs(wave.iter().copied());
+        for input in inputs(tasks).into_iter().filter(|input| !needed.iter().any(|needed| Arc::ptr_eq(needed, input))) {
+            input.release();
+        }
+        let mut live = Vec::new();
+        let result = rounds(runner, &wave, &mut live, &bar, &mut done);
+        for (task, session) in live.into_iter().filter(|(_, session)| !session.record().trials.is_empty()) {
+            let mut record = session.finish();
+            record.warnings.push(format!("interrupted after {} of {} trials", record.trials.len(), task.trials));
+            done(task, record)?;
+        }
+        result
+    });
+    bar.finish_and_clear();
+    result
+}
+
+fn rounds<'a>(
+    runner: &'a Runner,
+    wave: &[&'a Task],
+    live: &mut Vec<(&'a Task, Session<'a>)>,
+    bar: &ProgressBar,
+    done: &mut impl FnMut(&Task, Record) -> Result<()>,
+) -> Result<()> {
+    let mut retire = |live: &mut Vec<(&Task, Session)>| {
+        let ended =
+            live.extract_if(.., |(task, session)| !session.is_alive() || session.record().trials.len() == task.trials);
+        ended.collect::<Vec<_>>().into_iter().try_for_each(|(task, session)| {
+            bar.inc((task.trials - session.record().trials.len()) as u64);
+            done(task, session.finish())
+        })
+    };
+    let announce = |task: &Task| bar.set_message(text::printable(&task.case.id));
+    for &task in wave {
+        announce(task);
+        live.push((task, runner.start(task, &Program::this())?));
+        bar.inc(1);
+        retire(live)?;
+    }
+    let mut random = Stream::new(jiff::Timestamp::now().as_nanosecond() as u64, Purpose::Schedule, 0);
+    while !live.is_empty() {
+        let mut order: Vec<usize> = (0..live.len()).collect();
+        random.shuffle(&mut order);
+        for index in order {
+            let (task, session) = &mut live[index];
+            announce(task);
+            bar.inc(session.trial()?.is_some().into());
+        }
+        retire(live)?;
+    }
+    Ok(())
+}

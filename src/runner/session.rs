@@ -1,0 +1,204 @@
+//! One case from its first worker to its record.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::process::{Deadline, Process};
+use super::protocol::{Job, Order, Reply};
+use super::scratch::Scratch;
+use super::{Program, Task};
+use crate::backend::Registry;
+use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt;
+use crate::machine::RunInfo;
+use crate::measure::{Outcome, store};
+use crate::record::{Record, Status, Trial};
+use crate::source::Dataset;
+
+/// What the cases of one run share.
+pub(crate) struct Runner<'a> {
+    backends: &'a Registry,
+    dir: PathBuf,
+    scratch: OnceCell<Result<Scratch>>,
+    set_up: RefCell<HashMap<String, Result<()>>>,
+    pub info: RunInfo,
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn new(backends: &'a Registry, dir: &Path, order: &str) -> Self {
+        Self {
+            backends,
+            dir: dir.to_owned(),
+            scratch: OnceCell::new(),
+            set_up: RefCell::default(),
+            info: RunInfo::detect(dir, order),
+        }
+    }
+
+    /// Has a backend fetch what it needs, once in the run.
+    pub(crate) fn set_up(&self, name: &str) -> Result<()> {
+        let mut done = self.set_up.borrow_mut();
+        let result = done.entry(name.to_owned()).or_insert_with(|| self.backends.get(name)?.setup());
+        interrupt::check().and(result.clone())
+    }
+
+    /// Starts a case's workers and runs their warm-up trial. It fails only when interrupted: any
+    /// other error ends the session and becomes its record.
+    pub(crate) fn start(&self, task: &Task, program: &Program) -> Result<Session<'_>> {
+        let mut record = Record::new(task.case.clone(), self.info.clone());
+        record.section.clone_from(&task.section);
+        let mut session = Session {
+            record,
+            workers: Vec::new(),
+            store: None,
+            keep: task.keep,
+            limit: task.timeout,
+            spent: Duration::ZERO,
+            dataset: None,
+            _runner: self,
+        };
+        let started = self.launch(task, program, &mut session);
+        session.absorb(started)?;
+        Ok(session)
+    }
+
+    fn launch(&self, task: &Task, program: &Program, session: &mut Session) -> Result<()> {
+        let case = &task.case;
+        self.backends.get(&case.backend)?.check(&case.params.spec(&self.dir, &task.input.fields()))?;
+        self.set_up(&case.backend)?;
+        let scratch = self.scratch.get_or_init(|| Scratch::new(&self.dir)).as_ref().map_err(Clone::clone)?;
+        let store = session.store.insert(scratch.store(&case.backend)).clone();
+        let dataset = session.dataset.insert(task.input.load()?).clone();
+
+        let table = &dataset.table;
+        let selections = task.requests.as_ref().map(|requests| requests.selections());
+        let (bytes, rows) = selections.map_or((table.size(), table.rows()), |selections| {
+            let bytes: usize = selections.iter().flat_map(|selection| table.sizes(selection)).sum();
+            (bytes as u64, selections.iter().map(|selection| selection.len() as u64).sum())
+        });
+        (session.record.logical_bytes, session.record.logical_rows) = (Some(bytes), Some(rows));
+
+        session.on_the_clock(|session, deadline| {
+            let requests = task.requests.as_deref().cloned();
+            let job = Job { case: case.clone(), input: table.share(), requests, store, leads: true, keep: task.keep };
+            let mut worker = Process::start(program, deadline)?;
+            worker.say(&Order::Prepare(Box::new(job)))?;
+            let Reply::Ready { version, settings, preparation } = worker.hear(deadline)? else {
+                return Err(out_of_turn());
+            };
+            (session.record.backend_version, session.record.settings) = (Some(version), settings);
+            session.record.preparation = preparation.map(|outcome| session.note(outcome));
+            session.workers.push(worker);
+            session.exchange(deadline).map(drop)
+        })
+    }
+}
+
+fn out_of_turn() -> Error {
+    Error::failed("the worker replied out of turn")
+}
+
+pub(crate) struct Session<'a> {
+    record: Record,
+    workers: Vec<Process>,
+    store: Option<PathBuf>,
+    keep: bool,
+    limit: Duration,
+    spent: Duration,
+    /// Workers map it through our descriptors.
+    dataset: Option<Arc<Dataset>>,
+    /// Its scratch folder can go only after our store.
+    _runner: &'a Runner<'a>,
+}
+
+impl Session<'_> {
+    pub(crate) fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        self.record.status == Status::Ok
+    }
+
+    /// Runs `work` against what is left of the time limit. Waiting for other cases costs nothing.
+    fn on_the_clock<T>(&mut self, work: impl FnOnce(&mut Self, Deadline) -> Result<T>) -> Result<T> {
+        let start = Instant::now();
+        let result = work(self, Deadline { at: start + self.limit.saturating_sub(self.spent), limit: self.limit });
+        self.spent += start.elapsed();
+        result
+    }
+
+    /// Puts what an outcome says of the whole case in the record, and returns its trial.
+    fn note(&mut self, outcome: Outcome) -> Trial {
+        let record = &mut self.record;
+        record.stored_bytes = outcome.stored_bytes.or(record.stored_bytes);
+        record.files = outcome.files.or(record.files);
+        record.peak_rss_bytes = outcome.peak_rss_bytes.or(record.peak_rss_bytes);
+        record.emulated = outcome.emulated;
+        outcome.trial
+    }
+
+    fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
+        let mut order = Order::Trial {};
+        loop {
+            let worker = &mut self.workers[0];
+            worker.say(&order)?;
+            match worker.hear(deadline)? {
+                Reply::Waiting {} => order = Order::Go {},
+                Reply::Done(outcome) => return Ok(self.note(outcome)),
+                _ => return Err(out_of_turn()),
+            }
+        }
+    }
+
+    /// Ends the session on an error. Only an interruption is passed on.
+    fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => {
+                self.stop();
+                if error.kind() == ErrorKind::Interrupted {
+                    return Err(error);
+                }
+                self.record.end_with(&error);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Runs and records one trial, unless the case has ended.
+    pub(crate) fn trial(&mut self) -> Result<Option<&Trial>> {
+        if self.workers.is_empty() {
+            return Ok(None);
+        }
+        let trial = self.on_the_clock(Self::exchange);
+        let Some(trial) = self.absorb(trial)? else { return Ok(None) };
+        self.record.trials.push(trial);
+        Ok(self.record.trials.last())
+    }
+
+    fn stop(&mut self) {
+        self.workers.clear();
+        if let Some(store) = self.store.take()
+            && let Err(error) = store::remove(&store)
+        {
+            eprintln!("warning: scratch data is left behind: {error}");
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Record {
+        if self.keep && self.is_alive() {
+            self.record.store = self.store.take();
+        }
+        self.record.clone()
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

@@ -1,0 +1,76 @@
+//! The worker's side: one process, which runs one case.
+
+use std::io::{BufRead, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
+
+pub(crate) use super::protocol::WORKER_FLAG;
+use super::protocol::{Job, Order, Reply, VERSION, send};
+use crate::backend::Registry;
+use crate::error::{Context, Error, Result};
+use crate::measure::Subject;
+
+struct Parent(BufReader<UnixStream>);
+
+impl Parent {
+    fn say(&self, reply: &Reply) -> Result<()> {
+        send(self.0.get_ref(), reply).context(|| format!("{WORKER_FLAG} is for arraybench's own use"))
+    }
+
+    fn hear(&mut self) -> Result<Order> {
+        let mut line = String::new();
+        self.0.read_line(&mut line)?;
+        serde_json::from_str(&line).context(|| "the worker cannot understand its parent")
+    }
+}
+
+/// Makes sure that this process ends with its parent, even in the middle of a call that hangs.
+fn die_with(socket: UnixStream) -> Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL)).context(|| "cannot watch the parent")?;
+    // The signal covers only a direct parent. This covers a wrapper script in between.
+    std::thread::spawn(move || {
+        while poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], None) == Err(rustix::io::Errno::INTR) {}
+        let _ = kill_process(getpid(), Signal::KILL);
+    });
+    Ok(())
+}
+
+/// Serves the parent on standard input until it hangs up.
+pub(crate) fn serve(backends: &Registry) -> Result<()> {
+    let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let mut parent = Parent(BufReader::new(socket.try_clone()?));
+    parent.say(&Reply::Hello { protocol: VERSION })?;
+    die_with(socket)?;
+    let served = match parent.hear() {
+        Ok(Order::Prepare(job)) => run(backends, *job, &mut parent),
+        other => other.and(Err(Error::failed("the worker was given no job"))),
+    };
+    served.or_else(|error| parent.say(&Reply::Error { kind: error.kind(), message: error.to_string() }))
+}
+
+fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
+    let Job { case, input, requests, store, leads, keep } = job;
+    // This thread counts as one of the case's, and so the limit is exact.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(case.params.threads).use_current_thread();
+    pool.build_global().context(|| "cannot start the threads")?;
+
+    let backend = backends.get(&case.backend)?;
+    let version = backend.version()?;
+    let table = input.open()?;
+    let spec = case.params.spec(&store, table.fields());
+    let settings = backend.check(&spec)?;
+    let subject = Subject { backend, spec, params: case.params, table, requests, leads, keep };
+    parent.say(&Reply::Ready { version, settings, preparation: subject.prepare()? })?;
+
+    let mut first = true;
+    loop {
+        parent.hear()?;
+        let outcome = subject.trial(std::mem::take(&mut first), &mut || {
+            parent.say(&Reply::Waiting {}).and_then(|()| parent.hear()).map(drop)
+        })?;
+        parent.say(&Reply::Done(outcome))?;
+    }
+}

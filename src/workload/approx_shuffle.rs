@@ -1,0 +1,57 @@
+//! How record formats are usually shuffled: shards in random order, each read from its start,
+//! through a buffer from which rows leave at random.
+
+use crate::data::{Requests, steps};
+use crate::seed::{Purpose, Stream};
+
+pub(crate) struct Options {
+    pub rows: u64,
+    pub shard: u64,
+    pub buffer: u64,
+    pub size: u64,
+    pub batches: u64,
+    pub seed: u64,
+}
+
+/// The batches of one epoch, or the first `batches` of them.
+pub(crate) fn requests(&Options { rows, shard, buffer, size, batches, seed }: &Options) -> Requests {
+    let mut random = Stream::new(seed, Purpose::Requests, 0);
+    let mut stream: Vec<_> = steps(0..rows, shard).collect();
+    random.shuffle(&mut stream);
+
+    let mut incoming = stream.iter().cloned().flatten();
+    let mut held: Vec<u64> = incoming.by_ref().take(buffer as usize).collect();
+    let mut draw = |_| {
+        let slot = random.index(held.len());
+        match incoming.next() {
+            Some(row) => std::mem::replace(&mut held[slot], row),
+            None => held.swap_remove(slot),
+        }
+    };
+    let batches = steps(0..rows, size).take(batches as usize).map(|places| places.map(&mut draw).collect()).collect();
+    Requests::Buffered { stream, buffer, batches }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(100))]
+
+        #[test]
+        fn each_row_leaves_once_and_only_after_it_has_entered(rows in 1..200_u64, shard in 1..50_u64, buffer in 1..60_u64, seed: u64) {
+            let options = Options { rows, shard, buffer, size: 7, batches: u64::MAX, seed };
+            let Requests::Buffered { stream, batches, .. } = requests(&options) else { panic!() };
+            let entered: Vec<u64> = stream.into_iter().flatten().collect();
+            let mut left = batches.concat();
+            for (turn, row) in left.iter().enumerate() {
+                prop_assert!(entered.iter().take(turn + buffer as usize).any(|other| other == row));
+            }
+            left.sort_unstable();
+            prop_assert_eq!(left, (0..rows).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Minibatches without replacement: every row comes once before any comes again.
+
+use std::collections::HashMap;
+
+use crate::data::{Requests, steps};
+use crate::seed::{Purpose, Stream};
+
+/// `batches` batches of `size` rows. An epoch's last batch is short where the rows run out.
+pub(crate) fn requests(rows: u64, size: u64, batches: u64, seed: u64) -> Requests {
+    let mut stream = Stream::new(seed, Purpose::Requests, 0);
+    // A Fisher-Yates shuffle that stores only the rows it has moved, however many there are.
+    let mut moved = HashMap::new();
+    let places = std::iter::repeat_with(|| steps(0..rows, size)).flatten().take(batches as usize);
+    let mut draw = |place: u64| {
+        let other = place + stream.below(rows - place);
+        let displaced = moved.remove(&place).unwrap_or(place);
+        if other == place { displaced } else { moved.insert(other, displaced).unwrap_or(other) }
+    };
+    Requests::Rows(places.map(|places| places.map(&mut draw).collect()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(100))]
+
+        #[test]
+        fn each_epoch_has_each_row_once(rows in 1..200_u64, size in 1..70_u64, seed: u64) {
+            let per_epoch = rows.div_ceil(size);
+            let Requests::Rows(batches) = requests(rows, size, 3 * per_epoch, seed) else { panic!() };
+            prop_assert_eq!(batches.len() as u64, 3 * per_epoch);
+            for epoch in batches.chunks(per_epoch as usize) {
+                let mut seen = epoch.concat();
+                seen.sort_unstable();
+                prop_assert_eq!(seen, (0..rows).collect::<Vec<_>>());
+            }
+        }
+    }
+
+    /// Case ids name requests by their seed, so these must never change.
+    #[test]
+    fn requests_are_frozen() {
+        assert_eq!(requests(70_000, 3, 1, 0), Requests::Rows(vec![vec![8761, 35_633, 10_609]]));
+    }
+}

@@ -1,0 +1,155 @@
+//! Running the programs in a folder of their own.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) const ARRAYBENCH: &str = env!("CARGO_BIN_EXE_arraybench");
+
+pub(crate) fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// An example program, built if `cargo test` was told to build only some targets.
+pub(crate) fn example(name: &'static str) -> PathBuf {
+    static BUILT: Mutex<Option<HashMap<&str, PathBuf>>> = Mutex::new(None);
+    let build = || {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(source("")).args(["build", "--quiet", "--message-format=json", "--example", name]);
+        // These describe this package, and some build scripts run again when they see them change.
+        for (key, _) in
+            std::env::vars().filter(|(key, _)| key.starts_with("CARGO_PKG") || key.starts_with("CARGO_MANIFEST"))
+        {
+            cargo.env_remove(key);
+        }
+        let output = Ran::of(cargo.args((!cfg!(debug_assertions)).then_some("--release"))).exits(0);
+        let mut messages = output.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        messages
+            .find_map(|message| message["executable"].as_str().filter(|path| path.ends_with(name)).map(PathBuf::from))
+            .unwrap()
+    };
+    BUILT.lock().unwrap().get_or_insert_default().entry(name).or_insert_with(build).clone()
+}
+
+/// A new folder on a real disk, which is the programs' current one.
+pub(crate) struct Place(TempDir);
+
+impl Place {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn script(&self, name: &str, body: &str) {
+        // Written by a child, since a file that any of our threads has open for writing cannot be run.
+        let mut shell = self.command("sh", "-c");
+        Ran::of(shell.args([
+            r#"mkdir -p "$(dirname "$0")"; printf '#!/bin/sh\n%s\n' "$1" > "$0"; chmod +x "$0""#,
+            name,
+            body,
+        ]))
+        .exits(0);
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The names in a folder, sorted.
+    pub(crate) fn list(&self, name: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(name)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.0.path()).args(arguments.split_whitespace()).env_remove("ARRAYBENCH_DIR");
+        command
+    }
+
+    pub(crate) fn arraybench(&self, arguments: &str) -> Ran {
+        Ran::of(&mut self.command(ARRAYBENCH, arguments))
+    }
+
+    pub(crate) fn python(&self, script: &str, arguments: &str) -> Ran {
+        Ran::of(self.command(source("scripts/python"), "").arg(source(script)).args(arguments.split_whitespace()))
+    }
+
+    /// The records in a results folder.
+    pub(crate) fn records(&self, folder: &str) -> Vec<Value> {
+        self.read(&format!("{folder}/results.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// One trial of each case, which must go well, and its records.
+    pub(crate) fn measure(&self, arguments: &str) -> Vec<Value> {
+        let _ = std::fs::remove_dir_all(self.path("out"));
+        self.arraybench(&format!("run --out out --trials 1 {arguments}")).exits(0);
+        self.records("out")
+    }
+}
+
+pub(crate) fn of<'a>(records: &'a [Value], backend: &str) -> &'a Value {
+    records.iter().find(|record| record["backend"] == backend).unwrap_or_else(|| panic!("no {backend} in {records:?}"))
+}
+
+#[track_caller]
+pub(crate) fn assert_ended(record: &Value, status: &str, reason: &str) {
+    assert!(record["status"] == status && record["reason"].as_str().unwrap_or_default().contains(reason), "{record}");
+}
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_mins(1);
+    while !done() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub(crate) fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "no '{text}' in:\n{}", self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "no '{text}' in:\n{}", self.stderr);
+        self
+    }
+}

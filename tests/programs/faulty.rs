@@ -1,0 +1,92 @@
+//! The command line with backends that go wrong on purpose, for the tests in tests/cli.
+//! With `FAULTY_SUITE` set to a suite's text, it is a Criterion bench of them.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use arraybench::{ArrayBackend, Batch, BatchMut, Harness, Reader, Result, Spec, Writer};
+
+/// A file per field, with the fault that its name says. `FAULT` gives `sound` one too.
+#[derive(Clone, Copy)]
+struct Faulty(&'static str);
+
+impl Faulty {
+    fn has(self, fault: &str) -> bool {
+        self.0 == fault || (self.0 == "sound" && std::env::var("FAULT").is_ok_and(|named| named == fault))
+    }
+}
+
+struct Files(Faulty, Vec<File>);
+
+impl ArrayBackend for Faulty {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok("1".to_owned())
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        std::fs::create_dir(spec.path())?;
+        let files = spec.fields().iter().map(|field| File::create(spec.path().join(field.name())));
+        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?)))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        let files = spec.fields().iter().map(|field| File::open(spec.path().join(field.name())));
+        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?)))
+    }
+}
+
+impl Writer for Files {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        if self.0.has("crash") {
+            eprintln!("free(): invalid pointer");
+            std::process::abort();
+        }
+        assert!(!self.0.has("panic"), "a bug in the backend");
+        if self.0.has("hang") {
+            std::thread::sleep(Duration::from_hours(1));
+        }
+        if self.0.has("chatty") {
+            println!("{}", "C libraries print. ".repeat(10_000));
+        }
+        for (file, column) in self.1.iter_mut().zip(batch.columns()) {
+            let piece = if self.0.has("piecemeal") { 100 } else { usize::MAX };
+            column.bytes().chunks(piece).try_for_each(|piece| file.write_all(piece))?;
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Reader for Files {
+    fn read(&mut self, rows: Range<u64>, out: &mut BatchMut) -> Result<()> {
+        for (file, column) in self.1.iter().zip(out.columns_mut()).filter(|_| !self.0.has("idle")) {
+            let offset = rows.start * column.field().row_size().unwrap_or(0) as u64;
+            file.read_exact_at(column.bytes_mut(), offset)?;
+            if self.0.has("liar") && rows.contains(&17) {
+                let size = column.field().row_size().unwrap_or(0);
+                column.bytes_mut()[(17 - rows.start) as usize * size] ^= 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn main() -> ExitCode {
+    let names = ["sound", "crash", "panic", "hang", "chatty", "idle", "liar"];
+    let harness = names.into_iter().map(Faulty).fold(Harness::new(), Harness::backend);
+    match std::env::var("FAULTY_SUITE") {
+        Ok(suite) => harness.bench(&suite),
+        Err(_) => harness.main(),
+    }
+}
