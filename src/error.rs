@@ -10,11 +10,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something did not happen. Its message names the thing, the cause and the way out.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    kind: ErrorKind,
-    message: String,
-}
+#[error("{}", .0.1)]
+pub struct Error(
+    // Boxed, so that a `Result` on a path that runs for every row is one register.
+    Box<(ErrorKind, String)>,
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,22 +49,23 @@ impl Error {
         Self::new(ErrorKind::Failed, cause)
     }
 
+    #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self(Box::new((kind, message.to_string())))
     }
 
     pub(crate) fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.0
     }
 
     /// The same message under another kind.
     pub(crate) fn into_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
+        Self::new(kind, self)
     }
 
     /// The same kind, with `subject` in front of the message.
     pub(crate) fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind, format!("{subject}: {}", self.message))
+        Self::new(self.kind(), format!("{subject}: {self}"))
     }
 }
 

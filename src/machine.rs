@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// The glibc settings of every worker. Freed memory stays mapped, so that a library is not
 /// timed on page faults that depend on how its sizes fall around the allocator's thresholds.
-pub(crate) const ALLOCATOR: [(&str, &str); 2] = [("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", "2147483648")];
+pub(crate) const ALLOCATOR: [(&str, &str); 3] =
+    [("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TOP_PAD_", "134217728"), ("MALLOC_TRIM_THRESHOLD_", "2147483648")];
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use ndarray::ArrayViewD;
 
 use super::{Element, Field};
@@ -39,11 +40,23 @@ pub struct Column<'a> {
     bytes: &'a [u8],
     /// For a bytes field, where each row starts and the last one ends. `bytes` begins at the first.
     offsets: &'a [u64],
+    /// The buffer that `bytes` is part of, where it can be shared.
+    owner: Option<&'a Bytes>,
+    row_size: Option<usize>,
 }
 
 impl<'a> Column<'a> {
     pub(crate) fn new(field: &'a Field, bytes: &'a [u8], offsets: &'a [u64]) -> Self {
-        Self { field, bytes, offsets }
+        Self { field, bytes, offsets, owner: None, row_size: field.row_size() }
+    }
+
+    pub(crate) fn shared(field: &'a Field, bytes: &'a Bytes, offsets: &'a [u64]) -> Self {
+        Self { owner: Some(bytes), ..Self::new(field, bytes, offsets) }
+    }
+
+    /// The rows for a library that takes ownership, as a caller with its own buffer would give them: uncopied.
+    pub(crate) fn to_owned_bytes(self) -> Bytes {
+        self.owner.map_or_else(|| Bytes::copy_from_slice(self.bytes), |owner| owner.slice_ref(self.bytes))
     }
 
     /// The field that this column holds.
@@ -82,12 +95,12 @@ impl<'a> Column<'a> {
     }
 
     pub(crate) fn rows(&self) -> usize {
-        self.field.row_size().map_or(self.offsets.len().saturating_sub(1), |size| self.bytes.len() / size)
+        self.row_size.map_or(self.offsets.len().saturating_sub(1), |size| self.bytes.len() / size)
     }
 
     /// Where a row starts in [`Column::bytes`].
     pub(crate) fn offset(&self, row: usize) -> usize {
-        match self.field.row_size() {
+        match self.row_size {
             Some(size) => row * size,
             None => (self.offsets[row] - self.offsets[0]) as usize,
         }
@@ -95,9 +108,9 @@ impl<'a> Column<'a> {
 
     pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
         Self {
-            field: self.field,
             bytes: &self.bytes[self.offset(rows.start)..self.offset(rows.end)],
             offsets: self.offsets.get(rows.start..=rows.end).unwrap_or_default(),
+            ..*self
         }
     }
 }
@@ -128,6 +141,7 @@ impl<'a> BatchMut<'a> {
 pub struct ColumnMut<'a> {
     field: &'a Field,
     bytes: &'a mut [u8],
+    row_size: Option<usize>,
     filled: usize,
     /// For a bytes field, 0 and then the end of each row pushed.
     offsets: Vec<u64>,
@@ -136,7 +150,7 @@ pub struct ColumnMut<'a> {
 impl<'a> ColumnMut<'a> {
     pub(crate) fn new(field: &'a Field, bytes: &'a mut [u8]) -> Self {
         let offsets = if field.dtype().is_none() { vec![0] } else { Vec::new() };
-        Self { field, bytes, filled: 0, offsets }
+        Self { field, bytes, row_size: field.row_size(), filled: 0, offsets }
     }
 
     /// The field that this column holds.
@@ -155,7 +169,7 @@ impl<'a> ColumnMut<'a> {
     /// # Errors
     /// If the row has the wrong size, or is more than the request asked for.
     pub fn push(&mut self, row: &[u8]) -> Result<()> {
-        let size = self.field.row_size();
+        let size = self.row_size;
         let end = self.filled + row.len();
         match self.bytes.get_mut(self.filled..end) {
             Some(space) if size.is_none_or(|size| size == row.len()) => space.copy_from_slice(row),

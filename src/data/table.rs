@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
-use memmap2::Mmap;
+use bytes::Bytes;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
@@ -27,13 +27,13 @@ pub(crate) struct Table {
 
 struct Buffer {
     file: File,
-    map: Mmap,
+    map: Bytes,
 }
 
 impl Buffer {
     fn new(file: File) -> Result<Self> {
         let map = os::map_populated(&file).context(|| "cannot map the data")?;
-        Ok(Self { file, map })
+        Ok(Self { file, map: Bytes::from_owner(map) })
     }
 
     fn path(&self) -> PathBuf {
@@ -84,7 +84,7 @@ impl Table {
 
     fn held(&self, field: usize) -> Column<'_> {
         let [bytes, offsets] = &self.columns[field];
-        Column::new(&self.fields[field], &bytes.map, bytemuck::cast_slice(&offsets.map))
+        Column::shared(&self.fields[field], &bytes.map, bytemuck::cast_slice(&offsets.map))
     }
 
     fn column(&self, field: usize, rows: Range<u64>) -> Column<'_> {

@@ -7,6 +7,8 @@ pub(crate) mod store;
 mod verify;
 mod write;
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 
 pub(crate) use read::{read, read_back};
@@ -55,6 +57,8 @@ pub(crate) struct Subject<'a> {
     pub leads: bool,
     /// Whether a written store stays until the next trial.
     pub keep: bool,
+    /// The size of the last store written.
+    pub stored: Cell<u64>,
 }
 
 /// Meets the other processes on both sides of the timed section, and notes its peak memory.
@@ -93,8 +97,10 @@ impl Subject<'_> {
     fn write(&self, sync: SyncMode, bracket: &mut dyn Bracket) -> Result<Outcome> {
         store::remove(&self.spec.path)?;
         store::settle(&self.spec.path)?;
+        store::wake_memory(self.stored.get().max(self.table.size()) * 5 / 4);
         let trial = write(self.backend, &self.spec, &self.table, self.params.batch, sync, bracket)?;
         let (stored_bytes, files) = store::size(&self.spec.path)?;
+        self.stored.set(stored_bytes);
         Ok(Outcome { trial, stored_bytes: Some(stored_bytes), files: Some(files), ..Outcome::default() })
     }
 

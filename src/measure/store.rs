@@ -33,6 +33,9 @@ pub(crate) fn size(store: &Path) -> Result<(u64, u64)> {
 /// Syncs every file and folder of the store, and the folder that holds it.
 pub(crate) fn sync(store: &Path) -> Result<()> {
     let entries = entries(store)?;
+    // With all files on their way at once, a store of many does not wait for the disk once per file.
+    let files = entries.par_iter().filter(|entry| entry.file_type().is_file()).map(DirEntry::path);
+    files.try_for_each(|path| File::open(path).map(|file| os::start_writeback(&file)).at(path))?;
     let paths: Vec<&Path> = entries.iter().map(DirEntry::path).chain([parent(store)]).collect();
     paths.into_par_iter().try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at(path))
 }
@@ -41,6 +44,18 @@ pub(crate) fn sync(store: &Path) -> Result<()> {
 pub(crate) fn settle(store: &Path) -> Result<()> {
     let folder = parent(store);
     syncfs(File::open(folder).at(folder)?).at(folder)
+}
+
+/// Touches and frees `size` bytes, for the page cache to take next. A virtual machine hands idle
+/// memory back to its host, and a write that lands there can take twice as long.
+pub(super) fn wake_memory(size: u64) {
+    const MOST: u64 = 512 << 20;
+    if let Ok(mut memory) = memmap2::MmapMut::map_anon(size.min(MOST) as usize) {
+        // Huge pages only make this quicker.
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        memory.chunks_mut(4096).for_each(|page| page[0] = 1);
+        std::hint::black_box(&memory);
+    }
 }
 
 /// Deletes a store of ours, if it is there.

@@ -62,7 +62,7 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
     let table = input.open()?;
     let spec = case.params.spec(&store, table.fields());
     let settings = backend.check(&spec)?;
-    let subject = Subject { backend, spec, params: case.params, table, requests, leads, keep };
+    let subject = Subject { backend, spec, params: case.params, table, requests, leads, keep, stored: 0.into() };
     parent.say(&Reply::Ready { version, settings, preparation: subject.prepare()? })?;
 
     let mut first = true;

@@ -111,7 +111,7 @@ fn gzip_shards_allow_only_the_approximate_shuffle() {
 #[test]
 fn consolidation_leaves_fewer_files_and_shows_its_cost() {
     let records = Place::new()
-        .measure("--workload scan --backend tiledb --rows 100 --batch 10 --option tiledb.consolidate=false,true");
+        .measure("--workload scan --backend tiledb --rows 100 --batch 10 --option tiledb.consolidate=false,true --option tiledb.order=row-major");
     let files = |value: &str| {
         records.iter().find(|record| record["settings"]["consolidate"] == value).unwrap()["files"].as_u64()
     };

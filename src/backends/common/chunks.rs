@@ -56,7 +56,7 @@ pub(in crate::backends) struct Span<'a> {
 }
 
 /// The longest read. Longer runs are cut, to spread over threads and to stay in the CPU's cache.
-const LONGEST_SPAN: usize = 256 << 10;
+const LONGEST_SPAN: usize = 1 << 20;
 
 /// Does `read` for each of the reads that serve `touches` of uncompressed chunks.
 pub(in crate::backends) fn each_span(

@@ -117,7 +117,7 @@ fn a_length_past_the_end_of_the_file_allocates_nothing() {
     for indexed in [false, true] {
         let error = Store::new(STORES[0], indexed).error_after("0000.tfrecord", |bytes| {
             bytes[..8].copy_from_slice(&(u64::MAX - 3).to_le_bytes());
-            let sum = crc32c::crc32c(&bytes[..8]).rotate_right(15).wrapping_add(0xa282_ead8);
+            let sum = crc_fast::crc32_iscsi(&bytes[..8]).rotate_right(15).wrapping_add(0xa282_ead8);
             bytes[8..12].copy_from_slice(&sum.to_le_bytes());
         });
         assert!(error.contains("0000.tfrecord: offset 0: "), "{error}");

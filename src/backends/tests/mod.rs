@@ -41,6 +41,7 @@ fn every_option_reads_back_exactly() {
         ("hdf5", "chunk_cache", "1MiB"),
         ("hdf5", "direct_chunks", "false"),
         ("tiledb", "consolidate", "true"),
+        ("tiledb", "order", "row-major"),
         ("tiledb", "cell", "element"),
     ] {
         for mut scenario in crate::conformance::scenarios(&folder.path().join("store")) {

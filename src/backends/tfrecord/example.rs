@@ -62,7 +62,22 @@ pub(super) fn encode(batch: &Batch, row: usize, out: &mut Vec<u8>) {
     }
 }
 
+#[inline]
 fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    match **bytes {
+        [low @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            Some(low.into())
+        }
+        [low, high @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            Some(u64::from(low & 0x7f) | u64::from(high) << 7)
+        }
+        _ => take_long_varint(bytes),
+    }
+}
+
+fn take_long_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *bytes.split_off_first()?;
@@ -75,6 +90,8 @@ fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 /// The next field's number and its encoded value, so that packed and unpacked lists read alike.
+#[expect(clippy::inline_always, reason = "it runs a dozen times per row, and was a third of a scan")]
+#[inline(always)]
 fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, &'a [u8])> {
     let tag = take_varint(bytes)?;
     let size = match tag & 7 {
@@ -91,6 +108,7 @@ fn malformed() -> Error {
     Error::failed("the record is not a tf.train.Example")
 }
 
+#[inline]
 fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, &'a [u8]) -> Result<()>) -> Result<()> {
     while !message.is_empty() {
         let (number, value) = take_field(&mut message).ok_or_else(malformed)?;
@@ -135,23 +153,27 @@ fn push(mut feature: &[u8], column: &mut ColumnMut) -> Result<()> {
             })?;
             column.push(&row)
         }
-        (INT64_LIST, Some(dtype)) if !dtype.is_float() => {
-            crate::backends::common::chunks::with_buffer(dtype.size() * column.field().elements() as usize, |row| {
-                let mut elements = row.chunks_exact_mut(dtype.size());
-                let miscount = || Error::failed("the feature has another number of values");
-                each_field(list, |_, mut integers| {
-                    while !integers.is_empty() {
-                        let value = take_varint(&mut integers).ok_or_else(malformed)?;
-                        if dtype != Dtype::U64 && !dtype.integer_range().contains(&value.cast_signed().into()) {
-                            return Err(Error::failed(format!("{} does not fit", value.cast_signed())));
-                        }
-                        elements.next().ok_or_else(miscount)?.copy_from_slice(&value.to_le_bytes()[..dtype.size()]);
-                    }
-                    Ok(())
-                })?;
-                if elements.next().is_some() { Err(miscount()) } else { column.push(row) }
-            })
-        }
+        (INT64_LIST, Some(dtype)) if !dtype.is_float() => match dtype.size() * column.field().elements() as usize {
+            size @ ..=8 => push_integers(list, dtype, &mut [0; 8][..size], column),
+            size => push_integers(list, dtype, &mut vec![0; size], column),
+        },
         _ => Err(Error::failed("the feature is of another kind")),
     }
+}
+
+/// Pushes an `Int64List` as elements of `dtype`, which must fill `row` exactly.
+fn push_integers(list: &[u8], dtype: Dtype, row: &mut [u8], column: &mut ColumnMut) -> Result<()> {
+    let mut elements = row.chunks_exact_mut(dtype.size());
+    let miscount = || Error::failed("the feature has another number of values");
+    each_field(list, |_, mut integers| {
+        while !integers.is_empty() {
+            let value = take_varint(&mut integers).ok_or_else(malformed)?;
+            if dtype != Dtype::U64 && !dtype.integer_range().contains(&value.cast_signed().into()) {
+                return Err(Error::failed(format!("{} does not fit", value.cast_signed())));
+            }
+            elements.next().ok_or_else(miscount)?.copy_from_slice(&value.to_le_bytes()[..dtype.size()]);
+        }
+        Ok(())
+    })?;
+    if elements.next().is_some() { Err(miscount()) } else { column.push(row) }
 }

@@ -15,10 +15,9 @@ use crate::data::Dtype;
 use crate::error::{Error, Result};
 
 const DENSE: u32 = 0;
-const ROW_MAJOR: u32 = 0;
+
 const COMPRESSION_LEVEL: u32 = 0;
 const COMPLETED: u32 = 1;
-const INCOMPLETE: u32 = 3;
 const STRING_UTF8: u32 = 12;
 const BLOB: u32 = 40;
 
@@ -26,6 +25,13 @@ const BLOB: u32 = 40;
 pub(super) enum Mode {
     Read = 0,
     Write = 1,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    RowMajor = 0,
+    /// Tile after tile, over any number of submissions, into one fragment.
+    Global = 2,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +68,8 @@ pub(super) struct Attribute {
     /// The type and number of values in a cell, or `None` for bytes of any length.
     pub cell: Option<(Dtype, u32)>,
     pub compression: Option<(Compressor, i32)>,
+    /// Whether a tile goes through the filters in pieces of 64 KiB, which threads share.
+    pub pieces: bool,
 }
 
 /// One attribute's buffers in a query. `offsets` is empty unless its cells vary in length.
@@ -197,17 +205,20 @@ impl Context {
         call!(self, array_create(text(uri)?.as_ptr(), schema.object))
     }
 
-    fn attribute(&self, Attribute { name, cell, compression }: &Attribute) -> Result<Owned> {
+    fn attribute(&self, Attribute { name, cell, compression, pieces }: &Attribute) -> Result<Owned> {
         let (kind, values) = cell.map_or((BLOB, u32::MAX), |(dtype, values)| (datatype(dtype), values));
         let attribute = make!(self, attribute_alloc(text(name)?.as_ptr(), kind), attribute_free)?;
         call!(self, attribute_set_cell_val_num(attribute.object, values))?;
+        let list = make!(self, filter_list_alloc(), filter_list_free)?;
         if let Some((compressor, level)) = compression {
             let filter = make!(self, filter_alloc(*compressor as u32), filter_free)?;
             call!(self, filter_set_option(filter.object, COMPRESSION_LEVEL, std::ptr::from_ref(level).cast()))?;
-            let list = make!(self, filter_list_alloc(), filter_list_free)?;
             call!(self, filter_list_add_filter(list.object, filter.object))?;
-            call!(self, attribute_set_filter_list(attribute.object, list.object))?;
         }
+        if !pieces {
+            call!(self, filter_list_set_max_chunk_size(list.object, 0))?;
+        }
+        call!(self, attribute_set_filter_list(attribute.object, list.object))?;
         Ok(attribute)
     }
 
@@ -229,7 +240,7 @@ impl Context {
     pub(super) fn open(&self, uri: &str, mode: Mode) -> Result<Array> {
         let handle = make!(self, array_alloc(text(uri)?.as_ptr()), array_free)?;
         call!(self, array_open(handle.object, mode as u32))?;
-        Ok(Array { handle, context: self.clone(), mode })
+        Ok(Array { handle: Arc::new(handle), context: self.clone(), mode })
     }
 
     /// Merges an array's fragments and deletes the old ones.
@@ -241,8 +252,9 @@ impl Context {
 }
 
 /// An open array. Its handle comes first so that it is freed before its context.
+#[derive(Clone)]
 pub(super) struct Array {
-    handle: Owned,
+    handle: Arc<Owned>,
     context: Context,
     mode: Mode,
 }
@@ -253,28 +265,8 @@ impl Array {
         call!(self.context, array_put_metadata(array, text(key)?.as_ptr(), STRING_UTF8, length, value.as_ptr().cast()))
     }
 
-    /// Writes one box, as one fragment. The array is open for writing, so nothing changes `buffers`.
-    pub(super) fn write(&self, ranges: &[Vec<Range<u64>>], buffers: &mut [Buffers<&[u8]>]) -> Result<()> {
-        assert!(matches!(self.mode, Mode::Write), "the array is not open for writing");
-        self.submit(ranges, buffers, |bytes| (bytes.as_ptr().cast_mut().cast(), bytes.len())).map(drop)
-    }
-
-    /// Reads the cross product of each dimension's ranges, in row-major order. Returns the bytes
-    /// put in each buffer, or `None` if they were too small.
-    pub(super) fn read(
-        &self,
-        ranges: &[Vec<Range<u64>>],
-        buffers: &mut [Buffers<&mut [u8]>],
-    ) -> Result<Option<Vec<usize>>> {
-        self.submit(ranges, buffers, |bytes| (bytes.as_mut_ptr().cast(), bytes.len()))
-    }
-
-    fn submit<B>(
-        &self,
-        ranges: &[Vec<Range<u64>>],
-        buffers: &mut [Buffers<B>],
-        raw: impl Fn(&mut B) -> (*mut c_void, usize),
-    ) -> Result<Option<Vec<usize>>> {
+    /// A query on the cross product of each dimension's ranges.
+    pub(super) fn query(&self, ranges: &[Vec<Range<u64>>], order: Order) -> Result<Query> {
         let context = &self.context;
         let subarray = make!(context, subarray_alloc(self.handle.object), subarray_free)?;
         for (dimension, ranges) in (0..).zip(ranges) {
@@ -284,34 +276,66 @@ impl Array {
                 call!(context, subarray_add_range(subarray.object, dimension, first, last, null()))?;
             }
         }
-        // The query keeps pointers to these sizes, and writes the result's sizes through them.
-        let mut sizes = vec![[0_u64; 2]; buffers.len()];
-        let query = make!(context, query_alloc(self.handle.object, self.mode as u32), query_free)?;
-        call!(context, query_set_layout(query.object, ROW_MAJOR))?;
-        call!(context, query_set_subarray_t(query.object, subarray.object))?;
-        for (buffer, [size, offsets_size]) in buffers.iter_mut().zip(&mut sizes) {
-            let (name, (bytes, length)) = (text(buffer.name)?, raw(&mut buffer.bytes));
-            (*size, *offsets_size) = (length as u64, size_of_val(buffer.offsets) as u64);
-            call!(context, query_set_data_buffer(query.object, name.as_ptr(), bytes, size))?;
-            if !buffer.offsets.is_empty() {
-                call!(
-                    context,
-                    query_set_offsets_buffer(query.object, name.as_ptr(), buffer.offsets.as_mut_ptr(), offsets_size)
-                )?;
-            }
-        }
-        call!(context, query_submit(query.object))?;
-        let mut status = 0;
-        call!(context, query_get_status(query.object, &raw mut status))?;
-        drop(query);
-        match (status, self.mode) {
-            (COMPLETED, _) => Ok(Some(sizes.iter().map(|[size, _]| *size as usize).collect())),
-            (INCOMPLETE, Mode::Read) => Ok(None),
-            _ => Err(Error::failed(format!("the TileDB query ended with status {status}"))),
-        }
+        let handle = make!(context, query_alloc(self.handle.object, self.mode as u32), query_free)?;
+        call!(context, query_set_layout(handle.object, order as u32))?;
+        call!(context, query_set_subarray_t(handle.object, subarray.object))?;
+        Ok(Query { handle, sizes: Vec::new(), array: self.clone() })
+    }
+
+    /// Reads in row-major order. Returns the bytes put in each buffer, or `None` if they were too small.
+    pub(super) fn read(
+        &self,
+        ranges: &[Vec<Range<u64>>],
+        buffers: &mut [Buffers<&mut [u8]>],
+    ) -> Result<Option<Vec<usize>>> {
+        let mut query = self.query(ranges, Order::RowMajor)?;
+        let status = query.submit(buffers, |bytes| (bytes.as_mut_ptr().cast(), bytes.len()))?;
+        Ok((status == COMPLETED).then(|| query.sizes.iter().map(|[size, _]| *size as usize).collect()))
     }
 
     pub(super) fn close(self) -> Result<()> {
         call!(self.context, array_close(self.handle.object))
+    }
+}
+
+/// Its handle comes first so that it is freed before what it points to.
+pub(super) struct Query {
+    handle: Owned,
+    /// Of each attribute's two buffers. The library keeps pointers to these, and writes through them.
+    sizes: Vec<[u64; 2]>,
+    array: Array,
+}
+
+impl Query {
+    /// Writes the next cells. Every call must pass the same attributes.
+    pub(super) fn write(&mut self, buffers: &mut [Buffers<&[u8]>]) -> Result<()> {
+        // This is what makes it sound to pass shared bytes as mutable.
+        assert!(matches!(self.array.mode, Mode::Write), "the array is not open for writing");
+        self.submit(buffers, |bytes| (bytes.as_ptr().cast_mut().cast(), bytes.len())).map(drop)
+    }
+
+    /// Completes a write. The library has copied what it still needs of earlier buffers.
+    pub(super) fn finalize(self) -> Result<()> {
+        call!(self.array.context, query_finalize(self.handle.object))
+    }
+
+    fn submit<B>(&mut self, buffers: &mut [Buffers<B>], raw: impl Fn(&mut B) -> (*mut c_void, usize)) -> Result<u32> {
+        let (context, query) = (&self.array.context, self.handle.object);
+        assert!(self.sizes.is_empty() || self.sizes.len() == buffers.len(), "the query had other attributes");
+        self.sizes.resize(buffers.len(), [0; 2]);
+        for (buffer, [size, offsets_size]) in buffers.iter_mut().zip(&mut self.sizes) {
+            let (name, (bytes, length)) = (text(buffer.name)?, raw(&mut buffer.bytes));
+            (*size, *offsets_size) = (length as u64, size_of_val(buffer.offsets) as u64);
+            call!(context, query_set_data_buffer(query, name.as_ptr(), bytes, size))?;
+            if !buffer.offsets.is_empty() {
+                call!(
+                    context,
+                    query_set_offsets_buffer(query, name.as_ptr(), buffer.offsets.as_mut_ptr(), offsets_size)
+                )?;
+            }
+        }
+        call!(context, query_submit(query))?;
+        let mut status = 0;
+        call!(context, query_get_status(query, &raw mut status)).map(|()| status)
     }
 }

@@ -52,6 +52,7 @@ api! {
     filter_free(Out);
     filter_list_alloc(Object, Out) -> i32;
     filter_list_add_filter(Object, Object, Object) -> i32;
+    filter_list_set_max_chunk_size(Object, Object, u32) -> i32;
     filter_list_free(Out);
     attribute_alloc(Object, Text, u32, Out) -> i32;
     attribute_set_cell_val_num(Object, Object, u32) -> i32;
@@ -78,6 +79,7 @@ api! {
     query_set_data_buffer(Object, Object, Text, *mut c_void, *mut u64) -> i32;
     query_set_offsets_buffer(Object, Object, Text, *mut u64, *mut u64) -> i32;
     query_submit(Object, Object) -> i32;
+    query_finalize(Object, Object) -> i32;
     query_get_status(Object, Object, *mut u32) -> i32;
     query_free(Out);
     group_create(Object, Text) -> i32;

@@ -23,6 +23,7 @@ use crate::record::SYNCS_ITSELF;
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
 const SETTINGS: &[Setting] = &[
     Setting { key: "cell", tuned: "row", stock: "element" },
+    Setting { key: "order", tuned: "global", stock: "row-major" },
     Setting { key: "consolidate", tuned: "false", stock: "false" },
     Setting { key: "sm.mem.malloc_trim", tuned: "false", stock: "true" },
     Setting { key: "vfs.min_batch_gap", tuned: "0", stock: "512000" },
@@ -36,6 +37,9 @@ fn is_library_key(key: &str) -> bool {
 struct Config {
     /// Whether each field is an array of its own, with a cell per element.
     grouped: bool,
+    /// Whether all batches go into one fragment.
+    global_order: bool,
+
     consolidate: bool,
     settings: BTreeMap<String, String>,
 }
@@ -51,9 +55,9 @@ struct Part {
 
 impl Part {
     /// The ranges that select `rows` whole.
-    fn ranges(&self, rows: Vec<Range<u64>>) -> Vec<Vec<Range<u64>>> {
+    fn ranges(&self, rows: impl IntoIterator<Item = Range<u64>>) -> Vec<Vec<Range<u64>>> {
         let whole = |&extent: &u64| std::iter::once(0..extent).collect();
-        std::iter::once(rows).chain(self.shape[1..].iter().map(whole)).collect()
+        std::iter::once(rows.into_iter().collect()).chain(self.shape[1..].iter().map(whole)).collect()
     }
 }
 
@@ -63,14 +67,18 @@ impl Config {
         let known = |key: &str| is_library_key(key) && binding::has_setting(key).unwrap_or(true);
         let settings = Settings::resolve_open("tiledb", SETTINGS, spec, known)?;
         let grouped = settings.choice("cell", &["row", "element"])? == "element" || spec.splits_rows();
+
+        // Batches arrive row by row, which is tile by tile only while tiles hold whole rows.
+        let global_order = settings.choice("order", &["global", "row-major"])? == "global" && !spec.splits_rows();
         let consolidate = settings.flag("consolidate")?;
+        let settings = settings.with("order", if global_order { "global" } else { "row-major" });
         let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_map();
         for key in ["sm.compute_concurrency_level", "sm.io_concurrency_level"] {
             settings.entry(key.to_owned()).or_insert_with(|| spec.threads.to_string());
         }
         // The library would otherwise take over Ctrl-C.
         settings.entry("sm.enable_signal_handlers".to_owned()).or_insert_with(|| "false".to_owned());
-        Ok(Self { grouped, consolidate, settings })
+        Ok(Self { grouped, global_order, consolidate, settings })
     }
 
     fn context(&self) -> Result<Context> {
@@ -124,6 +132,9 @@ impl ArrayBackend for TileDb {
         spec.refuse_shards()?;
         let too_wide = spec.fields.iter().any(|field| field.elements() >= u64::from(u32::MAX));
         refuse(too_wide, || "a TileDB cell holds fewer than 2^32 values".into())?;
+        if !write::in_pieces(spec) {
+            settings.insert("filter_list.max_chunk_size".to_owned(), "0".to_owned());
+        }
         if spec.codec == Codec::Lz4 {
             settings.insert("lz4_level".to_owned(), "1".to_owned());
         }

@@ -91,7 +91,7 @@ fn read_rows(
         };
         buffers.push(Buffers { name, bytes, offsets });
     }
-    let sizes = array.read(&part.ranges(rows.to_vec()), &mut buffers)?.ok_or_else(too_large)?;
+    let sizes = array.read(&part.ranges(rows.iter().cloned()), &mut buffers)?.ok_or_else(too_large)?;
 
     for (((column, staging), offsets), size) in columns.iter_mut().zip(staging).zip(&offsets).zip(sizes) {
         let row_size = column.field().row_size();

@@ -24,7 +24,8 @@ const SETTINGS: &[Setting] = &[
     Setting { key: "format", tuned: "3", stock: "3" },
     Setting { key: "separator", tuned: ".", stock: "/" },
     Setting { key: "open_files", tuned: "256", stock: "0" },
-    Setting { key: "ranged_reads", tuned: "true", stock: "false" },
+    Setting { key: "direct_chunks", tuned: "true", stock: "false" },
+    Setting { key: "direct_io", tuned: "false", stock: "false" },
     Setting { key: "chunk_cache", tuned: "0", stock: "0" },
 ];
 
@@ -32,7 +33,9 @@ struct Config {
     v2: bool,
     separator: &'static str,
     open_files: usize,
-    ranged_reads: bool,
+    direct_chunks: bool,
+    /// For writes. A read that skipped the page cache would be neither warm nor comparable.
+    direct_io: bool,
     chunk_cache: u64,
 }
 
@@ -43,15 +46,16 @@ impl Config {
             v2: settings.choice("format", &["2", "3"])? == "2",
             separator: settings.choice("separator", &[".", "/"])?,
             open_files: settings.count("open_files")?,
-            ranged_reads: settings.flag("ranged_reads")?,
+            direct_chunks: settings.flag("direct_chunks")?,
+            direct_io: settings.flag("direct_io")?,
             chunk_cache: settings.size("chunk_cache")?,
         };
         Ok((config, settings))
     }
 
-    fn store(&self, spec: &Spec) -> Result<Arc<FilesystemStore>> {
+    fn store(&self, spec: &Spec, direct_io: bool) -> Result<Arc<FilesystemStore>> {
         let mut options = FilesystemStoreOptions::default();
-        options.file_handle_cache_size(self.open_files);
+        options.file_handle_cache_size(self.open_files).direct_io(direct_io);
         Ok(Arc::new(FilesystemStore::new_with_options(&spec.path, options).at(&spec.path)?))
     }
 }

@@ -42,7 +42,7 @@ struct Shards {
 
 impl ZarrReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
-        let store: ReadableStorage = config.store(spec)?;
+        let store: ReadableStorage = config.store(spec, false)?;
         let version = if config.v2 { MetadataRetrieveVersion::V2 } else { MetadataRetrieveVersion::V3 };
         let open = |field: &Field| {
             let place = spec.path.join(field.name());
@@ -65,7 +65,7 @@ impl ZarrReader {
                     let grid = Grid::new(field, spec.rows, shape);
                     Shards { decoders: vec![OnceLock::new(); grid.chunks() as usize], grid }
                 }),
-                ranged: config.ranged_reads && spec.codec == Codec::None,
+                ranged: config.direct_chunks && spec.codec == Codec::None,
                 cache: (config.chunk_cache > 0)
                     .then(|| ChunkCacheDecodedLruSizeLimit::new(array.clone(), config.chunk_cache)),
                 array,

@@ -5,11 +5,13 @@ use std::ops::Range;
 
 use zarrs::array::{Array, ArrayBytes, ArrayBytesOffsets, ArrayMetadataOptions, ArraySubset, CodecOptions};
 use zarrs::group::Group;
+use zarrs::storage::WritableStorageTraits;
 use zarrs_filesystem::FilesystemStore;
 
 use super::{Config, codec_options, metadata};
 use crate::backend::{Spec, Writer};
 use crate::backends::common::each;
+use crate::codec::Codec;
 use crate::data::{Batch, Column, aligned};
 use crate::error::{Context, Result};
 
@@ -18,13 +20,15 @@ pub(super) struct ZarrWriter {
     options: CodecOptions,
     /// The rows in one file: a shard, or else a chunk.
     rows_per_file: u64,
+    /// Whether to hand files of whole, uncompressed rows straight to the store.
+    plain_files: bool,
     written: u64,
 }
 
 impl ZarrWriter {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
         std::fs::create_dir(&spec.path).at(&spec.path)?;
-        let store = config.store(spec)?;
+        let store = config.store(spec, config.direct_io)?;
         let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.path)?;
         let array = |field| {
             let metadata = metadata::array(spec, config, field)?;
@@ -40,11 +44,22 @@ impl ZarrWriter {
         );
         of_group.and(of_arrays)?;
         let rows_per_file = metadata::shard_shape(spec, &spec.fields[0]).map_or(spec.chunk[0], |shard| shard[0]);
-        Ok(Self { arrays, options: codec_options(spec), rows_per_file, written: 0 })
+        let plain_files =
+            config.direct_chunks && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
+        Ok(Self { arrays, options: codec_options(spec), rows_per_file, plain_files, written: 0 })
     }
 
     fn store(&self, array: &Array<FilesystemStore>, rows: Range<u64>, column: Column) -> Result<()> {
         let field = column.field();
+        if self.plain_files && field.dtype().is_some() && column.rows() as u64 == self.rows_per_file {
+            // Such a chunk is its own encoding. zarrs would copy borrowed bytes once more to own them.
+            let mut at = vec![0; array.dimensionality()];
+            at[0] = rows.start / self.rows_per_file;
+            return array
+                .storage()
+                .set(&array.chunk_key(&at), column.to_owned_bytes())
+                .context(|| format!("writing {}", field.name()));
+        }
         let bytes = if field.dtype().is_some() {
             ArrayBytes::new_flen(Cow::Borrowed(column.bytes()))
         } else {

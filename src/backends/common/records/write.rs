@@ -17,29 +17,25 @@ pub(super) struct RecordWriter<F> {
     layout: Layout,
     format: F,
     shard: Option<Shard>,
-    buffer: Vec<u8>,
+    /// One is filled while the other is written.
+    buffers: [Vec<u8>; 2],
     written: u64,
 }
 
-enum Shard {
-    Plain { file: File, index: Vec<u8>, size: usize },
+struct Shard {
+    sink: Sink,
+    index: Index,
+}
+
+enum Sink {
+    Plain(File),
     Gzip(Box<GzEncoder<File>>),
 }
 
-impl Shard {
-    fn note_record(&mut self, length: usize) {
-        if let Self::Plain { index, size, .. } = self {
-            for (number, end) in [(*size, b' '), (length, b'\n')] {
-                index.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-                index.push(end);
-            }
-            *size += length;
-        }
-    }
-
+impl Sink {
     fn drain(&mut self, buffer: &mut Vec<u8>) -> std::io::Result<()> {
         match self {
-            Self::Plain { file, .. } => file.write_all(buffer)?,
+            Self::Plain(file) => file.write_all(buffer)?,
             Self::Gzip(encoder) => encoder.write_all(buffer)?,
         }
         buffer.clear();
@@ -47,10 +43,26 @@ impl Shard {
     }
 }
 
+#[derive(Default)]
+struct Index {
+    text: Vec<u8>,
+    end: usize,
+}
+
+impl Index {
+    fn add(&mut self, length: usize) {
+        for (number, after) in [(self.end, b' '), (length, b'\n')] {
+            self.text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+            self.text.push(after);
+        }
+        self.end += length;
+    }
+}
+
 impl<F: RecordFormat> RecordWriter<F> {
     pub(super) fn create(layout: Layout, format: F) -> Result<Self> {
         fs::create_dir(&layout.folder).at(&layout.folder)?;
-        Ok(Self { layout, format, shard: None, buffer: Vec::new(), written: 0 })
+        Ok(Self { layout, format, shard: None, buffers: Default::default(), written: 0 })
     }
 }
 
@@ -65,30 +77,41 @@ impl<F: RecordFormat> Writer for RecordWriter<F> {
                 shard
             } else {
                 let file = File::create_new(&path).at(&path)?;
-                match self.layout.gzip {
-                    Some(level) => Shard::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::new(level.into())))),
-                    None => Shard::Plain { file, index: Vec::new(), size: 0 },
-                }
+                let sink = match self.layout.gzip {
+                    Some(level) => Sink::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::new(level.into())))),
+                    None => Sink::Plain(file),
+                };
+                Shard { sink, index: Index::default() }
             };
-            for row in rows.clone() {
-                let before = self.buffer.len();
-                self.format.encode(batch, (row - start) as usize, row, &mut self.buffer)?;
-                shard.note_record(self.buffer.len() - before);
-                if self.buffer.len() >= FLUSH_AT {
-                    shard.drain(&mut self.buffer).at(&path)?;
-                }
+            let ([full, filling], mut left) = (&mut self.buffers, rows.clone());
+            while !left.is_empty() {
+                let idle = full.is_empty();
+                let mut encode = || {
+                    while filling.len() < FLUSH_AT
+                        && let Some(row) = left.next()
+                    {
+                        let before = filling.len();
+                        self.format.encode(batch, (row - start) as usize, row, filling)?;
+                        shard.index.add(filling.len() - before);
+                    }
+                    Ok(())
+                };
+                let (written, encoded): (_, Result<()>) =
+                    if idle { (Ok(()), encode()) } else { rayon::join(|| shard.sink.drain(full), encode) };
+                written.at(&path).and(encoded)?;
+                std::mem::swap(full, filling);
             }
             let complete = rows.end == self.layout.rows_of(number).end;
             if complete {
-                self.buffer.extend_from_slice(F::TRAILER);
+                full.extend_from_slice(F::TRAILER);
             }
-            shard.drain(&mut self.buffer).at(&path)?;
-            match shard {
+            shard.sink.drain(full).at(&path)?;
+            match shard.sink {
                 _ if !complete => self.shard = Some(shard),
-                Shard::Gzip(encoder) => drop(encoder.finish().at(&path)?),
-                Shard::Plain { index, .. } => {
+                Sink::Gzip(encoder) => drop(encoder.finish().at(&path)?),
+                Sink::Plain(_) => {
                     let path = self.layout.index_path(number);
-                    fs::write(&path, index).at(&path)?;
+                    fs::write(&path, shard.index.text).at(&path)?;
                 }
             }
         }
