@@ -62,6 +62,13 @@ pub trait ArrayBackend: Send + Sync {
     /// # Errors
     /// If the store is missing or damaged.
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>>;
+
+    /// A few lines of Python that open the store and put its first row's first field in `row`,
+    /// for `advise` to print.
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let _ = spec;
+        None
+    }
 }
 
 /// A store that is being written. It is given exactly [`Spec::rows`] rows, in order.
@@ -125,6 +132,8 @@ pub struct Spec {
     pub(crate) path: PathBuf,
     pub(crate) fields: Vec<Field>,
     pub(crate) rows: u64,
+    /// Where writing starts. It is 0 but for one job's share of a format whose shards stand alone.
+    pub(crate) first_row: u64,
     /// Of the first field, rows first.
     pub(crate) chunk: Vec<u64>,
     /// Of the first field, rows first.
@@ -142,6 +151,7 @@ impl Spec {
             path: path.to_owned(),
             fields: fields.to_vec(),
             rows,
+            first_row: 0,
             chunk: fields[0].shape_of(rows),
             shard: None,
             codec: Codec::None,
@@ -207,6 +217,11 @@ impl Spec {
     /// The keys and values given as `--option NAME.KEY=VALUE` for this backend.
     pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
         self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The store's path as a string in Python.
+    pub(crate) fn python_path(&self) -> String {
+        serde_json::Value::from(self.path.to_string_lossy()).to_string()
     }
 
     pub(crate) fn splits_rows(&self) -> bool {

@@ -132,6 +132,11 @@ impl Params {
         }
     }
 
+    /// The write that makes this read's store.
+    pub(crate) fn of_write(&self) -> Self {
+        Self { cache: None, read_batch: None, batches: None, sampler: BTreeMap::new(), ..self.clone() }
+    }
+
     pub(crate) fn spec(&self, path: &Path, fields: &[Field]) -> Spec {
         Spec {
             chunk: self.chunk.clone(),

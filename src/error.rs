@@ -85,7 +85,9 @@ pub(crate) trait Context<T>: Sized {
 
     /// As [`Context::at`], for a file that the user gave us.
     fn in_input(self, path: &Path) -> Result<T> {
-        self.at(path).map_err(|error| error.into_kind(ErrorKind::Invalid))
+        // Whatever stopped the reading, after Ctrl-C it is no fault of the file's.
+        self.at(path)
+            .map_err(|error| crate::interrupt::check().err().unwrap_or_else(|| error.into_kind(ErrorKind::Invalid)))
     }
 }
 

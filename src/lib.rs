@@ -7,6 +7,7 @@
 #[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]
 compile_error!("arraybench measures through Linux's /proc, on 64-bit little-endian processors");
 
+mod advise;
 mod analysis;
 mod backend;
 mod backends;
@@ -15,9 +16,12 @@ mod cache;
 mod case;
 mod cli;
 mod codec;
+mod compress;
 mod conformance;
+mod convert;
 mod data;
 mod error;
+mod h5;
 mod harness;
 mod interrupt;
 mod machine;

@@ -19,6 +19,10 @@ pub(crate) const FILE_NAME: &str = "results.jsonl";
 pub(crate) const SYNCS_ITSELF: &str = "syncs_itself";
 /// The key in [`Record::settings`] under which a backend says what readers of its figures must know.
 pub(crate) const NOTE: &str = "note";
+/// The key in [`Record::settings`] that only a format without chunks has.
+pub(crate) const CHUNKS: &str = "chunks";
+/// The key in [`Record::settings`] that only a format of shards that stand alone has.
+pub(crate) const ROWS_PER_SHARD: &str = "rows_per_shard";
 
 named_enum! {
     pub(crate) enum Status as "status" {

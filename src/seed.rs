@@ -14,6 +14,7 @@ pub(crate) enum Purpose {
     Storm = 3,
     Requests = 4,
     Schedule = 5,
+    Split = 6,
 }
 
 pub(crate) struct Stream(ChaCha8Rng);
@@ -23,6 +24,11 @@ impl Stream {
         let mut key = [0; 32];
         key[..24].copy_from_slice([seed, purpose as u64, index].map(u64::to_le_bytes).as_flattened());
         Self(ChaCha8Rng::from_seed(key))
+    }
+
+    /// For the order of trials, which should differ from run to run.
+    pub(crate) fn for_schedule() -> Self {
+        Self::new(jiff::Timestamp::now().as_nanosecond() as u64, Purpose::Schedule, 0)
     }
 
     pub(crate) fn fill(&mut self, bytes: &mut [u8]) {

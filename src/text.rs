@@ -105,6 +105,11 @@ pub(crate) fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
+/// `+4.2%` for a ratio of 1.042.
+pub(crate) fn change(ratio: f64) -> String {
+    format!("{:+.1}%", (ratio - 1.0) * 100.0)
+}
+
 /// `95.0-101 ms`, or `980 ms-1.02 s`.
 pub(crate) fn interval(low_ns: f64, high_ns: f64) -> String {
     let (low, high) = (duration(low_ns), duration(high_ns));

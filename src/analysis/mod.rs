@@ -1,7 +1,15 @@
 //! Statistics and verdicts. They read records and nothing else.
 
+pub(crate) mod advice;
 mod comparison;
+mod finding;
+mod paired;
 mod summary;
+mod trend;
+mod wilcoxon;
 
 pub(crate) use comparison::{Comparison, Entry, comparisons};
+pub(crate) use finding::{Finding, compare, differences};
+pub(crate) use paired::{Change, Rule, Verdict};
 pub(crate) use summary::{Summary, median, quantile};
+pub(crate) use trend::steps;

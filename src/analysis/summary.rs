@@ -28,6 +28,17 @@ impl Summary {
         self.low <= other.high && other.low <= self.high
     }
 
+    /// This `factor` times over, on top of `other`.
+    pub(crate) fn plus(&self, factor: f64, other: Option<Self>) -> Self {
+        let other = other.unwrap_or(Self { median: 0.0, low: 0.0, high: 0.0, count: self.count });
+        Self {
+            median: self.median * factor + other.median,
+            low: self.low * factor + other.low,
+            high: self.high * factor + other.high,
+            count: other.count,
+        }
+    }
+
     /// The rate at which `amount` is done in these nanoseconds, per second.
     pub(crate) fn rate(&self, amount: f64) -> Self {
         let rate = |nanoseconds: f64| amount * 1e9 / nanoseconds;

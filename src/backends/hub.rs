@@ -11,14 +11,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::common::chunks::{self, Pieces, with_buffer};
-use super::common::{OWN_VERSION, Select, Selecting, Settings, compress, each, flat};
+use super::common::{OWN_VERSION, Select, Selecting, Settings, each, flat};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::data::grid::{Grid, Touch};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Selection};
 use crate::error::{Context, Error, Result};
 use crate::record::NOTE;
-use crate::text;
+use crate::{compress, text};
 
 const META: &str = "meta.json";
 
@@ -41,9 +41,17 @@ impl ArrayBackend for Hub {
         spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Hub 1.2 has LZ4 and zstd")?;
         spec.refuse_shards()?;
         spec.refuse_bytes_fields()?;
-        compress::check_chunks(spec)?;
+        chunks::check_size(spec)?;
         refuse(spec.splits_rows() && spec.chunk[0] != 1, || "Hub splits a row only at one row per chunk".into())?;
         Ok(settings.with(NOTE, "measures Hub 1.2's layout, and not Activeloop's library").into_map())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        Some(format!(
+            "import hub  # 1.2.0, on Python 3.8\nimport os\ndata = hub.Dataset(os.path.abspath({path}), mode=\"r\")\nrow = data[\"{}\", 0].numpy()",
+            field.name()
+        ))
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {

@@ -40,6 +40,14 @@ impl ArrayBackend for Npy {
         Ok(settings.into_map())
     }
 
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        Some(format!(
+            "import numpy\ndata = numpy.load({path} + \"/{}.npy\", mmap_mode=\"r\")\nrow = data[0]",
+            field.name()
+        ))
+    }
+
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         let writer = FlatWriter::create(spec, |field| {
             let (dtype, shape) = array(spec, field);

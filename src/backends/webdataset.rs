@@ -28,6 +28,16 @@ impl ArrayBackend for WebDataset {
         Ok(records::check("webdataset", spec)?.into_map())
     }
 
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let decode = if field.dtype().is_some() { ".decode()" } else { "" };
+        Some(format!(
+            "import glob, webdataset\nshards = sorted(glob.glob({path} + \"/*.tar*\"))\n\
+data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(iter(data))[\"{}\"]",
+            Tar::new(&spec.fields).members[0].0
+        ))
+    }
+
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         records::create(spec, Tar::new(&spec.fields))
     }

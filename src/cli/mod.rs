@@ -1,10 +1,16 @@
 //! The command line: one file per verb.
 
+mod advise;
 mod backends;
+mod compare;
+mod convert;
+mod export;
+mod gate;
 mod report;
 mod requests;
 pub(crate) mod run;
 mod setup;
+mod trend;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -31,6 +37,24 @@ enum Verb {
     Setup,
     /// Print a read workload's requests, one JSON array per batch and line
     Requests(Options),
+    /// Decide whether this build is slower than another, in paired trials
+    #[command(
+        after_help = "Here --backend defaults to zarr,tiledb,hdf5 and --batch to 7000. --trials is the most pairs in a batch [default: 120]."
+    )]
+    Gate(gate::Arguments),
+    /// Compare two stored results: counters can fail, timings only advise
+    Compare(compare::Arguments),
+    /// Plot each case over stored results, and mark lasting steps
+    Trend(trend::Arguments),
+    /// Print stored results for another tool
+    Export(export::Arguments),
+    /// Find the best format and layout for your data and the way you read it
+    #[command(
+        after_help = "Here --workload defaults to shuffle, and lists of --backend, --chunk, --shard and --codec narrow the search."
+    )]
+    Advise(advise::Arguments),
+    /// Write data as a store of any backend at --out, and verify it
+    Convert(convert::Arguments),
 }
 
 /// How a command that ran to its end went.
@@ -38,16 +62,27 @@ enum Verb {
 pub(crate) enum Exit {
     Fine = 0,
     Failed = 1,
+    Inconclusive = 3,
 }
 
 pub(crate) fn main(registry: &Registry) -> Result<Exit> {
     let matches = Verb::command().get_matches();
     let verb = Verb::from_arg_matches(&matches).map_err(Error::invalid)?;
     let sections = || crate::plan::sections(matches.subcommand().map_or(&matches, |(_, options)| options));
+    let only = || match &sections()?[..] {
+        [section] => Ok(section.options.clone()),
+        _ => Err(Error::invalid("this verb takes a suite of one case")),
+    };
     match verb {
         Verb::Run(_) => run::run(registry, &sections()?),
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Backends(arguments) => backends::run(registry, &arguments),
+        Verb::Gate(arguments) => gate::run(registry, &arguments, sections()?),
+        Verb::Compare(arguments) => compare::run(&arguments),
+        Verb::Trend(arguments) => trend::run(&arguments),
+        Verb::Export(arguments) => export::run(&arguments),
+        Verb::Advise(arguments) => advise::run(registry, &arguments, &only()?),
+        Verb::Convert(arguments) => convert::run(registry, &arguments, &only()?),
         Verb::Setup => setup::run(registry),
         Verb::Requests(_) => requests::run(registry, sections()?),
     }

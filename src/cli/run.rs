@@ -59,7 +59,7 @@ pub(super) fn run(registry: &Registry, sections: &[Section]) -> Result<Exit> {
     interrupt::catch()?;
     let mut results = Results::start(&options.out.clone().unwrap_or_else(|| report::default_folder("run")))?;
     let runner = Runner::new(registry, &options.dir(), "interleaved");
-    let ran = runner::interleave(&runner, &plan.tasks, |task, record| results.add(task, record));
+    let ran = runner::interleave(&runner, &plan.tasks, None, |task, record| results.add(task, record));
     drop(runner);
     let concluded = results.conclude(super::print);
     ran.and(concluded)

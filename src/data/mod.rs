@@ -3,6 +3,7 @@
 mod batch;
 mod dtype;
 mod field;
+mod fingerprint;
 pub(crate) mod grid;
 pub(crate) mod npy;
 mod rows;
@@ -12,6 +13,7 @@ mod table;
 pub use batch::{Batch, BatchMut, Column, ColumnMut};
 pub use dtype::{Dtype, Element};
 pub use field::Field;
+pub(crate) use fingerprint::Fingerprint;
 pub(crate) use rows::Rows;
 pub use selection::Region;
 pub(crate) use selection::{Requests, Selection, aligned, steps};

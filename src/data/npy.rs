@@ -69,6 +69,7 @@ impl Header {
         let code = descr.trim_start_matches(['<', '>', '|', '=']);
         let dtype = match Dtype::ALL.iter().find(|dtype| &dtype.typestr()[1..] == code) {
             Some(&dtype) => dtype,
+            None if code == "b1" => Dtype::U8,
             None if code.starts_with('O') => {
                 return Err(Error::failed("the array holds pickled Python objects; save it with a numeric dtype"));
             }

@@ -30,6 +30,11 @@ impl Rows {
         &mut bytes[start..]
     }
 
+    /// Empties an array field, and returns what it held.
+    pub(crate) fn take(&mut self, field: usize) -> Vec<u8> {
+        std::mem::take(&mut self.bytes[field])
+    }
+
     pub(crate) fn batch(&self) -> Batch<'_> {
         let columns = self.fields.iter().zip(&self.bytes).zip(&self.offsets);
         Batch::new(columns.map(|((field, bytes), offsets)| Column::new(field, bytes, offsets)).collect())

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -137,6 +137,20 @@ pub(crate) struct TableBuilder {
 impl TableBuilder {
     pub(crate) fn in_memory(fields: &[Field]) -> Result<Self> {
         Self::new(fields, || Ok(memfd_create("arraybench-data", MemfdFlags::CLOEXEC)?.into()))
+    }
+
+    /// For about `size` bytes, in nameless files that go away with the process.
+    pub(crate) fn on_disk(fields: &[Field], dir: &Path, size: u64) -> Result<Self> {
+        std::fs::create_dir_all(dir).in_input(dir)?;
+        let disk = rustix::fs::statvfs(dir).in_input(dir)?;
+        if size > disk.f_bavail.saturating_mul(disk.f_frsize) {
+            return Err(format!(
+                "there is no room for a copy of {} of data; take a part with --rows",
+                crate::text::bytes(size)
+            ))
+            .in_input(dir);
+        }
+        Self::new(fields, || tempfile::tempfile_in(dir))
     }
 
     fn new(fields: &[Field], file: impl Fn() -> std::io::Result<File>) -> Result<Self> {

@@ -1,14 +1,14 @@
 //! Expanding grids of options into tasks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use itertools::{Itertools, iproduct};
 
-use super::data::{Data, Inputs};
+use super::data::Inputs;
 use super::options::{Shape, Shard, optional, or};
-use super::sampling::{self, Drawer};
+use super::sampling::{self, Drawer, Drawn};
 use super::{Options, Section};
 use crate::backend::{Registry, Tuning};
 use crate::case::{CacheState, Case, LIMIT, Params, SyncMode, Workload};
@@ -16,6 +16,7 @@ use crate::codec::Codec;
 use crate::data::Field;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runner::Task;
+use crate::source::Feed;
 use crate::{machine, text};
 
 const MOST_CASES: usize = 2000;
@@ -36,50 +37,46 @@ pub(crate) fn plan(sections: &[Section], backends: &Registry) -> Result<Plan> {
             text::count(size as u64)
         )));
     }
-    let mut plan = Plan { tasks: Vec::new(), warnings: Vec::new() };
-    let mut inputs = Inputs::default();
-    for section in sections {
-        expand(section, backends, &mut inputs, &mut plan).map_err(|error| match &section.name {
-            Some(name) => error.about(name),
-            None => error,
-        })?;
+    let (mut planner, mut tasks) = (Planner::new(backends), Vec::new());
+    for Section { name, options } in sections {
+        let own = planner.tasks(options).map_err(|error| name.iter().fold(error, Error::about))?;
+        tasks.extend(own.into_iter().map(|task| Task { section: name.clone(), ..task }));
     }
-    let mut seen = HashSet::new();
-    plan.tasks.retain(|task| seen.insert(task.case.id.clone()));
-    plan.warnings = plan.warnings.into_iter().unique().collect();
-    Ok(plan)
+    Ok(Plan { tasks: tasks.into_iter().unique_by(|task| task.case.id.clone()).collect(), warnings: planner.warnings() })
 }
 
 /// The product of the lists' lengths, which is known before anything is made.
-fn most_cases(o: &Options, backends: &Registry) -> usize {
-    let lists = [
-        o.workload.len(),
-        o.data.iter().map(|word| word.split(',').count()).max().unwrap_or(0),
-        o.rows.len(),
-        o.shape.len(),
-        o.dtype.len(),
-        o.seed.len(),
-        o.chunk.len(),
-        o.shard.len(),
-        o.codec.len(),
-        o.sync.len(),
-        o.tuning.len(),
-        o.threads.len(),
-        o.read_batch.len(),
-        o.batches.len(),
-        o.cache.len(),
-        o.shuffle_buffer.len(),
-        o.identities.len(),
-        o.per_identity.len(),
-        o.patch.len(),
-        o.window.len(),
-        batches(o).len(),
-        names(o, backends).len(),
-    ];
-    lists
+fn most_cases(options: &Options, backends: &Registry) -> usize {
+    let defaults =
+        [(options.batch.is_empty(), batches(options).len()), (options.backend.is_empty(), backends.names().len())];
+    let lengths = options
+        .lists()
         .into_iter()
-        .chain(o.option.iter().map(|option| option.values.len()))
-        .fold(1, |size, length| size.saturating_mul(length.max(1)))
+        .map(|(_, length)| length)
+        .chain(defaults.into_iter().filter(|(used, _)| *used).map(|(_, length)| length));
+    lengths.fold(1, |size, length| size.saturating_mul(length.max(1)))
+}
+
+/// Refuses lists, for a verb that works on one case.
+pub(crate) fn refuse_grid(verb: &str, options: &Options) -> Result<()> {
+    match options.lists().into_iter().find(|(_, length)| *length > 1) {
+        Some((flag, _)) => Err(Error::invalid(format!("{verb} takes one value of --{flag}"))),
+        None => Ok(()),
+    }
+}
+
+/// The layout that options without lists give `rows` rows. Without `--batch`, a batch is 7000 rows,
+/// or for large rows the power of ten that keeps it under 48 MiB.
+pub(crate) fn single_layout(options: &Options, field: &Field, rows: u64, row_size: u64) -> Result<Params> {
+    let default = [7000, 1000, 100, 10].into_iter().find(|batch| batch * row_size <= 48 << 20).unwrap_or(1);
+    let options = Options { batch: or(&options.batch, default), ..options.clone() };
+    let params = layouts(&options, Workload::Write, field, &Params { rows, ..Params::default() })?.remove(0);
+    let backend = options.backend.first().map_or("", String::as_str);
+    Ok(Params {
+        tuning: or(&options.tuning, Tuning::Tuned)[0],
+        option: library_options(&options, backend).remove(0),
+        ..params
+    })
 }
 
 fn batches(options: &Options) -> Vec<u64> {
@@ -98,7 +95,7 @@ fn library_options(options: &Options, backend: &str) -> Vec<BTreeMap<String, Str
 }
 
 /// A chunk or a shard as a full shape, capped at the data's.
-pub(super) fn fit(flag: &str, Shape(given): &Shape, field: &Field, rows: u64) -> Result<Vec<u64>> {
+fn fit(flag: &str, Shape(given): &Shape, field: &Field, rows: u64) -> Result<Vec<u64>> {
     let whole = field.shape_of(rows);
     let shape = if given.len() == 1 { field.shape_of(given[0]) } else { given.clone() };
     if shape.len() != whole.len() {
@@ -123,8 +120,8 @@ pub(super) fn fit(flag: &str, Shape(given): &Shape, field: &Field, rows: u64) ->
 }
 
 /// The grid of everything but the data, the requests and the backend.
-fn layouts(options: &Options, workload: Workload, data: &Data) -> Result<Vec<Params>> {
-    let (field, rows) = (&data.input.fields()[0], data.params.rows);
+fn layouts(options: &Options, workload: Workload, field: &Field, data: &Params) -> Result<Vec<Params>> {
+    let rows = data.rows;
     // A read's store is always written durably.
     let conditions: Vec<_> = match workload {
         Workload::Write => or(&options.sync, SyncMode::Durable).into_iter().map(|sync| (sync, None)).collect(),
@@ -150,7 +147,7 @@ fn layouts(options: &Options, workload: Workload, data: &Data) -> Result<Vec<Par
             cache,
             threads: threads as usize,
             workers: 1,
-            ..data.params.clone()
+            ..data.clone()
         })
     })
     .collect()
@@ -187,46 +184,77 @@ fn cases(
     Ok(cases)
 }
 
-fn expand(
-    Section { name, options }: &Section,
-    backends: &Registry,
-    inputs: &mut Inputs,
-    plan: &mut Plan,
-) -> Result<()> {
-    let workloads = or(&options.workload, Workload::Write);
-    sampling::refuse_unused(options, &workloads)?;
-    names(options, backends).iter().try_for_each(|name| backends.get(name).map(drop))?;
-    for option in &options.option {
-        backends.get(&option.backend)?;
-        if !names(options, backends).contains(&option.backend.as_str()) {
-            return Err(Error::invalid(format!(
-                "--option {0}.{1} has no effect without --backend {0}",
-                option.backend, option.key
-            )));
-        }
+/// Makes tasks, and remembers the data and the requests that later ones can share.
+pub(crate) struct Planner<'a> {
+    backends: &'a Registry,
+    inputs: Inputs,
+    drawn: Vec<Drawn>,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(backends: &'a Registry) -> Self {
+        Self { backends, inputs: Inputs::default(), drawn: Vec::new() }
     }
-    for workload in workloads {
-        for data in inputs.resolve(options, workload, batches(options).into_iter().max().unwrap_or(1))? {
-            inputs.keep_only(&data.input);
-            let mut drawer = Drawer { options, input: &data.input, drawn: Vec::new(), warnings: &mut plan.warnings };
-            for (choice, mut work) in
-                iproduct!(sampling::choices(options, workload), layouts(options, workload, &data)?)
-            {
-                let requests = choice.map(|choice| drawer.requests(&choice, &mut work)).transpose()?;
-                plan.tasks.extend(cases(options, backends, workload, &work, &data.input.fields())?.into_iter().map(
-                    |case| Task {
+
+    pub(crate) fn registry(&self) -> &'a Registry {
+        self.backends
+    }
+
+    pub(crate) fn backends(&self, options: &Options) -> Vec<String> {
+        names(options, self.backends).into_iter().map(str::to_owned).collect()
+    }
+
+    /// What the user should know about the requests drawn so far.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.drawn.iter().flat_map(|drawn| &drawn.warnings).unique().cloned().collect()
+    }
+
+    /// Uses data that is already open for these options, so that it is not opened again.
+    pub(crate) fn adopt(&mut self, feed: Feed, options: &Options) -> Result<()> {
+        if let (Feed::Files(mut collection), Some(request)) = (feed, options.request()?) {
+            self.inputs.stage(&mut collection, request, options)?;
+        }
+        Ok(())
+    }
+
+    /// The tasks of one grid.
+    pub(crate) fn tasks(&mut self, options: &Options) -> Result<Vec<Task>> {
+        let (backends, workloads) = (self.backends, or(&options.workload, Workload::Write));
+        sampling::refuse_unused(options, &workloads)?;
+        names(options, backends).iter().try_for_each(|name| backends.get(name).map(drop))?;
+        for option in &options.option {
+            backends.get(&option.backend)?;
+            if !names(options, backends).contains(&option.backend.as_str()) {
+                return Err(Error::invalid(format!(
+                    "--option {0}.{1} has no effect without --backend {0}",
+                    option.backend, option.key
+                )));
+            }
+        }
+        let mut tasks = Vec::new();
+        for workload in workloads {
+            for data in self.inputs.resolve(options, workload, batches(options).into_iter().max().unwrap_or(1))? {
+                self.inputs.keep_only(&data.input);
+                let (fields, mut drawer) =
+                    (data.input.fields(), Drawer { options, workload, input: &data.input, drawn: &mut self.drawn });
+                for (choice, mut work) in iproduct!(
+                    sampling::choices(options, workload),
+                    layouts(options, workload, &fields[0], &data.params)?
+                ) {
+                    let requests = choice.map(|choice| drawer.requests(&choice, &mut work)).transpose()?;
+                    tasks.extend(cases(options, backends, workload, &work, &fields)?.into_iter().map(|case| Task {
                         case,
-                        section: name.clone(),
+                        section: None,
                         named: !options.backend.is_empty(),
                         input: data.input.clone(),
                         requests: requests.clone(),
                         trials: options.trials.unwrap_or(12) as usize,
                         timeout: options.timeout.unwrap_or(Duration::from_mins(10)),
                         keep: options.keep.unwrap_or(false),
-                    },
-                ));
+                    }));
+                }
             }
         }
+        Ok(tasks)
     }
-    Ok(())
 }

@@ -6,6 +6,7 @@ mod options;
 mod sampling;
 mod suite;
 
-pub(crate) use grid::plan;
-pub(crate) use options::Options;
+pub(crate) use data::feed;
+pub(crate) use grid::{Planner, plan, refuse_grid, single_layout};
+pub(crate) use options::{Options, Shape, Shard, duration, up_to};
 pub(crate) use suite::{Section, sections, sections_of};

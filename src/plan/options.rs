@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::{cache, text};
 
 const DATA: &str = "Data";
+const FILES: &str = "Your own data";
 const LAYOUT: &str = "Layout";
 const READS: &str = "Reads";
 const SAMPLERS: &str = "Samplers";
@@ -32,16 +33,16 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub backend: Vec<String>,
 
-    /// random, digits, radar or blobs [default: random; radar for patches]
-    #[arg(long, help_heading = DATA, value_name = "NAME")]
+    /// random, digits, radar, blobs, or a path; repeat it to join files [default: random; radar for patches]
+    #[arg(long, help_heading = DATA, value_name = "NAME|PATH")]
     pub data: Vec<String>,
-    /// Number of rows [default: 70000]
+    /// Number of rows [default: 70000, or all of a file's]
     #[arg(long, help_heading = DATA, value_delimiter = ',', value_name = "N", value_parser = up_to::<1_000_000_000_000>)]
     pub rows: Vec<u64>,
-    /// Shape of a generated row [default: 28x28]
+    /// Shape of a row, to generate or to reshape to [default: 28x28]
     #[arg(long, help_heading = DATA, value_delimiter = ',')]
     pub shape: Vec<Shape>,
-    /// u8 to u64, i8 to i64, f16, f32 or f64, for generated rows [default: u8]
+    /// u8 to u64, i8 to i64, f16, f32 or f64, for generated rows and text [default: u8]
     #[arg(long, help_heading = DATA, value_delimiter = ',')]
     pub dtype: Vec<Dtype>,
     /// Seed of the generated data and of the requests [default: 0]
@@ -50,6 +51,40 @@ pub(crate) struct Options {
     /// Generated data above this size is reused from a pool [default: 1GiB]
     #[arg(long, help_heading = DATA, value_name = "SIZE", value_parser = text::parse_bytes)]
     pub memory: Option<u64>,
+
+    /// The labels that go with --data, or the table or COCO JSON that goes with a folder of images
+    #[arg(long, help_heading = FILES, value_name = "PATH")]
+    pub labels: Vec<PathBuf>,
+    /// first, last, none or a column's name [default: the column named label]
+    #[arg(long, help_heading = FILES, value_name = "COLUMN")]
+    pub label_column: Option<String>,
+    /// Whether a table's first row names its columns [default: by what it holds]
+    #[arg(long, help_heading = FILES, value_name = "BOOL")]
+    pub header: Option<bool>,
+    /// pk: a file with each row's condition, one per line
+    #[arg(long, help_heading = FILES, value_name = "FILE")]
+    pub conditions: Option<PathBuf>,
+    /// pk: the table's column of conditions [default: the column named condition]
+    #[arg(long, help_heading = FILES, value_name = "COLUMN")]
+    pub condition_column: Option<String>,
+    /// The folder of the images that a table or JSON names [default: that file's folder]
+    #[arg(long, help_heading = FILES, value_name = "DIR")]
+    pub image_dir: Option<PathBuf>,
+    /// COCO: a folder with a .npy file for each image
+    #[arg(long, help_heading = FILES, value_name = "DIR")]
+    pub embeddings: Option<PathBuf>,
+    /// Decode images to arrays; without it they stay PNG or JPEG
+    #[arg(long, help_heading = FILES, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub decode: Option<bool>,
+    /// Scale u8 or u16 values to f32 from 0 to 1
+    #[arg(long, help_heading = FILES, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub scale: Option<bool>,
+    /// COCO: leave out images that lack any of these keys
+    #[arg(long, help_heading = FILES, value_delimiter = ',', value_name = "KEYS")]
+    pub require: Vec<String>,
+    /// Keep only the rows with one of these labels
+    #[arg(long, help_heading = FILES, value_delimiter = ',', value_name = "LABELS")]
+    pub keep_labels: Vec<String>,
 
     /// Rows per write call [default: 7000,70000]
     #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
@@ -137,6 +172,36 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) fn memory(&self) -> u64 {
         self.memory.unwrap_or(1 << 30)
+    }
+
+    /// Each option that can make a grid, with the number of its values.
+    pub(super) fn lists(&self) -> Vec<(&str, usize)> {
+        let generators = self.generators().len();
+        let lists = [
+            ("workload", self.workload.len()),
+            ("backend", self.backend.len()),
+            ("data", generators + usize::from(!self.paths().is_empty())),
+            ("rows", self.rows.len()),
+            ("shape", self.shape.len()),
+            ("dtype", self.dtype.len()),
+            ("seed", self.seed.len()),
+            ("batch", self.batch.len()),
+            ("chunk", self.chunk.len()),
+            ("shard", self.shard.len()),
+            ("codec", self.codec.len()),
+            ("sync", self.sync.len()),
+            ("tuning", self.tuning.len()),
+            ("threads", self.threads.len()),
+            ("read-batch", self.read_batch.len()),
+            ("batches", self.batches.len()),
+            ("cache", self.cache.len()),
+            ("shuffle-buffer", self.shuffle_buffer.len()),
+            ("identities", self.identities.len()),
+            ("per-identity", self.per_identity.len()),
+            ("patch", self.patch.len()),
+            ("window", self.window.len()),
+        ];
+        lists.into_iter().chain(self.option.iter().map(|option| ("option", option.values.len()))).collect()
     }
 
     pub(crate) fn dir(&self) -> PathBuf {

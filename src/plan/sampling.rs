@@ -87,12 +87,20 @@ pub(super) fn choices(options: &Options, workload: Workload) -> Vec<Option<Choic
     grid.map(|(sampler, read_batch, batches)| Some(Choice { read_batch, batches, sampler })).collect()
 }
 
+/// Requests, and what decided them.
+pub(super) struct Drawn {
+    input: Arc<Input>,
+    key: (Workload, Params),
+    requests: Arc<Requests>,
+    pub warnings: Vec<String>,
+}
+
 /// Draws requests on one dataset, once for all the layouts that read the same.
 pub(super) struct Drawer<'a> {
     pub options: &'a Options,
-    pub input: &'a Input,
-    pub drawn: Vec<(Params, Arc<Requests>)>,
-    pub warnings: &'a mut Vec<String>,
+    pub workload: Workload,
+    pub input: &'a Arc<Input>,
+    pub drawn: &'a mut Vec<Drawn>,
 }
 
 fn fingerprint(bytes: &[u8]) -> String {
@@ -203,7 +211,11 @@ impl Drawer<'_> {
             .requests
             .as_deref()
             .ok_or_else(|| Error::invalid("--workload replay needs --requests FILE"))?;
-        let key = Params { batches, ..Params::default() };
+        let key = Params {
+            batches,
+            sampler: [("requests".to_owned(), path.to_string_lossy().into())].into(),
+            ..Params::default()
+        };
         let shape = self.input.fields()[0].shape_of(params.rows);
         let requests = self.once(&key, |input| {
             let mut requests = replay::parse(&textfile::read(path)?, &shape).in_input(path)?;
@@ -226,19 +238,18 @@ impl Drawer<'_> {
     }
 
     fn once(&mut self, params: &Params, draw: impl FnOnce(&Input) -> Result<Sampled>) -> Result<Arc<Requests>> {
-        let key = Params {
-            read_batch: params.read_batch,
-            batches: params.batches,
-            sampler: params.sampler.clone(),
-            ..Params::default()
-        };
-        if let Some((_, requests)) = self.drawn.iter().find(|(known, _)| *known == key) {
-            return Ok(requests.clone());
+        let Params { seed, read_batch, batches, ref sampler, .. } = *params;
+        let key = (self.workload, Params { seed, read_batch, batches, sampler: sampler.clone(), ..Params::default() });
+        if let Some(drawn) = self.drawn.iter().find(|drawn| drawn.key == key && Arc::ptr_eq(&drawn.input, self.input)) {
+            return Ok(drawn.requests.clone());
         }
         let Sampled { requests, warnings } = draw(self.input)?;
         self.refuse_oversized(&requests)?;
-        self.warnings.extend(warnings);
-        Ok(self.drawn.push_mut((key, Arc::new(requests))).1.clone())
+        Ok(self
+            .drawn
+            .push_mut(Drawn { input: self.input.clone(), key, requests: Arc::new(requests), warnings })
+            .requests
+            .clone())
     }
 
     /// One request's result has to fit in memory whole.

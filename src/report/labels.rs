@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::analysis::{Comparison, Summary};
-use crate::case::{Facet, Workload};
+use crate::case::{Facet, Params, Workload};
 use crate::record::{Record, Status};
 use crate::{machine, text};
 
@@ -11,18 +11,22 @@ pub(super) struct Labels {
     shared: Vec<Facet>,
 }
 
+/// A chunk or a shard as the command line takes it: its rows, unless it splits them.
+pub(crate) fn rows_or_shape(shape: &[u64], params: &Params) -> String {
+    match shape {
+        [rows, rest @ ..] if rest.is_empty() || rest == params.shape => rows.to_string(),
+        _ => text::shape(shape),
+    }
+}
+
 /// The parameters that a reader needs to be told, for there to be no doubt about the work.
 pub(super) fn facets(comparison: &Comparison) -> Vec<Facet> {
     let params = comparison.params;
-    let rows_or_shape = |shape: &[u64]| match shape {
-        [rows, rest @ ..] if rest.is_empty() || rest == params.shape => rows.to_string(),
-        _ => text::shape(shape),
-    };
     let shown = |(name, value): &Facet| {
         let value = match name.as_str() {
             "seed" if params.seed == 0 => return None,
-            "chunk" => rows_or_shape(&params.chunk),
-            "shard" => rows_or_shape(params.shard.as_deref()?),
+            "chunk" => rows_or_shape(&params.chunk, params),
+            "shard" => rows_or_shape(params.shard.as_deref()?, params),
             "memory" => text::bytes(params.memory?),
             _ => value.clone(),
         };
@@ -88,4 +92,13 @@ pub(super) fn cautions(records: &[Record]) -> Vec<String> {
         ]
     };
     records.iter().flat_map(caution).filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned()).unique().collect()
+}
+
+/// The parameters that all ids share, and each id without those.
+pub(super) fn shorten_ids<'a>(ids: impl Iterator<Item = &'a str>) -> (String, Vec<String>) {
+    let ids: Vec<Vec<&str>> = ids.map(|id| id.split('/').collect()).collect();
+    // The workload and the backend always stay.
+    let everywhere = |part: &&&str| ids.iter().all(|id| id.iter().skip(2).any(|other| other == *part));
+    let shared: Vec<_> = ids.iter().take(1).flat_map(|id| id.iter().skip(2)).filter(everywhere).collect();
+    (shared.iter().join(" "), ids.iter().map(|id| id.iter().filter(|part| !shared.contains(part)).join(" ")).collect())
 }

@@ -1,15 +1,20 @@
 //! Tables, plots and HTML, drawn from records alone.
 
+pub(crate) mod advice;
+pub(crate) mod changes;
+pub(crate) mod export;
 mod figures;
 mod html;
 mod labels;
 mod output;
 mod plot;
 mod table;
+pub(crate) mod trend;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use output::{claim, default_folder};
+pub(crate) use labels::rows_or_shape;
+pub(crate) use output::{claim, claim_files, default_folder};
 pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;
 
@@ -29,10 +34,15 @@ pub(crate) fn text(records: &[Record]) -> String {
 
 /// Draws the plots and the page in `folder`, and returns the page's path.
 pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
+    write_after(Vec::new(), records, folder)
+}
+
+fn write_after(preface: Vec<html::Part>, records: &[Record], folder: &Path) -> Result<PathBuf> {
     let comparisons = comparisons(records);
     let labels = Labels::new(&comparisons);
     let drawer = figures::Drawer::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
+    page.parts = preface;
     page.parts.push(html::Part { figures: drawer.overviews(&comparisons), ..html::Part::default() });
     let mut section = None;
     for (number, comparison) in comparisons.iter().enumerate() {

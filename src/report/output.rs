@@ -22,11 +22,26 @@ pub(crate) fn default_folder(verb: &str) -> PathBuf {
     names.map(PathBuf::from).find(|folder| !taken(folder)).unwrap_or_default()
 }
 
+fn is_latest(folder: &Path) -> bool {
+    std::path::absolute(folder)
+        .is_ok_and(|folder| folder.ancestors().take(2).any(|folder| folder.ends_with("results/latest")))
+}
+
+/// The paths of further files in `folder`, which nothing has yet.
+pub(crate) fn claim_files<const N: usize>(folder: &Path, names: [&str; N]) -> Result<[PathBuf; N]> {
+    let paths = names.map(|name| folder.join(name));
+    match paths.iter().cloned().chain([folder.join(record::FILE_NAME)]).find(|path| path.exists() && !is_latest(folder))
+    {
+        Some(path) => Err(Error::invalid(format!("{} is there already; pass another --out", path.display()))),
+        None => Ok(paths),
+    }
+}
+
 /// Starts the results in `folder`.
 pub(crate) fn claim(folder: &Path) -> Result<ResultsFile> {
     let results = folder.join(record::FILE_NAME);
     if results.exists() {
-        if !std::path::absolute(folder).at(folder)?.ends_with("results/latest") {
+        if !is_latest(folder) {
             return Err(Error::invalid(format!("{} already holds results; pass another --out", folder.display())));
         }
         fs::remove_file(&results).in_input(&results)?;

@@ -23,6 +23,10 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    pub(crate) fn titled_markdown(&self) -> String {
+        format!("### {}\n\n{}", text::markdown(&self.title), self.markdown())
+    }
+
     /// The header, the rows and the notes in GitHub's Markdown.
     pub(crate) fn markdown(&self) -> String {
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));

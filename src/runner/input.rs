@@ -1,4 +1,4 @@
-//! A dataset that is made when a case needs it, and let go when none does.
+//! A dataset for cases to run on. Generated data is made when one needs it, and let go when none does.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -7,41 +7,57 @@ use crate::error::Result;
 use crate::interrupt;
 use crate::source::{Dataset, Recipe};
 
-pub(crate) struct Input {
-    recipe: Recipe,
-    /// The longest batch that will be written.
-    batch: u64,
-    loaded: Mutex<Option<Arc<Dataset>>>,
+pub(crate) enum Input {
+    Generated {
+        recipe: Recipe,
+        /// The longest batch that will be written.
+        batch: u64,
+        loaded: Mutex<Option<Arc<Dataset>>>,
+    },
+    /// The user's, which is read once.
+    Staged(Arc<Dataset>),
 }
 
 impl Input {
     pub(crate) fn generated(recipe: Recipe, batch: u64) -> Self {
-        Self { recipe, batch, loaded: Mutex::new(None) }
+        Self::Generated { recipe, batch, loaded: Mutex::new(None) }
     }
 
-    /// Whether this is the data of `recipe`, fit for batches of `batch` rows.
-    pub(crate) fn serves(&self, recipe: &Recipe, batch: u64) -> bool {
-        self.recipe == *recipe && (batch <= self.batch || recipe.period().is_none())
+    /// Whether this is the data of `wanted`, fit for batches of `longest` rows.
+    pub(crate) fn serves(&self, wanted: &Recipe, longest: u64) -> bool {
+        matches!(self, Self::Generated { recipe, batch, .. } if recipe == wanted && (longest <= *batch || recipe.period().is_none()))
     }
 
     pub(crate) fn fields(&self) -> Vec<Field> {
-        self.recipe.fields()
+        match self {
+            Self::Generated { recipe, .. } => recipe.fields(),
+            Self::Staged(dataset) => dataset.table.fields().to_vec(),
+        }
     }
 
-    /// The share of the memory budget that the data takes.
+    /// The share of the memory budget that loading it takes.
     pub(super) fn weight(&self) -> f64 {
-        self.recipe.footprint(self.batch) as f64 / self.recipe.memory as f64
+        match self {
+            Self::Generated { recipe, batch, .. } => recipe.footprint(*batch) as f64 / recipe.memory as f64,
+            Self::Staged(_) => 0.0,
+        }
     }
 
     pub(crate) fn load(&self) -> Result<Arc<Dataset>> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*loaded {
-            Some(dataset) => Ok(dataset.clone()),
-            None => Ok(loaded.insert(Arc::new(self.recipe.generate(self.batch, interrupt::check)?)).clone()),
+        match self {
+            Self::Staged(dataset) => Ok(dataset.clone()),
+            Self::Generated { recipe, batch, loaded } => {
+                match &mut *loaded.lock().unwrap_or_else(PoisonError::into_inner) {
+                    Some(dataset) => Ok(dataset.clone()),
+                    none => Ok(none.insert(Arc::new(recipe.generate(*batch, interrupt::check)?)).clone()),
+                }
+            }
         }
     }
 
     pub(crate) fn release(&self) {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Self::Generated { loaded, .. } = self {
+            loaded.lock().unwrap_or_else(PoisonError::into_inner).take();
+        }
     }
 }

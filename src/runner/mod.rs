@@ -1,5 +1,6 @@
 //! Running cases in worker processes: the protocol, the time limits and the order of trials.
 
+mod gate;
 mod input;
 mod process;
 mod protocol;
@@ -11,9 +12,10 @@ pub(crate) mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use gate::gate;
 pub(crate) use input::Input;
 pub(crate) use process::Program;
-pub(crate) use schedule::interleave;
+pub(crate) use schedule::{interleave, progress_bar, release_others};
 pub(crate) use session::{Runner, Session};
 
 use crate::case::Case;

@@ -38,6 +38,12 @@ impl Program {
     pub(crate) fn build(path: &Path) -> Self {
         Self { path: path.to_owned(), arguments: vec![WORKER_FLAG.into()] }
     }
+
+    /// Checks that it is a worker of our protocol, and returns the names of its backends.
+    pub(crate) fn backends(&self) -> Result<Vec<String>> {
+        let limit = Duration::from_secs(30);
+        Process::start(self, Deadline { at: Instant::now() + limit, limit }).map(|(_, backends)| backends)
+    }
 }
 
 /// The moment at which a case has used up its time.
@@ -55,7 +61,8 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn start(program: &Program, deadline: Deadline) -> Result<Self> {
+    /// A greeted worker, and the names of its backends.
+    pub(super) fn start(program: &Program, deadline: Deadline) -> Result<(Self, Vec<String>)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(TICK))?;
         ours.set_write_timeout(Some(deadline.limit))?;
@@ -82,8 +89,8 @@ impl Process {
             .context(|| format!("cannot start {}", program.path.display()))?;
         let mut process = Self { child, socket: BufReader::new(ours), log };
         match process.hear(deadline)? {
-            Reply::Hello { protocol: VERSION } => Ok(process),
-            Reply::Hello { protocol } => Err(Error::invalid(format!(
+            Reply::Hello { protocol: VERSION, backends } => Ok((process, backends)),
+            Reply::Hello { protocol, .. } => Err(Error::invalid(format!(
                 "{} speaks worker protocol {protocol}, and this build speaks {VERSION}; use builds of the same protocol",
                 program.path.display()
             ))),

@@ -47,11 +47,22 @@ pub(super) enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Reply {
-    Hello { protocol: u32 },
-    Ready { version: String, settings: BTreeMap<String, String>, preparation: Option<Outcome> },
+    Hello {
+        protocol: u32,
+        #[serde(default)]
+        backends: Vec<String>,
+    },
+    Ready {
+        version: String,
+        settings: BTreeMap<String, String>,
+        preparation: Option<Outcome>,
+    },
     Waiting {},
     Done(Outcome),
-    Error { kind: ErrorKind, message: String },
+    Error {
+        kind: ErrorKind,
+        message: String,
+    },
 }
 
 pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> std::io::Result<()> {

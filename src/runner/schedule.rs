@@ -1,13 +1,14 @@
 //! The order of trials: shuffled rounds, so that the machine's drift falls on all cases alike.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Input, Program, Runner, Session, Task};
 use crate::error::Result;
 use crate::record::Record;
-use crate::seed::{Purpose, Stream};
+use crate::seed::Stream;
 use crate::text;
 
 /// The most cases whose workers and stores are there at once, unless one comparison has more.
@@ -27,6 +28,13 @@ fn inputs<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Vec<&'a Arc<Input>> 
         }
     }
     inputs
+}
+
+/// Lets go of the data that none of the `current` tasks needs.
+pub(crate) fn release_others(all: &[Task], current: &[&Task]) {
+    for input in inputs(all).into_iter().filter(|input| !current.iter().any(|task| Arc::ptr_eq(&task.input, input))) {
+        input.release();
+    }
 }
 
 /// Groups the tasks into waves that fit in memory. Cases measured against one limit stay together.
@@ -55,10 +63,11 @@ fn waves(tasks: &[Task]) -> Vec<Vec<&Task>> {
 }
 
 /// Runs every task, and gives `done` each record as its case ends. If the run is interrupted, the
-/// cases that have any trials are given as they stand.
+/// cases that have any trials are given as they stand. No round starts that would end after `until`.
 pub(crate) fn interleave(
     runner: &Runner,
     tasks: &[Task],
+    until: Option<Instant>,
     mut done: impl FnMut(&Task, Record) -> Result<()>,
 ) -> Result<()> {
     for task in tasks {
@@ -67,12 +76,9 @@ pub(crate) fn interleave(
     }
     let bar = progress_bar(tasks.iter().map(|task| task.trials as u64 + 1).sum());
     let result = waves(tasks).into_iter().try_for_each(|wave| {
-        let needed = inputs(wave.iter().copied());
-        for input in inputs(tasks).into_iter().filter(|input| !needed.iter().any(|needed| Arc::ptr_eq(needed, input))) {
-            input.release();
-        }
+        release_others(tasks, &wave);
         let mut live = Vec::new();
-        let result = rounds(runner, &wave, &mut live, &bar, &mut done);
+        let result = rounds(runner, &wave, until, &mut live, &bar, &mut done);
         for (task, session) in live.into_iter().filter(|(_, session)| !session.record().trials.is_empty()) {
             let mut record = session.finish();
             record.warnings.push(format!("interrupted after {} of {} trials", record.trials.len(), task.trials));
@@ -87,13 +93,15 @@ pub(crate) fn interleave(
 fn rounds<'a>(
     runner: &'a Runner,
     wave: &[&'a Task],
+    until: Option<Instant>,
     live: &mut Vec<(&'a Task, Session<'a>)>,
     bar: &ProgressBar,
     done: &mut impl FnMut(&Task, Record) -> Result<()>,
 ) -> Result<()> {
-    let mut retire = |live: &mut Vec<(&Task, Session)>| {
-        let ended =
-            live.extract_if(.., |(task, session)| !session.is_alive() || session.record().trials.len() == task.trials);
+    let mut retire = |live: &mut Vec<(&Task, Session)>, all: bool| {
+        let ended = live.extract_if(.., |(task, session)| {
+            all || !session.is_alive() || session.record().trials.len() == task.trials
+        });
         ended.collect::<Vec<_>>().into_iter().try_for_each(|(task, session)| {
             bar.inc((task.trials - session.record().trials.len()) as u64);
             done(task, session.finish())
@@ -104,10 +112,11 @@ fn rounds<'a>(
         announce(task);
         live.push((task, runner.start(task, &Program::this())?));
         bar.inc(1);
-        retire(live)?;
+        retire(live, false)?;
     }
-    let mut random = Stream::new(jiff::Timestamp::now().as_nanosecond() as u64, Purpose::Schedule, 0);
+    let mut random = Stream::for_schedule();
     while !live.is_empty() {
+        let began = Instant::now();
         let mut order: Vec<usize> = (0..live.len()).collect();
         random.shuffle(&mut order);
         for index in order {
@@ -115,7 +124,7 @@ fn rounds<'a>(
             announce(task);
             bar.inc(session.trial()?.is_some().into());
         }
-        retire(live)?;
+        retire(live, until.is_some_and(|until| Instant::now() + began.elapsed() > until))?;
     }
     Ok(())
 }

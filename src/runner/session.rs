@@ -24,7 +24,9 @@ pub(crate) struct Runner<'a> {
     dir: PathBuf,
     scratch: OnceCell<Result<Scratch>>,
     set_up: RefCell<HashMap<String, Result<()>>>,
-    pub info: RunInfo,
+    /// Whether workers may be other builds, which this one cannot answer for.
+    other_builds: bool,
+    info: RunInfo,
 }
 
 impl<'a> Runner<'a> {
@@ -34,8 +36,13 @@ impl<'a> Runner<'a> {
             dir: dir.to_owned(),
             scratch: OnceCell::new(),
             set_up: RefCell::default(),
+            other_builds: false,
             info: RunInfo::detect(dir, order),
         }
+    }
+
+    pub(crate) fn for_other_builds(self) -> Self {
+        Self { other_builds: true, ..self }
     }
 
     /// Has a backend fetch what it needs, once in the run.
@@ -67,8 +74,10 @@ impl<'a> Runner<'a> {
 
     fn launch(&self, task: &Task, program: &Program, session: &mut Session) -> Result<()> {
         let case = &task.case;
-        self.backends.get(&case.backend)?.check(&case.params.spec(&self.dir, &task.input.fields()))?;
-        self.set_up(&case.backend)?;
+        let set_up = self.set_up(&case.backend);
+        if !self.other_builds {
+            self.backends.get(&case.backend)?.check(&case.params.spec(&self.dir, &task.input.fields())).and(set_up)?;
+        }
         let scratch = self.scratch.get_or_init(|| Scratch::new(&self.dir)).as_ref().map_err(Clone::clone)?;
         let store = session.store.insert(scratch.store(&case.backend)).clone();
         let dataset = session.dataset.insert(task.input.load()?).clone();
@@ -84,7 +93,7 @@ impl<'a> Runner<'a> {
         session.on_the_clock(|session, deadline| {
             let requests = task.requests.as_deref().cloned();
             let job = Job { case: case.clone(), input: table.share(), requests, store, leads: true, keep: task.keep };
-            let mut worker = Process::start(program, deadline)?;
+            let (mut worker, _) = Process::start(program, deadline)?;
             worker.say(&Order::Prepare(Box::new(job)))?;
             let Reply::Ready { version, settings, preparation } = worker.hear(deadline)? else {
                 return Err(out_of_turn());

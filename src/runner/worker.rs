@@ -42,7 +42,10 @@ fn die_with(socket: UnixStream) -> Result<()> {
 pub(crate) fn serve(backends: &Registry) -> Result<()> {
     let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let mut parent = Parent(BufReader::new(socket.try_clone()?));
-    parent.say(&Reply::Hello { protocol: VERSION })?;
+    parent.say(&Reply::Hello {
+        protocol: VERSION,
+        backends: backends.names().into_iter().map(str::to_owned).collect(),
+    })?;
     die_with(socket)?;
     let served = match parent.hear() {
         Ok(Order::Prepare(job)) => run(backends, *job, &mut parent),

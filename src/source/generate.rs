@@ -67,7 +67,7 @@ impl Recipe {
     }
 
     /// The size of a row in bytes, on average.
-    fn row_size(&self) -> u64 {
+    pub(super) fn row_size(&self) -> u64 {
         self.shape.iter().fold(self.dtype.size() as u64, |size, &extent| size.saturating_mul(extent)).saturating_add(1)
     }
 
@@ -141,6 +141,12 @@ impl Recipe {
         rows.push(1, &[label]);
     }
 
+    pub(super) fn make(&self, numbers: impl Iterator<Item = u64>) -> Rows {
+        let mut rows = Rows::new(&self.fields());
+        numbers.for_each(|row| self.push_row(row, &mut rows));
+        rows
+    }
+
     /// Makes the data, for writing in batches of up to `batch` rows.
     pub(crate) fn generate(&self, batch: u64, mut go_on: impl FnMut() -> Result<()>) -> Result<Dataset> {
         let fields = self.fields();
@@ -151,11 +157,7 @@ impl Recipe {
         for round in steps(0..held, block * 16) {
             go_on()?;
             let blocks: Vec<_> = steps(round, block).collect();
-            let made = blocks.into_par_iter().map(|numbers| {
-                let mut rows = Rows::new(&fields);
-                numbers.for_each(|row| self.push_row(row % period, &mut rows));
-                rows
-            });
+            let made = blocks.into_par_iter().map(|numbers| self.make(numbers.map(|row| row % period)));
             made.collect::<Vec<_>>().iter().try_for_each(|rows| table.push(&rows.batch()))?;
         }
         let condition = |row: u64| (self.sequence(row % period) / VIEWS % CONDITIONS.len() as u64) as u32;

@@ -2,10 +2,14 @@
 
 mod blobs;
 mod digits;
+mod feed;
+mod files;
 mod generate;
 mod radar;
 mod random;
 
+pub(crate) use feed::Feed;
+pub(crate) use files::{Collection, Request};
 pub(crate) use generate::{Generator, Labels, Recipe};
 
 use crate::data::Table;

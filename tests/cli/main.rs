@@ -1,8 +1,13 @@
 //! The product as its users meet it: through its programs, their output and their files.
 
 mod bench;
+mod convert;
 mod faults;
 mod fetch;
+mod gate;
+mod history;
+mod images;
+mod inputs;
 mod python;
 mod reads;
 mod report;

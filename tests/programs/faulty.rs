@@ -1,4 +1,4 @@
-//! The command line with backends that go wrong on purpose, for the tests in tests/cli.
+//! The command line with backends that go wrong on purpose, for tests/cli and scripts/calibrate-gate.
 //! With `FAULTY_SUITE` set to a suite's text, it is a Criterion bench of them.
 
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arraybench::{ArrayBackend, Batch, BatchMut, Harness, Reader, Result, Spec, Writer};
 
@@ -20,7 +20,8 @@ impl Faulty {
     }
 }
 
-struct Files(Faulty, Vec<File>);
+/// The files, and when work on them began.
+struct Files(Faulty, Vec<File>, Instant);
 
 impl ArrayBackend for Faulty {
     fn name(&self) -> &str {
@@ -32,14 +33,15 @@ impl ArrayBackend for Faulty {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        let start = Instant::now();
         std::fs::create_dir(spec.path())?;
         let files = spec.fields().iter().map(|field| File::create(spec.path().join(field.name())));
-        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?)))
+        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, start)))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         let files = spec.fields().iter().map(|field| File::open(spec.path().join(field.name())));
-        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?)))
+        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, Instant::now())))
     }
 }
 
@@ -64,6 +66,12 @@ impl Writer for Files {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
+        // Syncing here leaves the harness next to nothing to add, so a tenth of this is a tenth of the trial.
+        self.1.iter().try_for_each(File::sync_all)?;
+        let until = self.2.elapsed().mul_f64(if self.0.has("slow") { 1.1 } else { 0.0 });
+        while self.2.elapsed() < until {
+            std::hint::spin_loop();
+        }
         Ok(())
     }
 }

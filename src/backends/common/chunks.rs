@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::each;
 use crate::backend::Spec;
+use crate::codec::Codec;
 use crate::data::grid::{Grid, Run, Touch};
 use crate::data::{Field, Selection};
 use crate::error::Result;
@@ -126,4 +127,14 @@ impl<'a> Pieces<'a> {
             }
         }
     }
+}
+
+/// The most bytes that LZ4 and Blosc take at once.
+const LARGEST_BLOCK: usize = 2_000_000_000;
+
+/// Refuses chunks that the codec cannot take whole.
+pub(in crate::backends) fn check_size(spec: &Spec) -> Result<()> {
+    let limited = matches!(spec.codec, Codec::Lz4 | Codec::BloscLz4(_) | Codec::BloscZstd(_));
+    let large = spec.fields.iter().any(|field| grid(spec, field).chunk_size() > LARGEST_BLOCK);
+    crate::backend::refuse(limited && large, || format!("{} takes chunks of up to 2 GB", spec.codec.family()))
 }

@@ -1,7 +1,7 @@
 //! What several backends need.
 
 pub(super) mod chunks;
-pub(super) mod compress;
+
 pub(super) mod flat;
 pub(super) mod records;
 mod selecting;
@@ -22,5 +22,17 @@ pub(super) fn each<T: Send>(items: Vec<T>, parallel: bool, work: impl Fn(T) -> R
         items.into_par_iter().try_for_each(work)
     } else {
         items.into_iter().try_for_each(work)
+    }
+}
+
+/// Python that turns `value`, a row's bytes, into its array.
+pub(super) fn python_array(field: &crate::Field, value: &str) -> String {
+    match field.dtype() {
+        Some(dtype) if !field.shape().is_empty() => format!(
+            "numpy.frombuffer({value}, \"{}\").reshape({})",
+            dtype.numpy_name(),
+            crate::text::join(field.shape(), ", ")
+        ),
+        _ => value.to_owned(),
     }
 }

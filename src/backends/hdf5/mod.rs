@@ -3,8 +3,6 @@
 //! The library runs under one lock. To use several threads, whole chunks are compressed outside
 //! it and written with `H5Dwrite_chunk`, and reads go to the addresses that `H5Dchunk_iter` gives.
 
-mod calls;
-mod filters;
 mod read;
 mod write;
 
@@ -12,10 +10,11 @@ use std::collections::BTreeMap;
 
 use hdf5_metno::FileBuilder;
 
-use super::common::{Selecting, Setting, Settings, chunks, compress};
+use super::common::{Selecting, Setting, Settings, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::error::{Error, Result};
+use crate::h5::filters;
 
 const SETTINGS: &[Setting] = &[
     Setting { key: "direct_chunks", tuned: "true", stock: "false" },
@@ -79,7 +78,7 @@ impl ArrayBackend for Hdf5 {
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (_, settings) = Config::of(spec)?;
         spec.refuse_shards()?;
-        compress::check_chunks(spec)?;
+        chunks::check_size(spec)?;
         for field in &spec.fields {
             refuse(field.dtype().is_none() && spec.codec != Codec::None, || {
                 format!("HDF5 keeps {field} in a heap that its filters do not compress")
@@ -89,6 +88,12 @@ impl ArrayBackend for Hdf5 {
             })?;
         }
         Ok(settings.into_map())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let plugin = if matches!(spec.codec, Codec::None | Codec::Gzip(_)) { "" } else { ", hdf5plugin" };
+        Some(format!("import h5py{plugin}\ndata = h5py.File({path}, \"r\")\nrow = data[\"{}\"][0]", field.name()))
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {

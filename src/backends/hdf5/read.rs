@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use hdf5_metno::Dataset;
 use hdf5_metno::types::VarLenArray;
 
-use super::calls::{self, Explained, Numbers};
-use super::{Config, filters};
+use super::Config;
 use crate::backend::Spec;
 use crate::backends::common::chunks::{self, with_buffer};
 use crate::backends::common::{Select, each};
@@ -15,6 +14,8 @@ use crate::codec::Codec;
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Field, Selection};
 use crate::error::{Context, Error, Result};
+use crate::h5::calls::{self, Explained, Numbers};
+use crate::h5::filters;
 
 pub(super) struct Hdf5Reader {
     path: PathBuf,

@@ -7,14 +7,15 @@ use hdf5_metno::dataset::{AllocTime, FillTime};
 use hdf5_metno::types::VarLenArray;
 use hdf5_metno::{Dataset, File};
 
-use super::calls::{self, Explained, Numbers};
-use super::{Config, filters};
+use super::Config;
 use crate::backend::{Spec, Writer};
 use crate::backends::common::{chunks, each};
 use crate::codec::Codec;
 use crate::data::grid::Grid;
 use crate::data::{Batch, Column, Field};
 use crate::error::{Context, Result};
+use crate::h5::calls::{self, Explained, Numbers};
+use crate::h5::filters;
 
 pub(super) struct Hdf5Writer {
     path: PathBuf,

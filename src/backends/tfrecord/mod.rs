@@ -30,6 +30,16 @@ impl ArrayBackend for TfRecord {
         Ok(records::check("tfrecord", spec)?.into_map())
     }
 
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let gzip = if spec.codec == crate::Codec::None { "" } else { ", compression_type=\"gzip\"" };
+        Some(format!(
+            "import glob, numpy, tfrecord\nshards = sorted(glob.glob({path} + \"/*.tfrecord*\"))\n\
+data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
+            super::common::python_array(field, &format!("next(data)[\"{}\"]", field.name()))
+        ))
+    }
+
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         let writer = records::create(spec, Frames)?;
         // An Example cannot say what its bytes are.

@@ -142,6 +142,16 @@ impl ArrayBackend for TileDb {
         Ok(settings)
     }
 
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let name = field.name();
+        let member = if Config::of(spec).ok()?.grouped { format!(" + \"/{name}\"") } else { String::new() };
+        Some(format!(
+            "import numpy, tiledb\ndata = tiledb.open({path}{member})\nrow = {}",
+            super::common::python_array(field, &format!("data[0:1][\"{name}\"][0]"))
+        ))
+    }
+
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         Ok(Box::new(write::TileDbWriter::create(spec, &Config::of(spec)?)?))
     }

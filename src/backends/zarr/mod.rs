@@ -10,7 +10,7 @@ use std::sync::Arc;
 use zarrs::array::CodecOptions;
 use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
 
-use super::common::{Selecting, Setting, Settings, compress};
+use super::common::{Selecting, Setting, Settings, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::error::{Context, Result};
@@ -79,7 +79,7 @@ impl ArrayBackend for Zarr {
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (config, settings) = Config::of(spec)?;
         spec.refuse_codec(|codec| codec != Codec::Lz4, "zarrs has LZ4 only inside Blosc; use blosc-lz4")?;
-        compress::check_chunks(spec)?;
+        chunks::check_size(spec)?;
         if let Some(shard) = &spec.shard {
             refuse(config.v2, || "Zarr v2 has no shards".into())?;
             let whole = metadata::shard_shape(spec, &spec.fields[0]).is_some();
@@ -92,6 +92,11 @@ impl ArrayBackend for Zarr {
             })?;
         }
         Ok(settings.with("store_empty_chunks", "true").with(SYNCS_ITSELF, "every file, but no folder").into_map())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        Some(format!("import zarr\ndata = zarr.open_group({path}, mode=\"r\")\nrow = data[\"{}\"][0]", field.name()))
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {

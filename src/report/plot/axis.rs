@@ -11,7 +11,6 @@ pub(crate) enum Unit {
     Bytes,
     Plain,
     /// Whole positions from 0, each with this name.
-    #[expect(dead_code)]
     Named(Vec<String>),
 }
 

@@ -60,9 +60,9 @@ impl Index {
 }
 
 impl<F: RecordFormat> RecordWriter<F> {
-    pub(super) fn create(layout: Layout, format: F) -> Result<Self> {
+    pub(super) fn create(layout: Layout, format: F, first_row: u64) -> Result<Self> {
         fs::create_dir(&layout.folder).at(&layout.folder)?;
-        Ok(Self { layout, format, shard: None, buffers: Default::default(), written: 0 })
+        Ok(Self { layout, format, shard: None, buffers: Default::default(), written: first_row })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::data::Dtype;
 use crate::error::{Error, Result};
 
 /// The library's message, with the operating system's where there is one beneath it.
-pub(super) fn explain(error: &hdf5_metno::Error) -> Error {
+pub(crate) fn explain(error: &hdf5_metno::Error) -> Error {
     let stack = error.stack();
     let mut frames = stack.iter().flat_map(|stack| stack.iter());
     let cause = frames.find_map(|frame| frame.desc().split("error message = '").nth(1)?.split('\'').next());
@@ -25,7 +25,7 @@ pub(super) fn explain(error: &hdf5_metno::Error) -> Error {
 }
 
 /// Adds [`explain`] to the library's results.
-pub(super) trait Explained<T> {
+pub(crate) trait Explained<T> {
     fn explained(self) -> Result<T>;
 }
 
@@ -35,7 +35,7 @@ impl<T> Explained<T> for hdf5_metno::Result<T> {
     }
 }
 
-pub(super) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
+pub(crate) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
     use TypeDescriptor::{Float, Integer, Unsigned, VarLenArray};
     match dtype {
         None => VarLenArray(Box::new(Unsigned(IntSize::U1))),
@@ -54,7 +54,7 @@ pub(super) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
 }
 
 /// A dataset of numbers, read and written as bytes.
-pub(super) struct Numbers {
+pub(crate) struct Numbers {
     dataset: Dataset,
     space: Dataspace,
     memory_type: Datatype,
@@ -62,7 +62,7 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    pub(super) fn new(dataset: Dataset, dtype: Dtype) -> Result<Self> {
+    pub(crate) fn new(dataset: Dataset, dtype: Dtype) -> Result<Self> {
         let memory_type = Datatype::from_descriptor(&descriptor(Some(dtype))).explained()?;
         Ok(Self { space: dataset.space().explained()?, dataset, memory_type, element: dtype.size() })
     }
@@ -79,7 +79,7 @@ impl Numbers {
         hdf5_metno::sync::sync(|| h5check(transfer(in_memory.id(), in_file.id())).map(drop).explained())
     }
 
-    pub(super) fn read(&self, ranges: &[Range<u64>], out: &mut [u8]) -> Result<()> {
+    pub(crate) fn read(&self, ranges: &[Range<u64>], out: &mut [u8]) -> Result<()> {
         let (size, buffer) = (out.len(), out.as_mut_ptr().cast::<c_void>());
         // SAFETY: `transfer` holds the library's lock and has matched the memory space to `out`.
         self.transfer(ranges, size, |memory, file| unsafe {
@@ -87,7 +87,7 @@ impl Numbers {
         })
     }
 
-    pub(super) fn write(&self, ranges: &[Range<u64>], bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(&self, ranges: &[Range<u64>], bytes: &[u8]) -> Result<()> {
         // SAFETY: `transfer` holds the library's lock and has matched the memory space to `bytes`.
         self.transfer(ranges, bytes.len(), |memory, file| unsafe {
             H5Dwrite(self.dataset.id(), self.memory_type.id(), memory, file, H5P_DEFAULT, bytes.as_ptr().cast())
@@ -95,7 +95,7 @@ impl Numbers {
     }
 
     /// Stores the chunk that starts at `origin`, as its filters would have encoded it.
-    pub(super) fn write_chunk(&self, origin: &[u64], encoded: &[u8]) -> Result<()> {
+    pub(crate) fn write_chunk(&self, origin: &[u64], encoded: &[u8]) -> Result<()> {
         // The library reads one offset per dimension, of which there are at most 32.
         let mut offsets = [0; 32];
         offsets[..origin.len()].copy_from_slice(origin);

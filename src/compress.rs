@@ -15,7 +15,7 @@ thread_local! {
 }
 
 /// Compresses to a zstd frame, a bare LZ4 block, a zlib stream or a Blosc buffer.
-pub(in crate::backends) fn encode(codec: Codec, element: usize, bytes: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn encode(codec: Codec, element: usize, bytes: &[u8]) -> Result<Vec<u8>> {
     let with_blosc = |level: u8, compressor| {
         let level = level.try_into().context(|| "bad Blosc level")?;
         blosc::blosc_compress_bytes(bytes, level, blosc::BloscShuffleMode::Shuffle, element, compressor, 0, 1)
@@ -37,7 +37,7 @@ pub(in crate::backends) fn encode(codec: Codec, element: usize, bytes: &[u8]) ->
 }
 
 /// Undoes [`encode`]. The result must fill `out` exactly.
-pub(in crate::backends) fn decode(codec: Codec, bytes: &[u8], out: &mut [u8]) -> Result<()> {
+pub(crate) fn decode(codec: Codec, bytes: &[u8], out: &mut [u8]) -> Result<()> {
     let family = || format!("damaged {} data", codec.family());
     let copy = |bytes: &[u8], out: &mut [u8]| {
         if bytes.len() == out.len() {
@@ -72,14 +72,4 @@ pub(in crate::backends) fn decode(codec: Codec, bytes: &[u8], out: &mut [u8]) ->
     } else {
         Err(Error::failed(format!("a chunk holds {size} bytes where {} belong", out.len())))
     }
-}
-
-/// The most bytes that LZ4 and Blosc take at once.
-const LARGEST_BLOCK: usize = 2_000_000_000;
-
-/// Refuses chunks that the codec cannot take whole.
-pub(in crate::backends) fn check_chunks(spec: &crate::Spec) -> Result<()> {
-    let limited = matches!(spec.codec, Codec::Lz4 | Codec::BloscLz4(_) | Codec::BloscZstd(_));
-    let large = spec.fields.iter().any(|field| super::chunks::grid(spec, field).chunk_size() > LARGEST_BLOCK);
-    crate::backend::refuse(limited && large, || format!("{} takes chunks of up to 2 GB", spec.codec.family()))
 }

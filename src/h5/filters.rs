@@ -10,15 +10,15 @@ use hdf5_metno_sys::h5::{H5allocate_memory, H5free_memory};
 use hdf5_metno_sys::h5z::{H5Z_CLASS_T_VERS, H5Z_FLAG_REVERSE, H5Z_class2_t, H5Z_func_t, H5Zregister};
 
 use super::calls::Explained;
-use crate::backends::common::compress;
 use crate::codec::Codec;
+use crate::compress;
 use crate::error::{Error, Result};
 
 /// The HDF Group's registered filter numbers, which hdf5plugin gives to h5py.
 const ZSTD: i32 = 32015;
 const LZ4: i32 = 32004;
 
-pub(super) fn pipeline(codec: Codec) -> Vec<Filter> {
+pub(crate) fn pipeline(codec: Codec) -> Vec<Filter> {
     match codec {
         Codec::None => vec![],
         Codec::Zstd(level) => vec![Filter::user(ZSTD, &[level.into()])],
@@ -33,7 +33,7 @@ pub(super) fn pipeline(codec: Codec) -> Vec<Filter> {
 ///
 /// For LZ4 that is the total size, the block size, and then each block behind its stored size,
 /// all big-endian. A block that did not shrink is stored as it is. We write one block.
-pub(super) fn encode(codec: Codec, element: usize, chunk: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn encode(codec: Codec, element: usize, chunk: &[u8]) -> Result<Vec<u8>> {
     let encoded = compress::encode(codec, element, chunk)?;
     if codec != Codec::Lz4 {
         return Ok(encoded);
@@ -44,7 +44,7 @@ pub(super) fn encode(codec: Codec, element: usize, chunk: &[u8]) -> Result<Vec<u
 }
 
 /// Undoes [`encode`].
-pub(super) fn decode(codec: Codec, encoded: &[u8], chunk: &mut [u8]) -> Result<()> {
+pub(crate) fn decode(codec: Codec, encoded: &[u8], chunk: &mut [u8]) -> Result<()> {
     if codec != Codec::Lz4 {
         return compress::decode(codec, encoded, chunk);
     }
@@ -103,7 +103,7 @@ unsafe extern "C" fn filter<const ID: i32>(
 }
 
 /// Makes the zstd and LZ4 filters known to the library, once.
-pub(super) fn register() -> Result<()> {
+pub(crate) fn register() -> Result<()> {
     fn one(id: i32, name: &'static CStr, filter: H5Z_func_t) -> Result<()> {
         let class = H5Z_class2_t {
             version: H5Z_CLASS_T_VERS.cast_signed(),

@@ -1,0 +1,161 @@
+//! Choosing a layout within a time budget: a search that drops clear losers, then fresh trials of
+//! the finalists, since the best of many noisy measurements flatters itself.
+
+mod space;
+
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use itertools::Itertools;
+
+use self::space::{Layout, Space};
+use crate::analysis::advice::{Candidate, Goal};
+use crate::case::{Case, LIMIT, Workload};
+use crate::error::Result;
+use crate::plan::{Options, Planner};
+use crate::record::Record;
+use crate::runner::{self, Program, Runner, Task};
+
+/// The share of the budget by which the search ends, and the share that one layout may take in it.
+const SEARCH: f64 = 0.6;
+const ONE_LAYOUT: f64 = 0.04;
+const SEARCH_TRIALS: usize = 3;
+/// A layout that is this many times slower than its format's best is dropped after one trial.
+const CLEAR_LOSS: f64 = 2.0;
+/// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
+const CLOSE: f64 = 1.6;
+const MOST_FINALISTS: usize = 14;
+const FINAL_TRIALS: std::ops::RangeInclusive<usize> = 6..=400;
+
+pub(crate) struct Adviser<'a> {
+    pub planner: Planner<'a>,
+    pub runner: &'a Runner<'a>,
+    /// The data, the workload and the batch, with any layouts that the user narrowed the search to.
+    pub options: Options,
+    pub goal: Goal,
+    pub start: Instant,
+    pub budget: Duration,
+}
+
+/// A layout that the search has measured.
+struct Tried {
+    layout: Layout,
+    task: Task,
+    /// Its cost, raised if it breaks a limit, so that the search moves towards those that keep them.
+    merit: f64,
+    /// What starting it and one trial take, with everything round the timed part.
+    overhead: [Duration; 2],
+}
+
+impl Adviser<'_> {
+    fn at(&self, share: f64) -> Instant {
+        self.start + self.budget.mul_f64(share)
+    }
+
+    fn screen(&self, layout: Layout, mut task: Task, rival: f64) -> Result<(Tried, Record)> {
+        // A format's first layout is all that there is to say for it, so it gets longer.
+        let share = if rival.is_finite() { ONE_LAYOUT } else { 3.0 * ONE_LAYOUT };
+        task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(1));
+        let began = Instant::now();
+        let mut session = self.runner.start(&task, &Program::this())?;
+        let (mut overhead, mut merit) = ([began.elapsed(), Duration::ZERO], f64::INFINITY);
+        for _ in 0..SEARCH_TRIALS {
+            let before = Instant::now();
+            session.trial()?;
+            overhead[1] = before.elapsed();
+            merit =
+                Candidate::of(session.record(), None, &self.goal).map_or(f64::INFINITY, |candidate| candidate.merit());
+            if merit > rival * CLEAR_LOSS || began.elapsed() + 2 * overhead[1] > task.timeout {
+                break;
+            }
+        }
+        Ok((Tried { layout, task, merit, overhead }, session.finish()))
+    }
+
+    /// Each format in turn tries a neighbour of its best layouts so far, until none is left or time is up.
+    fn search(&mut self, bar: &ProgressBar, keep: &mut dyn FnMut(&Record) -> Result<()>) -> Result<Vec<Tried>> {
+        let mut spaces = Space::all(&mut self.planner, &self.options)?;
+        let mut tried: Vec<Tried> = Vec::new();
+        while !spaces.is_empty() {
+            let mut space = spaces.remove(0);
+            let own = tried
+                .iter()
+                .filter(|tried| tried.task.case.backend == space.backend)
+                .sorted_by(|a, b| a.merit.total_cmp(&b.merit))
+                .collect_vec();
+            let best = own.first().map_or(f64::INFINITY, |best| best.merit);
+            let promising = own
+                .iter()
+                .take(2)
+                .filter(|tried| tried.merit <= best * CLEAR_LOSS)
+                .map(|tried| tried.layout)
+                .collect_vec();
+            let Some((layout, task)) =
+                space.next(&promising).filter(|_| tried.is_empty() || Instant::now() < self.at(SEARCH))
+            else {
+                continue;
+            };
+            bar.set_position(self.start.elapsed().as_millis() as u64);
+            bar.set_message(crate::text::printable(&format!("searching: {}", task.case.id)));
+            let (measured, record) = self.screen(layout, task, best)?;
+            keep(&record)?;
+            tried.push(measured);
+            spaces.push(space);
+        }
+        Ok(tried)
+    }
+
+    /// The best of each format and all that are close to the leader, with as many trials as fit.
+    fn finalists(&self, mut tried: Vec<Tried>) -> Vec<Task> {
+        tried.retain(|tried| tried.merit.is_finite());
+        tried.sort_by(|a, b| a.merit.total_cmp(&b.merit));
+        let Some(leader) = tried.first().map(|leader| leader.merit) else { return Vec::new() };
+        let bests = tried.iter().unique_by(|tried| &tried.task.case.backend);
+        let close = tried.iter().filter(|tried| tried.merit <= leader * CLOSE);
+        let (mut left, mut tasks) = (self.at(0.9).saturating_duration_since(Instant::now()), Vec::new());
+        let writes = self.goal.write_weight > 0.0 && self.options.workload != [Workload::Write];
+        for tried in bests.chain(close).unique_by(|tried| &tried.task.case.id).take(MOST_FINALISTS) {
+            let [start, trial] =
+                if writes { [tried.overhead[0] * 2, tried.overhead[0] + tried.overhead[1]] } else { tried.overhead };
+            let affordable = |trials: &usize| {
+                start + trial * *trials as u32 <= if tasks.is_empty() { Duration::MAX } else { left / 2 }
+            };
+            let Some(trials) = [*FINAL_TRIALS.start(), 3, 1].into_iter().find(affordable) else { continue };
+            left = left.saturating_sub(start + trial * trials as u32);
+            let trials = if tried.merit <= leader * CLOSE { *FINAL_TRIALS.end() } else { trials };
+            let (mut own, case) = (vec![tried.task.clone()], &tried.task.case);
+            let sibling =
+                |workload, backend, params| Case::new(workload, backend, params, self.options.threads.is_empty());
+            if writes {
+                own.push(Task {
+                    case: sibling(Workload::Write, &case.backend, case.params.of_write()),
+                    requests: None,
+                    ..tried.task.clone()
+                });
+            }
+            if tasks.is_empty() {
+                own.push(Task { case: sibling(case.workload, LIMIT, case.params.of_limit()), ..tried.task.clone() });
+            }
+            tasks.extend(own.into_iter().map(|task| Task {
+                trials,
+                timeout: self.budget.max(Duration::from_secs(10)),
+                ..task
+            }));
+        }
+        tasks
+    }
+
+    /// Gives `searched` each record of the search, and `finished` each of the finalists'.
+    pub(crate) fn run(
+        &mut self,
+        searched: &mut dyn FnMut(&Record) -> Result<()>,
+        finished: &mut dyn FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let bar = runner::progress_bar(self.budget.as_millis() as u64);
+        let tried = self.search(&bar, searched);
+        bar.finish_and_clear();
+        let tasks = self.finalists(tried?);
+        // The rest of the budget is for deleting the stores and drawing the report.
+        runner::interleave(self.runner, &tasks, Some(self.at(0.96)), |_, record| finished(record))
+    }
+}

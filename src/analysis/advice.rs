@@ -1,0 +1,106 @@
+//! Ranking layouts by what the user said matters.
+
+use itertools::Itertools;
+
+use super::{Entry, Summary};
+use crate::case::{Params, Workload};
+use crate::record::Record;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Goal {
+    pub workload: Workload,
+    pub max_size: Option<u64>,
+    pub max_files: Option<u64>,
+    /// How many times the data is written for each time that it is read through.
+    pub write_weight: f64,
+    /// The rows of the whole dataset, of which the trials may have had only the first.
+    pub rows: u64,
+}
+
+/// A measured layout, with its figures scaled to the whole dataset.
+pub(crate) struct Candidate<'a> {
+    pub entry: Entry<'a>,
+    /// One pass over the data and its share of a write, in nanoseconds.
+    pub cost: Summary,
+    pub write: Option<Summary>,
+    pub size: u64,
+    pub files: u64,
+    /// The factor by which it is over the user's limits, or 1.
+    pub excess: f64,
+}
+
+impl<'a> Candidate<'a> {
+    /// `write` is the same layout's write workload. Without it, the write that made the store counts.
+    pub(crate) fn of(record: &'a Record, write: Option<&Record>, goal: &Goal) -> Option<Self> {
+        let entry = Entry::new(record);
+        let scale = goal.rows as f64 / record.case.params.rows as f64;
+        let once = || Summary::of(record.preparation.iter().map(|trial| trial.wall_ns as f64));
+        let write = write.and_then(|write| Entry::new(write).time).or_else(once).map(|write| write.plus(scale, None));
+        let pass = entry.time?.plus(goal.rows as f64 / record.logical_rows? as f64, None);
+        let cost = write.map_or(pass, |write| write.plus(goal.write_weight, Some(pass)));
+        let size = (record.stored_bytes? as f64 * scale) as u64;
+        // A few files are there however many rows there are.
+        let files = record.files.map(|files| {
+            if files <= 8 && record.case.params.shard.is_none() { files } else { (files as f64 * scale) as u64 }
+        })?;
+        let over = |value: u64, limit: Option<u64>| limit.map_or(1.0, |limit| (value as f64 / limit as f64).max(1.0));
+        Some(Self { entry, cost, write, size, files, excess: over(size, goal.max_size) * over(files, goal.max_files) })
+    }
+
+    pub(crate) fn fits(&self) -> bool {
+        self.excess <= 1.0
+    }
+
+    /// Lower is better. Any layout within the limits beats all others, which rank by how far over they are.
+    pub(crate) fn merit(&self) -> f64 {
+        if self.fits() { self.cost.median } else { 1e20 * self.excess }
+    }
+}
+
+/// The records of the goal's workload, best first, without the limit.
+pub(crate) fn rank<'a>(records: &'a [Record], goal: &Goal) -> Vec<Candidate<'a>> {
+    let write_of = |read: &Record| {
+        let params: Params = read.case.params.of_write();
+        let same = |other: &&Record| {
+            other.case.workload == Workload::Write
+                && other.case.backend == read.case.backend
+                && other.case.params == params
+        };
+        records.iter().find(same).filter(|_| read.case.workload != Workload::Write)
+    };
+    let own = records.iter().filter(|record| record.case.workload == goal.workload);
+    let candidates = own
+        .filter_map(|record| Candidate::of(record, write_of(record), goal))
+        .filter(|candidate| !candidate.entry.is_limit);
+    candidates.sorted_by(|a, b| a.merit().total_cmp(&b.merit())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Trial;
+    use crate::testing::record;
+
+    fn read(backend: &str, time: u64, write: u64, size: u64) -> Record {
+        let mut record = record(backend, &[time]);
+        record.case.workload = Workload::Scan;
+        (record.logical_rows, record.stored_bytes, record.files) = (Some(100), Some(size), Some(size));
+        Record { preparation: Some(Trial { wall_ns: write, ..Trial::default() }), ..record }
+    }
+
+    #[test]
+    fn limits_and_the_weight_of_writes_change_the_winner() {
+        let records = [
+            read("raw", 1, 1, 100),
+            read("fast", 10, 900, 100),
+            read("small", 50, 900, 20),
+            read("quick-write", 30, 10, 100),
+        ];
+        let goal = Goal { workload: Workload::Scan, max_size: None, max_files: None, write_weight: 0.0, rows: 100 };
+        let winner = |goal: Goal| rank(&records, &goal)[0].entry.record.case.backend.clone();
+        assert_eq!(winner(goal.clone()), "fast");
+        assert_eq!(winner(Goal { write_weight: 0.1, ..goal.clone() }), "quick-write");
+        assert_eq!(winner(Goal { max_files: Some(99), ..goal.clone() }), "small");
+        assert_eq!(winner(Goal { max_size: Some(150), rows: 200, ..goal }), "small");
+    }
+}

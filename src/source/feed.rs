@@ -1,0 +1,50 @@
+//! Any data, generated or the user's, as rows on demand.
+
+use super::{Collection, Recipe};
+use crate::data::{Field, Rows};
+use crate::error::Result;
+
+pub(crate) enum Feed {
+    Generated(Recipe, Vec<Field>),
+    Files(Box<Collection>),
+}
+
+impl Feed {
+    pub(crate) fn fields(&self) -> &[Field] {
+        match self {
+            Self::Generated(_, fields) => fields,
+            Self::Files(files) => files.fields(),
+        }
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        match self {
+            Self::Generated(recipe, _) => recipe.rows,
+            Self::Files(files) => files.rows(),
+        }
+    }
+
+    /// On average, in bytes.
+    pub(crate) fn row_size(&mut self) -> Result<u64> {
+        match self {
+            Self::Generated(recipe, _) => Ok(recipe.row_size()),
+            Self::Files(files) => files.row_size(),
+        }
+    }
+
+    /// The name of each label, where they had names.
+    pub(crate) fn classes(&self) -> &[String] {
+        match self {
+            Self::Generated(..) => &[],
+            Self::Files(files) => files.classes(),
+        }
+    }
+
+    /// Reads rows, whose numbers rise.
+    pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
+        match self {
+            Self::Generated(recipe, _) => crate::interrupt::check().map(|()| recipe.make(rows.iter().copied())),
+            Self::Files(files) => files.read(rows),
+        }
+    }
+}

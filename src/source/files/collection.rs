@@ -1,0 +1,314 @@
+//! All of the user's paths as one dataset: joined in order, labelled, filtered and scaled.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+
+use super::labels::{self, Encoded, Labels};
+use super::{Part, Request, coco, split_member};
+use crate::data::{Dtype, Field, Fingerprint, Rows, TableBuilder, steps};
+use crate::error::{Context, Error, Result};
+use crate::source::{Conditions, Dataset};
+use crate::{interrupt, text, textfile};
+
+pub(crate) struct Collection {
+    parts: Vec<(PathBuf, Part)>,
+    /// The kept rows, numbered across all parts, unless they are simply the first `rows`.
+    kept: Option<Vec<u64>>,
+    rows: u64,
+    fields: Vec<Field>,
+    labels: Option<Encoded>,
+    conditions: Conditions,
+    /// What was understood, line by line.
+    pub notes: Vec<String>,
+}
+
+fn expect_count(what: &Path, count: u64, data: &Path, rows: u64) -> Result<()> {
+    if count == rows {
+        return Ok(());
+    }
+    let (what, data) = (what.display(), data.display());
+    Err(Error::invalid(format!(
+        "{what} has {} rows but {data} has {}; pass the file that belongs to this data",
+        text::count(count),
+        text::count(rows)
+    )))
+}
+
+/// Each path with its own labels, if there is one `--labels` file for each.
+fn open_parts(request: &Request) -> Result<Vec<(PathBuf, Part)>> {
+    let paired = request.labels.len() == request.data.len();
+    let open = |(index, path): (usize, &PathBuf)| {
+        let mut table = request.labels.get(index).filter(|_| paired).map(PathBuf::as_path);
+        let mut part = super::open(path, &mut table, request)?;
+        if let Some(file) = table {
+            let (labels, conditions) = Labels::open(file, request)?;
+            expect_count(file, labels.len(), path, part.rows)?;
+            (part.labels, part.conditions) = (Some(labels), conditions.or(part.conditions));
+        }
+        Ok((path.clone(), part))
+    };
+    request.data.iter().enumerate().map(open).collect()
+}
+
+/// The labels of all rows, and their conditions.
+fn gather(parts: &mut [(PathBuf, Part)], request: &Request, rows: u64) -> Result<(Option<Labels>, Vec<String>)> {
+    let first = parts[0].0.clone();
+    let mut all: Vec<_> = parts.iter_mut().map(|(_, part)| (part.labels.take(), part.conditions.take())).collect();
+    if !request.labels.is_empty() && request.labels.len() != parts.len() {
+        all = request
+            .labels
+            .iter()
+            .map(|file| Labels::open(file, request).map(|(labels, conditions)| (Some(labels), conditions)))
+            .try_collect()?;
+    } else if let Some(((path, _), _)) =
+        parts.iter().zip(&all).find(|(_, (labels, _))| labels.is_some() != all[0].0.is_some())
+    {
+        return Err(Error::invalid(format!(
+            "only one of {} and {} has labels, so they cannot be joined",
+            first.display(),
+            path.display()
+        )));
+    }
+    let (labels, conditions): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+    let labels = labels.into_iter().flatten().map(Ok).reduce(|all, more| all?.append(more?)).transpose()?;
+    let conditions = match &request.conditions {
+        Some(file) => {
+            let text = textfile::read(file)?;
+            let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
+            lines.next_if(|line| line.eq_ignore_ascii_case("condition"));
+            lines.map(str::to_owned).collect()
+        }
+        None => conditions.into_iter().flatten().flatten().collect_vec(),
+    };
+    let data = if parts.len() == 1 { &first } else { Path::new("the data") };
+    labels
+        .as_ref()
+        .map_or(Ok(()), |labels| expect_count(request.labels.first().unwrap_or(&first), labels.len(), data, rows))?;
+    if request.conditions.is_some() || !conditions.is_empty() {
+        expect_count(
+            request.conditions.as_deref().unwrap_or(Path::new("the column of conditions")),
+            conditions.len() as u64,
+            data,
+            rows,
+        )?;
+    }
+    Ok((labels, conditions))
+}
+
+/// The first field as the options reshape and scale it.
+fn first_field(found: &Field, request: &Request) -> Result<Field> {
+    let Some(dtype) = found.dtype() else {
+        let changes = request.scale || request.shape.is_some() || request.dtype.is_some();
+        return if changes {
+            Err(Error::invalid("--scale, --shape and --dtype apply to arrays; add --decode"))
+        } else {
+            Ok(found.clone())
+        };
+    };
+    let shape = request.shape.as_deref().unwrap_or(found.shape());
+    if shape.iter().try_fold(1_u64, |size, &extent| size.checked_mul(extent)) != Some(found.elements()) {
+        return Err(Error::invalid(format!(
+            "--shape {} does not have the {} elements of a row",
+            text::shape(shape),
+            found.elements()
+        )));
+    }
+    if request.dtype.is_some_and(|wanted| wanted != dtype) {
+        return Err(Error::invalid(format!(
+            "the data is {dtype}, and keeps its dtype; --dtype is for text and generated data"
+        )));
+    }
+    if request.scale && !matches!(dtype, Dtype::U8 | Dtype::U16) {
+        return Err(Error::invalid(format!("--scale maps u8 and u16 to 0..1, and the data is {dtype}")));
+    }
+    Ok(Field::array(found.name(), if request.scale { Dtype::F32 } else { dtype }, shape))
+}
+
+/// The rows that `--keep-labels` leaves, where a source has not already applied it.
+fn wanted_rows(labels: Option<&Labels>, request: &Request, notes: &mut Vec<String>) -> Result<Vec<u64>> {
+    let names =
+        labels.and_then(|labels| (0..labels.len() as usize).map(|row| labels.text(row)).collect::<Option<Vec<_>>>());
+    let names = names.ok_or_else(|| Error::invalid("--keep-labels needs one name or integer as each row's label"))?;
+    if let Some(absent) = request.keep_labels.iter().find(|wanted| !names.contains(&labels::canonical(wanted))) {
+        return Err(text::unknown("--keep-labels value", absent, &names.iter().unique().take(30).collect_vec()));
+    }
+    let kept = (0..).zip(&names).filter(|(_, name)| labels::is_wanted(name, request)).map(|(row, _)| row).collect_vec();
+    if kept.len() < names.len() {
+        notes
+            .push(format!("rows without a wanted label, left out: {}", text::count((names.len() - kept.len()) as u64)));
+    }
+    Ok(kept)
+}
+
+impl Collection {
+    pub(crate) fn open(request: &Request) -> Result<Self> {
+        let mut parts = open_parts(request)?;
+        let found = parts[0].1.fields.clone();
+        let alike = |a: &Field, b: &Field| a == b || (a.name() == b.name() && a.dtype().or(b.dtype()).is_none());
+        let same =
+            |fields: &[Field]| fields.len() == found.len() && fields.iter().zip(&found).all(|(a, b)| alike(a, b));
+        if let Some((path, part)) = parts.iter().find(|(_, part)| !same(&part.fields)) {
+            let (first, hint) =
+                (parts[0].0.display(), if part.kind.contains("numbers") { "; give both one --dtype" } else { "" });
+            return Err(Error::invalid(format!(
+                "{} has {}, but {first} has {}{hint}",
+                path.display(),
+                part.fields.iter().join(", "),
+                found.iter().join(", ")
+            )));
+        }
+        let is_coco = parts.iter().all(|(_, part)| part.kind == coco::KIND);
+        if !is_coco && (request.embeddings.is_some() || !request.require.is_empty()) {
+            return Err(Error::invalid("--require and --embeddings are for COCO JSON"));
+        }
+        let mut notes = Vec::new();
+        for (path, part) in &parts {
+            notes.push(format!("{}: {}, {} rows", path.display(), part.kind, text::count(part.rows)));
+            notes.extend(part.notes.iter().map(|note| format!("  {note}")));
+        }
+
+        let total = parts.iter().map(|(_, part)| part.rows).sum();
+        let (labels, conditions) = gather(&mut parts, request, total)?;
+        let kept = (!request.keep_labels.is_empty() && !is_coco)
+            .then(|| wanted_rows(labels.as_ref(), request, &mut notes))
+            .transpose()?;
+        let available = kept.as_ref().map_or(total, |kept| kept.len() as u64);
+        let rows = request.rows.unwrap_or(available);
+        if rows > available {
+            return Err(Error::invalid(format!(
+                "--rows {rows} is more than the data's {available}, and rows are never repeated"
+            )));
+        }
+        let all = || kept.clone().unwrap_or_else(|| (0..total).collect());
+        let labels = labels.map(|labels| labels.encode(&all()));
+        let (mut numbers, mut names) = (HashMap::new(), Vec::new());
+        let mut number = |row: &u64| {
+            let name = &conditions[*row as usize];
+            *numbers.entry(name).or_insert_with(|| {
+                names.push(name.clone());
+                names.len() as u32 - 1
+            })
+        };
+        let of_row = if conditions.is_empty() {
+            Vec::new()
+        } else {
+            all().iter().take(rows as usize).map(&mut number).collect()
+        };
+
+        let mut fields = found;
+        fields[0] = first_field(&fields[0], request)?;
+        fields.extend(labels.as_ref().map(|labels| labels.field.clone()));
+        notes.push(format!("{} rows of {}", text::count(rows), fields.iter().join(", ")));
+        let mut collection =
+            Self { parts, kept, rows, fields, labels, conditions: Conditions { names, of_row }, notes };
+        if let classes @ [_, ..] = collection.classes() {
+            let named =
+                classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
+            collection.notes.push(format!(
+                "{} classes: {named}{}",
+                classes.len(),
+                if classes.len() > 12 { ", ..." } else { "" }
+            ));
+        }
+        Ok(collection)
+    }
+
+    /// Every file and folder that the request names.
+    pub(crate) fn inputs(request: &Request) -> Vec<PathBuf> {
+        let paths = request
+            .data
+            .iter()
+            .chain(&request.labels)
+            .chain(&request.conditions)
+            .chain(&request.image_dir)
+            .chain(&request.embeddings);
+        paths.map(|path| split_member(path).0).collect()
+    }
+
+    pub(crate) fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// The name of each label, where they had names.
+    pub(crate) fn classes(&self) -> &[String] {
+        self.labels.as_ref().map_or(&[], |labels| &labels.classes)
+    }
+
+    /// Reads rows, whose numbers rise.
+    pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
+        interrupt::check()?;
+        let numbers = rows.iter().map(|&row| self.kept.as_ref().map_or(row, |kept| kept[row as usize])).collect_vec();
+        let (mut out, mut start) = (Rows::new(&self.fields), 0);
+        for (path, part) in &mut self.parts {
+            let own =
+                numbers.iter().filter_map(|row| row.checked_sub(start)).filter(|&row| row < part.rows).collect_vec();
+            if !own.is_empty() {
+                part.source.read(&own, &mut out).in_input(path)?;
+            }
+            start += part.rows;
+        }
+        if let Some(dtype) = self.parts[0].1.fields[0].dtype().filter(|&dtype| Some(dtype) != self.fields[0].dtype()) {
+            let (stored, most) = (out.take(0), *dtype.integer_range().end() as f32);
+            for (element, scaled) in
+                stored.chunks(dtype.size()).zip(out.grow(0, stored.len() / dtype.size() * 4).as_chunks_mut().0)
+            {
+                *scaled = (dtype.integer(element) as f32 / most).to_le_bytes();
+            }
+        }
+        if let Some(Encoded { field, bytes, .. }) = &self.labels {
+            let size = field.row_size().unwrap_or(1);
+            for &row in rows {
+                out.push(self.fields.len() - 1, &bytes[row as usize * size..][..size]);
+            }
+        }
+        Ok(out)
+    }
+
+    /// The size of a row, or the mean of the first few where it varies.
+    pub(crate) fn row_size(&mut self) -> Result<u64> {
+        if let Some(size) = self.fields.iter().map(Field::row_size).sum::<Option<usize>>() {
+            return Ok(size as u64);
+        }
+        let sample = (0..self.rows.min(32)).collect_vec();
+        let size: usize = self.read(&sample)?.batch().columns().iter().map(|column| column.bytes().len()).sum();
+        Ok((size / sample.len()).max(1) as u64)
+    }
+
+    /// Reads the first `rows` rows for workers to share, and names them by their content. Data over
+    /// the memory budget waits in nameless files in `dir`.
+    pub(crate) fn stage(&mut self, rows: u64, memory: u64, dir: &Path) -> Result<(Dataset, String)> {
+        let row_size = self.row_size()?;
+        let size = row_size.saturating_mul(rows);
+        let mut table = if size <= memory {
+            TableBuilder::in_memory(&self.fields)
+        } else {
+            TableBuilder::on_disk(&self.fields, dir, size)
+        }?;
+        let mut fingerprint = Fingerprint::new(&self.fields);
+        for step in steps(0..rows, ((16 << 20) / row_size).max(1)) {
+            let rows = self.read(&step.collect_vec())?;
+            fingerprint.add(rows.batch().columns());
+            table.push(&rows.batch())?;
+        }
+        let conditions = Conditions {
+            names: self.conditions.names.clone(),
+            of_row: self.conditions.of_row.iter().copied().take(rows as usize).collect(),
+        };
+        let hash = Sha256::new().chain_update(fingerprint.finish());
+        let hash = conditions
+            .of_row
+            .iter()
+            .fold(hash, |hash, &index| hash.chain_update(&conditions.names[index as usize]).chain_update("\n"));
+        Ok((
+            Dataset { table: table.finish()?, conditions, missing: None },
+            format!("sha256-{}", text::hex(&hash.finalize()[..8])),
+        ))
+    }
+}

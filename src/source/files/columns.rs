@@ -1,0 +1,69 @@
+//! A sheet's columns of labels and conditions, gathered as its rows go by.
+
+use super::Request;
+use super::labels::Labels;
+use super::sheet::{LABEL_NAMES, Row, Sheet};
+use crate::error::{Error, Result};
+
+pub(super) struct Columns {
+    label: Option<(usize, Vec<String>)>,
+    condition: Option<(usize, Vec<String>)>,
+}
+
+impl Columns {
+    pub(super) fn find(sheet: &Sheet, request: &Request) -> Result<Self> {
+        let label = sheet.column("label-column", request.label_column.as_deref(), LABEL_NAMES)?;
+        let condition = sheet.column("condition-column", request.condition_column.as_deref(), &["condition"])?;
+        Ok(Self {
+            label: label.map(|column| (column, Vec::new())),
+            condition: condition.map(|column| (column, Vec::new())),
+        })
+    }
+
+    /// For a sheet that is there to give labels: unless it says which, they are in the one column
+    /// that is neither the conditions nor `taken`.
+    pub(super) fn with_labels(sheet: &Sheet, request: &Request, taken: Option<usize>) -> Result<Self> {
+        let mut columns = Self::find(sheet, request)?;
+        let free = (usize::from(sheet.has_index())..sheet.width)
+            .filter(|&column| !columns.has(column) && Some(column) != taken);
+        match free.collect::<Vec<_>>()[..] {
+            _ if columns.has_labels() || request.label_column.is_some() => {}
+            [] => {}
+            [only] => columns.label = Some((only, Vec::new())),
+            _ => {
+                return Err(Error::invalid(
+                    "it has several columns; say which holds the labels with --label-column first, last or NAME",
+                ));
+            }
+        }
+        Ok(columns)
+    }
+
+    pub(super) fn has(&self, column: usize) -> bool {
+        self.label.iter().chain(&self.condition).any(|(other, _)| *other == column)
+    }
+
+    pub(super) fn has_labels(&self) -> bool {
+        self.label.is_some()
+    }
+
+    /// A row's label, if there is a column of them.
+    pub(super) fn label(&self, row: &Row) -> Result<Option<String>> {
+        match self.label.as_ref().map(|(column, _)| row.text(*column)).transpose()? {
+            Some(label) if label.is_empty() => Err(Error::invalid(format!("line {} has no label", row.line))),
+            label => Ok(label),
+        }
+    }
+
+    pub(super) fn take(&mut self, row: &Row) -> Result<()> {
+        self.label(row)?;
+        self.label
+            .iter_mut()
+            .chain(&mut self.condition)
+            .try_for_each(|(column, values)| row.text(*column).map(|value| values.push(value)))
+    }
+
+    pub(super) fn finish(self) -> (Option<Labels>, Option<Vec<String>>) {
+        (self.label.map(|(_, names)| Labels::Text(names)), self.condition.map(|(_, conditions)| conditions))
+    }
+}

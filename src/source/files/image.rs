@@ -1,0 +1,150 @@
+//! PNG and JPEG files as rows: their bytes as they are, or their pixels.
+
+use std::io::Cursor;
+use std::path::{Component, Path, PathBuf};
+
+use image::{ImageFormat, ImageReader};
+use rayon::prelude::*;
+
+use super::{LARGEST_ROW, Request, Source};
+use crate::data::{Dtype, Field, Rows};
+use crate::error::{Context, Error, Result};
+
+pub(super) fn format(bytes: &[u8]) -> Option<ImageFormat> {
+    image::guess_format(bytes).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg))
+}
+
+pub(super) fn has_image_extension(name: &Path) -> bool {
+    name.extension()
+        .is_some_and(|extension| ["png", "jpg", "jpeg"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+/// A folder, out of which no name in a table or JSON file can lead.
+#[derive(Clone)]
+pub(super) struct Root(PathBuf);
+
+impl Root {
+    pub(super) fn new(folder: &Path) -> Result<Self> {
+        folder.canonicalize().map(Self).at(folder)
+    }
+
+    /// A name as a relative path, with Windows' backslashes turned.
+    pub(super) fn relative(&self, name: &str) -> Result<PathBuf> {
+        let path = PathBuf::from(name.replace('\\', "/"));
+        if path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Ok(path.components().filter(|part| *part != Component::CurDir).collect());
+        }
+        Err(self.outside(Path::new(name)))
+    }
+
+    fn outside(&self, name: &Path) -> Error {
+        Error::invalid(format!(
+            "'{}' leads outside {}; name the images' folder with --image-dir",
+            name.display(),
+            self.0.display()
+        ))
+    }
+
+    /// The file with this name, or `None` if there is none. Links may not lead outside either.
+    pub(super) fn find(&self, name: &Path) -> Result<Option<PathBuf>> {
+        match self.0.join(name).canonicalize() {
+            Ok(path) if !path.starts_with(&self.0) => Err(self.outside(name)),
+            found => Ok(found.ok().filter(|path| path.is_file())),
+        }
+    }
+
+    pub(super) fn require(&self, name: &Path) -> Result<PathBuf> {
+        self.find(name)?
+            .ok_or_else(|| Error::invalid(format!("there is no '{}' in {}", name.display(), self.0.display())))
+    }
+}
+
+/// Whether every chunk's sum is right, up to the closing one.
+fn png_is_whole(bytes: &[u8]) -> Option<()> {
+    let mut rest = bytes.get(8..)?;
+    loop {
+        let length = u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?) as usize;
+        let (chunk, sum) = (rest.split_off(..4 + length)?, rest.split_off(..4)?);
+        (crc_fast::crc32_iso_hdlc(chunk).to_be_bytes() == sum).then_some(())?;
+        if chunk.starts_with(b"IEND") {
+            return Some(());
+        }
+    }
+}
+
+/// Whether the first scan, past any thumbnail's, is followed by the closing marker. A decoder
+/// would paint the rest of a cut-off picture grey.
+fn jpeg_is_whole(bytes: &[u8]) -> Option<()> {
+    let mut rest = bytes.get(2..)?;
+    loop {
+        match *rest {
+            [0xff, 0xda, ..] => return rest.windows(2).rev().any(|pair| pair == [0xff, 0xd9]).then_some(()),
+            [0xff, 0x01..=0xfe, high, low, ..] => {
+                rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..)?;
+            }
+            _ => rest = rest.get(1..)?,
+        }
+    }
+}
+
+/// One image, as its field and its value.
+pub(super) fn load(path: &Path, decode: bool) -> Result<(Field, Vec<u8>)> {
+    if path.metadata()?.len() > LARGEST_ROW {
+        return Err(Error::invalid("it is over the limit of 1 GiB"));
+    }
+    let bytes = std::fs::read(path)?;
+    let format = format(&bytes).ok_or_else(|| Error::invalid("it is not a PNG or JPEG image"))?;
+    let (extension, whole) =
+        if format == ImageFormat::Png { ("png", png_is_whole(&bytes)) } else { ("jpg", jpeg_is_whole(&bytes)) };
+    whole.ok_or_else(|| Error::invalid("the image is cut off or damaged"))?;
+    // The reader's default limits refuse an image of over 512 MiB before they allocate it.
+    let reader = ImageReader::with_format(Cursor::new(&bytes), format);
+    if !decode {
+        reader.into_dimensions().context(|| "the image is damaged")?;
+        return Ok((Field::bytes(Field::IMAGE, extension), bytes));
+    }
+    let image = reader.decode().context(|| "the image cannot be decoded")?;
+    let (channels, dtype) = (
+        image.color().channel_count(),
+        if image.color().bytes_per_pixel() > image.color().channel_count() { Dtype::U16 } else { Dtype::U8 },
+    );
+    let shape = [image.height().into(), image.width().into(), channels.into()];
+    Ok((Field::array(Field::IMAGE, dtype, &shape[..if channels == 1 { 2 } else { 3 }]), image.into_bytes()))
+}
+
+/// As [`load`], for a row of `field`. Encoded PNG and JPEG may be mixed.
+pub(super) fn load_as(path: &Path, field: &Field) -> Result<Vec<u8>> {
+    match load(path, field.dtype().is_some())? {
+        (found, _) if field.dtype().is_some() && found != *field => Err(Error::invalid(format!(
+            "it decodes to {found}, and the first to {field}; images of mixed sizes must stay encoded"
+        ))),
+        (_, value) => Ok(value),
+    }
+}
+
+pub(super) struct Images {
+    paths: Vec<PathBuf>,
+    field: Field,
+}
+
+impl Images {
+    pub(super) fn part(kind: &str, paths: Vec<PathBuf>, request: &Request) -> Result<super::Part> {
+        let first = paths.first().ok_or_else(|| Error::invalid("it gives no PNG or JPEG images"))?;
+        let (field, _) = load(first, request.decode).context(|| format!("row 0, {}", first.display()))?;
+        Ok(super::Part::new(kind, vec![field.clone()], paths.len() as u64, Self { paths, field }))
+    }
+}
+
+impl Source for Images {
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
+        let load = |&row: &u64| {
+            let path = &self.paths[row as usize];
+            load_as(path, &self.field).context(|| format!("row {row}, {}", path.display()))
+        };
+        rows.par_iter()
+            .map(load)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|value| value.map(|value| out.push(0, &value)))
+    }
+}

@@ -1,0 +1,142 @@
+//! Labels, which are small enough to hold in memory.
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::columns::Columns;
+use super::opener::{Content, Opener};
+use super::pixels::{Number, integer_type, number};
+use super::sheet::Sheet;
+use super::{LARGEST_ROW, Part, Request, open_array, split_member};
+use crate::data::{Dtype, Field, Rows};
+use crate::error::{Context, Error, Result};
+
+pub(super) enum Labels {
+    /// Class names, or numbers as they were written.
+    Text(Vec<String>),
+    Array(Field, Vec<u8>),
+}
+
+/// Labels as a field's bytes.
+pub(super) struct Encoded {
+    pub field: Field,
+    pub bytes: Vec<u8>,
+    /// The name of each number, where the labels were names.
+    pub classes: Vec<String>,
+}
+
+/// A label as it is compared: `7.0` and `07` are `7`.
+pub(super) fn canonical(label: &str) -> String {
+    match number(label.as_bytes(), true) {
+        Ok(Number::Integer(value)) => value.to_string(),
+        _ => label.to_owned(),
+    }
+}
+
+/// Whether `--keep-labels` lets this label through.
+pub(super) fn is_wanted(label: &str, request: &Request) -> bool {
+    request.keep_labels.is_empty() || request.keep_labels.iter().any(|wanted| canonical(wanted) == canonical(label))
+}
+
+impl Labels {
+    pub(super) fn from_part(mut part: Part) -> Result<Self> {
+        let array = &part.fields[0];
+        if array.row_size().is_none_or(|size| size as u64 * part.rows > LARGEST_ROW) {
+            return Err(Error::invalid("labels must be numbers, and at most 1 GiB in all"));
+        }
+        let shape = if array.elements() == 1 { &[] } else { array.shape() };
+        let field = Field::array(Field::LABEL, array.dtype().unwrap_or(Dtype::U8), shape);
+        let mut rows = Rows::new(&part.fields);
+        crate::data::steps(0..part.rows, 1 << 16)
+            .try_for_each(|step| part.source.read(&step.collect_vec(), &mut rows))?;
+        Ok(Self::Array(field, rows.batch().columns()[0].bytes().to_vec()))
+    }
+
+    /// Reads a `--labels` file, and any conditions in it.
+    pub(super) fn open(given: &Path, request: &Request) -> Result<(Self, Option<Vec<String>>)> {
+        let (path, member) = split_member(given);
+        let read = || {
+            if let Some(part) = open_array(&path, member.as_deref(), request)? {
+                return Ok((Self::from_part(part)?, None));
+            }
+            if Opener::file(&path)?.content()? != Content::Text {
+                return Err(Error::invalid("labels must be IDX, .npy, .npz, HDF5, Zarr, or text with one per line"));
+            }
+            let sheet = Sheet::open(&path, request)?;
+            let (mut columns, mut records) = (Columns::with_labels(&sheet, request, None)?, sheet.records()?);
+            while let Some(row) = records.next(sheet.width, true)? {
+                columns.take(&row)?;
+            }
+            let (labels, conditions) = columns.finish();
+            Ok((labels.ok_or_else(|| Error::invalid("it has no column of labels"))?, conditions))
+        };
+        read().in_input(&path)
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        match self {
+            Self::Text(names) => names.len() as u64,
+            Self::Array(field, bytes) => (bytes.len() / field.row_size().unwrap_or(1)) as u64,
+        }
+    }
+
+    pub(super) fn append(self, more: Self) -> Result<Self> {
+        match (self, more) {
+            (Self::Text(names), Self::Text(more)) => Ok(Self::Text([names, more].concat())),
+            (Self::Array(field, bytes), Self::Array(other, more)) if field == other => {
+                Ok(Self::Array(field, [bytes, more].concat()))
+            }
+            _ => Err(Error::invalid("the labels are of different kinds, so they cannot be joined")),
+        }
+    }
+
+    /// A row's label as text, if it is one name or integer.
+    pub(super) fn text(&self, row: usize) -> Option<String> {
+        match self {
+            Self::Text(names) => Some(canonical(&names[row])),
+            Self::Array(field, bytes) => field
+                .single_integer()
+                .map(|dtype| dtype.integer(&bytes[row * dtype.size()..][..dtype.size()]).to_string()),
+        }
+    }
+
+    /// The labels of `rows`. Numbers keep their values, and names are numbered in sorted order.
+    pub(super) fn encode(&self, rows: &[u64]) -> Encoded {
+        let names: Vec<&String> = match self {
+            Self::Text(names) => rows.iter().map(|&row| &names[row as usize]).collect(),
+            Self::Array(field, bytes) => {
+                let size = field.row_size().unwrap_or(1);
+                let bytes = rows.iter().flat_map(|&row| &bytes[row as usize * size..][..size]).copied().collect();
+                return Encoded { field: field.clone(), bytes, classes: Vec::new() };
+            }
+        };
+        let numbers: Vec<Number> =
+            names.iter().map(|name| number(name.as_bytes(), true)).try_collect().unwrap_or_default();
+        let integers: Option<Vec<i128>> = numbers
+            .iter()
+            .map(|number| if let Number::Integer(value) = number { Some(*value) } else { None })
+            .collect();
+        let fits = |values: &Vec<i128>| {
+            values.iter().minmax().into_option().and_then(|(&least, &most)| integer_type(least, most))
+        };
+        let (values, classes) = match integers {
+            Some(integers) if fits(&integers).is_some() => (integers, Vec::new()),
+            Some(_) => {
+                let classes: Vec<String> = names.iter().copied().unique().sorted().cloned().collect();
+                (names.iter().map(|&name| classes.partition_point(|class| class < name) as i128).collect(), classes)
+            }
+            None => {
+                let float = |number: &Number| match *number {
+                    Number::Integer(value) => value as f64,
+                    Number::Float(value) => value,
+                };
+                let bytes = numbers.iter().flat_map(|number| float(number).to_le_bytes()).collect();
+                return Encoded { field: Field::array(Field::LABEL, Dtype::F64, &[]), bytes, classes: Vec::new() };
+            }
+        };
+        let dtype = fits(&values).unwrap_or(Dtype::I64);
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())).collect();
+        Encoded { field: Field::array(Field::LABEL, dtype, &[]), bytes, classes }
+    }
+}

@@ -1,0 +1,183 @@
+//! The user's own data, recognised by its content, and read a few rows at a time.
+
+mod arrays;
+mod coco;
+mod collection;
+mod columns;
+mod folder;
+mod hdf5;
+mod image;
+mod labels;
+mod opener;
+mod pixels;
+mod sheet;
+mod zarr;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use collection::Collection;
+
+use self::labels::Labels;
+use self::opener::{Content, Opener};
+use crate::data::{Dtype, Field, Rows};
+use crate::error::{Context, Error, Result};
+use crate::text;
+
+/// The largest row, and so the most that a header can make us allocate.
+const LARGEST_ROW: u64 = 1 << 30;
+
+/// What the user said about their data.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Request {
+    pub data: Vec<PathBuf>,
+    pub labels: Vec<PathBuf>,
+    pub label_column: Option<String>,
+    pub header: Option<bool>,
+    pub conditions: Option<PathBuf>,
+    pub condition_column: Option<String>,
+    pub image_dir: Option<PathBuf>,
+    pub embeddings: Option<PathBuf>,
+    pub decode: bool,
+    pub scale: bool,
+    pub require: Vec<String>,
+    pub keep_labels: Vec<String>,
+    pub rows: Option<u64>,
+    pub shape: Option<Vec<u64>>,
+    pub dtype: Option<Dtype>,
+    /// Where temporary files may go.
+    pub scratch: PathBuf,
+}
+
+/// Rows that can be read on demand.
+trait Source {
+    /// Appends these rows, which rise, to the leading fields of `out`.
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()>;
+}
+
+/// One of the user's files or folders, opened.
+struct Part {
+    /// What it was taken for, such as `an IDX file`.
+    kind: String,
+    fields: Vec<Field>,
+    rows: u64,
+    source: Box<dyn Source>,
+    labels: Option<Labels>,
+    conditions: Option<Vec<String>>,
+    /// What was left out or decided on the way.
+    notes: Vec<String>,
+}
+
+impl Part {
+    fn new(kind: &str, fields: Vec<Field>, rows: u64, source: impl Source + 'static) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            fields,
+            rows,
+            source: Box::new(source),
+            labels: None,
+            conditions: None,
+            notes: Vec::new(),
+        }
+    }
+
+    /// An array of `shape`, rows first.
+    fn array(kind: &str, dtype: Dtype, shape: &[u64], source: impl Source + 'static) -> Result<Self> {
+        row_size(dtype, shape)?;
+        Ok(Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source))
+    }
+}
+
+/// The size of one row of an array, if the array is within the limits.
+fn row_size(dtype: Dtype, shape: &[u64]) -> Result<u64> {
+    let size = shape.iter().skip(1).fold(dtype.size() as u64, |size, &extent| size.saturating_mul(extent));
+    match shape {
+        [] => Err(Error::invalid("it holds one number, and no rows")),
+        _ if shape.contains(&0) => Err(Error::invalid(format!("it is empty: its shape is {}", text::shape(shape)))),
+        [rows, ..] if size > LARGEST_ROW || *rows > u32::MAX.into() || shape.len() > 17 => {
+            Err(Error::invalid(format!(
+                "its shape {} is over the limits of 4 billion rows, 1 GiB per row and 16 dimensions in a row",
+                text::shape(shape)
+            )))
+        }
+        _ => Ok(size),
+    }
+}
+
+/// A path, and the member named after a colon in `FILE:NAME`.
+fn split_member(path: &Path) -> (PathBuf, Option<String>) {
+    let text = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
+    match text.rmatch_indices(':').find(|(colon, _)| Path::new(&text[..*colon]).exists()) {
+        Some((colon, _)) => (text[..colon].into(), Some(text[colon + 1..].to_owned())),
+        None => (path.to_owned(), None),
+    }
+}
+
+/// Opens a member of a file that holds several arrays. Unless one is named, it takes the only
+/// array, or one array with the labels that plainly belong to it.
+fn open_member(
+    members: &[(String, Vec<u64>)],
+    named: Option<&str>,
+    open: impl Fn(&str) -> Result<Part>,
+) -> Result<Part> {
+    let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
+    let open = |name: &str| open(name).context(|| name.to_owned());
+    if let Some(name) = named.map(|name| name.trim_matches('/')) {
+        return if names.contains(&name) { open(name) } else { Err(text::unknown("array", name, &names)) };
+    }
+    match members {
+        [(only, _)] => open(only),
+        [(data, shape), (labels, rows)] | [(labels, rows), (data, shape)] if shape.len() > 1 && *rows == shape[..1] => {
+            let notes = vec![format!("'{data}' is taken as the data, and '{labels}' as its labels")];
+            Ok(Part { labels: Some(Labels::from_part(open(labels)?)?), notes, ..open(data)? })
+        }
+        _ => Err(Error::invalid(format!(
+            "it holds {} arrays; name one as FILE:NAME, from: {}",
+            names.len(),
+            names.join(", ")
+        ))),
+    }
+}
+
+/// Opens anything that holds an array, or returns `None` if `path` is something else.
+fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Option<Part>> {
+    let content = if path.is_dir() { None } else { Some(Opener::file(path)?.content()?) };
+    match content {
+        None if zarr::is_zarr(path) => zarr::open(path, member).map(Some),
+        Some(Content::Hdf5) => hdf5::open(path, member).map(Some),
+        Some(Content::Zip) => arrays::open_npz(path, member, request).map(Some),
+        _ if member.is_some() => Err(Error::invalid("only .npz, HDF5 and Zarr have members to name after a colon")),
+        Some(Content::Npy) => arrays::open_npy(Opener::file(path)?, request).map(Some),
+        Some(Content::Idx) => arrays::open_idx(Opener::file(path)?).map(Some),
+        _ => Ok(None),
+    }
+}
+
+/// Opens one `--data` path. `table` is the `--labels` file that goes with it, which a folder of
+/// images takes as its list of rows.
+fn open(given: &Path, table: &mut Option<&Path>, request: &Request) -> Result<Part> {
+    let (path, member) = split_member(given);
+    if let Some(part) = open_array(&path, member.as_deref(), request).in_input(&path)? {
+        return Ok(part);
+    }
+    let (list, root) = match table.take_if(|_| path.is_dir()) {
+        Some(table) => (table, path.as_path()),
+        None if path.is_dir() => return folder::open(&path, request).in_input(&path),
+        None => (path.as_path(), request.image_dir.as_deref().or(path.parent()).unwrap_or(Path::new(""))),
+    };
+    let root = if root.as_os_str().is_empty() { Path::new(".") } else { root };
+    let open_list = || match Opener::file(list)?.content()? {
+        Content::Json => coco::open(list, root, request),
+        Content::Text => {
+            let sheet = sheet::Sheet::open(list, request)?;
+            if path.is_dir() || request.image_dir.is_some() || folder::lists_images(&sheet) {
+                folder::open_table(&sheet, root, request)
+            } else {
+                pixels::open(sheet, request)
+            }
+        }
+        Content::Image => Err(Error::invalid("it is one image; name the folder that holds the images")),
+        _ if path.is_dir() => Err(Error::invalid("a folder of images takes its labels from a CSV table or COCO JSON")),
+        _ => Err(Error::invalid("it is not IDX, .npy, .npz, CSV, COCO JSON, HDF5 or Zarr")),
+    };
+    open_list().in_input(list)
+}

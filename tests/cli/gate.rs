@@ -1,0 +1,72 @@
+//! `gate`, on everything but timing, which `scripts/calibrate-gate` measures.
+
+use serde_json::Value;
+
+use crate::support::{ARRAYBENCH, Place, Ran, example};
+
+/// Gates the test program against itself, with a fault in each side's `sound` backend.
+fn gate(faults: [&str; 2], arguments: &str) -> (Ran, Value, Place) {
+    let place = Place::new();
+    for (name, fault) in ["old", "new"].into_iter().zip(faults) {
+        // No `exec`, so that the worker is not even the gate's own child.
+        place.script(name, &format!("echo {name} >> started; FAULT={fault} '{}' \"$@\"", example("faulty").display()));
+    }
+    let ran = place.arraybench(&format!("gate --baseline old --candidate new --rows 20 --out out {arguments}"));
+    let findings: Value = serde_json::from_str(&place.read("out/findings.json")).unwrap();
+    (ran, findings[0].clone(), place)
+}
+
+#[test]
+fn equal_builds_pass_through_fresh_processes_of_each_wrapper() {
+    let (ran, finding, place) = gate(["none", "none"], "--backend sound --trials 20 --threshold 10000%");
+    ran.exits(0).prints("1 unchanged");
+    assert_eq!(finding["change"]["pairs"], 20);
+    assert_eq!(place.read("started").lines().filter(|&side| side == "new").count(), 1 + 4);
+    assert_eq!(place.records("out/baseline")[0]["trials"].as_array().unwrap().len(), 20);
+    assert!(
+        place.read("out/summary.md").contains("| write sound | unchanged |")
+            && place.read("out/index.html").contains("<svg")
+    );
+    assert_eq!(place.list(""), ["new", "old", "out", "started"]);
+}
+
+#[test]
+fn too_few_pairs_are_inconclusive() {
+    gate(["none", "none"], "--backend sound --trials 2").0.exits(3).prints("inconclusive");
+}
+
+#[test]
+fn extra_calls_fail_the_gate_whatever_the_timing_says() {
+    gate(["none", "piecemeal"], "--backend sound --trials 2")
+        .0
+        .exits(1)
+        .prints("regressed")
+        .prints("write calls rose from 2 to 158");
+}
+
+#[test]
+fn a_case_that_worked_and_now_fails_fails_the_gate_and_a_mended_one_does_not() {
+    gate(["none", "liar"], "--backend sound").0.exits(1).prints("it worked, and is now failed");
+    assert_eq!(gate(["crash", "none"], "--backend sound").1["verdict"], "new");
+    assert_eq!(gate(["crash", "crash"], "--backend sound").0.exits(1).status, Some(1));
+    assert_eq!(gate(["none", "none"], "--backend sound --codec zstd").1["verdict"], "skipped");
+}
+
+#[test]
+fn a_backend_that_has_gone_fails_the_gate() {
+    let place = Place::new();
+    let mut command = place.command(ARRAYBENCH, "gate --backend sound --rows 20 --baseline");
+    Ran::of(command.arg(example("faulty"))).exits(1).prints("regressed").prints("unknown backend 'sound'");
+}
+
+#[test]
+fn a_baseline_that_is_no_compatible_worker_is_refused() {
+    let place = Place::new();
+    place.script("future", r#"echo '{"hello": {"protocol": 99}}' >&0; sleep 5"#);
+    place.script("other", "echo 'usage: other' >&2; exit 64");
+    for (baseline, named) in [("future", "protocol 99"), ("other", "usage: other"), ("./absent", "No such file")] {
+        place.arraybench(&format!("gate --baseline {baseline}")).exits(2).says("cannot be used").says(named);
+    }
+    place.arraybench("gate --baseline other --threshold 0.05").exits(2).says("write 0.05% or 5%");
+    assert_eq!(place.list(""), ["future", "other"]);
+}
