@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use crate::codec::Codec;
 use crate::data::{Batch, BatchMut, Field, Region};
@@ -251,31 +250,4 @@ impl Spec {
 
 pub(crate) fn refuse(condition: bool, reason: impl FnOnce() -> String) -> Result<()> {
     if condition { Err(Error::unsupported(reason())) } else { Ok(()) }
-}
-
-/// The backends that one program offers, in the order in which it lists them.
-#[derive(Clone, Default)]
-pub(crate) struct Registry(Vec<Arc<dyn ArrayBackend>>);
-
-impl Registry {
-    /// Adds a backend, in place of any with the same name.
-    pub(crate) fn add(&mut self, backend: Arc<dyn ArrayBackend>) {
-        match self.0.iter_mut().find(|known| known.name() == backend.name()) {
-            Some(known) => *known = backend,
-            None => self.0.push(backend),
-        }
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &dyn ArrayBackend> {
-        self.0.iter().map(AsRef::as_ref)
-    }
-
-    pub(crate) fn names(&self) -> Vec<&str> {
-        self.iter().map(ArrayBackend::name).collect()
-    }
-
-    pub(crate) fn get(&self, name: &str) -> Result<&dyn ArrayBackend> {
-        let found = self.iter().find(|backend| backend.name() == name);
-        found.ok_or_else(|| text::unknown("backend", name, &self.names()))
-    }
 }

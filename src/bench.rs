@@ -12,13 +12,13 @@ use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
 use itertools::Itertools;
 
 use crate::analysis::Entry;
-use crate::backend::Registry;
 use crate::case::LIMIT;
 use crate::cli::run::Results;
 use crate::cli::{self, Exit};
 use crate::codec::Codec;
 use crate::error::Result;
 use crate::record::{Record, Status};
+use crate::registry::Registry;
 use crate::runner::{Program, Runner, Session, Task};
 use crate::{interrupt, plan, report};
 

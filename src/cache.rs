@@ -19,6 +19,11 @@ fn home() -> Result<PathBuf> {
     std::path::absolute(&home).at(&home)
 }
 
+/// The cache's folder `name`, if it has been made.
+pub(crate) fn find(name: &str) -> Result<Option<PathBuf>> {
+    Ok(Some(home()?.join(name)).filter(|folder| folder.is_dir()))
+}
+
 /// The cache's folder `name`, which `fill` makes on first need.
 ///
 /// `fill` works in a staging folder that is renamed when it is done, under a lock, so an
@@ -60,12 +65,12 @@ pub(crate) fn entry(name: &str, what: &str, fill: impl FnOnce(&Path) -> Result<(
     filled.map(|()| folder)
 }
 
-/// Runs a helper program, and fails with the last thing that it said.
-pub(crate) fn run(what: &str, command: &mut Command) -> Result<()> {
+/// Runs a helper program and returns its output, or fails with the last thing that it said.
+pub(crate) fn run(what: &str, command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).output().context(|| format!("cannot start {program}"))?;
     if output.status.success() {
-        return Ok(());
+        return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
     let said = String::from_utf8_lossy(&output.stderr);
     let last = said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message");

@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crate::backend::{ArrayBackend, Registry};
+use crate::backend::ArrayBackend;
+use crate::bench;
 use crate::cli::{self, Exit};
 use crate::error::{Error, Result};
+use crate::registry::Registry;
 use crate::runner::worker;
-use crate::{backends, bench};
 
 /// The command line and the Criterion benchmarks, with the built-in backends and any of yours.
 ///
@@ -27,7 +28,7 @@ pub struct Harness {
 impl Harness {
     /// A harness with the built-in backends.
     pub fn new() -> Self {
-        Self { registry: backends::built_in() }
+        Self { registry: Registry::built_in() }
     }
 
     /// Adds a backend, in place of any with the same name.

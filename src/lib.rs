@@ -29,6 +29,7 @@ mod measure;
 mod os;
 mod plan;
 mod record;
+mod registry;
 mod report;
 mod runner;
 mod seed;

@@ -4,8 +4,11 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use memmap2::{Mmap, MmapOptions};
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 /// Maps a file that nothing changes while the map lives: a finished store or a staged input.
 pub(crate) fn map(file: &File) -> io::Result<Mmap> {
@@ -44,4 +47,10 @@ pub(crate) fn trim_heap() {
 pub(crate) fn start_writeback(file: &File) {
     // SAFETY: the descriptor is open, and the call touches no memory of ours.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Has the kernel kill the command's process when the calling thread ends.
+pub(crate) fn end_with_us(command: &mut Command) {
+    // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }

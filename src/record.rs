@@ -41,6 +41,8 @@ pub(crate) struct Record {
     #[serde(flatten)]
     pub case: Case,
     pub backend_version: Option<String>,
+    /// For a peer, the backend whose format it has.
+    pub format: Option<String>,
     /// The name of the suite's section that asked for the case.
     pub section: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -94,6 +96,7 @@ impl Record {
             schema: SCHEMA,
             case,
             backend_version: None,
+            format: None,
             section: None,
             settings: BTreeMap::new(),
             status: Status::Ok,
@@ -112,6 +115,10 @@ impl Record {
         }
     }
 
+    pub(crate) fn format(&self) -> &str {
+        self.format.as_deref().unwrap_or(&self.case.backend)
+    }
+
     /// Ends the case on an error. Its figures go, since nothing vouches for them.
     pub(crate) fn end_with(&mut self, error: &Error) {
         let status = match error.kind() {
@@ -123,6 +130,7 @@ impl Record {
             status,
             reason: Some(error.to_string()),
             backend_version: self.backend_version.take(),
+            format: self.format.take(),
             section: self.section.take(),
             ..Self::new(self.case.clone(), self.run.clone())
         };

@@ -78,8 +78,7 @@ impl Space {
                 };
                 let task = planner.tasks(&one)?.remove(0);
                 let params = &task.case.params;
-                let Ok(settings) = planner.registry().get(&backend)?.check(&params.spec(Path::new("."), &fields))
-                else {
+                let Ok(settings) = planner.registry().check(&backend, &params.spec(Path::new("."), &fields)) else {
                     continue;
                 };
                 let (chunkless, own_shards) = (settings.contains_key(CHUNKS), settings.contains_key(ROWS_PER_SHARD));

@@ -9,7 +9,8 @@ pub(crate) struct Comparison<'a> {
     pub params: &'a Params,
     pub section: Option<&'a str>,
     pub work: Vec<Facet>,
-    /// The limit, then the rest from fastest to slowest, then those without a time.
+    /// The limit, then the rest from fastest to slowest, then those without a time. Where there
+    /// are peers, each format's libraries stay together, behind its fastest.
     pub entries: Vec<Entry<'a>>,
 }
 
@@ -85,6 +86,10 @@ impl<'a> Comparison<'a> {
         self.entries.iter().find(|entry| entry.is_limit)
     }
 
+    pub(crate) fn has_peers(&self) -> bool {
+        self.entries.iter().any(|entry| entry.record.format.is_some())
+    }
+
     /// The entries that have a time, with it.
     pub(crate) fn timed(&self) -> impl Iterator<Item = (&Entry<'a>, Summary)> {
         self.entries.iter().filter_map(|entry| Some((entry, entry.time?)))
@@ -104,6 +109,10 @@ impl<'a> Comparison<'a> {
         let order =
             |entry: &Entry| if entry.is_limit { 0.0 } else { entry.time.map_or(f64::INFINITY, |time| time.median) };
         self.entries.sort_by(|a, b| order(a).total_cmp(&order(b)));
+        if self.has_peers() {
+            let formats: Vec<&str> = self.entries.iter().map(|entry| entry.record.format()).collect();
+            self.entries.sort_by_key(|entry| formats.iter().position(|&format| format == entry.record.format()));
+        }
     }
 }
 

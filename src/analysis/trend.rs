@@ -28,7 +28,9 @@ pub(crate) fn steps(times: &[f64], threshold: f64) -> Vec<Step> {
         let (before, after) = (&logs[start.max(at.saturating_sub(2 * LASTING))..at], &logs[at..at + LASTING]);
         let (level, change) = (middle(before), middle(after) - middle(before));
         let moved = |log: &f64| (log - level) / change > 0.5;
-        if before.len() >= 2 && change.abs() > least && after.iter().all(moved) && !before.last().is_some_and(moved) {
+        // The last step's own runs cannot start another.
+        let settled = before.len() >= if start == 0 { 2 } else { LASTING };
+        if settled && change.abs() > least && after.iter().all(moved) && !before.last().is_some_and(moved) {
             steps.push(Step { at, ratio: change.exp() });
             start = at;
         }

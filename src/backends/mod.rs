@@ -1,9 +1,11 @@
 //! The built-in backends, one module per format. They share `common` and never import each other.
+//! `peers` builds on them.
 
 mod common;
 mod hdf5;
 mod hub;
 mod npy;
+pub(crate) mod peers;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -14,17 +16,17 @@ mod zarr;
 
 use std::sync::Arc;
 
-use crate::backend::Registry;
+use crate::backend::ArrayBackend;
 
-pub(crate) fn built_in() -> Registry {
-    let mut registry = Registry::default();
-    registry.add(Arc::new(raw::Raw));
-    registry.add(Arc::new(zarr::Zarr));
-    registry.add(Arc::new(tiledb::TileDb));
-    registry.add(Arc::new(hdf5::Hdf5));
-    registry.add(Arc::new(npy::Npy));
-    registry.add(Arc::new(hub::Hub));
-    registry.add(Arc::new(webdataset::WebDataset));
-    registry.add(Arc::new(tfrecord::TfRecord));
-    registry
+pub(crate) fn built_in() -> Vec<Arc<dyn ArrayBackend>> {
+    vec![
+        Arc::new(raw::Raw),
+        Arc::new(zarr::Zarr),
+        Arc::new(tiledb::TileDb),
+        Arc::new(hdf5::Hdf5),
+        Arc::new(npy::Npy),
+        Arc::new(hub::Hub),
+        Arc::new(webdataset::WebDataset),
+        Arc::new(tfrecord::TfRecord),
+    ]
 }

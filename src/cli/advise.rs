@@ -1,5 +1,6 @@
 //! `arraybench advise`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,14 +9,16 @@ use itertools::Itertools;
 use super::Exit;
 use crate::advise::Adviser;
 use crate::analysis::advice::{Goal, rank};
-use crate::backend::Registry;
+use crate::backends::peers::Peer;
 use crate::case::Workload;
 use crate::error::{Error, Result};
 use crate::plan::{self, Options, Planner};
 use crate::record::{CHUNKS, Record};
+use crate::registry::Registry;
 use crate::report::advice::Advice;
 use crate::runner::Runner;
-use crate::{interrupt, report, text};
+use crate::text::{self, named_enum};
+use crate::{interrupt, report};
 
 /// Unless `--rows` says otherwise, the trials take this many bytes of the data per second of budget.
 const SAMPLE_RATE: f64 = 1e6;
@@ -35,8 +38,28 @@ pub(super) struct Arguments {
     /// Writes of the dataset per pass of reading it: 0.01 if it is read 100 times
     #[arg(long, value_name = "WEIGHT", default_value = "0", value_parser = weight)]
     write_weight: f64,
+    /// rust, or python to rank each format by its Python libraries
+    #[arg(long, value_name = "LANGUAGE", default_value = "rust")]
+    reader: Language,
     #[command(flatten)]
     options: Options,
+}
+
+named_enum! {
+    enum Language as "reader" {
+        Rust = "rust",
+        Python = "python",
+    }
+}
+
+/// The peers that stand for the backends `given`, or for all formats.
+fn peers_for(given: &[String], registry: &Registry) -> Result<Vec<String>> {
+    let stands_for = |peer: &Peer, name: &str| peer.name == name || peer.format.name() == name;
+    if let Some(name) = given.iter().find(|name| !registry.peers().any(|peer| stands_for(peer, name))) {
+        return Err(Error::invalid(format!("{name} has no Python peer, so --reader python cannot rank it")));
+    }
+    let wanted = |peer: &&Peer| given.is_empty() || given.iter().any(|name| stands_for(peer, name));
+    Ok(registry.peers().filter(wanted).map(|peer| peer.name.to_owned()).collect())
 }
 
 fn weight(word: &str) -> Result<f64> {
@@ -54,11 +77,18 @@ fn next_steps(
     fields: &[crate::Field],
     rows: u64,
 ) -> Result<Vec<String>> {
-    let (backend, params) = (&winner.case.backend, &winner.case.params);
+    let (backend, mut params) = (winner.format(), winner.case.params.clone());
     let out = format!("dataset.{backend}");
+    // Of a peer's options, those that its format's backend lacks do not change the store.
+    let plain = crate::Spec { options: BTreeMap::new(), ..params.spec(Path::new(&out), fields) };
+    params.option.retain(|key, value| {
+        let options = BTreeMap::from([(key.clone(), value.clone())]);
+        registry.check(backend, &crate::Spec { options, ..plain.clone() }).is_ok()
+    });
+    let params = &params;
     let mut words = options.data_arguments();
     let mut add = |flag: &str, value: String| words.push((flag.to_owned(), Some(value)));
-    add("backend", backend.clone());
+    add("backend", backend.to_owned());
     add("batch", params.batch.to_string());
     if !winner.settings.contains_key(CHUNKS) {
         add("chunk", report::rows_or_shape(&params.chunk, params));
@@ -75,7 +105,10 @@ fn next_steps(
     };
     let mut steps = vec![format!("To write it:\n  arraybench convert {}", words.iter().map(word).join(" "))];
     let spec = crate::Spec { rows, ..params.spec(Path::new(&out), fields) };
-    let python = registry.get(backend)?.python(&spec);
+    let python = match registry.peer(&winner.case.backend) {
+        Some(peer) => peer.python(&spec),
+        None => registry.get(backend)?.python(&spec),
+    };
     steps.extend(
         python.map(|python| {
             format!("To open it in Python:\n{}", python.lines().map(|line| format!("  {line}")).join("\n"))
@@ -91,7 +124,11 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, given: &Options) -
         "advise",
         &Options { backend: Vec::new(), chunk: Vec::new(), shard: Vec::new(), codec: Vec::new(), ..given.clone() },
     )?;
-    given.backend.iter().try_for_each(|name| registry.get(name).map(drop))?;
+    given.backend.iter().try_for_each(|name| registry.know(name))?;
+    let given = &match arguments.reader {
+        Language::Rust => given.clone(),
+        Language::Python => Options { backend: peers_for(&given.backend, registry)?, ..given.clone() },
+    };
     if given.keep == Some(true) || given.trials.is_some() || given.timeout.is_some() {
         return Err(Error::invalid("advise takes --budget, and not --trials, --timeout or --keep"));
     }

@@ -1,12 +1,13 @@
 //! `arraybench backends`. What a backend supports is found by asking it, never from a list.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Exit;
-use crate::backend::{ArrayBackend, Registry, Spec};
+use crate::backend::{ArrayBackend, Spec};
 use crate::codec::Codec;
 use crate::data::{Dtype, Field};
 use crate::error::Result;
+use crate::registry::Registry;
 use crate::report::Table;
 use crate::text;
 
@@ -15,18 +16,21 @@ pub(super) struct Arguments {
     /// Print what each supports as a Markdown table, without versions
     #[arg(long)]
     markdown: bool,
+    /// Your own Python, for the peers
+    #[arg(long, value_name = "EXE")]
+    python: Option<PathBuf>,
 }
 
-fn supports(backend: &dyn ArrayBackend) -> Vec<String> {
+fn supports(registry: &Registry, name: &str) -> Vec<String> {
     let plain = Spec {
         chunk: vec![1, 4, 4],
         ..Spec::plain(Path::new("."), &[Field::array(Field::IMAGE, Dtype::U8, &[4, 4])], 8)
     };
-    let accepts = |spec: Spec| backend.check(&spec).is_ok();
+    let accepts = |spec: Spec| registry.check(name, &spec).is_ok();
     let yes = |spec: Spec| if accepts(spec) { "yes" } else { "no" }.to_owned();
     let codecs = Codec::ALL.into_iter().filter(|&codec| accepts(Spec { codec, ..plain.clone() }));
     vec![
-        backend.name().to_owned(),
+        name.to_owned(),
         text::join(codecs.map(Codec::family), ", "),
         yes(Spec { chunk: vec![1, 2, 2], ..plain.clone() }),
         yes(Spec { shard: Some(vec![4, 4, 4]), ..plain.clone() }),
@@ -35,20 +39,27 @@ fn supports(backend: &dyn ArrayBackend) -> Vec<String> {
 }
 
 pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
+    let names: Vec<_> = registry.names().into_iter().chain(registry.peers().map(|peer| peer.name)).collect();
     let mut table = Table {
         title: "Backends".to_owned(),
         header: vec!["backend", "codecs", "split rows", "shards", "bytes fields"],
         word_columns: usize::MAX,
-        rows: registry.iter().map(supports).collect(),
+        rows: names.iter().map(|name| supports(registry, name)).collect(),
         notes: Vec::new(),
     };
     if arguments.markdown {
         return super::print(table.markdown()).map(|()| Exit::Fine);
     }
     table.header.insert(1, "version");
-    for (row, backend) in table.rows.iter_mut().zip(registry.iter()) {
-        let version = backend.version().inspect_err(|reason| table.notes.push(format!("{}: {reason}", backend.name())));
+    let peers = registry.peers().map(|peer| peer.version(arguments.python.as_deref()));
+    let mut missing = Vec::new();
+    for (row, version) in table.rows.iter_mut().zip(registry.iter().map(ArrayBackend::version).chain(peers)) {
+        let version = version.inspect_err(|reason| missing.push((reason.to_string(), row[0].clone())));
         row.insert(1, version.unwrap_or_else(|_| "unavailable".to_owned()));
     }
+    let note = |alike: &[(String, String)]| {
+        format!("{}: {}", text::join(alike.iter().map(|(_, name)| name), ", "), alike[0].0)
+    };
+    table.notes = missing.chunk_by(|a, b| a.0 == b.0).map(note).collect();
     super::print(table).map(|()| Exit::Fine)
 }

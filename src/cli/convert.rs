@@ -1,12 +1,12 @@
 //! `arraybench convert`.
 
 use super::Exit;
-use crate::backend::Registry;
 use crate::convert::{Conversion, Job, Output, Split, Target};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::measure::store;
 use crate::plan::{self, Options};
 use crate::record::ROWS_PER_SHARD;
+use crate::registry::Registry;
 use crate::source::Collection;
 use crate::{interrupt, runner, text};
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::Exit;
 use super::compare::{Threshold, exit_of};
 use crate::analysis::{Rule, differences};
-use crate::backend::{ArrayBackend, Reader, Registry, Spec, Writer};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::error::{Context, Error, Result};
 use crate::plan::{self, Options, Section};
 use crate::record::Record;
+use crate::registry::Registry;
 use crate::runner::{self, Program, Runner};
 use crate::{interrupt, report};
 
@@ -64,7 +65,7 @@ fn program(flag: &str, path: &Path, registry: &mut Registry) -> Result<Program> 
         .backends()
         .map_err(|error| Error::invalid(format!("--{flag} {} cannot be used: {error}", path.display())))?
     {
-        if registry.get(&name).is_err() {
+        if registry.know(&name).is_err() {
             registry.add(Arc::new(Elsewhere(name)));
         }
     }

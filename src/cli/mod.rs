@@ -17,9 +17,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::backend::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Options;
+use crate::registry::Registry;
 
 /// A fair, verified benchmark of array storage formats.
 #[derive(Parser)]
@@ -33,8 +33,8 @@ enum Verb {
     Report(report::Arguments),
     /// List the backends, their versions, and what each supports
     Backends(backends::Arguments),
-    /// Fetch libtiledb ahead of time
-    Setup,
+    /// Fetch libtiledb, and the Python peers, ahead of time
+    Setup(setup::Arguments),
     /// Print a read workload's requests, one JSON array per batch and line
     Requests(Options),
     /// Decide whether this build is slower than another, in paired trials
@@ -83,7 +83,7 @@ pub(crate) fn main(registry: &Registry) -> Result<Exit> {
         Verb::Export(arguments) => export::run(&arguments),
         Verb::Advise(arguments) => advise::run(registry, &arguments, &only()?),
         Verb::Convert(arguments) => convert::run(registry, &arguments, &only()?),
-        Verb::Setup => setup::run(registry),
+        Verb::Setup(arguments) => setup::run(registry, &arguments),
         Verb::Requests(_) => requests::run(registry, sections()?),
     }
 }

@@ -1,10 +1,10 @@
 //! `arraybench requests`.
 
 use super::Exit;
-use crate::backend::Registry;
 use crate::case::{LIMIT, Workload};
 use crate::error::{Error, Result};
 use crate::plan::{self, Section};
+use crate::registry::Registry;
 use crate::workload::replay;
 
 pub(super) fn run(registry: &Registry, mut sections: Vec<Section>) -> Result<Exit> {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Exit;
-use crate::backend::Registry;
 use crate::error::Result;
 use crate::plan::{self, Section};
 use crate::record::{Record, ResultsFile, Status};
+use crate::registry::Registry;
 use crate::runner::{self, Runner, Task};
 use crate::{interrupt, report};
 

@@ -1,19 +1,31 @@
 //! `arraybench setup`.
 
 use super::Exit;
-use crate::backend::Registry;
+use crate::backends::peers;
 use crate::error::Result;
+use crate::registry::Registry;
 
-pub(super) fn run(registry: &Registry) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Also install the Python peers, at pinned versions
+    #[arg(long)]
+    peers: bool,
+}
+
+pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
     let mut exit = Exit::Fine;
-    for backend in registry.iter() {
-        match backend.setup().and_then(|()| backend.version()) {
-            Ok(version) => super::print(format!("{}: ready, {version}", backend.name()))?,
-            Err(error) => {
-                eprintln!("{}: {error}", backend.name());
-                exit = Exit::Failed;
-            }
+    let mut tell = |name: &str, version: Result<String>| match version {
+        Ok(version) => super::print(format!("{name}: ready, {version}")),
+        Err(error) => {
+            eprintln!("{name}: {error}");
+            exit = Exit::Failed;
+            Ok(())
         }
+    };
+    registry.iter().try_for_each(|backend| tell(backend.name(), backend.setup().and_then(|()| backend.version())))?;
+    if arguments.peers {
+        peers::install()?;
+        registry.peers().try_for_each(|peer| tell(peer.name, peer.version(None)))?;
     }
     Ok(exit)
 }

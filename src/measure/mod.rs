@@ -1,6 +1,7 @@
 //! One trial: prepare, time, count, verify, clean up. Nothing else in the crate times a backend.
 
 mod access;
+mod library;
 mod read;
 mod stopwatch;
 pub(crate) mod store;
@@ -11,11 +12,14 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use read::{read, read_back};
+pub(crate) use library::{Foreign, Library, Work};
+pub(crate) use read::read;
+#[cfg(test)]
+pub(crate) use read::read_back;
 pub(crate) use write::write;
 
 use self::stopwatch::PeakMemory;
-use crate::backend::{ArrayBackend, Spec};
+use crate::backend::Spec;
 use crate::case::{CacheState, Params, SyncMode};
 use crate::data::{Requests, Table};
 use crate::error::Result;
@@ -23,6 +27,11 @@ use crate::record::Trial;
 
 /// What watches a timed section from just outside it.
 pub(crate) trait Bracket {
+    /// Whether this section's peak memory is wanted.
+    fn watches_memory(&self) -> bool {
+        false
+    }
+
     fn before(&mut self) -> Result<()> {
         Ok(())
     }
@@ -47,7 +56,7 @@ pub(crate) struct Outcome {
 
 /// One case, ready for trials.
 pub(crate) struct Subject<'a> {
-    pub backend: &'a dyn ArrayBackend,
+    pub library: Library<'a>,
     pub spec: Spec,
     pub params: Params,
     pub table: Table,
@@ -70,8 +79,12 @@ struct Watch<'a> {
 }
 
 impl Bracket for Watch<'_> {
+    /// Later trials reuse the first one's heap, so only the first shows what the work needs.
+    fn watches_memory(&self) -> bool {
+        self.first
+    }
+
     fn before(&mut self) -> Result<()> {
-        // Later trials reuse the first one's heap, so only the first shows what the work needs.
         self.memory = self.first.then(PeakMemory::start).flatten();
         (self.meet)()
     }
@@ -98,10 +111,10 @@ impl Subject<'_> {
         store::remove(&self.spec.path)?;
         store::settle(&self.spec.path)?;
         store::wake_memory(self.stored.get().max(self.table.size()) * 5 / 4);
-        let trial = write(self.backend, &self.spec, &self.table, self.params.batch, sync, bracket)?;
+        let outcome = self.library.write(&self.spec, &self.table, self.params.batch, sync, bracket)?;
         let (stored_bytes, files) = store::size(&self.spec.path)?;
         self.stored.set(stored_bytes);
-        Ok(Outcome { trial, stored_bytes: Some(stored_bytes), files: Some(files), ..Outcome::default() })
+        Ok(Outcome { stored_bytes: Some(stored_bytes), files: Some(files), ..outcome })
     }
 
     /// Runs one verified trial. `meet` returns when every process of the case has called it.
@@ -111,17 +124,18 @@ impl Subject<'_> {
         let outcome = if let Some(requests) = &self.requests {
             let state = self.params.cache.filter(|_| self.leads);
             let cached = state.map(|state| store::set_cache(path, state)).transpose()?;
-            let mut outcome = read(self.backend, &self.spec, &self.table, requests, &mut watch)?;
+            let mut outcome = self.library.read(&self.spec, &self.table, requests, &mut watch)?;
             outcome.trial.cached = cached;
             outcome
         } else {
             let outcome = self.write(self.params.sync, &mut watch)?;
-            read_back(self.backend, &self.spec, &self.table)?;
+            self.library.read_back(&self.spec, &self.table)?;
             if !self.keep {
                 store::remove(path)?;
             }
             outcome
         };
-        Ok(Outcome { peak_rss_bytes: watch.peak, ..outcome })
+        let is_own = matches!(self.library, Library::Own(_));
+        Ok(Outcome { peak_rss_bytes: if is_own { watch.peak } else { outcome.peak_rss_bytes }, ..outcome })
     }
 }

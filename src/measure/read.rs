@@ -14,6 +14,9 @@ use crate::error::{Context, Error, Result};
 
 /// The arena's size, unless one request needs more.
 const ARENA: usize = 128 << 20;
+/// About how much is read back at once after a write.
+const STEP: usize = 16 << 20;
+pub(super) const READING_BACK: &str = "reading the store back";
 /// What the arena holds before a read, so that bytes that a reader leaves alone are found wrong.
 const POISON: u8 = 0xa5;
 
@@ -43,15 +46,22 @@ pub(crate) fn read(
     read_in(ARENA, backend, spec, table, requests, bracket)
 }
 
-/// Reads a whole store, a few chunks at a time, and checks every byte.
-pub(crate) fn read_back(backend: &dyn ArrayBackend, spec: &Spec, table: &Table) -> Result<()> {
-    const STEP: u64 = 16 << 20;
+/// The runs of requests that each fill the arena once.
+pub(super) fn fills_of(table: &Table, requests: &Requests) -> Vec<std::ops::Range<usize>> {
+    fills(&requests.selections().iter().map(|selection| table.sizes(selection)).collect::<Vec<_>>(), ARENA)
+}
+
+/// Requests for every row, a few chunks at a time.
+pub(super) fn whole_store(spec: &Spec, table: &Table) -> Requests {
     let row_size = (table.size() / table.rows()).max(1);
-    let rows = (STEP / row_size).max(1).next_multiple_of(spec.chunk[0]).min((ARENA as u64 / row_size).max(1));
-    let requests = Requests::Ranges(steps(0..table.rows(), rows).collect());
-    read_in(STEP as usize, backend, spec, table, &requests, &mut ())
-        .map(drop)
-        .map_err(|error| error.about("reading the store back"))
+    let rows = (STEP as u64 / row_size).max(1).next_multiple_of(spec.chunk[0]).min((ARENA as u64 / row_size).max(1));
+    Requests::Ranges(steps(0..table.rows(), rows).collect())
+}
+
+/// Reads a whole store and checks every byte.
+pub(crate) fn read_back(backend: &dyn ArrayBackend, spec: &Spec, table: &Table) -> Result<()> {
+    let read = read_in(STEP, backend, spec, table, &whole_store(spec, table), &mut ());
+    read.map(drop).map_err(|error| error.about(READING_BACK))
 }
 
 fn read_in(

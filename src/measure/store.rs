@@ -40,6 +40,12 @@ pub(crate) fn sync(store: &Path) -> Result<()> {
     paths.into_par_iter().try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at(path))
 }
 
+/// As [`sync`], and returns the CPU time that it took.
+pub(crate) fn sync_costing(store: &Path) -> Result<u64> {
+    let before = super::stopwatch::cpu_ns();
+    sync(store).map(|()| super::stopwatch::cpu_ns() - before)
+}
+
 /// Waits for the disk to finish earlier work, which would otherwise be timed with the next trial.
 pub(crate) fn settle(store: &Path) -> Result<()> {
     let folder = parent(store);

@@ -10,11 +10,12 @@ use super::data::Inputs;
 use super::options::{Shape, Shard, optional, or};
 use super::sampling::{self, Drawer, Drawn};
 use super::{Options, Section};
-use crate::backend::{Registry, Tuning};
+use crate::backend::Tuning;
 use crate::case::{CacheState, Case, LIMIT, Params, SyncMode, Workload};
 use crate::codec::Codec;
 use crate::data::Field;
 use crate::error::{Error, ErrorKind, Result};
+use crate::registry::Registry;
 use crate::runner::Task;
 use crate::source::Feed;
 use crate::{machine, text};
@@ -165,7 +166,6 @@ fn cases(
     let case = |name: &str, params| Case::new(workload, name, params, options.threads.is_empty());
     let mut cases = Vec::new();
     for &name in &names {
-        let backend = backends.get(name)?;
         // Plain files stand beside a layout that they cannot have, doing the same work plainly.
         if name == LIMIT && names.len() > 1 {
             cases.push(case(name, work.of_limit()));
@@ -175,7 +175,7 @@ fn cases(
         }
         for (tuning, option) in iproduct!(or(&options.tuning, Tuning::Tuned), library_options(options, name)) {
             let params = Params { tuning: if name == LIMIT { Tuning::Tuned } else { tuning }, option, ..work.clone() };
-            match backend.check(&params.spec(Path::new("."), fields)) {
+            match backends.check(name, &params.spec(Path::new("."), fields)) {
                 Err(error) if error.kind() == ErrorKind::Invalid => return Err(error),
                 _ => cases.push(case(name, params)),
             }
@@ -221,9 +221,9 @@ impl<'a> Planner<'a> {
     pub(crate) fn tasks(&mut self, options: &Options) -> Result<Vec<Task>> {
         let (backends, workloads) = (self.backends, or(&options.workload, Workload::Write));
         sampling::refuse_unused(options, &workloads)?;
-        names(options, backends).iter().try_for_each(|name| backends.get(name).map(drop))?;
+        names(options, backends).iter().try_for_each(|name| backends.know(name))?;
         for option in &options.option {
-            backends.get(&option.backend)?;
+            backends.know(&option.backend)?;
             if !names(options, backends).contains(&option.backend.as_str()) {
                 return Err(Error::invalid(format!(
                     "--option {0}.{1} has no effect without --backend {0}",
@@ -251,6 +251,7 @@ impl<'a> Planner<'a> {
                         trials: options.trials.unwrap_or(12) as usize,
                         timeout: options.timeout.unwrap_or(Duration::from_mins(10)),
                         keep: options.keep.unwrap_or(false),
+                        python: options.python.clone(),
                     }));
                 }
             }

@@ -29,7 +29,7 @@ pub(crate) struct Options {
     /// write, scan, shuffle, approx-shuffle, pk, patches or replay [default: write]
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub workload: Vec<Workload>,
-    /// Backends to measure; see `arraybench backends` [default: every Rust backend]
+    /// Backends and Python peers to measure; see `arraybench backends` [default: every Rust backend]
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub backend: Vec<String>,
 
@@ -164,6 +164,9 @@ pub(crate) struct Options {
     /// Keep each case's last store
     #[arg(long, help_heading = RUNNING, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub keep: Option<bool>,
+    /// Your own Python, for the peers [default: the libraries that `setup --peers` installs]
+    #[arg(long, help_heading = RUNNING, value_name = "EXE")]
+    pub python: Option<PathBuf>,
     /// A TOML file of these options, or `cliffs` for the built-in one; the command line wins
     #[arg(long, help_heading = RUNNING, value_name = "FILE")]
     pub suite: Option<PathBuf>,

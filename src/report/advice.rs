@@ -9,6 +9,7 @@ use super::html::Part;
 use super::{Table, labels};
 use crate::analysis::advice::{Candidate, Goal};
 use crate::analysis::comparisons;
+use crate::backend::Tuning;
 use crate::case::{CacheState, Workload};
 use crate::codec::Codec;
 use crate::error::Result;
@@ -115,7 +116,11 @@ fn blind_spots(winner: &Candidate, searched: &[Record], goal: &Goal) -> String {
             format!("Data larger than memory. Every read came from the page cache. {fit} in this machine's {}, so ask again with --cache cold: compression gains there.", text::bytes(memory))
         }),
         (params.cache == Some(CacheState::Cold)).then(|| "Caches below this system's, such as a virtual machine's host or a file server.".to_owned()),
-        Some("Python. These are Rust readers, and a Python library for the same format can be many times slower.".to_owned()),
+        Some(match (&record.format, params.tuning) {
+            (None, _) => "Python. These are Rust readers, and Python's can rank the formats otherwise; ask again with --reader python.",
+            (Some(_), Tuning::Tuned) => "npy and hub, which have no peer, and untuned code. The peers ran as docs/tuning.md describes; --tuning stock ranks the libraries as they come.",
+            (Some(_), Tuning::Stock) => "npy and hub, which have no peer.",
+        }.to_owned()),
         Some("Other storage, such as a network file system or an object store, and many readers at once.".to_owned()),
         Some("Anything but speed and size: appending, editing, metadata, and the tools that your colleagues use.".to_owned()),
         (given_up > 0).then(|| format!("{given_up} layouts that failed or were too slow to finish; search/results.jsonl has each reason.")),

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::figures::Palette;
 use super::html::{Page, Part};
+use super::palette::Palette;
 use super::plot::{Bar, Bars, Chart, Figure, Scale, Unit};
 use super::{Table, labels};
 use crate::analysis::{Finding, Summary, Verdict};

@@ -1,61 +1,14 @@
 //! Which figures a set of comparisons calls for, and what goes in each.
 
 use itertools::Itertools;
-use plotters::style::RGBColor;
 
 use super::labels;
-use super::plot::{Bar, Bars, Chart, Figure, Lines, Look, Mark, Scale, Series, Unit};
+use super::palette::Palette;
+use super::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use crate::analysis::{Comparison, Entry, Summary};
-use crate::case::{Facet, LIMIT, Workload};
+use crate::case::{Facet, Workload};
 use crate::record::Record;
 use crate::text;
-
-/// Okabe and Ito's colours, and then Paul Tol's, which people with colour blindness can tell apart.
-const COLOURS: [(u8, u8, u8); 12] = [
-    (0, 114, 178),
-    (213, 94, 0),
-    (0, 158, 115),
-    (204, 121, 167),
-    (230, 159, 0),
-    (86, 180, 233),
-    (51, 34, 136),
-    (153, 153, 51),
-    (136, 34, 85),
-    (68, 170, 153),
-    (102, 51, 0),
-    (221, 204, 119),
-];
-const GREY: RGBColor = RGBColor(125, 125, 125);
-
-/// Gives each backend one colour throughout a report, and each of its variants a pattern.
-pub(super) struct Palette {
-    series: Vec<(String, String)>,
-}
-
-impl Palette {
-    pub(super) fn new<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
-        Self {
-            series: records
-                .into_iter()
-                .map(|record| (record.case.backend.clone(), record.case.series()))
-                .sorted()
-                .dedup()
-                .collect(),
-        }
-    }
-
-    pub(super) fn look(&self, record: &Record) -> Look {
-        let (backend, series) = (&record.case.backend, record.case.series());
-        let mut backends =
-            self.series.iter().rev().map(|(backend, _)| backend).filter(|backend| *backend != LIMIT).dedup();
-        let colour = backends.position(|other| other == backend).map_or(GREY, |index| {
-            let (red, green, blue) = COLOURS[index % COLOURS.len()];
-            RGBColor(red, green, blue)
-        });
-        let mut variants = self.series.iter().filter(|(other, _)| other == backend);
-        Look { colour, pattern: variants.position(|(_, other)| *other == series).unwrap_or(0) }
-    }
-}
 
 pub(super) struct Drawer {
     palette: Palette,

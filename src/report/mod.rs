@@ -7,6 +7,7 @@ mod figures;
 mod html;
 mod labels;
 mod output;
+mod palette;
 mod plot;
 mod table;
 pub(crate) mod trend;

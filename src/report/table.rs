@@ -59,6 +59,7 @@ impl fmt::Display for Table {
 enum In {
     All,
     Reads,
+    Peers,
     /// Only on the page, which has the room.
     Page,
 }
@@ -66,6 +67,7 @@ enum In {
 type Cell = fn(&Entry) -> Option<String>;
 
 const COLUMNS: &[(&str, In, Cell)] = &[
+    ("format", In::Peers, |entry| Some(entry.record.format().to_owned())),
     ("backend", In::All, |entry| Some(entry.record.case.series())),
     ("place", In::All, place),
     ("median", In::All, |entry| entry.time.map(|time| text::duration(time.median))),
@@ -117,6 +119,7 @@ pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Ta
     let wanted = |place: &In| {
         *place == In::All
             || (*place == In::Reads && comparison.workload != Workload::Write)
+            || (*place == In::Peers && comparison.has_peers())
             || (*place == In::Page && for_page)
     };
     let columns: Vec<_> = COLUMNS.iter().filter(|(_, place, _)| wanted(place)).collect();
@@ -136,7 +139,7 @@ pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Ta
     Table {
         title: labels.title(comparison),
         header: columns.iter().map(|(name, ..)| *name).collect(),
-        word_columns: 2,
+        word_columns: 2 + usize::from(comparison.has_peers()),
         rows: comparison.entries.iter().map(row).collect(),
         notes: remarks.iter().map(|(remark, _)| remark).unique().map(note).collect(),
     }

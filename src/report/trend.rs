@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::figures::Palette;
 use super::html::{Page, Part};
+use super::palette::Palette;
 use super::plot::{Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use super::{Table, labels};
 use crate::analysis::{Entry, steps};

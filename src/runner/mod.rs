@@ -2,6 +2,7 @@
 
 mod gate;
 mod input;
+mod peer;
 mod process;
 mod protocol;
 mod schedule;
@@ -9,6 +10,7 @@ mod scratch;
 mod session;
 pub(crate) mod worker;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +37,8 @@ pub(crate) struct Task {
     pub trials: usize,
     pub timeout: Duration,
     pub keep: bool,
+    /// The user's own Python, for a peer.
+    pub python: Option<PathBuf>,
 }
 
 impl Task {

@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 
 use super::protocol::{Order, Reply, VERSION, WORKER_FLAG, send};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::{interrupt, machine};
+use crate::{interrupt, machine, os};
 
 /// How often a waiting parent looks for Ctrl-C and at the clock.
 const TICK: Duration = Duration::from_millis(200);
@@ -41,8 +41,7 @@ impl Program {
 
     /// Checks that it is a worker of our protocol, and returns the names of its backends.
     pub(crate) fn backends(&self) -> Result<Vec<String>> {
-        let limit = Duration::from_secs(30);
-        Process::start(self, Deadline { at: Instant::now() + limit, limit }).map(|(_, backends)| backends)
+        Process::start(self, Deadline::after(Duration::from_secs(30))).map(|(_, backends)| backends)
     }
 }
 
@@ -63,36 +62,37 @@ pub(super) struct Process {
 impl Process {
     /// A greeted worker, and the names of its backends.
     pub(super) fn start(program: &Program, deadline: Deadline) -> Result<(Self, Vec<String>)> {
+        let link = program.path.read_link().ok().filter(|_| program.path.starts_with("/proc"));
+        let mut command = Command::new(&program.path);
+        // In a group of its own it is spared the terminal's Ctrl-C, and can be killed with its children.
+        command.arg0(link.as_ref().unwrap_or(&program.path)).args(&program.arguments).process_group(0);
+        // A backtrace would push a panic's message out of the row.
+        command.envs(machine::ALLOCATOR).env("RUST_BACKTRACE", "0");
+        Self::greet(command, deadline)
+    }
+
+    /// As [`Process::start`], from inside a worker, whose group and environment it shares.
+    pub(super) fn start_helper(mut command: Command, deadline: Deadline) -> Result<(Self, Vec<String>)> {
+        os::end_with_us(&mut command);
+        Self::greet(command, deadline)
+    }
+
+    fn greet(mut command: Command, deadline: Deadline) -> Result<(Self, Vec<String>)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(TICK))?;
         ours.set_write_timeout(Some(deadline.limit))?;
         let log = File::from(memfd_create("arraybench-log", MemfdFlags::CLOEXEC).context(|| "cannot start a worker")?);
-        // In a group of its own it is spared the terminal's Ctrl-C, and can be killed with its children.
-        let child = Command::new(&program.path)
-            .arg0(
-                program
-                    .path
-                    .read_link()
-                    .ok()
-                    .filter(|_| program.path.starts_with("/proc"))
-                    .unwrap_or_else(|| program.path.clone()),
-            )
-            .args(&program.arguments)
-            .envs(machine::ALLOCATOR)
-            // A backtrace would push a panic's message out of the row.
-            .env("RUST_BACKTRACE", "0")
-            .stdin(OwnedFd::from(theirs))
-            .stdout(log.try_clone()?)
-            .stderr(log.try_clone()?)
-            .process_group(0)
-            .spawn()
-            .context(|| format!("cannot start {}", program.path.display()))?;
+        let path = PathBuf::from(command.get_program());
+        let child = command.stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
+        let child = child.context(|| format!("cannot start {}", path.display()))?;
+        // It holds the worker's end of the socket, which would hide the worker's death.
+        drop(command);
         let mut process = Self { child, socket: BufReader::new(ours), log };
         match process.hear(deadline)? {
             Reply::Hello { protocol: VERSION, backends } => Ok((process, backends)),
             Reply::Hello { protocol, .. } => Err(Error::invalid(format!(
                 "{} speaks worker protocol {protocol}, and this build speaks {VERSION}; use builds of the same protocol",
-                program.path.display()
+                path.display()
             ))),
             _ => Err(Error::failed("the worker did not greet its parent")),
         }
@@ -134,6 +134,8 @@ impl Process {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         if waitid(WaitId::Pid(Pid::from_child(&self.child)), options).is_ok() {
             let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            // A helper leads no group.
+            let _ = self.child.kill();
         }
         self.child.wait().ok()
     }
@@ -157,7 +159,15 @@ impl Process {
     }
 }
 
+pub(super) fn out_of_turn() -> Error {
+    Error::failed("the worker replied out of turn")
+}
+
 impl Deadline {
+    pub(super) fn after(limit: Duration) -> Self {
+        Self { at: Instant::now() + limit, limit }
+    }
+
     fn check(self) -> Result<()> {
         interrupt::check()?;
         if Instant::now() < self.at {

@@ -7,6 +7,9 @@
 //!                      worker  waiting     parent  go        worker  done
 //! ```
 //!
+//! A peer's worker starts Python, and is its parent in the same way. There each `trial` is `work`,
+//! and a durable write says `sync` when the store is complete, with its timer running.
+//!
 //! A worker may answer anything with `error`, and exits when the socket closes. `gate` speaks this
 //! to older builds, so add only what they can ignore, or raise [`VERSION`].
 
@@ -19,14 +22,14 @@ use serde::{Deserialize, Serialize};
 use crate::case::Case;
 use crate::data::{Requests, SharedTable};
 use crate::error::ErrorKind;
-use crate::measure::Outcome;
+use crate::measure::{Outcome, Work};
 
 pub(super) const VERSION: u32 = 1;
 
 /// The argument that makes a program a worker.
 pub(crate) const WORKER_FLAG: &str = "--arraybench-worker";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Job {
     pub case: Case,
     pub input: SharedTable,
@@ -34,6 +37,12 @@ pub(super) struct Job {
     pub store: PathBuf,
     pub leads: bool,
     pub keep: bool,
+    /// The user's own Python, for a peer.
+    #[serde(default)]
+    pub python: Option<PathBuf>,
+    /// For Python, the peer's settings as resolved.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,6 +50,7 @@ pub(super) struct Job {
 pub(super) enum Order {
     Prepare(Box<Job>),
     Trial {},
+    Work(Work),
     Go {},
 }
 
@@ -58,6 +68,7 @@ pub(super) enum Reply {
         preparation: Option<Outcome>,
     },
     Waiting {},
+    Sync {},
     Done(Outcome),
     Error {
         kind: ErrorKind,

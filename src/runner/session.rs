@@ -1,21 +1,21 @@
 //! One case from its first worker to its record.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::process::{Deadline, Process};
+use super::process::{Deadline, Process, out_of_turn};
 use super::protocol::{Job, Order, Reply};
 use super::scratch::Scratch;
 use super::{Program, Task};
-use crate::backend::Registry;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::interrupt;
 use crate::machine::RunInfo;
 use crate::measure::{Outcome, store};
 use crate::record::{Record, Status, Trial};
+use crate::registry::Registry;
 use crate::source::Dataset;
 
 /// What the cases of one run share.
@@ -48,7 +48,8 @@ impl<'a> Runner<'a> {
     /// Has a backend fetch what it needs, once in the run.
     pub(crate) fn set_up(&self, name: &str) -> Result<()> {
         let mut done = self.set_up.borrow_mut();
-        let result = done.entry(name.to_owned()).or_insert_with(|| self.backends.get(name)?.setup());
+        let set_up = || self.backends.peer(name).map_or_else(|| self.backends.get(name)?.setup(), |_| Ok(()));
+        let result = done.entry(name.to_owned()).or_insert_with(set_up);
         interrupt::check().and(result.clone())
     }
 
@@ -57,6 +58,7 @@ impl<'a> Runner<'a> {
     pub(crate) fn start(&self, task: &Task, program: &Program) -> Result<Session<'_>> {
         let mut record = Record::new(task.case.clone(), self.info.clone());
         record.section.clone_from(&task.section);
+        record.format = self.backends.peer(&task.case.backend).map(|peer| peer.format.name().to_owned());
         let mut session = Session {
             record,
             workers: Vec::new(),
@@ -76,7 +78,7 @@ impl<'a> Runner<'a> {
         let case = &task.case;
         let set_up = self.set_up(&case.backend);
         if !self.other_builds {
-            self.backends.get(&case.backend)?.check(&case.params.spec(&self.dir, &task.input.fields())).and(set_up)?;
+            self.backends.check(&case.backend, &case.params.spec(&self.dir, &task.input.fields())).and(set_up)?;
         }
         let scratch = self.scratch.get_or_init(|| Scratch::new(&self.dir)).as_ref().map_err(Clone::clone)?;
         let store = session.store.insert(scratch.store(&case.backend)).clone();
@@ -92,7 +94,16 @@ impl<'a> Runner<'a> {
 
         session.on_the_clock(|session, deadline| {
             let requests = task.requests.as_deref().cloned();
-            let job = Job { case: case.clone(), input: table.share(), requests, store, leads: true, keep: task.keep };
+            let job = Job {
+                case: case.clone(),
+                input: table.share(),
+                requests,
+                store,
+                leads: true,
+                keep: task.keep,
+                python: task.python.clone(),
+                settings: BTreeMap::new(),
+            };
             let (mut worker, _) = Process::start(program, deadline)?;
             worker.say(&Order::Prepare(Box::new(job)))?;
             let Reply::Ready { version, settings, preparation } = worker.hear(deadline)? else {
@@ -104,10 +115,6 @@ impl<'a> Runner<'a> {
             session.exchange(deadline).map(drop)
         })
     }
-}
-
-fn out_of_turn() -> Error {
-    Error::failed("the worker replied out of turn")
 }
 
 pub(crate) struct Session<'a> {

@@ -7,11 +7,12 @@ use std::os::unix::net::UnixStream;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
 
+use super::peer::Python;
 pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION, send};
-use crate::backend::Registry;
 use crate::error::{Context, Error, Result};
-use crate::measure::Subject;
+use crate::measure::{Library, Subject};
+use crate::registry::Registry;
 
 struct Parent(BufReader<UnixStream>);
 
@@ -55,17 +56,23 @@ pub(crate) fn serve(backends: &Registry) -> Result<()> {
 }
 
 fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
-    let Job { case, input, requests, store, leads, keep } = job;
     // This thread counts as one of the case's, and so the limit is exact.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(case.params.threads).use_current_thread();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.threads).use_current_thread();
     pool.build_global().context(|| "cannot start the threads")?;
 
-    let backend = backends.get(&case.backend)?;
-    let version = backend.version()?;
-    let table = input.open()?;
-    let spec = case.params.spec(&store, table.fields());
-    let settings = backend.check(&spec)?;
-    let subject = Subject { backend, spec, params: case.params, table, requests, leads, keep, stored: 0.into() };
+    let table = job.input.clone().open()?;
+    let spec = job.case.params.spec(&job.store, table.fields());
+    let (library, version, settings) = if let Some(peer) = backends.peer(&job.case.backend) {
+        let settings = peer.check(&spec)?;
+        peer.check_requests(job.requests.as_ref())?;
+        let (python, version) = Python::start(peer, Job { requests: None, settings: settings.clone(), ..job.clone() })?;
+        (Library::Foreign(Box::new(python)), version, settings)
+    } else {
+        let backend = backends.get(&job.case.backend)?;
+        (Library::Own(backend), backend.version()?, backend.check(&spec)?)
+    };
+    let Job { case, requests, leads, keep, .. } = job;
+    let subject = Subject { library, spec, params: case.params, table, requests, leads, keep, stored: 0.into() };
     parent.say(&Reply::Ready { version, settings, preparation: subject.prepare()? })?;
 
     let mut first = true;

@@ -8,6 +8,7 @@ mod gate;
 mod history;
 mod images;
 mod inputs;
+mod peers;
 mod python;
 mod reads;
 mod report;

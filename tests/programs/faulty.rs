@@ -1,4 +1,5 @@
-//! The command line with backends that go wrong on purpose, for tests/cli and scripts/calibrate-gate.
+//! The command line with backends that go wrong on purpose, for tests/cli and scripts/calibrate-gate,
+//! and one that does nothing, for scripts/check-overhead.
 //! With `FAULTY_SUITE` set to a suite's text, it is a Criterion bench of them.
 
 use std::fs::File;
@@ -90,9 +91,52 @@ impl Reader for Files {
     }
 }
 
+/// Stores nothing and reads zeros, so on data that is all zeros it passes with no work of its own.
+struct Null;
+
+impl ArrayBackend for Null {
+    fn name(&self) -> &'static str {
+        "null"
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok("1".to_owned())
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        std::fs::create_dir(spec.path())?;
+        Ok(Box::new(Self))
+    }
+
+    fn open(&self, _: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(Self))
+    }
+}
+
+impl Writer for Null {
+    fn append(&mut self, _: &Batch) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Reader for Null {
+    fn read(&mut self, _: Range<u64>, out: &mut BatchMut) -> Result<()> {
+        self.gather(&[], out)
+    }
+
+    fn gather(&mut self, _: &[u64], out: &mut BatchMut) -> Result<()> {
+        out.columns_mut().iter_mut().for_each(|column| column.bytes_mut().fill(0));
+        Ok(())
+    }
+}
+
 fn main() -> ExitCode {
     let names = ["sound", "crash", "panic", "hang", "chatty", "idle", "liar"];
-    let harness = names.into_iter().map(Faulty).fold(Harness::new(), Harness::backend);
+    let harness = names.into_iter().map(Faulty).fold(Harness::new().backend(Null), Harness::backend);
     match std::env::var("FAULTY_SUITE") {
         Ok(suite) => harness.bench(&suite),
         Err(_) => harness.main(),

@@ -149,7 +149,7 @@ def main(results):
         raw = next(other for other in records if other["backend"] == "raw" and data(other) == data(record))
         wanted = plain(raw["params"], raw["store"])
         print(record["id"], file=sys.stderr)
-        found = globals()["read_" + record["backend"]](record["store"], record["params"], wanted)
+        found = globals()["read_" + record.get("format", record["backend"])](record["store"], record["params"], wanted)
         assert found.keys() == wanted.keys()
         for name, values in wanted.items():
             if isinstance(values, list):

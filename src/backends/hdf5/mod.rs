@@ -27,17 +27,22 @@ const SETTINGS: &[Setting] = &[
 /// Only objects of this size are aligned, so that padding stays under 2% of the file.
 const ALIGN_FROM: u64 = 256 << 10;
 
-struct Config {
-    direct_chunks: bool,
-    chunk_cache: usize,
+pub(super) struct Config {
+    pub direct_chunks: bool,
+    pub chunk_cache: usize,
     v110: bool,
     fill: bool,
-    alignment: u64,
+    pub alignment: u64,
 }
 
 impl Config {
     fn of(spec: &Spec) -> Result<(Self, Settings)> {
-        let settings = Settings::resolve("hdf5", SETTINGS, spec)?;
+        Self::named("hdf5", spec)
+    }
+
+    /// For any library over HDF5, since they all have these settings.
+    pub(super) fn named(backend: &'static str, spec: &Spec) -> Result<(Self, Settings)> {
+        let settings = Settings::resolve(backend, SETTINGS, spec)?;
         let config = Self {
             direct_chunks: settings.flag("direct_chunks")?,
             chunk_cache: settings.size("chunk_cache")? as usize,
@@ -46,7 +51,7 @@ impl Config {
             alignment: settings.size("alignment")?,
         };
         if !(1..=1 << 30).contains(&config.alignment) {
-            return Err(Error::invalid("--option hdf5.alignment must be from 1 byte to 1GiB"));
+            return Err(Error::invalid(format!("--option {backend}.alignment must be from 1 byte to 1GiB")));
         }
         Ok((config, settings))
     }

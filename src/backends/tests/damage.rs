@@ -8,9 +8,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use tempfile::TempDir;
 
-use crate::backends::built_in;
 use crate::conformance::Scenario;
 use crate::data::Table;
+use crate::registry::Registry;
 use crate::{Codec, Dtype, measure};
 
 const STORES: &[(&str, Codec)] = &[
@@ -37,7 +37,7 @@ impl Store {
         let mut scenario = Scenario::basic(&folder.path().join("store"), Dtype::U8);
         scenario.spec.codec = codec;
         let table = scenario.table().unwrap();
-        scenario.write(built_in().get(backend).unwrap(), &table).unwrap();
+        scenario.write(Registry::built_in().get(backend).unwrap(), &table).unwrap();
         if !indexed {
             let _ = fs::remove_file(scenario.spec.path.join("0000.idx"));
         }
@@ -55,7 +55,8 @@ impl Store {
     }
 
     fn error(&self) -> Option<String> {
-        let read = measure::read_back(built_in().get(self.backend).unwrap(), &self.scenario.spec, &self.table);
+        let read =
+            measure::read_back(Registry::built_in().get(self.backend).unwrap(), &self.scenario.spec, &self.table);
         read.err().map(|error| error.to_string())
     }
 

@@ -2,14 +2,14 @@
 
 use std::process::Command;
 
-use crate::backends::built_in;
 use crate::conformance::Scenario;
 use crate::data::Requests;
+use crate::registry::Registry;
 use crate::{Codec, Dtype, measure};
 
 #[test]
 fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
-    let (folder, backends) = (tempfile::tempdir().unwrap(), built_in());
+    let (folder, backends) = (tempfile::tempdir().unwrap(), Registry::built_in());
     let scenario = Scenario::basic(&folder.path().join("ours"), Dtype::I16);
     let table = scenario.table().unwrap();
     scenario.write(backends.get("npy").unwrap(), &table).unwrap();
@@ -45,7 +45,7 @@ fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
 #[test]
 #[ignore = "run by scripts/check-hub"]
 fn hub_reads_ours_and_we_read_hubs() {
-    let (folder, backends) = (tempfile::tempdir().unwrap(), built_in());
+    let (folder, backends) = (tempfile::tempdir().unwrap(), Registry::built_in());
     let (hub, python) = (backends.get("hub").unwrap(), std::env::var_os("HUB_PYTHON").unwrap());
     for dtype in [Dtype::U8, Dtype::I64, Dtype::F32] {
         let folder = folder.path().join(dtype.name());

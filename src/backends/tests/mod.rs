@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use super::built_in;
 use crate::conformance::{Scenario, check_conformance};
+use crate::registry::Registry;
 use crate::{Codec, Dtype, Field};
 
 macro_rules! conforms {
@@ -16,7 +16,7 @@ macro_rules! conforms {
         const TESTED: &[&str] = &[$(stringify!($name)),+];
         $(#[test]
         fn $name() {
-            check_conformance(built_in().get(stringify!($name)).unwrap(), &std::env::temp_dir()).unwrap();
+            check_conformance(Registry::built_in().get(stringify!($name)).unwrap(), &std::env::temp_dir()).unwrap();
         })+
     };
 }
@@ -25,7 +25,7 @@ conforms!(raw zarr tiledb hdf5 npy hub webdataset tfrecord);
 
 #[test]
 fn every_backend_has_its_conformance_test() {
-    assert_eq!(built_in().names(), TESTED);
+    assert_eq!(Registry::built_in().names(), TESTED);
 }
 
 fn options(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
@@ -47,7 +47,7 @@ fn every_option_reads_back_exactly() {
         for mut scenario in crate::conformance::scenarios(&folder.path().join("store")) {
             scenario.spec.options = options(&[(key, value)]);
             if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse {
-                scenario.check(built_in().get(backend).unwrap()).unwrap();
+                scenario.check(Registry::built_in().get(backend).unwrap()).unwrap();
             }
         }
     }
@@ -60,7 +60,7 @@ fn large_requests_read_back_exactly() {
     let mut scenario = Scenario { batches: vec![700], ..Scenario::basic(&folder.path().join("store"), Dtype::U8) };
     scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[40, 25]);
     (scenario.spec.rows, scenario.spec.chunk) = (1500, vec![600, 40, 25]);
-    built_in().iter().try_for_each(|backend| scenario.check(backend)).unwrap();
+    Registry::built_in().iter().try_for_each(|backend| scenario.check(backend)).unwrap();
 }
 
 proptest! {
@@ -85,7 +85,7 @@ proptest! {
         spec.shard = sharded.then(|| chunk.iter().zip(&dimensions).map(|(chunk, d)| (chunk * d.2).min(d.0)).collect());
         (spec.fields[0], spec.rows, spec.chunk) = (Field::array("image", dtype, &shape[1..]), shape[0], chunk);
         (spec.codec, spec.threads) = (codec, threads);
-        let checked = crate::testing::on_threads(threads, || built_in().iter().try_for_each(|backend| scenario.check(backend)));
+        let checked = crate::testing::on_threads(threads, || Registry::built_in().iter().try_for_each(|backend| scenario.check(backend)));
         prop_assert!(checked.is_ok(), "{checked:?}");
     }
 }

@@ -39,7 +39,6 @@ struct Config {
     grouped: bool,
     /// Whether all batches go into one fragment.
     global_order: bool,
-
     consolidate: bool,
     settings: BTreeMap<String, String>,
 }
@@ -63,9 +62,13 @@ impl Part {
 
 impl Config {
     fn of(spec: &Spec) -> Result<Self> {
+        Self::named("tiledb", spec)
+    }
+
+    fn named(backend: &'static str, spec: &Spec) -> Result<Self> {
         // If the library is missing, the case is `unavailable` whatever the key.
         let known = |key: &str| is_library_key(key) && binding::has_setting(key).unwrap_or(true);
-        let settings = Settings::resolve_open("tiledb", SETTINGS, spec, known)?;
+        let settings = Settings::resolve_open(backend, SETTINGS, spec, known)?;
         let grouped = settings.choice("cell", &["row", "element"])? == "element" || spec.splits_rows();
 
         // Batches arrive row by row, which is tile by tile only while tiles hold whole rows.
@@ -79,6 +82,19 @@ impl Config {
         // The library would otherwise take over Ctrl-C.
         settings.entry("sm.enable_signal_handlers".to_owned()).or_insert_with(|| "false".to_owned());
         Ok(Self { grouped, global_order, consolidate, settings })
+    }
+
+    /// The settings, with those that follow from the layout.
+    fn into_record(self, spec: &Spec) -> BTreeMap<String, String> {
+        let mut settings = self.settings;
+        if !write::in_pieces(spec) {
+            settings.insert("filter_list.max_chunk_size".to_owned(), "0".to_owned());
+        }
+        if spec.codec == Codec::Lz4 {
+            settings.insert("lz4_level".to_owned(), "1".to_owned());
+        }
+        settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
+        settings
     }
 
     fn context(&self) -> Result<Context> {
@@ -111,6 +127,15 @@ fn uri(spec: &Spec) -> Result<String> {
     path.map_err(|path| Error::unsupported(format!("TileDB needs a UTF-8 path, and {} is not one", path.display())))
 }
 
+/// The same settings for another binding of the library, which cannot write in global order.
+pub(super) fn row_major_settings(backend: &'static str, spec: &Spec) -> Result<BTreeMap<String, String>> {
+    let mut spec = spec.clone();
+    spec.options.entry("order".to_owned()).or_insert_with(|| "row-major".to_owned());
+    let config = Config::named(backend, &spec)?;
+    refuse(config.global_order, || "the library writes only in row-major order".into())?;
+    Ok(config.into_record(&spec))
+}
+
 pub(super) struct TileDb;
 
 impl ArrayBackend for TileDb {
@@ -127,19 +152,12 @@ impl ArrayBackend for TileDb {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        let mut settings = Config::of(spec)?.settings;
+        let config = Config::of(spec)?;
         spec.refuse_codec(|codec| write::compression(codec).is_some(), "TileDB has no Blosc filter")?;
         spec.refuse_shards()?;
         let too_wide = spec.fields.iter().any(|field| field.elements() >= u64::from(u32::MAX));
         refuse(too_wide, || "a TileDB cell holds fewer than 2^32 values".into())?;
-        if !write::in_pieces(spec) {
-            settings.insert("filter_list.max_chunk_size".to_owned(), "0".to_owned());
-        }
-        if spec.codec == Codec::Lz4 {
-            settings.insert("lz4_level".to_owned(), "1".to_owned());
-        }
-        settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
-        Ok(settings)
+        Ok(config.into_record(spec))
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {

@@ -20,9 +20,10 @@ use crate::text;
 /// The crate reports no version of its own, so Cargo.toml pins it to this one.
 const FILESYSTEM_VERSION: &str = "0.3.14";
 
+pub(super) const SEPARATOR: Setting = Setting { key: "separator", tuned: ".", stock: "/" };
 const SETTINGS: &[Setting] = &[
     Setting { key: "format", tuned: "3", stock: "3" },
-    Setting { key: "separator", tuned: ".", stock: "/" },
+    SEPARATOR,
     Setting { key: "open_files", tuned: "256", stock: "0" },
     Setting { key: "direct_chunks", tuned: "true", stock: "false" },
     Setting { key: "direct_io", tuned: "false", stock: "false" },
@@ -78,7 +79,7 @@ impl ArrayBackend for Zarr {
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (config, settings) = Config::of(spec)?;
-        spec.refuse_codec(|codec| codec != Codec::Lz4, "zarrs has LZ4 only inside Blosc; use blosc-lz4")?;
+        spec.refuse_codec(|codec| codec != Codec::Lz4, "Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")?;
         chunks::check_size(spec)?;
         if let Some(shard) = &spec.shard {
             refuse(config.v2, || "Zarr v2 has no shards".into())?;
