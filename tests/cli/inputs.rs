@@ -162,6 +162,8 @@ fn a_table_keeps_its_values_or_says_why_not() {
     assert_eq!(place.understood("--data t.csv --dtype f32 --shape 2x1").1[..4], 0.1_f32.to_le_bytes());
     place.write("t.csv", CLEAN);
     assert_eq!(place.understood("--data t.csv --scale").1[8..12], 1.0_f32.to_le_bytes());
+    place.write("t.csv", "label,a\n7,1\nB,2\nb,3\nnone,4\n");
+    place.understood("--data t.csv").0.says("so '7' and the rest are numbered anew").says("'B' and 'b' are taken as");
 
     let seventeen = "1,".repeat(17);
     for (text, options, named) in [
@@ -180,6 +182,8 @@ fn a_table_keeps_its_values_or_says_why_not() {
         ("label,a\n1,2\n", "--label-column lable", "did you mean 'label'"),
         ("label,a,label\n1,2,3\n", "", "two columns"),
         ("label,a\n", "", "no rows"),
+        ("label,a\n7,2\nn/a,3\n", "", "the label of row 1 is 'n/a'"),
+        ("label,a\nNaN,2\n7,3\n", "", "the label of row 0 is 'NaN'"),
     ] {
         place.write("t.csv", text);
         place.refuses(&format!("--data t.csv {options}"), named);

@@ -104,7 +104,7 @@ fn tensorstore(name: &'static str, spec: &Spec) -> Result<Resolved> {
         zarr::SEPARATOR,
         Setting { key: "file_io_sync", tuned: "false", stock: "true" },
         Setting { key: "file_io_locking", tuned: "non_atomic", stock: "os" },
-        Setting { key: "file_io_mode", tuned: "default", stock: "default" },
+        Setting { key: "file_io_mode", tuned: "memmap", stock: "default" },
         Setting { key: "borrow_source", tuned: "true", stock: "false" },
         Setting { key: "read_in_place", tuned: "true", stock: "false" },
     ];

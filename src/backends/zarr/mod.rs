@@ -2,12 +2,14 @@
 
 mod metadata;
 mod read;
+mod unsynced;
 mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use zarrs::array::CodecOptions;
+use zarrs::storage::ReadableWritableStorage;
 use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
 
 use super::common::{Selecting, Setting, Settings, chunks};
@@ -26,15 +28,19 @@ const SETTINGS: &[Setting] = &[
     SEPARATOR,
     Setting { key: "open_files", tuned: "256", stock: "0" },
     Setting { key: "direct_chunks", tuned: "true", stock: "false" },
+    Setting { key: "file_sync", tuned: "false", stock: "true" },
     Setting { key: "direct_io", tuned: "false", stock: "false" },
     Setting { key: "chunk_cache", tuned: "0", stock: "0" },
 ];
 
+#[expect(clippy::struct_excessive_bools, reason = "each is one setting")]
 struct Config {
     v2: bool,
     separator: &'static str,
     open_files: usize,
     direct_chunks: bool,
+    /// Whether to write through zarrs' own file store, which syncs each file and alone has direct I/O.
+    file_sync: bool,
     /// For writes. A read that skipped the page cache would be neither warm nor comparable.
     direct_io: bool,
     chunk_cache: u64,
@@ -48,16 +54,25 @@ impl Config {
             separator: settings.choice("separator", &[".", "/"])?,
             open_files: settings.count("open_files")?,
             direct_chunks: settings.flag("direct_chunks")?,
+            file_sync: settings.flag("file_sync")? || settings.flag("direct_io")?,
             direct_io: settings.flag("direct_io")?,
             chunk_cache: settings.size("chunk_cache")?,
         };
         Ok((config, settings))
     }
 
-    fn store(&self, spec: &Spec, direct_io: bool) -> Result<Arc<FilesystemStore>> {
+    fn store(&self, spec: &Spec, direct_io: bool) -> Result<FilesystemStore> {
         let mut options = FilesystemStoreOptions::default();
         options.file_handle_cache_size(self.open_files).direct_io(direct_io);
-        Ok(Arc::new(FilesystemStore::new_with_options(&spec.path, options).at(&spec.path)?))
+        FilesystemStore::new_with_options(&spec.path, options).at(&spec.path)
+    }
+
+    fn store_to_write(&self, spec: &Spec) -> Result<ReadableWritableStorage> {
+        Ok(if self.file_sync {
+            Arc::new(self.store(spec, self.direct_io)?)
+        } else {
+            Arc::new(unsynced::Unsynced(FilesystemStore::new(&spec.path).at(&spec.path)?))
+        })
     }
 }
 
@@ -92,7 +107,11 @@ impl ArrayBackend for Zarr {
                 )
             })?;
         }
-        Ok(settings.with("store_empty_chunks", "true").with(SYNCS_ITSELF, "every file, but no folder").into_map())
+        let mut settings = settings.with("store_empty_chunks", "true");
+        if config.file_sync {
+            settings = settings.with("file_sync", "true").with(SYNCS_ITSELF, "every file, but no folder");
+        }
+        Ok(settings.into_map())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {

@@ -42,7 +42,7 @@ struct Shards {
 
 impl ZarrReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
-        let store: ReadableStorage = config.store(spec, false)?;
+        let store: ReadableStorage = Arc::new(config.store(spec, false)?);
         let version = if config.v2 { MetadataRetrieveVersion::V2 } else { MetadataRetrieveVersion::V3 };
         let open = |field: &Field| {
             let place = spec.path.join(field.name());

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use zarrs::array::{Array, ArrayBytes, ArrayBytesOffsets, ArrayMetadataOptions, ArraySubset, CodecOptions};
 use zarrs::group::Group;
-use zarrs::storage::WritableStorageTraits;
-use zarrs_filesystem::FilesystemStore;
+use zarrs::storage::ReadableWritableStorageTraits as Store;
 
 use super::{Config, codec_options, metadata};
 use crate::backend::{Spec, Writer};
@@ -16,7 +15,7 @@ use crate::data::{Batch, Column, aligned};
 use crate::error::{Context, Result};
 
 pub(super) struct ZarrWriter {
-    arrays: Vec<Array<FilesystemStore>>,
+    arrays: Vec<Array<dyn Store>>,
     options: CodecOptions,
     /// The rows in one file: a shard, or else a chunk.
     rows_per_file: u64,
@@ -28,7 +27,7 @@ pub(super) struct ZarrWriter {
 impl ZarrWriter {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
         std::fs::create_dir(&spec.path).at(&spec.path)?;
-        let store = config.store(spec, config.direct_io)?;
+        let store = config.store_to_write(spec)?;
         let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.path)?;
         let array = |field| {
             let metadata = metadata::array(spec, config, field)?;
@@ -36,7 +35,7 @@ impl ZarrWriter {
         };
         let arrays: Vec<_> = spec.fields.iter().map(array).collect::<Result<_>>()?;
 
-        // Each document is synced, so writing them together shares the wait.
+        // Where each document is synced, writing them together shares the wait.
         let options = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
         let (of_group, of_arrays) = rayon::join(
             || group.store_metadata().at(&spec.path),
@@ -49,7 +48,7 @@ impl ZarrWriter {
         Ok(Self { arrays, options: codec_options(spec), rows_per_file, plain_files, written: 0 })
     }
 
-    fn store(&self, array: &Array<FilesystemStore>, rows: Range<u64>, column: Column) -> Result<()> {
+    fn store(&self, array: &Array<dyn Store>, rows: Range<u64>, column: Column) -> Result<()> {
         let field = column.field();
         if self.plain_files && field.dtype().is_some() && column.rows() as u64 == self.rows_per_file {
             // Such a chunk is its own encoding. zarrs would copy borrowed bytes once more to own them.

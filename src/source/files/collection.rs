@@ -183,7 +183,8 @@ impl Collection {
             )));
         }
         let all = || kept.clone().unwrap_or_else(|| (0..total).collect());
-        let labels = labels.map(|labels| labels.encode(&all()));
+        let labels = labels.map(|labels| labels.refuse_gaps(&all()).map(|()| labels.encode(&all()))).transpose()?;
+        notes.extend(labels.iter().flat_map(|labels| super::labels::doubts(&labels.classes)));
         let (mut numbers, mut names) = (HashMap::new(), Vec::new());
         let mut number = |row: &u64| {
             let name = &conditions[*row as usize];

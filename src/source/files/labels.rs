@@ -34,6 +34,25 @@ pub(super) fn canonical(label: &str) -> String {
     }
 }
 
+fn is_number(label: &str) -> bool {
+    number(label.as_bytes(), true).is_ok()
+}
+
+/// What suggests that some of these classes are slips of the hand.
+pub(super) fn doubts(classes: &[String]) -> Vec<String> {
+    let (numbers, names): (Vec<_>, Vec<_>) = classes.iter().partition(|class| is_number(class));
+    let mixed = names.first().zip(numbers.first()).map(|(name, number)| {
+        format!(
+            "warning: labels such as '{name}' are not numbers, so '{number}' and the rest are numbered anew, as names"
+        )
+    });
+    let loose = |class: &str| class.to_lowercase().trim_end_matches('.').to_owned();
+    let alike =
+        classes.iter().into_group_map_by(|class| loose(class)).into_values().filter(|alike| alike.len() > 1).min();
+    let alike = alike.map(|alike| format!("warning: '{}' and '{}' are taken as different classes", alike[0], alike[1]));
+    mixed.into_iter().chain(alike).collect()
+}
+
 /// Whether `--keep-labels` lets this label through.
 pub(super) fn is_wanted(label: &str, request: &Request) -> bool {
     request.keep_labels.is_empty() || request.keep_labels.iter().any(|wanted| canonical(wanted) == canonical(label))
@@ -98,6 +117,24 @@ impl Labels {
             Self::Array(field, bytes) => field
                 .single_integer()
                 .map(|dtype| dtype.integer(&bytes[row * dtype.size()..][..dtype.size()]).to_string()),
+        }
+    }
+
+    /// Refuses a missing value among numbers, which would silently turn them all into names.
+    pub(super) fn refuse_gaps(&self, rows: &[u64]) -> Result<()> {
+        let Self::Text(names) = self else { return Ok(()) };
+        let labels = || rows.iter().map(|&row| (row, &names[row as usize]));
+        let is_gap = |name: &str| {
+            name.starts_with('#') || ["nan", "na", "n/a", "null", "none", "?", "-"].contains(&&*name.to_lowercase())
+        };
+        let (gap, numbers) = (labels().find(|(_, name)| is_gap(name)), labels().filter(|(_, name)| !is_gap(name)));
+        match gap {
+            Some((row, name)) if numbers.map(|(_, name)| is_number(name)).all_equal_value() == Ok(true) => {
+                Err(Error::invalid(format!(
+                    "the label of row {row} is '{name}', where the others are numbers; correct it, or pass --keep-labels"
+                )))
+            }
+            _ => Ok(()),
         }
     }
 
