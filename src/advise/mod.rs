@@ -17,7 +17,7 @@ use crate::record::Record;
 use crate::runner::{self, Program, Runner, Task};
 
 /// The share of the budget by which the search ends, and the share that one layout may take in it.
-const SEARCH: f64 = 0.6;
+const SEARCH: f64 = 0.65;
 const ONE_LAYOUT: f64 = 0.04;
 const SEARCH_TRIALS: usize = 3;
 /// A layout that is this many times slower than its format's best is dropped after one trial.
@@ -25,7 +25,9 @@ const CLEAR_LOSS: f64 = 2.0;
 /// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
 const CLOSE: f64 = 1.6;
 const MOST_FINALISTS: usize = 14;
-const FINAL_TRIALS: std::ops::RangeInclusive<usize> = 6..=400;
+/// A finalist gets the first of these that there is time for, or if it is close, up to `MOST_TRIALS`.
+const FINAL_TRIALS: [usize; 4] = [12, 6, 3, 1];
+const MOST_TRIALS: usize = 1000;
 
 pub(crate) struct Adviser<'a> {
     pub planner: Planner<'a>,
@@ -120,9 +122,9 @@ impl Adviser<'_> {
             let affordable = |trials: &usize| {
                 start + trial * *trials as u32 <= if tasks.is_empty() { Duration::MAX } else { left / 2 }
             };
-            let Some(trials) = [*FINAL_TRIALS.start(), 3, 1].into_iter().find(affordable) else { continue };
+            let Some(trials) = FINAL_TRIALS.into_iter().find(affordable) else { continue };
             left = left.saturating_sub(start + trial * trials as u32);
-            let trials = if tried.merit <= leader * CLOSE { *FINAL_TRIALS.end() } else { trials };
+            let trials = if tried.merit <= leader * CLOSE { MOST_TRIALS } else { trials };
             let (mut own, case) = (vec![tried.task.clone()], &tried.task.case);
             let sibling =
                 |workload, backend, params| Case::new(workload, backend, params, self.options.threads.is_empty());

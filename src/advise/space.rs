@@ -102,8 +102,8 @@ impl Space {
             let is_plain_file = |task: &Task| task.case.params.shard.is_none() && files(task) > MOST_FILES;
             let sharded = untried.iter().any(|(_, task)| task.case.params.shard.is_some());
             untried.retain(|(_, task)| !(options.chunk.is_empty() && sharded && is_plain_file(task)));
-            // The search starts from the middle chunk, and works outwards.
-            untried.sort_by_key(|([c, z, s], _)| (*z, *s, c.abs_diff(chunks.len() / 2)));
+            // The search starts from the middle chunk. Larger ones come next, since they are quick to write.
+            untried.sort_by_key(|([c, z, s], _)| (*z, *s, *c != chunks.len() / 2, std::cmp::Reverse(*c)));
             spaces.extend((!untried.is_empty()).then_some(Self { backend, untried, started: false }));
         }
         if spaces.is_empty() {

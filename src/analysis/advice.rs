@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Entry, Summary};
 use crate::case::{Params, Workload};
-use crate::record::Record;
+use crate::record::{NOTE, Record};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Goal {
@@ -51,6 +51,10 @@ impl<'a> Candidate<'a> {
         self.excess <= 1.0
     }
 
+    pub(crate) fn ties(&self, other: &Self) -> bool {
+        self.fits() && other.fits() && self.cost.overlaps(&other.cost)
+    }
+
     /// Lower is better. Any layout within the limits beats all others, which rank by how far over they are.
     pub(crate) fn merit(&self) -> f64 {
         if self.fits() { self.cost.median } else { 1e20 * self.excess }
@@ -72,7 +76,14 @@ pub(crate) fn rank<'a>(records: &'a [Record], goal: &Goal) -> Vec<Candidate<'a>>
     let candidates = own
         .filter_map(|record| Candidate::of(record, write_of(record), goal))
         .filter(|candidate| !candidate.entry.is_limit);
-    candidates.sorted_by(|a, b| a.merit().total_cmp(&b.merit())).collect()
+    let mut ranked = candidates.sorted_by(|a, b| a.merit().total_cmp(&b.merit())).collect_vec();
+    // A figure that comes with a caveat does not win a tie.
+    let is_plain = |candidate: &Candidate| !candidate.entry.record.settings.contains_key(NOTE);
+    let plain = ranked.iter().position(is_plain).filter(|&at| ranked[0].ties(&ranked[at]));
+    if let Some(at) = plain {
+        ranked[..=at].rotate_right(1);
+    }
+    ranked
 }
 
 #[cfg(test)]
@@ -86,6 +97,16 @@ mod tests {
         record.case.workload = Workload::Scan;
         (record.logical_rows, record.stored_bytes, record.files) = (Some(100), Some(size), Some(size));
         Record { preparation: Some(Trial { wall_ns: write, ..Trial::default() }), ..record }
+    }
+
+    #[test]
+    fn a_caveat_loses_a_tie_and_only_a_tie() {
+        let goal = Goal { workload: Workload::Scan, max_size: None, max_files: None, write_weight: 0.0, rows: 100 };
+        let mut noted = read("noted", 10, 1, 100);
+        noted.settings.insert(NOTE.to_owned(), "a caveat".to_owned());
+        for (time, winner) in [(10, "plain"), (11, "noted")] {
+            assert_eq!(rank(&[noted.clone(), read("plain", time, 1, 100)], &goal)[0].entry.record.case.backend, winner);
+        }
     }
 
     #[test]

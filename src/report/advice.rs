@@ -36,15 +36,11 @@ fn name(candidate: &Candidate) -> String {
     format!("{} ({})", candidate.entry.record.case.series(), layout(candidate.entry.record))
 }
 
-fn ties(a: &Candidate, b: &Candidate) -> bool {
-    a.fits() && b.fits() && a.cost.overlaps(&b.cost)
-}
-
 fn why(ranked: &[Candidate], goal: &Goal) -> String {
     let (winner, entry) = (&ranked[0], &ranked[0].entry);
     let mut reasons =
         vec![format!("One {} of the whole dataset takes {}.", pass(goal), text::duration(winner.cost.median))];
-    if let Some(rival) = ranked.iter().find(|rival| rival.fits() && !ties(winner, rival)) {
+    if let Some(rival) = ranked.iter().find(|rival| rival.fits() && !winner.ties(rival)) {
         reasons.push(format!(
             "The best layout that is clearly slower, {}, takes {} times as long.",
             name(rival),
@@ -112,8 +108,8 @@ fn blind_spots(winner: &Candidate, searched: &[Record], goal: &Goal) -> String {
             format!("All of the data. The first {} of {} rows were measured, and times and sizes scaled up; a longer --budget takes more.", text::count(params.rows), text::count(goal.rows))
         }),
         (params.cache == Some(CacheState::Warm)).then(|| {
-            let fit = if winner.size > memory { "Yours will not fit" } else { "If yours will not stay" };
-            format!("Data larger than memory. Every read came from the page cache. {fit} in this machine's {}, so ask again with --cache cold: compression gains there.", text::bytes(memory))
+            let (fit, so) = if winner.size > memory { ("Yours will not fit", "so ") } else { ("If yours will not stay", "") };
+            format!("Data larger than memory. Every read came from the page cache. {fit} in this machine's {}, {so}ask again with --cache cold: compression gains there.", text::bytes(memory))
         }),
         (params.cache == Some(CacheState::Cold)).then(|| "Caches below this system's, such as a virtual machine's host or a file server.".to_owned()),
         Some(match (&record.format, params.tuning) {
@@ -133,7 +129,7 @@ impl Advice {
     /// `ranked` is not empty.
     pub(crate) fn new(ranked: &[Candidate], searched: &[Record], goal: &Goal) -> Self {
         let winner = &ranked[0];
-        let tied = ranked[1..].iter().filter(|other| ties(winner, other)).map(name).join("; ");
+        let tied = ranked[1..].iter().filter(|other| winner.ties(other)).map(name).join("; ");
         let verdict = if winner.fits() {
             [
                 format!("Use {}.", name(winner)),
@@ -153,12 +149,12 @@ impl Advice {
         let firsts = ranked.iter().unique_by(|candidate| &candidate.entry.record.case.backend).collect_vec();
         let shown = ranked
             .iter()
-            .filter(|candidate| ties(winner, candidate) || firsts.iter().any(|first| std::ptr::eq(*first, *candidate)));
+            .filter(|candidate| winner.ties(candidate) || firsts.iter().any(|first| std::ptr::eq(*first, *candidate)));
         let row = |candidate: &Candidate| {
             let place = match () {
                 () if !candidate.fits() => "over limit",
                 () if std::ptr::eq(candidate, winner) => "winner",
-                () if ties(winner, candidate) => "tie",
+                () if winner.ties(candidate) => "tie",
                 () => "",
             };
             let cost = candidate.cost;

@@ -1,4 +1,4 @@
-//! One colour for each format throughout a report, and a pattern for each of its libraries and variants.
+//! One colour for each format, and a pattern for each of its libraries and variants.
 
 use itertools::Itertools;
 use plotters::style::RGBColor;
@@ -6,6 +6,7 @@ use plotters::style::RGBColor;
 use super::plot::Look;
 use crate::case::LIMIT;
 use crate::record::Record;
+use crate::registry::Registry;
 
 /// Okabe and Ito's colours, and then Paul Tol's, which people with colour blindness can tell apart.
 const COLOURS: [(u8, u8, u8); 12] = [
@@ -32,18 +33,22 @@ fn key(record: &Record) -> Key {
 }
 
 pub(super) struct Palette {
+    /// The built-in formats come first, so that each has the same colour in every report.
+    formats: Vec<String>,
     series: Vec<Key>,
 }
 
 impl Palette {
     pub(super) fn new<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
-        Self { series: records.into_iter().map(key).sorted().dedup().collect() }
+        let series: Vec<Key> = records.into_iter().map(key).sorted().dedup().collect();
+        let built_in = Registry::built_in();
+        let formats = built_in.names().into_iter().chain(series.iter().map(|key| key.0.as_str()));
+        Self { formats: formats.filter(|&format| format != LIMIT).unique().map(str::to_owned).collect(), series }
     }
 
     pub(super) fn look(&self, record: &Record) -> Look {
         let own = key(record);
-        let mut formats = self.series.iter().rev().map(|key| &key.0).filter(|format| *format != LIMIT).dedup();
-        let colour = formats.position(|format| *format == own.0).map_or(GREY, |index| {
+        let colour = self.formats.iter().position(|format| *format == own.0).map_or(GREY, |index| {
             let (red, green, blue) = COLOURS[index % COLOURS.len()];
             RGBColor(red, green, blue)
         });
