@@ -45,15 +45,15 @@ impl Registry {
 
     /// A Rust backend.
     pub(crate) fn get(&self, name: &str) -> Result<&dyn ArrayBackend> {
-        self.iter().find(|backend| backend.name() == name).ok_or_else(|| match self.peer(name) {
-            Some(peer) => Error::invalid(format!(
+        if let Some(peer) = self.peer(name) {
+            return Err(Error::invalid(format!(
                 "{name} is a Python library, which is only measured; --backend {} writes the same store",
                 peer.format.name()
-            )),
-            None => {
-                let names: Vec<_> = self.names().into_iter().chain(self.peers().map(|peer| peer.name)).collect();
-                text::unknown("backend", name, &names)
-            }
+            )));
+        }
+        self.iter().find(|backend| backend.name() == name).ok_or_else(|| {
+            let names: Vec<_> = self.names().into_iter().chain(self.peers().map(|peer| peer.name)).collect();
+            text::unknown("backend", name, &names)
         })
     }
 
