@@ -34,6 +34,7 @@ fn group_name(task: &Task) -> String {
     let extras = [
         (params.chunk[0] != params.batch).then(|| format!("chunk{}", params.chunk[0])),
         params.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
+        (params.workers > 1).then(|| format!("workers{}", params.workers)),
         (params.codec != Codec::None).then(|| params.codec.to_string().replace(':', "")),
     ];
     std::iter::once(name).chain(extras.into_iter().flatten()).join("-")

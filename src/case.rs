@@ -134,7 +134,7 @@ impl Params {
 
     /// The write that makes this read's store.
     pub(crate) fn of_write(&self) -> Self {
-        Self { cache: None, read_batch: None, batches: None, sampler: BTreeMap::new(), ..self.clone() }
+        Self { workers: 1, cache: None, read_batch: None, batches: None, sampler: BTreeMap::new(), ..self.clone() }
     }
 
     pub(crate) fn spec(&self, path: &Path, fields: &[Field]) -> Spec {

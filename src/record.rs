@@ -88,6 +88,9 @@ pub(crate) struct Trial {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub call_ns: Vec<u64>,
     pub call_stride: Option<u64>,
+    /// Where several workers shared the requests, each one's own time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worker_ns: Vec<u64>,
 }
 
 impl Record {

@@ -167,6 +167,7 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
             &params.chunk,
             &params.shard,
             params.codec != crate::Codec::None,
+            params.workers,
             group.work.clone(),
         )
     });

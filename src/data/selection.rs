@@ -1,5 +1,6 @@
 //! What a read asks for.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -105,6 +106,29 @@ pub(crate) enum Requests {
 }
 
 impl Requests {
+    /// One worker's part, shared out as a data loader does it: batches are dealt in turn, a scan is
+    /// cut into consecutive blocks, and shards that feed a shuffle buffer are dealt whole.
+    pub(crate) fn share(&self, worker: usize, workers: usize) -> Self {
+        fn deal<T: Clone>(items: &[T], worker: usize, workers: usize) -> Vec<T> {
+            items.iter().skip(worker).step_by(workers).cloned().collect()
+        }
+        match self {
+            Self::Ranges(ranges) => {
+                Self::Ranges(ranges[ranges.len() * worker / workers..ranges.len() * (worker + 1) / workers].to_vec())
+            }
+            Self::Rows(batches) => Self::Rows(deal(batches, worker, workers)),
+            Self::Regions(batches) => Self::Regions(deal(batches, worker, workers)),
+            Self::Buffered { stream, buffer, batches } => {
+                let stream = deal(stream, worker, workers);
+                let ends: BTreeMap<u64, u64> = stream.iter().map(|shard| (shard.start, shard.end)).collect();
+                let is_own = |row: &u64| ends.range(..=row).next_back().is_some_and(|(_, end)| row < end);
+                let rows: Vec<u64> = batches.iter().flatten().copied().filter(is_own).collect();
+                let batches = rows.chunks(batches.first().map_or(1, Vec::len)).map(<[u64]>::to_vec).collect();
+                Self::Buffered { stream, buffer: *buffer, batches }
+            }
+        }
+    }
+
     pub(crate) fn selections(&self) -> Vec<Selection<'_>> {
         match self {
             Self::Ranges(ranges) => ranges.iter().cloned().map(Selection::Range).collect(),

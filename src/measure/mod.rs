@@ -54,6 +54,30 @@ pub(crate) struct Outcome {
     pub emulated: Option<String>,
 }
 
+impl Outcome {
+    /// The outcome of workers that started together, the leader first. It lasts until the last is done.
+    pub(crate) fn together(mut all: Vec<Self>) -> Self {
+        if all.len() == 1 {
+            return all.remove(0);
+        }
+        let sum = |figure: fn(&Trial) -> Option<u64>| all.iter().map(|one| figure(&one.trial)).sum();
+        let worker_ns: Vec<u64> = all.iter().map(|one| one.trial.wall_ns).collect();
+        let trial = Trial {
+            wall_ns: worker_ns.iter().copied().max().unwrap_or(0),
+            cpu_ns: sum(|trial| trial.cpu_ns),
+            read_bytes: sum(|trial| trial.read_bytes),
+            written_bytes: sum(|trial| trial.written_bytes),
+            read_calls: sum(|trial| trial.read_calls),
+            write_calls: sum(|trial| trial.write_calls),
+            open_ns: all.iter().filter_map(|one| one.trial.open_ns).max(),
+            call_ns: all.iter().flat_map(|one| one.trial.call_ns.iter().copied()).collect(),
+            worker_ns,
+            ..all[0].trial.clone()
+        };
+        Self { trial, peak_rss_bytes: all.iter().map(|one| one.peak_rss_bytes).sum(), ..all.swap_remove(0) }
+    }
+}
+
 /// One case, ready for trials.
 pub(crate) struct Subject<'a> {
     pub library: Library<'a>,

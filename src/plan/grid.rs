@@ -13,7 +13,7 @@ use super::{Options, Section};
 use crate::backend::Tuning;
 use crate::case::{CacheState, Case, LIMIT, Params, SyncMode, Workload};
 use crate::codec::Codec;
-use crate::data::Field;
+use crate::data::{Field, Requests};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::Registry;
 use crate::runner::Task;
@@ -128,16 +128,17 @@ fn layouts(options: &Options, workload: Workload, field: &Field, data: &Params) 
         Workload::Write => or(&options.sync, SyncMode::Durable).into_iter().map(|sync| (sync, None)).collect(),
         _ => or(&options.cache, CacheState::Warm).into_iter().map(|cache| (SyncMode::Durable, Some(cache))).collect(),
     };
-    let threads = or(&options.threads, machine::cores() as u64);
+    let workers = if workload == Workload::Write { vec![1] } else { or(&options.workers, 1) };
     let grid = iproduct!(
         batches(options),
         optional(&options.chunk),
         or(&options.shard, Shard(None)),
         or(&options.codec, Codec::None),
         conditions,
-        threads
+        optional(&options.threads),
+        workers
     );
-    grid.map(|(batch, chunk, Shard(shard), codec, (sync, cache), threads)| {
+    grid.map(|(batch, chunk, Shard(shard), codec, (sync, cache), threads, workers)| {
         let batch = Shape(vec![batch]);
         Ok(Params {
             batch: fit("batch", &batch, field, rows)?[0],
@@ -146,12 +147,20 @@ fn layouts(options: &Options, workload: Workload, field: &Field, data: &Params) 
             codec,
             sync,
             cache,
-            threads: threads as usize,
-            workers: 1,
+            threads: threads.unwrap_or((machine::cores() as u64 / workers).max(1)) as usize,
+            workers: workers as usize,
             ..data.clone()
         })
     })
     .collect()
+}
+
+fn refuse_idle(requests: &Requests, workers: usize) -> Result<()> {
+    if workers == 1 || (0..workers).all(|worker| !requests.share(worker, workers).selections().is_empty()) {
+        return Ok(());
+    }
+    let more = if matches!(requests, Requests::Buffered { .. }) { "shards, with --shard" } else { "requests" };
+    Err(Error::invalid(format!("--workers {workers} leaves a worker with nothing to read; use fewer, or more {more}")))
 }
 
 /// Each backend's cases on one piece of work.
@@ -242,6 +251,7 @@ impl<'a> Planner<'a> {
                     layouts(options, workload, &fields[0], &data.params)?
                 ) {
                     let requests = choice.map(|choice| drawer.requests(&choice, &mut work)).transpose()?;
+                    requests.iter().try_for_each(|requests| refuse_idle(requests, work.workers))?;
                     tasks.extend(cases(options, backends, workload, &work, &fields)?.into_iter().map(|case| Task {
                         case,
                         section: None,

@@ -95,7 +95,7 @@ pub(crate) struct Options {
     /// Rows per shard, a full shape, or none [default: none; 10000 in record formats]
     #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "SHAPE")]
     pub shard: Vec<Shard>,
-    /// none, zstd:3, lz4, gzip:6, blosc-zstd:3 or blosc-lz4, at any level [default: none]
+    /// none, zstd:3, lz4, gzip:6, blosc-zstd:3 or blosc-lz4:5, with a level after the colon [default: none]
     #[arg(long, help_heading = LAYOUT, value_delimiter = ',')]
     pub codec: Vec<Codec>,
     /// durable times an fsync of the whole store; buffered leaves it out [default: durable]
@@ -104,7 +104,7 @@ pub(crate) struct Options {
     /// tuned, or stock for each library's default settings [default: tuned]
     #[arg(long, help_heading = LAYOUT, value_delimiter = ',')]
     pub tuning: Vec<Tuning>,
-    /// Threads inside the library [default: all cores]
+    /// Threads inside the library [default: all cores, shared among the workers]
     #[arg(long, help_heading = LAYOUT, value_delimiter = ',', value_name = "N", value_parser = up_to::<1024>)]
     pub threads: Vec<u64>,
     /// One library setting; repeat it for more
@@ -120,6 +120,9 @@ pub(crate) struct Options {
     /// warm or cold: whether the store is in the page cache [default: warm]
     #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "STATE")]
     pub cache: Vec<CacheState>,
+    /// Reader processes, which start together and share the requests [default: 1]
+    #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "N", value_parser = up_to::<256>)]
+    pub workers: Vec<u64>,
 
     /// replay: a file with one JSON array of rows or regions per line
     #[arg(long, help_heading = SAMPLERS, value_name = "FILE")]
@@ -198,6 +201,7 @@ impl Options {
             ("read-batch", self.read_batch.len()),
             ("batches", self.batches.len()),
             ("cache", self.cache.len()),
+            ("workers", self.workers.len()),
             ("shuffle-buffer", self.shuffle_buffer.len()),
             ("identities", self.identities.len()),
             ("per-identity", self.per_identity.len()),

@@ -43,10 +43,11 @@ enum Sampler {
 pub(super) fn refuse_unused(options: &Options, workloads: &[Workload]) -> Result<()> {
     use Workload::{ApproxShuffle, Patches, Pk, Replay, Scan, Shuffle, Write};
     let reads = [Scan, Shuffle, ApproxShuffle, Pk, Patches, Replay];
-    let flags: [(&str, bool, &[Workload]); 13] = [
+    let flags: [(&str, bool, &[Workload]); 14] = [
         ("sync", options.sync.contains(&crate::case::SyncMode::Buffered), &[Write]),
         ("cache", options.cache.contains(&crate::case::CacheState::Cold), &reads),
         ("batches", !options.batches.is_empty(), &reads),
+        ("workers", options.workers.iter().any(|&workers| workers > 1), &reads),
         ("read-batch", !options.read_batch.is_empty(), &[Scan, Shuffle, ApproxShuffle, Patches]),
         ("requests", options.requests.is_some(), &[Replay]),
         ("shuffle-buffer", !options.shuffle_buffer.is_empty(), &[ApproxShuffle]),
@@ -125,6 +126,19 @@ fn scale_table(path: &Path) -> Result<Vec<f64>> {
     Ok(values)
 }
 
+/// `listed` is the number of rows or regions that the requests name one by one.
+fn refuse_excess(requests: u64, listed: u64) -> Result<()> {
+    if requests <= MOST_REQUESTS && listed <= MOST_LISTED {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{} batches are over the limits of {} requests and {} rows in a trial; lower --batches",
+        text::count(requests),
+        text::count(MOST_REQUESTS),
+        text::count(MOST_LISTED)
+    )))
+}
+
 impl Drawer<'_> {
     /// Completes `params`, whose data and layout are set, with the read's own, and returns its requests.
     pub(super) fn requests(&mut self, choice: &Choice, params: &mut Params) -> Result<Arc<Requests>> {
@@ -142,13 +156,7 @@ impl Drawer<'_> {
             Sampler::Replay => return self.replay(choice.batches, params),
             _ => choice.batches.unwrap_or(BATCHES),
         };
-        if batches > MOST_REQUESTS || (choice.sampler != Sampler::Scan && batches.saturating_mul(size) > MOST_LISTED) {
-            return Err(Error::invalid(format!(
-                "{batches} batches of {size} are over the limits of {} requests and {} rows in a trial; lower --batches",
-                text::count(MOST_REQUESTS),
-                text::count(MOST_LISTED)
-            )));
-        }
+        refuse_excess(batches, if choice.sampler == Sampler::Scan { 0 } else { batches.saturating_mul(size) })?;
         (params.read_batch, params.batches) = (Some(size), Some(batches));
         let shard = params.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0]).min(rows);
         let mut set = |name: &str, value: serde_json::Value| params.sampler.insert(name.to_owned(), value);
@@ -219,7 +227,7 @@ impl Drawer<'_> {
         let shape = self.input.fields()[0].shape_of(params.rows);
         let requests = self.once(&key, |input| {
             let mut requests = replay::parse(&textfile::read(path)?, &shape).in_input(path)?;
-            let most = batches.unwrap_or(MOST_REQUESTS) as usize;
+            let most = batches.unwrap_or(u64::MAX) as usize;
             match &mut requests {
                 Requests::Regions(_) if input.fields()[0].dtype().is_none() => {
                     return Err("regions need array data").in_input(path);
@@ -228,6 +236,9 @@ impl Drawer<'_> {
                 Requests::Rows(batches) => batches.truncate(most),
                 _ => {}
             }
+            let selections = requests.selections();
+            let listed = selections.iter().map(|selection| selection.len() as u64).sum();
+            refuse_excess(selections.len() as u64, listed).in_input(path)?;
             Ok(requests.into())
         })?;
         let mut text = Vec::new();

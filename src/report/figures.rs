@@ -64,6 +64,16 @@ fn along<'a, 'r>(comparisons: &[&'a Comparison<'r>], varied: &str) -> Vec<Family
         .collect()
 }
 
+/// The families along the number of workers, which by default share the cores as threads.
+fn along_workers<'a, 'r>(comparisons: &[&'a Comparison<'r>]) -> Vec<Family<'a, 'r>> {
+    let apart = |family: Family<'a, 'r>| {
+        let threads_follow = family.members.iter().map(|member| member.params.workers).all_unique();
+        if threads_follow { vec![family] } else { families(family.members.into_iter(), &["workers"]) }
+    };
+    let all = families(comparisons.iter().copied(), &["workers", "threads"]).into_iter().flat_map(apart);
+    all.filter(|family| family.members.len() > 1).collect()
+}
+
 fn exact(value: f64) -> Summary {
     Summary { median: value, low: value, high: value, count: 1 }
 }
@@ -83,9 +93,10 @@ impl Drawer {
         let timed = comparisons.iter().filter(|comparison| comparison.timed().next().is_some());
         let (writes, reads): (Vec<_>, Vec<_>) = timed.partition(|comparison| comparison.workload == Workload::Write);
         let trade_offs = families(reads.iter().copied(), &["batch", "chunk", "shard", "codec"]);
-        let kinds: [(&str, Vec<Figure>); 3] = [
+        let kinds: [(&str, Vec<Figure>); 4] = [
             ("throughput", along(&writes, "batch").iter().map(|family| self.throughput(family)).collect()),
             ("chunk-size", along(&reads, "chunk").iter().map(|family| self.chunk_size(family)).collect()),
+            ("scaling", along_workers(&reads).iter().map(|family| self.scaling(family)).collect()),
             ("trade-off", trade_offs.iter().filter_map(|family| self.trade_off(family)).collect()),
         ];
         let name = |(kind, figures): (&'static str, Vec<Figure>)| {
@@ -162,6 +173,20 @@ impl Drawer {
             format!("{} per second, higher is better", things(workload)),
         );
         Self::sweep(family, format!("How does chunk size change {workload} speed?"), x, &y, series)
+    }
+
+    fn scaling(&self, family: &Family) -> Figure {
+        let workload = family.members[0].workload;
+        let series =
+            self.series(family, |comparison, entry| Some((comparison.params.workers as f64, entry.rows_per_second()?)));
+        let y = format!("{} per second in all, higher is better", things(workload));
+        Self::sweep(
+            family,
+            format!("How does {workload} speed grow with more readers?"),
+            "reader processes",
+            &y,
+            series,
+        )
     }
 
     fn trade_off(&self, family: &Family) -> Option<Figure> {

@@ -93,25 +93,29 @@ impl<'a> Runner<'a> {
         (session.record.logical_bytes, session.record.logical_rows) = (Some(bytes), Some(rows));
 
         session.on_the_clock(|session, deadline| {
-            let requests = task.requests.as_deref().cloned();
-            let job = Job {
-                case: case.clone(),
-                input: table.share(),
-                requests,
-                store,
-                leads: true,
-                keep: task.keep,
-                python: task.python.clone(),
-                settings: BTreeMap::new(),
-            };
-            let (mut worker, _) = Process::start(program, deadline)?;
-            worker.say(&Order::Prepare(Box::new(job)))?;
-            let Reply::Ready { version, settings, preparation } = worker.hear(deadline)? else {
-                return Err(out_of_turn());
-            };
-            (session.record.backend_version, session.record.settings) = (Some(version), settings);
-            session.record.preparation = preparation.map(|outcome| session.note(outcome));
-            session.workers.push(worker);
+            // The first one writes the store, before the others start.
+            for number in 0..case.params.workers {
+                let job = Job {
+                    case: case.clone(),
+                    input: table.share(),
+                    requests: task.requests.as_ref().map(|requests| requests.share(number, case.params.workers)),
+                    store: store.clone(),
+                    leads: number == 0,
+                    keep: task.keep,
+                    python: task.python.clone(),
+                    settings: BTreeMap::new(),
+                };
+                let (mut worker, _) = Process::start(program, deadline)?;
+                worker.say(&Order::Prepare(Box::new(job)))?;
+                let Reply::Ready { version, settings, preparation } = worker.hear(deadline)? else {
+                    return Err(out_of_turn());
+                };
+                (session.record.backend_version, session.record.settings) = (Some(version), settings);
+                if let Some(outcome) = preparation {
+                    session.record.preparation = Some(session.note(outcome));
+                }
+                session.workers.push(worker);
+            }
             session.exchange(deadline).map(drop)
         })
     }
@@ -157,14 +161,22 @@ impl Session<'_> {
         outcome.trial
     }
 
+    /// Runs one trial. No worker goes on until all are waiting.
     fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
         let mut order = Order::Trial {};
         loop {
-            let worker = &mut self.workers[0];
-            worker.say(&order)?;
-            match worker.hear(deadline)? {
-                Reply::Waiting {} => order = Order::Go {},
-                Reply::Done(outcome) => return Ok(self.note(outcome)),
+            self.workers.iter_mut().try_for_each(|worker| worker.say(&order))?;
+            let mut outcomes = Vec::new();
+            for worker in &mut self.workers {
+                match worker.hear(deadline)? {
+                    Reply::Waiting {} => {}
+                    Reply::Done(outcome) => outcomes.push(outcome),
+                    _ => return Err(out_of_turn()),
+                }
+            }
+            match outcomes.len() {
+                0 => order = Order::Go {},
+                all if all == self.workers.len() => return Ok(self.note(Outcome::together(outcomes))),
                 _ => return Err(out_of_turn()),
             }
         }

@@ -24,3 +24,29 @@ impl From<Requests> for Sampled {
         Self { requests, warnings: Vec::new() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(100))]
+
+        #[test]
+        fn workers_read_each_row_of_an_epoch_once(rows in 1..200_u64, size in 1..20_u64, workers in 1..6_usize, seed: u64) {
+            let batches = rows.div_ceil(size);
+            let buffered = approx_shuffle::Options { rows, shard: 17, buffer: 9, size, batches, seed };
+            for requests in
+                [scan(rows, size, batches), shuffle::requests(rows, size, batches, seed), approx_shuffle::requests(&buffered)]
+            {
+                let shares = (0..workers).map(|worker| requests.share(worker, workers)).collect_vec();
+                let read = shares.iter().flat_map(Requests::selections).flat_map(|selection| selection.spans()).flatten();
+                prop_assert_eq!(read.sorted().collect_vec(), (0..rows).collect_vec());
+                prop_assert_eq!(requests.share(0, 1), requests);
+            }
+        }
+    }
+}

@@ -38,6 +38,7 @@ fn peers_write_their_formats_stores() {
     assert_eq!(stores_of("--data blobs --shape 300 --chunk 4"), 5);
     assert_eq!(stores_of("--shape 6x6 --chunk 2x3x2 --dtype i64 --codec zstd:3"), 4);
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 8"), 4);
+    assert_eq!(stores_of("--shape 2 --dtype f32 --chunk 23"), 6);
 }
 
 #[test]
@@ -69,7 +70,8 @@ fn peers_get_the_same_requests_and_count_their_work() {
 #[test]
 fn peers_read_compressed_rows_bytes_and_regions() {
     let place = Place::new();
-    let records = measure(&place, "--workload shuffle --rows 60 --batch 25 --chunk 8 --read-batch 9 --codec zstd:3");
+    let records =
+        measure(&place, "--workload shuffle --rows 60 --batch 25 --chunk 8 --read-batch 9 --codec zstd:3 --workers 2");
     assert_eq!(with_status(&records, "ok").len(), 4);
     let records = measure(&place, "--workload shuffle --data blobs --shape 200 --rows 60 --batch 25 --read-batch 9");
     assert_eq!(with_status(&records, "unsupported"), ["tensorstore", "webdataset-py"].into());
@@ -80,6 +82,9 @@ fn peers_read_compressed_rows_bytes_and_regions() {
     assert_eq!(with_status(&records, "ok").len(), 5);
     let emulated = records.iter().filter(|record| record["emulated"] == "regions");
     assert_eq!(emulated.count(), 2);
+    let records =
+        measure(&place, "--workload replay --requests boxes.jsonl --rows 9 --shape 6x6 --batch 2 --codec zstd");
+    assert_eq!(with_status(&records, "ok").len(), 4);
 }
 
 #[test]

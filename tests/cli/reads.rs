@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Place, assert_ended, of};
+use crate::support::{Place, Ran, assert_ended, example, of};
 
 fn amplification(record: &Value) -> f64 {
     record["trials"][0]["read_bytes"].as_f64().unwrap() / record["logical_bytes"].as_f64().unwrap()
@@ -127,4 +127,30 @@ fn a_sweep_of_chunks_is_plotted() {
     );
     assert!(place.read("out/plots/chunk-size-2.svg").contains("rows per chunk"));
     assert!(place.read("out/plots/trade-off-1.svg").contains("1  hdf5, chunk"));
+}
+
+#[test]
+fn workers_share_an_epoch_and_their_scaling_is_plotted() {
+    let place = Place::new();
+    let records = place.measure(
+        "--workload scan,shuffle,approx-shuffle --backend zarr,tfrecord --rows 600 --batch 50 --shard 100 --workers 1,3",
+    );
+    assert_eq!(records.len(), 12);
+    for record in records.iter().filter(|record| record["params"]["workers"] == 3) {
+        let trial = &record["trials"][0];
+        let times: Vec<u64> = serde_json::from_value(trial["worker_ns"].clone()).unwrap();
+        assert_eq!((times.len(), times.iter().max()), (3, trial["wall_ns"].as_u64().as_ref()));
+        assert!(record["logical_rows"] == 600 && amplification(record) >= 1.0, "{record}");
+        assert!(record["id"].as_str().unwrap().contains("/workers=3") && trial["cached"] == 1.0);
+    }
+    assert!(place.read("out/plots/scaling-3.svg").contains("reader processes"));
+}
+
+#[test]
+fn one_worker_that_reads_wrongly_fails_the_case() {
+    let place = Place::new();
+    let arguments = "run --workload scan --backend liar,sound --rows 30 --batch 5 --workers 2 --trials 1 --out out";
+    Ran::of(&mut place.command(example("faulty"), arguments)).exits(1);
+    assert_ended(of(&place.records("out"), "liar"), "failed", "row 17");
+    assert_eq!(of(&place.records("out"), "sound")["status"], "ok");
 }

@@ -47,6 +47,8 @@ fn bad_usage_is_named_before_any_trial() {
         ("run --workload patches --sample-range 2:9", "--sample-range"),
         ("run --workload patches --dtype u8 --scale-table in/pairs.txt", "one number on each line"),
         ("run --workload shuffle --batches 99999999999", "lower --batches"),
+        ("run --workers 2", "--workers has no effect without --workload scan"),
+        ("run --workload shuffle --batches 2 --workers 3", "leaves a worker with nothing to read"),
         ("requests", "name a read workload"),
         ("requests --workload shuffle --seed 1,2", "grid"),
         ("report nowhere", "nowhere"),

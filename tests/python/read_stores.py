@@ -72,7 +72,7 @@ def read_tiledb(store, params, like):
                 assert (filters or ["none"]) == [params["codec"].split(":")[0]]
                 if "dtype" in field:
                     stored = array.attr(name).dtype
-                    element = stored[0] if stored.names else stored
+                    element = stored[0] if stored.names else np.empty(0, stored).real.dtype
                     assert element == (np.uint16 if field["dtype"] == "f16" else like[name].dtype)
                     fields[name] = cells[name].view(like[name].dtype).reshape(-1, *field["shape"])
                 else:

@@ -30,6 +30,7 @@ const ALIGN_FROM: u64 = 256 << 10;
 pub(super) struct Config {
     pub direct_chunks: bool,
     pub chunk_cache: usize,
+    write_cache: usize,
     v110: bool,
     fill: bool,
     pub alignment: u64,
@@ -43,9 +44,19 @@ impl Config {
     /// For any library over HDF5, since they all have these settings.
     pub(super) fn named(backend: &'static str, spec: &Spec) -> Result<(Self, Settings)> {
         let settings = Settings::resolve(backend, SETTINGS, spec)?;
+        let (direct_chunks, chunk_cache) = (settings.flag("direct_chunks")?, settings.size("chunk_cache")? as usize);
+        // A chunk that batches fill in parts waits in the library's cache, or it would be read,
+        // decoded and stored again for each part. Plain rows go straight to their place.
+        let band = |field| {
+            let grid = chunks::grid(spec, field);
+            grid.chunk_size().saturating_mul(grid.chunks_across() as usize)
+        };
+        let needs_cache = direct_chunks && (spec.codec != Codec::None || spec.splits_rows());
+        let write_cache = spec.fields.iter().map(band).max().filter(|_| needs_cache).unwrap_or(0).max(chunk_cache);
         let config = Self {
-            direct_chunks: settings.flag("direct_chunks")?,
-            chunk_cache: settings.size("chunk_cache")? as usize,
+            direct_chunks,
+            chunk_cache,
+            write_cache,
             v110: settings.choice("libver", &["default", "v110"])? == "v110",
             fill: settings.flag("fill")?,
             alignment: settings.size("alignment")?,
@@ -53,7 +64,7 @@ impl Config {
         if !(1..=1 << 30).contains(&config.alignment) {
             return Err(Error::invalid(format!("--option {backend}.alignment must be from 1 byte to 1GiB")));
         }
-        Ok((config, settings))
+        Ok((config, settings.with("write_chunk_cache", &write_cache.to_string())))
     }
 
     /// File access with a chunk cache of `cache` bytes for each dataset.

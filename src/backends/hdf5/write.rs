@@ -37,22 +37,14 @@ fn sizes(extents: &[u64]) -> Vec<usize> {
 
 impl Hdf5Writer {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
-        // A chunk that batches fill in parts waits in the library's cache, or it would be read,
-        // decoded and stored again for each part. Plain rows go straight to their place.
-        let band = |field| {
-            let grid = chunks::grid(spec, field);
-            grid.chunk_size() * grid.chunks_across() as usize
-        };
-        let needs_cache = config.direct_chunks && (spec.codec != Codec::None || spec.splits_rows());
-        let cache = spec.fields.iter().map(band).max().filter(|_| needs_cache).unwrap_or(0).max(config.chunk_cache);
-        let file = config.access(cache)?.create_excl(&spec.path).explained().at(&spec.path)?;
+        let file = config.access(config.write_cache)?.create_excl(&spec.path).explained().at(&spec.path)?;
 
         let target = |field: &Field| {
             let mut builder =
                 file.new_dataset_builder().chunk(sizes(&spec.chunk(field))).set_filters(&filters::pipeline(spec.codec));
             if !config.fill && field.dtype().is_some() {
                 builder = builder.fill_time(FillTime::Never);
-                // HDF5 2.3 loses the address of a dataset's only chunk if it is first written past the cache.
+                // HDF5 2 loses the address of a dataset's only chunk if it is first written past the cache.
                 if spec.codec == Codec::None && spec.chunk(field) == field.shape_of(spec.rows) {
                     builder = builder.alloc_time(Some(AllocTime::Early));
                 }

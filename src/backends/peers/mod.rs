@@ -1,7 +1,8 @@
 //! The peers: the formats' Python libraries, measured beside the Rust backends.
 //!
-//! A peer takes the layouts that its format's backend takes, and writes the same store. Its settings
-//! are resolved here, and its work is done by one module of the worker in `python/`.
+//! A peer takes the layouts that its format's backend takes, and writes a store that the
+//! backend could read. Its settings are resolved here, and its work is done by one module of the
+//! worker in `python/`.
 
 mod launch;
 
@@ -133,13 +134,20 @@ fn tiledb_py(name: &'static str, spec: &Spec) -> Result<Resolved> {
 }
 
 fn webdataset_py(name: &'static str, spec: &Spec) -> Result<Resolved> {
-    let settings = Settings::resolve(name, &[Setting { key: "plain_bytes", tuned: "true", stock: "false" }], spec)?;
-    settings.flag("plain_bytes")?;
-    Ok(settings.into_map())
+    const SETTINGS: &[Setting] = &[
+        Setting { key: "plain_bytes", tuned: "true", stock: "false" },
+        Setting { key: "file_buffer", tuned: "1MiB", stock: "8KiB" },
+    ];
+    let settings = Settings::resolve(name, SETTINGS, spec)?;
+    let buffer = settings.flag("plain_bytes").and(settings.size("file_buffer"))?;
+    if !(2..=1 << 30).contains(&buffer) {
+        return Err(Error::invalid(format!("--option {name}.file_buffer must be from 2 bytes to 1GiB")));
+    }
+    Ok(settings.with("file_buffer", &buffer.to_string()).with(NOTE, "the library writes no index").into_map())
 }
 
 fn tfrecord_py(name: &'static str, spec: &Spec) -> Result<Resolved> {
     let settings = Settings::resolve(name, &[], spec)?;
     refuse(matches!(spec.codec, Codec::Gzip(_)), || "no gzip: the package reads it, but cannot write it".into())?;
-    Ok(settings.with(NOTE, "the package does not check a record's checksums when it reads").into_map())
+    Ok(settings.with(NOTE, "the package does not check checksums, and its random access is our own seek").into_map())
 }

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,9 @@ Column = NDArray[Any]
 Rows = NDArray[np.int64]
 Box = tuple[slice, ...]
 T = TypeVar("T")
+
+# The libraries take `bytes`. A field larger than this stays in shared memory, and is copied batch by batch.
+COPIED_AHEAD = 256 << 20
 
 
 class UnsupportedError(Exception):
@@ -48,7 +52,6 @@ class Spec:
         self.fields = [Field(field) for field in job["input"]["fields"]]
         self.rows: int = params["rows"]
         self.threads: int = params["threads"]
-        self.tuned: bool = params["tuning"] == "tuned"
         self.settings: dict[str, str] = job["settings"]
         self.codec, _, level = params["codec"].partition(":")
         self.level = int(level or 5)
@@ -96,9 +99,7 @@ def aligned(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
 
 
 def objects(values: Sequence[Any]) -> Column:
-    column = np.empty(len(values), object)
-    column[:] = values
-    return column
+    return np.fromiter(values, object, len(values))
 
 
 def _map(path: str) -> mmap.mmap | bytes:
@@ -118,13 +119,15 @@ class Table:
             data = _map(data_path)
             if field.is_bytes:
                 offsets = np.frombuffer(_map(offsets_path), "<u8").tolist()
-                self.columns.append(objects([data[offsets[i] : offsets[i + 1]] for i in range(len(offsets) - 1)]))
+                source = data if len(data) <= COPIED_AHEAD else memoryview(data)
+                self.columns.append(objects([source[start:end] for start, end in pairwise(offsets)]))
             else:
                 self.columns.append(field.rows_in(data))
 
     def batch(self, start: int, stop: int) -> list[Column]:
         first = start % self.period
-        return [column[first : first + stop - start] for column in self.columns]
+        parts = (column[first : first + stop - start] for column in self.columns)
+        return [objects(list(map(bytes, part))) if isinstance(part[0], memoryview) else part for part in parts]
 
 
 class Reader:

@@ -30,6 +30,12 @@ def same(found: Column, wanted: Column) -> bool:
     return (found.dtype, found.shape) == (wanted.dtype, wanted.shape) and found.tobytes() == wanted.tobytes()
 
 
+def moved(found: Sequence[Column], out: list[Column]) -> Sequence[Column]:
+    for column, place in zip(found, out, strict=True):
+        place[...] = column
+    return out
+
+
 class Access:
     """Serves requests from a reader: directly, through a shuffle buffer, or by emulation."""
 
@@ -155,7 +161,9 @@ class Trials:
                     access = Access(self.spec, self.library.Reader(self.spec), requests.get("buffered"))
                     clock.trial["open_ns"] = clock.lap()
                 for request, out in zip(own, outputs, strict=True):
-                    results.append(access.serve(request, out))
+                    found = access.serve(request, out)
+                    # Holding the library's own arrays until they are verified would count as its memory.
+                    results.append(moved(found, out) if watch_memory else found)
                     clock.calls.append(clock.lap())
             if fill is fills[0]:
                 # Verifying takes memory of its own.

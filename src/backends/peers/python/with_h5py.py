@@ -55,14 +55,18 @@ def codec_of(spec: Spec) -> Any:
     return {"zstd": numcodecs.Zstd(spec.level), "gzip": numcodecs.Zlib(spec.level)}.get(spec.codec)
 
 
+def creation(spec: Spec, field: Field) -> Any:
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    # HDF5 2 loses the address of a dataset's only chunk if it is first written past the cache.
+    if not spec.flag("fill") and spec.codec == "none" and spec.chunk(field) == (spec.rows, *field.shape):
+        properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    return properties
+
+
 class Writer:
     def __init__(self, spec: Spec) -> None:
         self.spec, self.codec, self.direct = spec, codec_of(spec), spec.flag("direct_chunks")
-        cache = int(spec.settings["chunk_cache"])
-        if spec.tuned and (spec.codec != "none" or spec.splits_rows):
-            # A chunk that batches fill in parts waits in the cache, and is not coded again for each part.
-            cache = max(cache, *(2 * spec.chunk(field)[0] * field.row_size for field in spec.fields))
-        self.file = open_file(spec, "x", cache)
+        self.file = open_file(spec, "x", int(spec.settings["write_chunk_cache"]))
         self.datasets = [
             self.file.create_dataset(
                 field.name,
@@ -71,6 +75,7 @@ class Writer:
                 chunks=spec.chunk(field),
                 fill_time="ifset" if spec.flag("fill") or field.is_bytes else "never",
                 track_times=False,
+                dcpl=creation(spec, field),
                 **filter_of(spec),
             )
             for field in spec.fields
@@ -157,6 +162,21 @@ class Chunks:
 
         self.each(one, list(wanted), self.per_chunk * self.field.row_size)
 
+    def regions(self, boxes: list[Box], out: list[Column]) -> None:
+        wanted = defaultdict(list)
+        for (rows, *within), part in zip(boxes, out, strict=True):
+            for first, end in aligned(rows.start, rows.stop, self.per_chunk):
+                chunk, offset = divmod(first, self.per_chunk)
+                place = part[first - rows.start : end - rows.start]
+                wanted[chunk].append((place, (slice(offset, offset + end - first), *within)))
+
+        def one(chunk: int) -> None:
+            decoded = self.decode(chunk)
+            for place, box in wanted[chunk]:
+                place[...] = decoded[box]
+
+        self.each(one, list(wanted), self.per_chunk * self.field.row_size)
+
     def each(self, work: Any, items: list[Any], size: int) -> None:
         """Small pieces lose more to handing over the interpreter's lock than threads gain."""
         if size >= (16 << 10 if self.codec else 256 << 10):
@@ -198,8 +218,11 @@ class Reader(base.Reader):
         return out
 
     def regions(self, boxes: list[Box], out: list[Column]) -> Sequence[Column]:
-        for box, place in zip(boxes, out, strict=True):
-            self.datasets[0].read_direct(place, box)
+        if (chunks := self.direct[0]) and chunks.codec:
+            chunks.regions(boxes, out)
+        else:
+            for box, place in zip(boxes, out, strict=True):
+                self.datasets[0].read_direct(place, box)
         return out
 
     def close(self) -> None:

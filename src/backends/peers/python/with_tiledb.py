@@ -35,7 +35,11 @@ def parts(spec: Spec) -> list[tuple[str, list[Field]]]:
 def cell_type(spec: Spec, field: Field) -> np.dtype[Any]:
     """TileDB has no 16-bit float. A cell of several values is a structured type."""
     element = np.dtype(np.uint16) if field.dtype == np.float16 else field.dtype
-    return element if is_grouped(spec) or field.elements == 1 else np.dtype([("", element)] * field.elements)
+    if is_grouped(spec) or field.elements == 1:
+        return element
+    # The library takes a cell of two floats for a complex number.
+    is_pair = field.elements == 2 and element.kind == "f"
+    return np.dtype(f"c{field.row_size}") if is_pair else np.dtype([("", element)] * field.elements)
 
 
 def attribute(spec: Spec, field: Field, ctx: Any) -> Any:

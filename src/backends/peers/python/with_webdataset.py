@@ -13,8 +13,6 @@ from webdataset.tariterators import group_by_keys, tar_file_expander
 import shards
 from spec import Column, Field, Spec, objects
 
-FILE_BUFFER = 1 << 20
-
 
 def version() -> str:
     return f"webdataset {metadata.version('webdataset')}"
@@ -46,7 +44,7 @@ def shard_path(spec: Spec, shard: int) -> str:
 class Writer(shards.Writer):
     def begin(self, shard: int) -> None:
         spec = self.spec
-        self.file = open(shard_path(spec, shard), "wb", FILE_BUFFER)  # noqa: SIM115
+        self.file = open(shard_path(spec, shard), "wb", int(spec.settings["file_buffer"]))  # noqa: SIM115
         self.sink = self.file if spec.codec == "none" else gzip.GzipFile("", "wb", spec.level, self.file, mtime=0)
         self.tar = webdataset.TarWriter(self.sink, encoder=not spec.flag("plain_bytes"), mtime=0)
 
@@ -71,7 +69,7 @@ class Writer(shards.Writer):
 class Reader(shards.Reader):
     def stream(self, shard: int) -> shards.Stream:
         names, path = [suffix(self.spec, field) for field in self.spec.fields], shard_path(self.spec, shard)
-        with open(path, "rb", FILE_BUFFER) as file:
+        with open(path, "rb", int(self.spec.settings["file_buffer"])) as file:
             for sample in group_by_keys(tar_file_expander([{"url": path, "stream": file}]), lcase=False):
                 yield [sample[name] for name in names]
 
