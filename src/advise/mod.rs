@@ -57,7 +57,9 @@ impl Adviser<'_> {
     fn screen(&self, layout: Layout, mut task: Task, rival: f64) -> Result<(Tried, Record)> {
         // A format's first layout is all that there is to say for it, so it gets longer.
         let share = if rival.is_finite() { ONE_LAYOUT } else { 3.0 * ONE_LAYOUT };
-        task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(1));
+        // A peer needs seconds to import its library.
+        let least = if self.planner.registry().peer(&task.case.backend).is_some() { 6 } else { 1 };
+        task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
         let began = Instant::now();
         let mut session = self.runner.start(&task, &Program::this())?;
         let (mut overhead, mut merit) = ([began.elapsed(), Duration::ZERO], f64::INFINITY);
@@ -76,7 +78,7 @@ impl Adviser<'_> {
 
     /// Each format in turn tries a neighbour of its best layouts so far, until none is left or time is up.
     fn search(&mut self, bar: &ProgressBar, keep: &mut dyn FnMut(&Record) -> Result<()>) -> Result<Vec<Tried>> {
-        let mut spaces = Space::all(&mut self.planner, &self.options)?;
+        let mut spaces = Space::all(&mut self.planner, &self.options, &self.goal)?;
         let mut tried: Vec<Tried> = Vec::new();
         while !spaces.is_empty() {
             let mut space = spaces.remove(0);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use itertools::{Itertools, iproduct};
 
+use crate::analysis::advice::Goal;
 use crate::case::{LIMIT, Workload};
 use crate::codec::Codec;
 use crate::error::{Error, Result};
@@ -38,7 +39,7 @@ fn chunks(options: &Options, row: &[u64]) -> Vec<Shape> {
 
 impl Space {
     /// One space for each backend that can store the data.
-    pub(super) fn all(planner: &mut Planner, options: &Options) -> Result<Vec<Self>> {
+    pub(super) fn all(planner: &mut Planner, options: &Options, goal: &Goal) -> Result<Vec<Self>> {
         let plain = Options {
             backend: vec![LIMIT.to_owned()],
             chunk: Vec::new(),
@@ -49,6 +50,8 @@ impl Space {
         };
         let sample = planner.tasks(&plain)?.remove(0);
         let (fields, rows) = (sample.input.fields(), sample.case.params.rows);
+        let plain_size = sample.input.load()?.table.size() as f64 * goal.rows as f64 / rows as f64;
+        let must_shrink = goal.max_size.is_some_and(|most| plain_size > most as f64);
         let chunks = chunks(options, fields[0].shape());
         let codecs = if options.codec.is_empty() {
             vec![Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::Gzip(6)]
@@ -103,7 +106,10 @@ impl Space {
             let sharded = untried.iter().any(|(_, task)| task.case.params.shard.is_some());
             untried.retain(|(_, task)| !(options.chunk.is_empty() && sharded && is_plain_file(task)));
             // The search starts from the middle chunk. Larger ones come next, since they are quick to write.
-            untried.sort_by_key(|([c, z, s], _)| (*z, *s, *c != chunks.len() / 2, std::cmp::Reverse(*c)));
+            untried.sort_by_key(|([c, z, s], task)| {
+                let too_large = must_shrink && task.case.params.codec == Codec::None;
+                (too_large, *z, *s, *c != chunks.len() / 2, std::cmp::Reverse(*c))
+            });
             spaces.extend((!untried.is_empty()).then_some(Self { backend, untried, started: false }));
         }
         if spaces.is_empty() {

@@ -140,7 +140,7 @@ impl Advice {
             .to_vec()
         } else {
             vec![format!(
-                "No layout keeps within your limits. The nearest is {}, at {} in {} files.",
+                "No layout keeps within your limits, of those that the budget allowed. The nearest is {}, at {} in {} files.",
                 name(winner),
                 text::bytes(winner.size),
                 text::count(winner.files)

@@ -28,7 +28,10 @@ use crate::record::Record;
 pub(crate) fn text(records: &[Record]) -> String {
     let comparisons = comparisons(records);
     let labels = Labels::new(&comparisons);
-    let tables = comparisons.iter().map(|comparison| table::of(comparison, &labels, false).to_string());
+    let tables = comparisons.chunk_by(|a, b| a.section == b.section).flat_map(|section| {
+        let heading = section[0].section.map(|name| format!("== {} ==", crate::text::printable(name)));
+        heading.into_iter().chain(section.iter().map(|comparison| table::of(comparison, &labels, false).to_string()))
+    });
     let parts = std::iter::once(labels.shared()).chain(tables).chain(labels::cautions(records));
     crate::text::join(parts, "\n\n")
 }

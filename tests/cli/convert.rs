@@ -144,6 +144,7 @@ fn advice_keeps_within_the_limits_or_says_that_nothing_does() {
         place.read("small/index.html").contains("--codec zstd:3")
             && place.path("small/plots/search-trade-off-1.png").exists()
     );
+    assert_eq!(crate::support::of(&place.records("small/search"), "hdf5")["params"]["codec"], "zstd:3");
     assert!(place.records("small").iter().any(|record| record["workload"] == "write"));
     place
         .arraybench("advise --rows 50 --backend npy --max-files 1 --budget 2s")

@@ -113,6 +113,7 @@ fn the_command_line_wins_over_a_suite() {
     found.sort_unstable();
     assert_eq!(found, [(5, Some("Small")), (8, Some("Small")), (10, None)]);
     assert!(records.iter().all(|record| record["params"]["rows"] == 20));
+    assert_eq!(place.arraybench("report out").exits(0).stdout.matches("== Small ==").count(), 1);
 }
 
 #[test]

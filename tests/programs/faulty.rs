@@ -91,7 +91,7 @@ impl Reader for Files {
     }
 }
 
-/// Stores nothing and reads zeros, so on data that is all zeros it passes with no work of its own.
+/// Stores no data and reads zeros, so on data that is all zeros it passes with no work of its own.
 struct Null;
 
 impl ArrayBackend for Null {
@@ -104,7 +104,8 @@ impl ArrayBackend for Null {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        std::fs::create_dir(spec.path())?;
+        // A store needs a page, to be proven warm.
+        std::fs::write(spec.path(), [0])?;
         Ok(Box::new(Self))
     }
 
