@@ -25,15 +25,15 @@ impl ArrayBackend for Rows {
         Ok("1".to_owned())
     }
 
-    // The default `check` refuses codecs, shards, split rows, bytes fields and options for us.
+    // The default `check` refuses codecs, shards, split rows, bytes fields, options and S3 for us.
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(RowWriter(BufWriter::with_capacity(1 << 18, File::create_new(spec.path())?))))
+        Ok(Box::new(RowWriter(BufWriter::with_capacity(1 << 18, File::create_new(spec.path()?)?))))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         let sizes = spec.fields().iter().filter_map(Field::row_size).collect();
-        Ok(Box::new(RowReader { file: File::open(spec.path())?, sizes }))
+        Ok(Box::new(RowReader { file: File::open(spec.path()?)?, sizes }))
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::codec::Codec;
 use crate::data::{Batch, BatchMut, Field, Region};
 use crate::error::{Error, ErrorKind, Result};
+use crate::location::Location;
 use crate::text::{self, named_enum};
 
 /// A storage format, as one library implements it.
@@ -34,7 +35,7 @@ pub trait ArrayBackend: Send + Sync {
     /// Accepts or refuses a layout, and returns the library settings that it would use, for the
     /// record. It runs before [`create`](Self::create) and [`open`](Self::open), and does no I/O.
     ///
-    /// The default accepts uncompressed array fields in chunks of whole rows, with no options.
+    /// The default accepts uncompressed array fields in chunks of whole rows, on a file system, with no options.
     ///
     /// # Errors
     /// [`Error::unsupported`] for what the format cannot store, and [`Error::invalid`] for an
@@ -43,6 +44,7 @@ pub trait ArrayBackend: Send + Sync {
         if let Some(key) = spec.options.keys().next() {
             return Err(text::unknown::<&str>(&format!("{} option", self.name()), key, &[]));
         }
+        spec.path()?;
         spec.refuse_codec(|_| false, "it stores bytes as they are")?;
         spec.refuse_shards()?;
         spec.refuse_split_rows()?;
@@ -50,7 +52,7 @@ pub trait ArrayBackend: Send + Sync {
         Ok(BTreeMap::new())
     }
 
-    /// Makes an empty store at [`Spec::path`].
+    /// Makes an empty store at [`Spec::path`] or [`Spec::url`].
     ///
     /// # Errors
     /// If the store cannot be made.
@@ -128,7 +130,7 @@ named_enum! {
 /// Everything that a backend is told about one store.
 #[derive(Clone, Debug)]
 pub struct Spec {
-    pub(crate) path: PathBuf,
+    pub(crate) location: Location,
     pub(crate) fields: Vec<Field>,
     pub(crate) rows: u64,
     /// Where writing starts. It is 0 but for one job's share of a format whose shards stand alone.
@@ -145,9 +147,9 @@ pub struct Spec {
 
 impl Spec {
     /// The plainest layout: one uncompressed chunk.
-    pub(crate) fn plain(path: &Path, fields: &[Field], rows: u64) -> Self {
+    pub(crate) fn plain(location: &Location, fields: &[Field], rows: u64) -> Self {
         Self {
-            path: path.to_owned(),
+            location: location.clone(),
             fields: fields.to_vec(),
             rows,
             first_row: 0,
@@ -161,9 +163,19 @@ impl Spec {
     }
 
     /// The file or folder that is the store. Nothing is there before it is created.
+    ///
+    /// # Errors
+    /// [`Error::unsupported`] if the store is in a bucket. A backend that needs files passes it on.
+    pub fn path(&self) -> Result<&Path> {
+        self.location.local().ok_or_else(|| Error::unsupported("it needs a file system, and S3 is none"))
+    }
+
+    /// The store's `s3://bucket/key`, if it is in a bucket. It is one object, or the prefix of several.
+    ///
+    /// The usual `AWS_` environment variables name the server and the keys.
     #[must_use]
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn url(&self) -> Option<String> {
+        self.location.object().map(ToString::to_string)
     }
 
     /// The fields of every row. There is at least one.
@@ -220,7 +232,7 @@ impl Spec {
 
     /// The store's path as a string in Python.
     pub(crate) fn python_path(&self) -> String {
-        serde_json::Value::from(self.path.to_string_lossy()).to_string()
+        serde_json::Value::from(self.location.to_string()).to_string()
     }
 
     pub(crate) fn splits_rows(&self) -> bool {

@@ -34,6 +34,7 @@ fn group_name(task: &Task) -> String {
     let extras = [
         (params.chunk[0] != params.batch).then(|| format!("chunk{}", params.chunk[0])),
         params.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
+        params.dir.clone(),
         (params.workers > 1).then(|| format!("workers{}", params.workers)),
         (params.codec != Codec::None).then(|| params.codec.to_string().replace(':', "")),
     ];
@@ -132,7 +133,7 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     let measuring = given("--bench") && !given("--test");
 
     interrupt::catch()?;
-    let runner = Runner::new(registry, &options.dir(), "sequential");
+    let runner = Runner::new(registry, "sequential");
     let folder = options.out.as_deref().unwrap_or(Path::new("results/latest"));
     let (mut results, mut exit) = (None, Exit::Fine);
     let key = |task: &&Task| (task.case.workload, task.case.params.of_limit());

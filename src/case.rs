@@ -1,7 +1,6 @@
 //! What is measured: a workload, a backend and resolved parameters.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,6 +8,7 @@ use serde_json::Value;
 use crate::backend::{Spec, Tuning};
 use crate::codec::Codec;
 use crate::data::{Dtype, Field};
+use crate::location::Location;
 use crate::text::{self, named_enum};
 
 /// The backend that every other is measured against: plain files.
@@ -72,7 +72,19 @@ pub(crate) struct Params {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batches: Option<u64>,
     pub threads: usize,
+    /// On each rank.
     pub workers: usize,
+    /// Under MPI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
+    /// `s3`, unless the store is on a file system.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dir: Option<String>,
+    /// `embedded`, if the server is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s3_endpoint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s3_latency: Option<String>,
     pub tuning: Tuning,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub option: BTreeMap<String, String>,
@@ -105,6 +117,10 @@ impl Params {
             ("batches", number(self.batches)),
             ("threads", number(Some(self.threads as u64))),
             ("workers", number((self.workers > 1).then_some(self.workers as u64))),
+            ("ranks", number(self.ranks.map(|ranks| ranks as u64))),
+            ("dir", self.dir.clone()),
+            ("s3-endpoint", self.s3_endpoint.clone()),
+            ("s3-latency", self.s3_latency.clone()),
         ];
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         fixed
@@ -118,6 +134,11 @@ impl Params {
     pub(crate) fn variant(&self) -> Vec<Facet> {
         let tuning = (self.tuning != Tuning::Tuned).then(|| ("tuning".to_owned(), self.tuning.to_string()));
         tuning.into_iter().chain(self.option.clone()).collect()
+    }
+
+    /// The workers of all ranks.
+    pub(crate) fn processes(&self) -> usize {
+        self.workers * self.ranks.unwrap_or(1)
     }
 
     /// The same work as plain files do it.
@@ -137,7 +158,7 @@ impl Params {
         Self { workers: 1, cache: None, read_batch: None, batches: None, sampler: BTreeMap::new(), ..self.clone() }
     }
 
-    pub(crate) fn spec(&self, path: &Path, fields: &[Field]) -> Spec {
+    pub(crate) fn spec(&self, location: &Location, fields: &[Field]) -> Spec {
         Spec {
             chunk: self.chunk.clone(),
             shard: self.shard.clone(),
@@ -145,7 +166,7 @@ impl Params {
             threads: self.threads,
             tuning: self.tuning,
             options: self.option.clone(),
-            ..Spec::plain(path, fields, self.rows)
+            ..Spec::plain(location, fields, self.rows)
         }
     }
 }

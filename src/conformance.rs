@@ -6,7 +6,9 @@ use crate::backend::{ArrayBackend, Spec, Tuning};
 use crate::codec::Codec;
 use crate::data::{Dtype, Field, Region, Requests, Rows, Table, TableBuilder};
 use crate::error::{Context, ErrorKind, Result};
-use crate::measure::{self, store};
+use crate::location::Location;
+use crate::location::s3::Access;
+use crate::measure;
 use crate::seed::{Purpose, Stream};
 
 /// Writes and reads back small stores of every awkward kind, and compares every byte.
@@ -14,15 +16,22 @@ use crate::seed::{Purpose, Stream};
 /// It covers every dtype, uneven batches, a partial last chunk, chunks that batches do not align
 /// with, all-zero data and a single row; then each codec, shards, chunks that split a row and bytes
 /// fields. A backend may refuse those last four as unsupported. The stores go in a new folder
-/// inside `dir`, which is removed afterwards.
+/// inside `dir`, which is removed afterwards. `dir` may be `s3://bucket/prefix`, on the server that
+/// the `AWS_` environment variables name.
 ///
 /// # Errors
 /// The first thing that went wrong, after the name of its scenario.
 pub fn check_conformance(backend: &dyn ArrayBackend, dir: &Path) -> Result<()> {
+    check_in(backend, &Location::parse(dir, &Access::from_environment())?)
+}
+
+pub(crate) fn check_in(backend: &dyn ArrayBackend, dir: &Location) -> Result<()> {
     backend.setup()?;
     backend.version()?;
-    let folder = tempfile::Builder::new().prefix("arraybench-").tempdir_in(dir).at(dir)?;
-    scenarios(&folder.path().join("store")).iter().try_for_each(|scenario| scenario.check(backend))
+    let folder = dir.new_folder("arraybench-").at(dir)?;
+    let checked = scenarios(&folder.join("store")).iter().try_for_each(|scenario| scenario.check(backend));
+    folder.clean_up();
+    checked
 }
 
 /// One store to write and read.
@@ -39,7 +48,7 @@ pub(crate) struct Scenario {
 
 impl Scenario {
     /// 23 rows of 6x5, in chunks of 4 rows and batches that match neither.
-    pub(crate) fn basic(path: &Path, dtype: Dtype) -> Self {
+    pub(crate) fn basic(path: &Location, dtype: Dtype) -> Self {
         let fields = [Field::array(Field::IMAGE, dtype, &[6, 5]), Field::array(Field::LABEL, dtype, &[])];
         let spec = Spec { chunk: vec![4, 6, 5], threads: 2, ..Spec::plain(path, &fields, 23) };
         Self { name: format!("{dtype}"), spec, batches: vec![3, 1, 10], zeros: false, may_refuse: false, seed: 0 }
@@ -110,12 +119,12 @@ impl Scenario {
         let read = |requests: &Requests| allow(measure::read(backend, &self.spec, &table, requests, &mut ()).map(drop));
         let checked = allow(self.write(backend, &table).and_then(|()| self.requests().iter().try_for_each(read)));
         checked
-            .and(store::remove(&self.spec.path))
+            .and(self.spec.location.remove().at(&self.spec.location))
             .map_err(|error| error.about(format!("{}, {}", backend.name(), self.name)))
     }
 }
 
-pub(crate) fn scenarios(path: &Path) -> Vec<Scenario> {
+pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
     let basic = Scenario::basic(path, Dtype::U16);
     let vary = |name: &str, may_refuse: bool, change: &dyn Fn(&mut Scenario)| {
         let mut scenario = Scenario { name: name.to_owned(), may_refuse, ..basic.clone() };

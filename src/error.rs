@@ -1,7 +1,7 @@
 //! The one error type, and the kinds that decide a row's status and the exit code.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -75,12 +75,29 @@ impl From<std::io::Error> for Error {
     }
 }
 
+/// A file, a folder or an object, as a message names it.
+pub(crate) trait Place {
+    fn name(&self) -> impl Display;
+}
+
+impl Place for Path {
+    fn name(&self) -> impl Display {
+        self.display()
+    }
+}
+
+impl Place for PathBuf {
+    fn name(&self) -> impl Display {
+        self.display()
+    }
+}
+
 /// Turns any library's error into a failure that says what was being done.
 pub(crate) trait Context<T>: Sized {
     fn context<S: Display>(self, subject: impl FnOnce() -> S) -> Result<T>;
 
-    fn at(self, path: &Path) -> Result<T> {
-        self.context(|| path.display())
+    fn at(self, place: &(impl Place + ?Sized)) -> Result<T> {
+        self.context(|| place.name())
     }
 
     /// As [`Context::at`], for a file that the user gave us.

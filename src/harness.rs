@@ -7,6 +7,8 @@ use crate::backend::ArrayBackend;
 use crate::bench;
 use crate::cli::{self, Exit};
 use crate::error::{Error, Result};
+use crate::location::s3::{Access, METADATA_SWITCH};
+use crate::os;
 use crate::registry::Registry;
 use crate::runner::worker;
 
@@ -51,6 +53,9 @@ impl Harness {
     }
 
     fn unless_worker(self, parent: impl FnOnce(&Registry) -> Result<Exit>) -> ExitCode {
+        if !Access::from_environment().allows_metadata() {
+            os::set_variable_if_alone(METADATA_SWITCH, "true");
+        }
         let plain = |name: &&str| {
             !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
         };

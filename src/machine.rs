@@ -26,6 +26,8 @@ pub(crate) struct RunInfo {
     pub order: Option<String>,
     pub cpu: Option<String>,
     pub cores: Option<usize>,
+    /// Under MPI, how many machines the ranks were on. The rest describes rank 0's.
+    pub nodes: Option<usize>,
     pub memory_bytes: Option<u64>,
     pub virtual_machine: Option<bool>,
     pub os: Option<String>,
@@ -37,6 +39,13 @@ pub(crate) struct RunInfo {
 
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// As [`cores`], whichever of them this process is bound to.
+#[cfg(feature = "mpi")]
+pub(crate) fn all_cores() -> usize {
+    let listed = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    listed.lines().filter(|line| line.starts_with("processor")).count().max(cores())
 }
 
 pub(crate) fn memory_bytes() -> Option<u64> {
@@ -82,12 +91,11 @@ fn commit() -> Option<String> {
 }
 
 impl RunInfo {
-    /// Describes this machine now, with the storage under test at `dir`.
-    pub(crate) fn detect(dir: &Path, order: &str) -> Self {
+    /// Describes this machine now, but for the storage under test.
+    pub(crate) fn detect(order: &str) -> Self {
         let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
         let system = rustix::system::uname();
-        let (file_system, mount_options) = file_system(dir).unzip();
         Self {
             time: Some(format!("{:.0}", jiff::Timestamp::now())),
             commit: commit(),
@@ -100,9 +108,8 @@ impl RunInfo {
             virtual_machine: entry(&cpu, "flags").map(|flags| flags.contains("hypervisor")),
             os: entry(&release, "PRETTY_NAME").map(str::to_owned),
             kernel: Some(format!("{} {}", system.sysname().to_string_lossy(), system.release().to_string_lossy())),
-            file_system,
-            mount_options,
             allocator: ALLOCATOR.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            ..Self::default()
         }
     }
 }

@@ -54,3 +54,11 @@ pub(crate) fn end_with_us(command: &mut Command) {
     // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`.
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }
+
+/// Sets an environment variable, unless another thread is there that could be reading one.
+pub(crate) fn set_variable_if_alone(name: &str, value: &str) {
+    if std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
+        // SAFETY: this is the only thread, and it starts none meanwhile.
+        unsafe { std::env::set_var(name, value) };
+    }
+}

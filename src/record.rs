@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::location::s3::Traffic;
 use crate::machine::RunInfo;
 use crate::text::named_enum;
 
@@ -78,6 +79,10 @@ pub(crate) struct Trial {
     pub written_bytes: Option<u64>,
     pub read_calls: Option<u64>,
     pub write_calls: Option<u64>,
+    /// On S3, where the bytes are those of the requests' and the answers' bodies.
+    pub requests: Option<u64>,
+    /// The requests among those that failed and were made again.
+    pub retries: Option<u64>,
     /// Creating or opening the store.
     pub open_ns: Option<u64>,
     pub finish_ns: Option<u64>,
@@ -91,6 +96,19 @@ pub(crate) struct Trial {
     /// Where several workers shared the requests, each one's own time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub worker_ns: Vec<u64>,
+    /// Under MPI, the time of each rank's slowest worker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rank_ns: Vec<u64>,
+}
+
+impl Trial {
+    /// Counts S3 traffic in place of system calls. With no request seen, the library has a client of its own.
+    pub(crate) fn count(&mut self, traffic: Traffic) {
+        let seen = |count| (traffic.requests > 0).then_some(count);
+        (self.requests, self.retries) = (seen(traffic.requests), seen(traffic.retries));
+        (self.read_bytes, self.written_bytes) = (seen(traffic.down), seen(traffic.up));
+        (self.read_calls, self.write_calls) = (None, None);
+    }
 }
 
 impl Record {

@@ -1,7 +1,5 @@
 //! The layouts that one backend could have, and which are next to which.
 
-use std::path::Path;
-
 use itertools::{Itertools, iproduct};
 
 use crate::analysis::advice::Goal;
@@ -81,7 +79,8 @@ impl Space {
                 };
                 let task = planner.tasks(&one)?.remove(0);
                 let params = &task.case.params;
-                let Ok(settings) = planner.registry().check(&backend, &params.spec(Path::new("."), &fields)) else {
+                let Ok(settings) = planner.registry().check(&backend, &params.spec(&task.storage.address()?, &fields))
+                else {
                     continue;
                 };
                 let (chunkless, own_shards) = (settings.contains_key(CHUNKS), settings.contains_key(ROWS_PER_SHARD));
@@ -114,8 +113,9 @@ impl Space {
         }
         if spaces.is_empty() {
             return Err(Error::invalid(format!(
-                "no backend given can store {} in these layouts",
-                fields.iter().join(", ")
+                "no backend given can store {} in these layouts{}",
+                fields.iter().join(", "),
+                if sample.storage.is_s3() { " on S3" } else { "" }
             )));
         }
         Ok(spaces)

@@ -18,7 +18,8 @@ pub(crate) struct Finding {
 /// A count's name, its value in one trial, and a change too small to mean anything.
 type Counter = (&'static str, fn(&Record, &Trial) -> Option<u64>, u64);
 
-const COUNTERS: [Counter; 6] = [
+const COUNTERS: [Counter; 7] = [
+    ("requests", |_, trial| trial.requests?.checked_sub(trial.retries?), 2),
     ("bytes written", |_, trial| trial.written_bytes, 4096),
     ("bytes read", |_, trial| trial.read_bytes, 4096),
     ("write calls", |_, trial| trial.write_calls, 2),

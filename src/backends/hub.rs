@@ -3,20 +3,18 @@
 //! This is our own reader and writer of that layout. It does not measure Activeloop's library.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::common::chunks::{self, Pieces, with_buffer};
-use super::common::{OWN_VERSION, Select, Selecting, Settings, each, flat};
+use super::common::chunks::{self, Pieces};
+use super::common::{Medium, OWN_VERSION, Select, Selecting, Settings, flat, with_range};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::data::grid::{Grid, Touch};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Selection};
 use crate::error::{Context, Error, Result};
+use crate::location::{Blob, Location};
 use crate::record::NOTE;
 use crate::{compress, text};
 
@@ -47,6 +45,7 @@ impl ArrayBackend for Hub {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
+        spec.location.local()?;
         let (path, field) = (spec.python_path(), &spec.fields[0]);
         Some(format!(
             "import hub  # 1.2.0, on Python 3.8\nimport os\ndata = hub.Dataset(os.path.abspath({path}), mode=\"r\")\nrow = data[\"{}\", 0].numpy()",
@@ -55,21 +54,22 @@ impl ArrayBackend for Hub {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        fs::create_dir(&spec.path).at(&spec.path)?;
-        let meta = spec.path.join(META);
-        fs::write(&meta, metadata(spec).to_string()).at(&meta)?;
+        spec.location.create_dir().at(&spec.location)?;
+        let meta = spec.location.join(META);
+        meta.write(metadata(spec).to_string().as_bytes()).at(&meta)?;
         let create = |field: &Field| {
             let tensor = Tensor::new(spec, field, spec.chunk(field), spec.codec);
-            fs::create_dir(&tensor.folder).at(&tensor.folder).map(|()| (tensor, Vec::new()))
+            tensor.folder.create_dir().at(&tensor.folder).map(|()| (tensor, Vec::new()))
         };
-        Ok(Box::new(HubWriter { tensors: spec.fields.iter().map(create).collect::<Result<_>>()?, written: 0 }))
+        let tensors = spec.fields.iter().map(create).collect::<Result<_>>()?;
+        Ok(Box::new(HubWriter { tensors, medium: Medium::of(spec), written: 0 }))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
-        let path = spec.path.join(META);
-        let meta: Value = serde_json::from_slice(&fs::read(&path).at(&path)?).at(&path)?;
+        let path = spec.location.join(META);
+        let meta: Value = serde_json::from_slice(&path.read().at(&path)?).at(&path)?;
         let tensors = spec.fields.iter().map(|field| Tensor::described(spec, field, &meta).context(|| field.name()));
-        Ok(Selecting::reader(spec, HubReader(tensors.collect::<Result<_>>().at(&path)?)))
+        Ok(Selecting::reader(spec, HubReader(Medium::of(spec), tensors.collect::<Result<_>>().at(&path)?)))
     }
 }
 
@@ -107,14 +107,14 @@ fn metadata(spec: &Spec) -> Value {
 }
 
 struct Tensor {
-    folder: PathBuf,
+    folder: Location,
     grid: Grid,
     codec: Codec,
 }
 
 impl Tensor {
     fn new(spec: &Spec, field: &Field, chunk: Vec<u64>, codec: Codec) -> Self {
-        Self { folder: spec.path.join(field.name()), grid: Grid::new(field, spec.rows, chunk), codec }
+        Self { folder: spec.location.join(field.name()), grid: Grid::new(field, spec.rows, chunk), codec }
     }
 
     /// The tensor as `meta.json` describes it, which for one that Hub wrote has Hub's chunks.
@@ -152,60 +152,55 @@ impl Tensor {
         Ok(Self::new(spec, field, array.chunks, codec))
     }
 
-    fn path(&self, chunk: u64) -> PathBuf {
+    fn path(&self, chunk: u64) -> Location {
         self.folder.join(text::join(self.grid.coordinates(chunk), "."))
     }
 
     fn store(&self, chunk: u64, bytes: &[u8]) -> Result<()> {
         let path = self.path(chunk);
         match self.codec {
-            Codec::None => fs::write(&path, bytes),
+            Codec::None => path.write(bytes),
             // numcodecs puts the decoded size in front of an LZ4 block.
-            Codec::Lz4 => fs::write(
-                &path,
-                [&(bytes.len() as u32).to_le_bytes()[..], &compress::encode(Codec::Lz4, 1, bytes)?].concat(),
-            ),
-            codec => fs::write(&path, compress::encode(codec, 1, bytes)?),
+            Codec::Lz4 => path
+                .write(&[&(bytes.len() as u32).to_le_bytes()[..], &compress::encode(Codec::Lz4, 1, bytes)?].concat()),
+            codec => path.write(&compress::encode(codec, 1, bytes)?),
         }
         .at(&path)
     }
 
-    /// Runs `read` on a chunk's file and its size. Hub reads a missing chunk as zeros; we refuse to.
-    fn with_file(&self, chunk: u64, read: impl FnOnce(&File, u64) -> Result<()>) -> Result<()> {
-        let path = self.path(chunk);
-        let file = File::open(&path).at(&path)?;
-        read(&file, file.metadata().at(&path)?.len()).at(&path)
+    /// Runs `read` on a chunk's file. Hub reads a missing chunk as zeros; we refuse to.
+    fn with_file(&self, chunk: u64, read: impl FnOnce(&Blob) -> Result<()>) -> Result<()> {
+        let file = self.path(chunk).open().context(|| self.path(chunk))?;
+        read(&file).at(&file.location)
     }
 
     fn decode(&self, mut touch: Touch) -> Result<()> {
-        let size = self.grid.chunk_size();
-        self.with_file(touch.chunk, |file, stored| {
-            with_buffer(stored as usize, |encoded| {
-                file.read_exact_at(encoded, 0)?;
-                let block = match self.codec {
-                    Codec::Lz4 => encoded.strip_prefix(&(size as u32).to_le_bytes()),
-                    _ => Some(&*encoded),
-                };
-                let block = block
-                    .ok_or_else(|| Error::failed(format!("the length at offset 0 is not the chunk's {size} bytes")))?;
-                chunks::fill(&mut touch, &(0..size), |out| compress::decode(self.codec, block, out))
-            })
+        let (chunk, size) = (touch.chunk, self.grid.chunk_size());
+        let mut decode = |encoded: &[u8]| {
+            let block = match self.codec {
+                Codec::Lz4 => encoded.strip_prefix(&(size as u32).to_le_bytes()),
+                _ => Some(encoded),
+            };
+            let block = block
+                .ok_or_else(|| Error::failed(format!("the length at offset 0 is not the chunk's {size} bytes")))?;
+            chunks::fill(&mut touch, &(0..size), |out| compress::decode(self.codec, block, out))
+        };
+        self.with_file(chunk, |file| match file.size()? {
+            Some(stored) => with_range(file, 0..stored, decode),
+            None => decode(&file.location.read()?),
         })
     }
 
-    fn read(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
+    fn read(&self, medium: Medium, selection: &Selection, out: &mut [u8]) -> Result<()> {
         let touches = self.grid.plan(selection, out);
         if self.codec != Codec::None {
-            return each(touches, true, |touch| self.decode(touch));
+            return medium.each(touches, true, |touch| self.decode(touch));
         }
-        chunks::each_span(touches, |mut span| {
-            self.with_file(span.touch.chunk, |file, stored| {
-                flat::expect_size(stored, self.grid.chunk_size() as u64)?;
-                chunks::fill(
-                    &mut span.touch,
-                    &span.extent,
-                    |out| Ok(file.read_exact_at(out, span.extent.start as u64)?),
-                )
+        chunks::each_span(medium, touches, |mut span| {
+            self.with_file(span.touch.chunk, |file| {
+                flat::expect_size_of(file, self.grid.chunk_size() as u64)?;
+                let offset = span.extent.start as u64;
+                chunks::fill(&mut span.touch, &span.extent, |out| Ok(file.read_exact_at(out, offset)?))
             })
         })
     }
@@ -215,6 +210,7 @@ struct HubWriter {
     /// Each tensor with the start of its unfinished chunk, which waits in memory as in Hub's cache.
     /// Chunks that split rows are one row deep, so there is never more than one.
     tensors: Vec<(Tensor, Vec<u8>)>,
+    medium: Medium,
     written: u64,
 }
 
@@ -232,7 +228,7 @@ impl Writer for HubWriter {
                 }
             }
         }
-        each(finished, true, |(tensor, pieces, mut begun)| {
+        self.medium.each(finished, true, |(tensor, pieces, mut begun)| {
             if begun.is_empty() {
                 return tensor.store(pieces.chunk, &pieces.padded(tensor.grid.chunk_size()));
             }
@@ -248,10 +244,13 @@ impl Writer for HubWriter {
     }
 }
 
-struct HubReader(Vec<Tensor>);
+struct HubReader(Medium, Vec<Tensor>);
 
 impl Select for HubReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
-        self.0.iter().zip(columns).try_for_each(|(tensor, column)| tensor.read(selection, column.bytes_mut()))
+        let Self(medium, tensors) = &*self;
+        medium.each(tensors.iter().zip(columns), false, |(tensor, column)| {
+            tensor.read(*medium, selection, column.bytes_mut())
+        })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::Path;
 
 use memmap2::Mmap;
 
 use super::common::flat::{self, FlatWriter};
-use super::common::{OWN_VERSION, Select, Selecting, chunks};
+use super::common::{Medium, OWN_VERSION, Select, Selecting, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Dtype, Field, Selection, npy};
@@ -16,8 +16,8 @@ use crate::os;
 
 pub(super) struct Npy;
 
-fn path(spec: &Spec, field: &Field) -> PathBuf {
-    spec.path.join(format!("{}.npy", field.name()))
+fn file_name(field: &Field) -> String {
+    format!("{}.npy", field.name())
 }
 
 /// The type and shape of a field's whole array. `check` has refused bytes fields.
@@ -36,6 +36,7 @@ impl ArrayBackend for Npy {
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let settings = flat::check("npy", spec)?;
+        spec.path()?;
         spec.refuse_bytes_fields()?;
         Ok(settings.into_map())
     }
@@ -51,13 +52,16 @@ impl ArrayBackend for Npy {
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         let writer = FlatWriter::create(spec, |field| {
             let (dtype, shape) = array(spec, field);
-            (path(spec, field), npy::encode(dtype, &shape))
+            (file_name(field), npy::encode(dtype, &shape))
         });
         Ok(Box::new(writer?))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
-        let arrays = spec.fields.iter().map(|field| Mapped::open(spec, field).at(&path(spec, field)));
+        let arrays = spec.fields.iter().map(|field| {
+            let path = spec.path()?.join(file_name(field));
+            Mapped::open(&path, spec, field).at(&path)
+        });
         Ok(Selecting::reader(spec, NpyReader(arrays.collect::<Result<_>>()?)))
     }
 }
@@ -69,8 +73,8 @@ struct Mapped {
 }
 
 impl Mapped {
-    fn open(spec: &Spec, field: &Field) -> Result<Self> {
-        let map = os::map(&File::open(path(spec, field))?)?;
+    fn open(path: &Path, spec: &Spec, field: &Field) -> Result<Self> {
+        let map = os::map(&File::open(path)?)?;
         let header = npy::Header::read(&map[..])?;
         let (dtype, shape) = array(spec, field);
         header.expect(dtype, &shape)?;
@@ -82,7 +86,7 @@ impl Mapped {
     fn read(&self, selection: &Selection, mut out: &mut [u8]) -> Result<()> {
         let elements = &self.map[self.start..];
         if matches!(selection, Selection::Range(_)) {
-            return chunks::each_span(self.grid.plan(selection, out), |mut span| {
+            return chunks::each_span(Medium::Files, self.grid.plan(selection, out), |mut span| {
                 span.touch.scatter(0, elements);
                 Ok(())
             });

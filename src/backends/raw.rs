@@ -1,25 +1,23 @@
-//! Plain files, written with `write` and read with `pread`: the limit for every format.
+//! Plain files, written with `write` and read with `pread`: the limit for every format. In a bucket
+//! they are plain objects, uploaded in parts and read by range.
 //!
 //! A bytes field has a second file, `FIELD.ends`, with the `u64` offset at which each row ends.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
-use super::common::chunks::{self, with_buffer};
 use super::common::flat::{self, FlatWriter};
-use super::common::{OWN_VERSION, Select, Selecting};
+use super::common::{Medium, OWN_VERSION, Select, Selecting, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::case::LIMIT;
 use crate::data::grid::Grid;
 use crate::data::{Batch, ColumnMut, Field, Selection};
 use crate::error::{Context, Error, Result};
+use crate::location::{Blob, Location};
 
 pub(super) struct Raw;
 
-fn ends_path(spec: &Spec, field: &Field) -> PathBuf {
-    spec.path.join(format!("{}.ends", field.name()))
+fn ends_path(spec: &Spec, field: &Field) -> Location {
+    spec.location.join(format!("{}.ends", field.name()))
 }
 
 impl ArrayBackend for Raw {
@@ -36,13 +34,13 @@ impl ArrayBackend for Raw {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        let files = FlatWriter::create(spec, |field| (spec.path.join(field.name()), Vec::new()))?;
+        let files = FlatWriter::create(spec, |field| (field.name().to_owned(), Vec::new()))?;
         Ok(Box::new(RawWriter { files, ends: vec![Vec::new(); spec.fields.len()], spec: spec.clone() }))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         let files = spec.fields.iter().map(|field| FieldFile::open(spec, field));
-        Ok(Selecting::reader(spec, RawReader(files.collect::<Result<_>>()?)))
+        Ok(Selecting::reader(spec, RawReader(Medium::of(spec), files.collect::<Result<_>>()?)))
     }
 }
 
@@ -66,15 +64,14 @@ impl Writer for RawWriter {
     fn finish(self: Box<Self>) -> Result<()> {
         for (field, ends) in self.spec.fields.iter().zip(&self.ends).filter(|(_, ends)| !ends.is_empty()) {
             let path = ends_path(&self.spec, field);
-            fs::write(&path, bytemuck::cast_slice(ends)).at(&path)?;
+            path.write(bytemuck::cast_slice(ends)).at(&path)?;
         }
-        Ok(())
+        Box::new(self.files).finish()
     }
 }
 
 struct FieldFile {
-    path: PathBuf,
-    file: File,
+    file: Blob,
     grid: Grid,
     /// For a bytes field, 0 and then where each row ends.
     offsets: Vec<u64>,
@@ -82,50 +79,52 @@ struct FieldFile {
 
 impl FieldFile {
     fn open(spec: &Spec, field: &Field) -> Result<Self> {
-        let path = spec.path.join(field.name());
-        let file = File::open(&path).at(&path)?;
+        let path = spec.location.join(field.name());
+        let file = path.clone().open().at(&path)?;
         let mut offsets = vec![0];
         let size = if let Some(size) = field.row_size() {
             size as u64 * spec.rows
         } else {
             let path = ends_path(spec, field);
-            offsets.extend(fs::read(&path).at(&path)?.as_chunks().0.iter().map(|&end| u64::from_le_bytes(end)));
+            offsets.extend(path.read().at(&path)?.as_chunks().0.iter().map(|&end| u64::from_le_bytes(end)));
             if offsets.len() as u64 != spec.rows + 1 || !offsets.is_sorted() {
-                return Err(Error::failed("the offsets are damaged").about(path.display()));
+                return Err(Error::failed("the offsets are damaged").about(path));
             }
             offsets[offsets.len() - 1]
         };
-        flat::expect_size(file.metadata().at(&path)?.len(), size).at(&path)?;
-        Ok(Self { path, file, grid: Grid::of_rows(field, spec.rows, spec.rows), offsets })
+        flat::expect_size_of(&file, size).at(&path)?;
+        Ok(Self { file, grid: Grid::of_rows(field, spec.rows, spec.rows), offsets })
     }
 
-    fn read_array(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        chunks::each_span(self.grid.plan(selection, out), |mut span| {
+    fn read_array(&self, medium: Medium, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        chunks::each_span(medium, self.grid.plan(selection, out), |mut span| {
             let offset = span.extent.start as u64;
-            chunks::fill(&mut span.touch, &span.extent, |out| self.file.read_exact_at(out, offset).at(&self.path))
+            chunks::fill(&mut span.touch, &span.extent, |out| {
+                self.file.read_exact_at(out, offset).at(&self.file.location)
+            })
         })
     }
 
-    fn read_bytes(&self, selection: &Selection, out: &mut ColumnMut) -> Result<()> {
-        for rows in selection.spans().into_iter().flat_map(|span| crate::data::steps(span, 16)) {
-            let offsets = &self.offsets[rows.start as usize..=rows.end as usize];
+    fn read_bytes(&self, medium: Medium, selection: &Selection, out: &mut ColumnMut) -> Result<()> {
+        let step = if medium == Medium::Files { 16 } else { 256 };
+        let pieces = selection.spans().into_iter().flat_map(|span| crate::data::steps(span, step));
+        let reads: Vec<_> =
+            pieces.map(|rows| (&self.file, &self.offsets[rows.start as usize..=rows.end as usize])).collect();
+        medium.in_order(&reads, |offsets, bytes| {
             let within = |offset: u64| (offset - offsets[0]) as usize;
-            with_buffer(within(offsets[offsets.len() - 1]), |buffer| {
-                self.file.read_exact_at(buffer, offsets[0]).at(&self.path)?;
-                offsets.windows(2).try_for_each(|row| out.push(&buffer[within(row[0])..within(row[1])]))
-            })?;
-        }
-        Ok(())
+            offsets.windows(2).try_for_each(|row| out.push(&bytes[within(row[0])..within(row[1])]))
+        })
     }
 }
 
-struct RawReader(Vec<FieldFile>);
+struct RawReader(Medium, Vec<FieldFile>);
 
 impl Select for RawReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
-        self.0.iter().zip(columns).try_for_each(|(file, column)| match column.field().dtype() {
-            Some(_) => file.read_array(selection, column.bytes_mut()),
-            None => file.read_bytes(selection, column),
+        let Self(medium, files) = &*self;
+        medium.each(files.iter().zip(columns), false, |(file, column)| match column.field().dtype() {
+            Some(_) => file.read_array(*medium, selection, column.bytes_mut()),
+            None => file.read_bytes(*medium, selection, column),
         })
     }
 }

@@ -29,6 +29,7 @@ impl ArrayBackend for WebDataset {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
+        spec.location.local()?;
         let (path, field) = (spec.python_path(), &spec.fields[0]);
         let decode = if field.dtype().is_some() { ".decode()" } else { "" };
         Some(format!(

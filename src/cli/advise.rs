@@ -1,7 +1,6 @@
 //! `arraybench advise`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -12,6 +11,7 @@ use crate::analysis::advice::{Goal, rank};
 use crate::backends::peers::Peer;
 use crate::case::Workload;
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::plan::{self, Options, Planner};
 use crate::record::{CHUNKS, Record};
 use crate::registry::Registry;
@@ -23,6 +23,8 @@ use crate::{interrupt, report};
 /// Unless `--rows` says otherwise, the trials take this many bytes of the data per second of budget.
 const SAMPLE_RATE: f64 = 1e6;
 const SMALLEST_SAMPLE: f64 = 16e6;
+/// On S3 they take this share of that.
+const S3_SHARE: f64 = 0.125;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -78,9 +80,11 @@ fn next_steps(
     rows: u64,
 ) -> Result<Vec<String>> {
     let (backend, mut params) = (winner.format(), winner.case.params.clone());
-    let out = format!("dataset.{backend}");
+    let (name, storage) = (format!("dataset.{backend}"), options.storage()?);
+    let copy = Location::Local(name.clone().into());
+    let out = if storage.is_s3() { storage.address()?.join(&name) } else { copy.clone() };
     // Of a peer's options, those that its format's backend lacks do not change the store.
-    let plain = crate::Spec { options: BTreeMap::new(), ..params.spec(Path::new(&out), fields) };
+    let plain = crate::Spec { options: BTreeMap::new(), ..params.spec(&out, fields) };
     params.option.retain(|key, value| {
         let options = BTreeMap::from([(key.clone(), value.clone())]);
         registry.check(backend, &crate::Spec { options, ..plain.clone() }).is_ok()
@@ -97,22 +101,25 @@ fn next_steps(
     add("codec", params.codec.to_string());
     params.option.iter().for_each(|(key, value)| add("option", format!("{backend}.{key}={value}")));
     options.tuning.iter().for_each(|tuning| add("tuning", tuning.to_string()));
-    add("out", out.clone());
+    options.s3_endpoint.iter().filter(|_| !storage.is_embedded()).for_each(|url| add("s3-endpoint", url.clone()));
+    add("out", out.to_string());
     let word = |(flag, value): &(String, Option<String>)| match value.as_deref().map(shlex::try_quote) {
         Some(Ok(value)) if value.trim_start_matches(['\'', '"']).starts_with('-') => format!("--{flag}={value}"),
         Some(Ok(value)) => format!("--{flag} {value}"),
         _ => format!("--{flag}"),
     };
     let mut steps = vec![format!("To write it:\n  arraybench convert {}", words.iter().map(word).join(" "))];
-    let spec = crate::Spec { rows, ..params.spec(Path::new(&out), fields) };
-    let python = match registry.peer(&winner.case.backend) {
-        Some(peer) => peer.python(&spec),
-        None => registry.get(backend)?.python(&spec),
+    let spec = crate::Spec { rows, ..params.spec(&out, fields) };
+    let own = registry.get(backend)?;
+    let python = |spec: &crate::Spec| {
+        registry.peer(&winner.case.backend).map_or_else(|| own.python(spec), |peer| peer.python(spec))
     };
+    let lead = format!("To open a copy in Python, once it is downloaded as {name}:");
+    let python = python(&spec)
+        .map(|lines| ("To open it in Python:".to_owned(), lines))
+        .or_else(|| Some((lead, python(&crate::Spec { location: copy, ..spec.clone() })?)));
     steps.extend(
-        python.map(|python| {
-            format!("To open it in Python:\n{}", python.lines().map(|line| format!("  {line}")).join("\n"))
-        }),
+        python.map(|(lead, lines)| format!("{lead}\n{}", lines.lines().map(|line| format!("  {line}")).join("\n"))),
     );
     Ok(steps)
 }
@@ -125,8 +132,12 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, given: &Options) -
         &Options { backend: Vec::new(), chunk: Vec::new(), shard: Vec::new(), codec: Vec::new(), ..given.clone() },
     )?;
     given.backend.iter().try_for_each(|name| registry.know(name))?;
+    let on_s3 = given.storage()?.is_s3();
     let given = &match arguments.reader {
         Language::Rust => given.clone(),
+        Language::Python if on_s3 => {
+            return Err(Error::invalid("--reader python needs a folder as --dir: the peers are not measured on S3"));
+        }
         Language::Python => Options { backend: peers_for(&given.backend, registry)?, ..given.clone() },
     };
     if given.keep == Some(true) || given.trials.is_some() || given.timeout.is_some() {
@@ -136,7 +147,9 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, given: &Options) -
     let mut feed = plan::feed(given)?;
     let (fields, rows, row_size) = (feed.fields().to_vec(), feed.rows(), feed.row_size()?);
     let workload = given.workload.first().copied().unwrap_or(Workload::Shuffle);
-    let affordable = ((arguments.budget.as_secs_f64() * SAMPLE_RATE).max(SMALLEST_SAMPLE) / row_size as f64) as u64;
+    let share = if on_s3 { S3_SHARE } else { 1.0 };
+    let affordable =
+        ((arguments.budget.as_secs_f64() * SAMPLE_RATE).max(SMALLEST_SAMPLE) * share / row_size as f64) as u64;
     let sample =
         if given.rows.is_empty() && workload != Workload::Replay { rows.min(affordable.max(16)) } else { rows };
     let batch = plan::single_layout(
@@ -163,7 +176,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, given: &Options) -
         write_weight: arguments.write_weight,
         rows,
     };
-    let runner = Runner::new(registry, &given.dir(), "interleaved");
+    let runner = Runner::new(registry, "interleaved");
     let mut adviser =
         Adviser { planner, runner: &runner, options, goal: goal.clone(), start, budget: arguments.budget };
     adviser.run(&mut |record| search_file.append(searched.push_mut(record.clone())), &mut |record| {

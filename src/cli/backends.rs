@@ -1,12 +1,14 @@
 //! `arraybench backends`. What a backend supports is found by asking it, never from a list.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Exit;
 use crate::backend::{ArrayBackend, Spec};
 use crate::codec::Codec;
 use crate::data::{Dtype, Field};
 use crate::error::Result;
+use crate::location::Location;
+use crate::location::s3::Access;
 use crate::registry::Registry;
 use crate::report::Table;
 use crate::text;
@@ -22,10 +24,10 @@ pub(super) struct Arguments {
 }
 
 fn supports(registry: &Registry, name: &str) -> Vec<String> {
-    let plain = Spec {
-        chunk: vec![1, 4, 4],
-        ..Spec::plain(Path::new("."), &[Field::array(Field::IMAGE, Dtype::U8, &[4, 4])], 8)
-    };
+    let here = Location::Local(".".into());
+    let bucket = Location::parse("s3://bucket".as_ref(), &Access::from_environment());
+    let plain =
+        Spec { chunk: vec![1, 4, 4], ..Spec::plain(&here, &[Field::array(Field::IMAGE, Dtype::U8, &[4, 4])], 8) };
     let accepts = |spec: Spec| registry.check(name, &spec).is_ok();
     let yes = |spec: Spec| if accepts(spec) { "yes" } else { "no" }.to_owned();
     let codecs = Codec::ALL.into_iter().filter(|&codec| accepts(Spec { codec, ..plain.clone() }));
@@ -34,7 +36,8 @@ fn supports(registry: &Registry, name: &str) -> Vec<String> {
         text::join(codecs.map(Codec::family), ", "),
         yes(Spec { chunk: vec![1, 2, 2], ..plain.clone() }),
         yes(Spec { shard: Some(vec![4, 4, 4]), ..plain.clone() }),
-        yes(Spec::plain(Path::new("."), &[Field::bytes(Field::IMAGE, "jpg")], 8)),
+        yes(Spec::plain(&here, &[Field::bytes(Field::IMAGE, "jpg")], 8)),
+        bucket.map(|location| yes(Spec { location, ..plain.clone() })).unwrap_or_default(),
     ]
 }
 
@@ -42,7 +45,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
     let names: Vec<_> = registry.names().into_iter().chain(registry.peers().map(|peer| peer.name)).collect();
     let mut table = Table {
         title: "Backends".to_owned(),
-        header: vec!["backend", "codecs", "split rows", "shards", "bytes fields"],
+        header: vec!["backend", "codecs", "split rows", "shards", "bytes fields", "S3"],
         word_columns: usize::MAX,
         rows: names.iter().map(|name| supports(registry, name)).collect(),
         notes: Vec::new(),

@@ -1,18 +1,24 @@
 //! `arraybench convert`.
 
+use std::path::Path;
+
 use super::Exit;
+use crate::backend::ArrayBackend;
+use crate::cluster::Launch;
 use crate::convert::{Conversion, Job, Output, Split, Target};
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::location::scheme;
 use crate::measure::store;
 use crate::plan::{self, Options};
 use crate::record::ROWS_PER_SHARD;
 use crate::registry::Registry;
 use crate::source::Collection;
+use crate::storage::{Site, Storage};
 use crate::{interrupt, runner, text};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Write only job I's share of the shards, counting from 0; for webdataset and tfrecord
+    /// Write only job I's share of the shards, counting from 0; for webdataset and tfrecord [default: the MPI rank]
     #[arg(long, value_name = "I/N", value_parser = job)]
     job: Option<Job>,
     /// Put each row in one of several stores inside --out, at random: train=0.8,test=0.2
@@ -32,7 +38,22 @@ fn job(word: &str) -> Result<Job> {
     job.filter(|job| job.index < job.count).ok_or_else(|| Error::invalid("write it like 0/4, with I from 0 to N-1"))
 }
 
-pub(super) fn run(registry: &Registry, arguments: &Arguments, options: &Options) -> Result<Exit> {
+/// Where the store goes: at `out`, which with an `s3://` --dir is a name in that prefix.
+fn open_site(out: &Path, options: &Options) -> Result<Site> {
+    let dir = options.dir.as_ref().filter(|dir| scheme(dir).is_some() && scheme(out).is_none());
+    if dir.is_some() && out.is_absolute() {
+        return Err(Error::invalid("with --dir s3://, --out is the store's name inside that prefix"));
+    }
+    let out = dir.map_or_else(|| out.to_owned(), |dir| dir.join(out));
+    Storage::new(&out, options.local_dir(), options.s3_endpoint.as_deref(), options.s3_latency)?.open()
+}
+
+pub(super) fn run(
+    registry: &Registry,
+    arguments: &Arguments,
+    options: &Options,
+    launch: Option<Launch>,
+) -> Result<Exit> {
     plan::refuse_grid("convert", options)?;
     let (Some(name), Some(out)) = (options.backend.first(), &options.out) else {
         return Err(Error::invalid("convert needs --backend, and --out for the store to make"));
@@ -43,10 +64,25 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, options: &Options)
     }
     let threads = options.threads.first().map_or(0, |&threads| threads as usize);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().context(|| "cannot start the threads")?;
-    let request = options.request()?;
-    let inputs = request.as_ref().map(Collection::inputs).unwrap_or_default();
-    let output = Output::new(out, arguments.force, arguments.job.is_some(), &inputs)?;
+    let job = arguments.job.or(launch.map(|launch| Job { index: launch.rank as u64, count: launch.size as u64 }));
+    if job.is_some() && options.s3_endpoint.as_deref() == Some("embedded") {
+        return Err(Error::invalid("jobs cannot share the embedded server, since each would start its own"));
+    }
     interrupt::catch()?;
+    let site = open_site(out, options)?;
+    convert(backend, &site, job, arguments, options).map_err(|error| site.redact(error))
+}
+
+fn convert(
+    backend: &dyn ArrayBackend,
+    site: &Site,
+    job: Option<Job>,
+    arguments: &Arguments,
+    options: &Options,
+) -> Result<Exit> {
+    let (name, out) = (backend.name(), &site.root);
+    let inputs = options.request()?.as_ref().map(Collection::inputs).unwrap_or_default();
+    let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
     let mut feed = plan::feed(options)?;
 
     let seed = options.seed.first().copied().unwrap_or(0);
@@ -67,16 +103,16 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, options: &Options)
         let spec = params.spec(out, feed.fields());
         let settings = backend.check(&spec).context(|| name).map_err(|error| error.into_kind(ErrorKind::Invalid))?;
         let shard = settings.get(ROWS_PER_SHARD).and_then(|rows| rows.parse().ok());
-        if arguments.job.is_some() && shard.is_none() {
+        if job.is_some() && shard.is_none() {
             return Err(Error::invalid(format!(
-                "--job needs shards that stand alone, as in webdataset and tfrecord, and {name} has none"
+                "--job and MPI ranks need shards that stand alone, as in webdataset and tfrecord, and {name} has none"
             )));
         }
         targets.push(Target { name: part, rows, spec, batch: params.batch, shard });
     }
     backend.setup()?;
 
-    let mut conversion = Conversion { backend, feed, targets, output, job: arguments.job };
+    let mut conversion = Conversion { backend, feed, targets, output, job };
     let (rows, bar) = (conversion.rows(), runner::progress_bar(conversion.rows() * 2));
     let converted = conversion.run(&bar);
     bar.finish_and_clear();
@@ -85,11 +121,11 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, options: &Options)
     if rows == 0 {
         return super::print("This job has no shards to write.").map(|()| Exit::Fine);
     }
-    let size = arguments.job.is_none().then(|| store::size(conversion.output.path())).transpose()?;
+    let size = job.is_none().then(|| store::size(&conversion.output.location())).transpose()?;
     let size = size
         .map(|(bytes, files)| format!(": {} in {} files", text::bytes(bytes), text::count(files)))
         .unwrap_or_default();
-    super::print(format!("Wrote and verified {} rows as {name} at {}{size}", text::count(rows), out.display()))?;
+    super::print(format!("Wrote and verified {} rows as {name} at {out}{size}", text::count(rows)))?;
     for target in &conversion.targets {
         target
             .name
@@ -98,7 +134,10 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, options: &Options)
             .transpose()?;
     }
     if !conversion.feed.classes().is_empty() {
-        super::print(format!("The labels' names are in {}", conversion.output.classes_path().display()))?;
+        super::print(format!("The labels' names are in {}", conversion.output.classes()))?;
+    }
+    if site.server.is_some() {
+        super::print(format!("The embedded server has ended, and its copy is at {}", site.keep(out).display()))?;
     }
     Ok(Exit::Fine)
 }

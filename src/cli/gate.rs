@@ -98,7 +98,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, mut sections: Vec<
     let folder = options.out.clone().unwrap_or_else(|| report::default_folder("gate"));
     let [summary_path, findings_path] = report::claim_files(&folder, ["summary.md", "findings.json"])?;
     let mut files = [report::claim(&folder.join("baseline"))?, report::claim(&folder)?];
-    let runner = Runner::new(&registry, &options.dir(), "paired").for_other_builds();
+    let runner = Runner::new(&registry, "paired").for_other_builds();
     let (programs, bar) = ([baseline, candidate], runner::progress_bar(plan.tasks.len() as u64));
     let (mut findings, mut records) = (Vec::new(), [Vec::<Record>::new(), Vec::new()]);
     let ran = plan.tasks.iter().try_for_each(|task| {

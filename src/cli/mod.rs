@@ -17,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::cluster::{Launch, World};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Options;
 use crate::registry::Registry;
@@ -58,8 +59,9 @@ enum Verb {
 }
 
 /// How a command that ran to its end went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Exit {
+    #[default]
     Fine = 0,
     Failed = 1,
     Inconclusive = 3,
@@ -73,8 +75,15 @@ pub(crate) fn main(registry: &Registry) -> Result<Exit> {
         [section] => Ok(section.options.clone()),
         _ => Err(Error::invalid("this verb takes a suite of one case")),
     };
+    let launch = Launch::detect();
     match verb {
-        Verb::Run(_) => run::run(registry, &sections()?),
+        Verb::Run(_) => match launch {
+            Some(launch) => World::with(launch, |world| run::run(registry, sections()?, Some(world))),
+            None => run::run(registry, sections()?, None),
+        },
+        Verb::Gate(_) | Verb::Advise(_) if launch.is_some() => {
+            Err(Error::invalid("only run and convert share their work among ranks; start this verb once"))
+        }
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Backends(arguments) => backends::run(registry, &arguments),
         Verb::Gate(arguments) => gate::run(registry, &arguments, sections()?),
@@ -82,7 +91,7 @@ pub(crate) fn main(registry: &Registry) -> Result<Exit> {
         Verb::Trend(arguments) => trend::run(&arguments),
         Verb::Export(arguments) => export::run(&arguments),
         Verb::Advise(arguments) => advise::run(registry, &arguments, &only()?),
-        Verb::Convert(arguments) => convert::run(registry, &arguments, &only()?),
+        Verb::Convert(arguments) => convert::run(registry, &arguments, &only()?, launch),
         Verb::Setup(arguments) => setup::run(registry, &arguments),
         Verb::Requests(_) => requests::run(registry, sections()?),
     }

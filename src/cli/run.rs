@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Exit;
+use crate::cluster::World;
 use crate::error::Result;
 use crate::plan::{self, Section};
 use crate::record::{Record, ResultsFile, Status};
@@ -52,13 +53,19 @@ impl Results {
     }
 }
 
-pub(super) fn run(registry: &Registry, sections: &[Section]) -> Result<Exit> {
-    let plan = plan::plan(sections, registry)?;
-    super::warn(&plan.warnings);
-    let options = &sections[0].options;
+pub(super) fn run(registry: &Registry, mut sections: Vec<Section>, world: Option<&World>) -> Result<Exit> {
+    for section in &mut sections {
+        section.options.ranks = world.map(|world| world.ranks);
+    }
+    let plan = plan::plan(&sections, registry)?;
     interrupt::catch()?;
-    let mut results = Results::start(&options.out.clone().unwrap_or_else(|| report::default_folder("run")))?;
-    let runner = Runner::new(registry, &options.dir(), "interleaved");
+    let runner = Runner::new(registry, "interleaved").across(world);
+    if let Some(world) = world.filter(|world| world.rank > 0) {
+        return runner::serve(world, &runner, &plan.tasks).map(|()| Exit::Fine);
+    }
+    super::warn(&plan.warnings);
+    let mut results =
+        Results::start(&sections[0].options.out.clone().unwrap_or_else(|| report::default_folder("run")))?;
     let ran = runner::interleave(&runner, &plan.tasks, None, |task, record| results.add(task, record));
     drop(runner);
     let concluded = results.conclude(super::print);

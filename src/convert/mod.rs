@@ -1,10 +1,11 @@
 //! Writing a dataset as a store to keep: streamed, verified, and in place only once it is whole.
 
+mod bucket;
+mod local;
 mod output;
 mod split;
 
 use std::ops::Range;
-use std::path::Path;
 
 use indicatif::ProgressBar;
 use itertools::Itertools;
@@ -14,6 +15,7 @@ pub(crate) use split::Split;
 use crate::backend::{ArrayBackend, Spec};
 use crate::data::{BatchMut, ColumnMut, Fingerprint, aligned, steps};
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::measure::store;
 use crate::source::Feed;
 
@@ -56,8 +58,8 @@ impl Target {
         steps(all, shard).skip(own.start as usize).take(own.count()).collect()
     }
 
-    fn under(&self, folder: &Path) -> std::path::PathBuf {
-        self.name.as_ref().map_or_else(|| folder.to_owned(), |name| folder.join(name))
+    fn under(&self, folder: &Location) -> Location {
+        self.name.as_ref().map_or_else(|| folder.clone(), |name| folder.join(name))
     }
 }
 
@@ -88,24 +90,24 @@ impl Conversion<'_> {
             for rows in target.pieces(self.job) {
                 let staging = self.output.stage()?;
                 write(self.backend, &mut self.feed, target, rows, &staging.store(), bar)?;
-                self.output.publish_shard(&staging, &target.under(self.output.path()), self.feed.classes())?;
+                self.output.publish_shard(&staging, &target.under(&self.output.location()), self.feed.classes())?;
             }
         }
         Ok(())
     }
 }
 
-/// Writes `rows` of a target at `path`, syncs them, and reads them back.
+/// Writes `rows` of a target at `location`, syncs them, and reads them back.
 fn write(
     backend: &dyn ArrayBackend,
     feed: &mut Feed,
     target: &Target,
     rows: Range<u64>,
-    path: &Path,
+    location: &Location,
     bar: &ProgressBar,
 ) -> Result<()> {
-    let spec = Spec { path: path.to_owned(), first_row: rows.start, ..target.spec.clone() };
-    path.parent().map(std::fs::create_dir_all).transpose()?;
+    let spec = Spec { location: location.clone(), first_row: rows.start, ..target.spec.clone() };
+    location.local().and_then(|path| path.parent()).map(std::fs::create_dir_all).transpose()?;
     // Batches start anew with each shard, so that its bytes are the same whichever job writes it.
     let batches = aligned(rows, target.shard.unwrap_or(spec.rows)).flat_map(|shard| steps(shard, target.batch));
 
@@ -130,7 +132,7 @@ fn write(
         bar.inc(numbers.len() as u64);
     }
     writer.finish()?;
-    store::sync(path)?;
+    location.local().map(store::sync).transpose()?;
 
     bar.set_message("verifying");
     let (mut reader, mut read) = (backend.open(&spec)?, 0);

@@ -1,122 +1,97 @@
 //! Putting a finished store in its place, without losing anything of the user's.
 
-use std::fs::{self, File};
+use std::cell::Cell;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
-use tempfile::TempDir;
 
+use super::{bucket, local};
 use crate::error::{Context, Error, Result};
+use crate::location::Location;
+use crate::measure::store;
 
 pub(crate) struct Output {
-    /// Absolute, with its folder's links resolved.
-    path: PathBuf,
+    folder: Location,
+    name: String,
     force: bool,
 }
 
 /// A hidden folder beside the output, which goes away with whatever is left in it.
-pub(super) struct Staging(TempDir);
+pub(super) struct Staging {
+    folder: Location,
+    /// Whether it holds the only whole copy, since an older one is being deleted.
+    precious: Cell<bool>,
+}
 
 impl Staging {
-    pub(super) fn store(&self) -> PathBuf {
-        self.0.path().join("store")
+    pub(super) fn store(&self) -> Location {
+        self.folder.join("store")
     }
 }
 
-fn exists(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
+impl Drop for Staging {
+    fn drop(&mut self) {
+        if self.precious.get() {
+            eprintln!("warning: the new store is whole, and is left at {}", self.store());
+        } else {
+            self.folder.clean_up();
+        }
+    }
 }
 
-fn taken(path: &Path) -> Error {
-    Error::invalid(format!("{} is there already; pass --force to replace it", path.display()))
+pub(super) fn taken(place: impl Display) -> Error {
+    Error::invalid(format!("{place} is there already; pass --force to replace it"))
 }
 
 impl Output {
     /// Refuses a place where writing would touch `inputs`, or, unless `shared` among jobs, replace anything unasked.
-    pub(crate) fn new(given: &Path, force: bool, shared: bool, inputs: &[PathBuf]) -> Result<Self> {
-        let absolute = std::path::absolute(given).in_input(given)?;
-        let (Some(folder), Some(name)) = (absolute.parent(), absolute.file_name()) else {
-            return Err(Error::invalid(format!("--out {} must name the store to make", given.display())));
+    pub(crate) fn new(given: &Location, force: bool, shared: bool, inputs: &[PathBuf]) -> Result<Self> {
+        let (folder, name) = match given {
+            Location::Local(path) => {
+                local::resolve(path, shared, inputs).map(|(folder, name)| (Location::Local(folder), name))?
+            }
+            Location::S3(object) => {
+                let split = object.split_name().map(|(folder, name)| (Location::S3(folder), name.to_owned()));
+                split.ok_or_else(|| {
+                    Error::invalid(format!("--out {given} is a whole bucket; name the store to make in it"))
+                })?
+            }
         };
-        let (known, resolved) = folder
-            .ancestors()
-            .find_map(|known| Some((known, known.canonicalize().ok()?)))
-            .unwrap_or((folder, folder.to_owned()));
-        let rest = folder.strip_prefix(known).unwrap_or(Path::new(""));
-        if rest.iter().any(|part| part == "..") {
-            return Err(Error::invalid(format!("--out {} goes through a folder that is not there", given.display())));
+        let output = Self { folder, name, force };
+        if output.location().exists().at(given)? && !shared && !force {
+            return Err(taken(given));
         }
-        let path = resolved.join(rest).join(name);
-        let places = [path.clone(), path.canonicalize().unwrap_or_else(|_| path.clone())];
-        for input in inputs {
-            let forms = [input.canonicalize().in_input(input)?, std::path::absolute(input).in_input(input)?];
-            if places
-                .iter()
-                .cartesian_product(&forms)
-                .any(|(place, input)| input.starts_with(place) || place.starts_with(input))
-            {
-                return Err(Error::invalid(format!(
-                    "--out {} overlaps the input {}; write somewhere else",
-                    given.display(),
-                    input.display()
-                )));
-            }
-        }
-        if !shared && exists(&path) {
-            if std::env::current_dir().is_ok_and(|current| current.starts_with(&path)) {
-                return Err(Error::invalid(format!(
-                    "--out {} holds the current folder; name the store to make",
-                    given.display()
-                )));
-            } else if !force {
-                return Err(taken(given));
-            }
-        }
-        Ok(Self { path, force })
+        Ok(output)
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    pub(crate) fn location(&self) -> Location {
+        self.folder.join(&self.name)
     }
 
     /// Where the names of the classes go.
-    pub(crate) fn classes_path(&self) -> PathBuf {
-        self.path.with_added_extension("classes.json")
-    }
-
-    fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(Path::new("/"))
+    pub(crate) fn classes(&self) -> Location {
+        self.folder.join(format!("{}.classes.json", self.name))
     }
 
     pub(super) fn stage(&self) -> Result<Staging> {
-        let made = fs::create_dir_all(self.folder())
-            .and_then(|()| tempfile::Builder::new().prefix(".arraybench-partial-").tempdir_in(self.folder()));
-        made.map(Staging).context(|| format!("cannot write in {}", self.folder().display()))
+        let folder =
+            self.folder.new_folder(".arraybench-partial-").context(|| format!("cannot write in {}", self.folder))?;
+        Ok(Staging { folder, precious: false.into() })
     }
 
-    /// Renames, and with `--force` first moves what is there into `staging`, to go with it.
-    fn place(&self, from: &Path, to: &Path, staging: &Staging) -> Result<()> {
-        let aside = staging.0.path().join("replaced");
-        if self.force && from.is_file() && to.is_file() {
-            return fs::rename(from, to).at(to);
-        } else if self.force && exists(to) {
-            fs::rename(to, &aside).at(to)?;
-            return fs::rename(from, to).or_else(|error| fs::rename(&aside, to).and(Err(error))).at(to);
+    fn place(&self, from: &Location, to: &Location, staging: &Staging) -> Result<()> {
+        if let (Location::S3(from), Location::S3(to)) = (from, to) {
+            return bucket::place(from, to, self.force, || staging.precious.set(true))
+                .map(|()| staging.precious.set(false));
         }
-        match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-            Err(Errno::EXIST) => Err(taken(to)),
-            // NFS and some others have no such flag.
-            Err(Errno::INVAL | Errno::NOSYS) if exists(to) => Err(taken(to)),
-            Err(Errno::INVAL | Errno::NOSYS) => fs::rename(from, to).at(to),
-            renamed => renamed.at(to),
-        }
+        let aside = staging.folder.join("replaced").address();
+        local::place(&from.address(), &to.address(), self.force.then_some::<&Path>(&aside))
     }
 
     /// As [`Output::place`], for a file that every job writes alike.
-    fn place_shared(&self, from: &Path, to: &Path, staging: &Staging) -> Result<()> {
-        let same = || fs::read(to).is_ok_and(|there| fs::read(from).is_ok_and(|ours| ours == there));
+    fn place_shared(&self, from: &Location, to: &Location, staging: &Staging) -> Result<()> {
+        let same = || to.read().is_ok_and(|there| from.read().is_ok_and(|ours| ours == there));
         if same() {
             Ok(())
         } else {
@@ -128,33 +103,30 @@ impl Output {
         if classes.is_empty() {
             return Ok(());
         }
-        let file = staging.0.path().join("classes.json");
-        fs::write(&file, format!("{:#}\n", serde_json::json!(classes)))
-            .and_then(|()| File::open(&file)?.sync_all())
-            .at(&file)?;
-        self.place_shared(&file, &self.classes_path(), staging)
+        let file = staging.folder.join("classes.json");
+        file.write(format!("{:#}\n", serde_json::json!(classes)).as_bytes()).at(&file)?;
+        file.local().map(store::sync).transpose()?;
+        self.place_shared(&file, &self.classes(), staging)
     }
 
     pub(super) fn publish(&self, staging: &Staging, classes: &[String]) -> Result<()> {
         self.publish_classes(staging, classes)?;
-        self.place(&staging.store(), &self.path, staging)?;
-        File::open(self.folder()).and_then(|folder| folder.sync_all()).at(self.folder())
+        self.place(&staging.store(), &self.location(), staging)
     }
 
     /// Moves one shard's files into `folder`, the shard itself last. Those are the numbered ones.
-    pub(super) fn publish_shard(&self, staging: &Staging, folder: &Path, classes: &[String]) -> Result<()> {
-        let names: Vec<_> = fs::read_dir(staging.store())?.map_ok(|entry| entry.file_name()).try_collect()?;
+    pub(super) fn publish_shard(&self, staging: &Staging, folder: &Location, classes: &[String]) -> Result<()> {
+        let store = staging.store();
+        let names = store.files().at(&store)?.into_iter().map(|(name, _)| name).sorted();
         let (own, shared): (Vec<_>, Vec<_>) =
-            names.iter().sorted().partition(|name| name.as_encoded_bytes()[0].is_ascii_digit());
-        if let Some(name) = own.iter().rev().find(|name| !self.force && exists(&folder.join(name))) {
-            return Err(taken(&folder.join(name)));
+            names.partition(|name| name.starts_with(|first: char| first.is_ascii_digit()));
+        for file in own.iter().rev().map(|name| folder.join(name)) {
+            if !self.force && file.exists().at(&file)? {
+                return Err(taken(file));
+            }
         }
         self.publish_classes(staging, classes)?;
-        fs::create_dir_all(folder).at(folder)?;
-        shared
-            .iter()
-            .try_for_each(|name| self.place_shared(&staging.store().join(name), &folder.join(name), staging))?;
-        own.iter().try_for_each(|name| self.place(&staging.store().join(name), &folder.join(name), staging))?;
-        File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+        shared.iter().try_for_each(|name| self.place_shared(&store.join(name), &folder.join(name), staging))?;
+        own.iter().try_for_each(|name| self.place(&store.join(name), &folder.join(name), staging))
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Field;
 
 /// A box in the first field: one half-open range per dimension, rows first.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Vec<[u64; 2]>", into = "Vec<[u64; 2]>")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region(Vec<Range<u64>>);
 
 impl Region {
@@ -34,15 +33,15 @@ impl Region {
     }
 }
 
-impl From<Vec<[u64; 2]>> for Region {
-    fn from(pairs: Vec<[u64; 2]>) -> Self {
-        Self(pairs.into_iter().map(|[start, end]| start..end).collect())
+impl Serialize for Region {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|range| [range.start, range.end]))
     }
 }
 
-impl From<Region> for Vec<[u64; 2]> {
-    fn from(region: Region) -> Self {
-        region.0.into_iter().map(|range| [range.start, range.end]).collect()
+impl<'de> Deserialize<'de> for Region {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Vec::<[u64; 2]>::deserialize(deserializer)?.into_iter().map(|[start, end]| start..end).collect()))
     }
 }
 

@@ -126,7 +126,7 @@ fn read_in(
 
     let mut trial = stopwatch.into_trial(&calls);
     trial.open_ns = Some(open_ns);
-    if store::is_mapped(&spec.path) {
+    if spec.location.local().is_some_and(store::is_mapped) {
         // The kernel does not count what is read through a memory map.
         (trial.read_bytes, trial.read_calls) = (None, None);
     }

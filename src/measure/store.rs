@@ -1,7 +1,7 @@
 //! What the harness does to any store's files, whichever backend wrote them.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -10,6 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::case::CacheState;
 use crate::error::{Context, Error, Result};
+use crate::location::Location;
 use crate::{machine, os};
 
 fn entries(store: &Path) -> Result<Vec<DirEntry>> {
@@ -25,9 +26,9 @@ fn parent(store: &Path) -> &Path {
 }
 
 /// The sum of the files' lengths, and their number.
-pub(crate) fn size(store: &Path) -> Result<(u64, u64)> {
-    files(store)?
-        .try_fold((0, 0), |(bytes, count), file| Ok((bytes + file.metadata().at(file.path())?.len(), count + 1)))
+pub(crate) fn size(store: &Location) -> Result<(u64, u64)> {
+    let files = store.files().context(|| format!("cannot list {store}"))?;
+    Ok((files.iter().map(|(_, size)| size).sum(), files.len() as u64))
 }
 
 /// Syncs every file and folder of the store, and the folder that holds it.
@@ -61,15 +62,6 @@ pub(super) fn wake_memory(size: u64) {
         let _ = memory.advise(memmap2::Advice::HugePage);
         memory.chunks_mut(4096).for_each(|page| page[0] = 1);
         std::hint::black_box(&memory);
-    }
-}
-
-/// Deletes a store of ours, if it is there.
-pub(crate) fn remove(store: &Path) -> Result<()> {
-    match fs::symlink_metadata(store) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Ok(found) if found.is_dir() => fs::remove_dir_all(store).at(store),
-        _ => fs::remove_file(store).at(store),
     }
 }
 

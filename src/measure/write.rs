@@ -32,7 +32,9 @@ pub(crate) fn write(
         }
         writer.finish()?;
         let finish_ns = laps.lap();
-        let synced = (sync == SyncMode::Durable).then(|| store::sync(&spec.path).map(|()| laps.lap()));
+        // An object is durable once the server has taken it.
+        let synced = spec.location.local().filter(|_| sync == SyncMode::Durable);
+        let synced = synced.map(|path| store::sync(path).map(|()| laps.lap()));
         Ok((open_ns, finish_ns, synced.transpose()?))
     })?;
     bracket.after()?;

@@ -105,7 +105,7 @@ impl Options {
             rows: self.rows.first().copied(),
             shape: self.shape.first().map(|shape| shape.0.clone()),
             dtype: self.dtype.first().copied(),
-            scratch: self.dir(),
+            scratch: self.local_dir(),
         }))
     }
 
@@ -195,7 +195,7 @@ impl Inputs {
     /// Reads as many rows of `collection` as `request` asks for, to serve that request from now on.
     pub(super) fn stage(&mut self, collection: &mut Collection, request: Request, options: &Options) -> Result<Data> {
         let rows = request.rows.unwrap_or(collection.rows());
-        let (dataset, name) = collection.stage(rows, options.memory(), &options.dir())?;
+        let (dataset, name) = collection.stage(rows, options.memory(), &options.local_dir())?;
         let first = &collection.fields()[0];
         let params =
             Params { data: name, rows, shape: first.shape().to_vec(), dtype: first.dtype(), ..Params::default() };

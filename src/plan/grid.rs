@@ -1,7 +1,6 @@
 //! Expanding grids of options into tasks.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 use itertools::{Itertools, iproduct};
@@ -15,6 +14,7 @@ use crate::case::{CacheState, Case, LIMIT, Params, SyncMode, Workload};
 use crate::codec::Codec;
 use crate::data::{Field, Requests};
 use crate::error::{Error, ErrorKind, Result};
+use crate::location::Location;
 use crate::registry::Registry;
 use crate::runner::Task;
 use crate::source::Feed;
@@ -42,6 +42,12 @@ pub(crate) fn plan(sections: &[Section], backends: &Registry) -> Result<Plan> {
     for Section { name, options } in sections {
         let own = planner.tasks(options).map_err(|error| name.iter().fold(error, Error::about))?;
         tasks.extend(own.into_iter().map(|task| Task { section: name.clone(), ..task }));
+    }
+    let clash = |pair: &[&Task]| pair[0].case.id == pair[1].case.id && pair[0].storage != pair[1].storage;
+    if tasks.iter().sorted_by_key(|task| &task.case.id).collect_vec().windows(2).any(clash) {
+        return Err(Error::invalid(
+            "results cannot tell two folders or two buckets apart; measure each in a run of its own",
+        ));
     }
     Ok(Plan { tasks: tasks.into_iter().unique_by(|task| task.case.id.clone()).collect(), warnings: planner.warnings() })
 }
@@ -124,11 +130,16 @@ fn fit(flag: &str, Shape(given): &Shape, field: &Field, rows: u64) -> Result<Vec
 fn layouts(options: &Options, workload: Workload, field: &Field, data: &Params) -> Result<Vec<Params>> {
     let rows = data.rows;
     // A read's store is always written durably.
-    let conditions: Vec<_> = match workload {
-        Workload::Write => or(&options.sync, SyncMode::Durable).into_iter().map(|sync| (sync, None)).collect(),
-        _ => or(&options.cache, CacheState::Warm).into_iter().map(|cache| (SyncMode::Durable, Some(cache))).collect(),
+    let conditions: Vec<_> = if workload == Workload::Write {
+        or(&options.sync, SyncMode::Durable).into_iter().map(|sync| (sync, None)).collect()
+    } else {
+        // Nothing proves a server's cache warm. Cold stays, to become an `unsupported` row.
+        let known = |cache: &CacheState| data.dir.is_none() || *cache == CacheState::Cold;
+        let states = or(&options.cache, CacheState::Warm).into_iter();
+        states.map(|cache| (SyncMode::Durable, Some(cache).filter(known))).collect()
     };
     let workers = if workload == Workload::Write { vec![1] } else { or(&options.workers, 1) };
+    let cores = options.ranks.map_or_else(machine::cores, |ranks| ranks.cores);
     let grid = iproduct!(
         batches(options),
         optional(&options.chunk),
@@ -147,8 +158,9 @@ fn layouts(options: &Options, workload: Workload, field: &Field, data: &Params) 
             codec,
             sync,
             cache,
-            threads: threads.unwrap_or((machine::cores() as u64 / workers).max(1)) as usize,
+            threads: threads.unwrap_or((cores as u64 / workers).max(1)) as usize,
             workers: workers as usize,
+            ranks: options.ranks.map(|ranks| ranks.count),
             ..data.clone()
         })
     })
@@ -160,7 +172,9 @@ fn refuse_idle(requests: &Requests, workers: usize) -> Result<()> {
         return Ok(());
     }
     let more = if matches!(requests, Requests::Buffered { .. }) { "shards, with --shard" } else { "requests" };
-    Err(Error::invalid(format!("--workers {workers} leaves a worker with nothing to read; use fewer, or more {more}")))
+    Err(Error::invalid(format!(
+        "sharing among {workers} leaves a worker with nothing to read; use fewer --workers, or more {more}"
+    )))
 }
 
 /// Each backend's cases on one piece of work.
@@ -169,6 +183,7 @@ fn cases(
     backends: &Registry,
     workload: Workload,
     work: &Params,
+    place: &Location,
     fields: &[Field],
 ) -> Result<Vec<Case>> {
     let names = names(options, backends);
@@ -184,7 +199,7 @@ fn cases(
         }
         for (tuning, option) in iproduct!(or(&options.tuning, Tuning::Tuned), library_options(options, name)) {
             let params = Params { tuning: if name == LIMIT { Tuning::Tuned } else { tuning }, option, ..work.clone() };
-            match backends.check(name, &params.spec(Path::new("."), fields)) {
+            match backends.check(name, &params.spec(place, fields)) {
                 Err(error) if error.kind() == ErrorKind::Invalid => return Err(error),
                 _ => cases.push(case(name, params)),
             }
@@ -240,7 +255,11 @@ impl<'a> Planner<'a> {
                 )));
             }
         }
-        let mut tasks = Vec::new();
+        let storage = options.storage()?;
+        if storage.is_embedded() && options.ranks.is_some_and(|ranks| ranks.nodes > 1) {
+            return Err(Error::invalid("the embedded server is on loopback, where other machines cannot reach it"));
+        }
+        let (place, mut tasks) = (storage.address()?, Vec::new());
         for workload in workloads {
             for data in self.inputs.resolve(options, workload, batches(options).into_iter().max().unwrap_or(1))? {
                 self.inputs.keep_only(&data.input);
@@ -248,20 +267,23 @@ impl<'a> Planner<'a> {
                     (data.input.fields(), Drawer { options, workload, input: &data.input, drawn: &mut self.drawn });
                 for (choice, mut work) in iproduct!(
                     sampling::choices(options, workload),
-                    layouts(options, workload, &fields[0], &data.params)?
+                    layouts(options, workload, &fields[0], &storage.mark(data.params.clone()))?
                 ) {
                     let requests = choice.map(|choice| drawer.requests(&choice, &mut work)).transpose()?;
-                    requests.iter().try_for_each(|requests| refuse_idle(requests, work.workers))?;
-                    tasks.extend(cases(options, backends, workload, &work, &fields)?.into_iter().map(|case| Task {
-                        case,
-                        section: None,
-                        named: !options.backend.is_empty(),
-                        input: data.input.clone(),
-                        requests: requests.clone(),
-                        trials: options.trials.unwrap_or(12) as usize,
-                        timeout: options.timeout.unwrap_or(Duration::from_mins(10)),
-                        keep: options.keep.unwrap_or(false),
-                        python: options.python.clone(),
+                    requests.iter().try_for_each(|requests| refuse_idle(requests, work.processes()))?;
+                    tasks.extend(cases(options, backends, workload, &work, &place, &fields)?.into_iter().map(|case| {
+                        Task {
+                            case,
+                            section: None,
+                            named: !options.backend.is_empty(),
+                            storage: storage.clone(),
+                            input: data.input.clone(),
+                            requests: requests.clone(),
+                            trials: options.trials.unwrap_or(12) as usize,
+                            timeout: options.timeout.unwrap_or(Duration::from_mins(10)),
+                            keep: options.keep.unwrap_or(false),
+                            python: options.python.clone(),
+                        }
                     }));
                 }
             }

@@ -11,9 +11,12 @@ use clap::Args;
 
 use crate::backend::Tuning;
 use crate::case::{CacheState, SyncMode, Workload};
+use crate::cluster::Ranks;
 use crate::codec::Codec;
 use crate::data::Dtype;
 use crate::error::{Error, Result};
+use crate::location::scheme;
+use crate::storage::Storage;
 use crate::{cache, text};
 
 const DATA: &str = "Data";
@@ -21,6 +24,7 @@ const FILES: &str = "Your own data";
 const LAYOUT: &str = "Layout";
 const READS: &str = "Reads";
 const SAMPLERS: &str = "Samplers";
+const STORAGE: &str = "Storage";
 const RUNNING: &str = "Running";
 
 #[derive(Args, Clone, Debug, Default)]
@@ -114,7 +118,7 @@ pub(crate) struct Options {
     /// Rows or windows per read request [default: 64; for scan, the batch or a larger chunk]
     #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
     pub read_batch: Vec<u64>,
-    /// Requests per trial [default: 100; for scan, approx-shuffle and replay, all]
+    /// Requests per trial [default: 100, or on S3 10; for scan, approx-shuffle and replay, all]
     #[arg(long, help_heading = READS, value_delimiter = ',', value_name = "N", value_parser = up_to::<{ u64::MAX }>)]
     pub batches: Vec<u64>,
     /// warm or cold: whether the store is in the page cache [default: warm]
@@ -152,15 +156,23 @@ pub(crate) struct Options {
     #[arg(long, help_heading = SAMPLERS, value_name = "FILE")]
     pub scale_table: Option<PathBuf>,
 
+    /// The storage under test: a folder, or `s3://bucket/prefix` [default: `$ARRAYBENCH_DIR`, or the current folder]
+    #[arg(long, help_heading = STORAGE)]
+    pub dir: Option<PathBuf>,
+    /// An S3-compatible server, or `embedded` to start one [default: `$AWS_ENDPOINT_URL`, or AWS]
+    // It is parsed later, since clap would quote a URL that is refused for holding a password.
+    #[arg(long, help_heading = STORAGE, value_name = "URL|embedded")]
+    pub s3_endpoint: Option<String>,
+    /// A delay that the embedded server adds to each request, such as 30ms
+    #[arg(long, help_heading = STORAGE, value_name = "TIME", value_parser = latency)]
+    pub s3_latency: Option<Duration>,
+
     /// Trials per case, after one warm-up [default: 12]
     #[arg(long, help_heading = RUNNING, value_name = "N", value_parser = up_to::<10_000>)]
     pub trials: Option<u64>,
     /// Time limit per case [default: 600]
     #[arg(long, help_heading = RUNNING, value_name = "SECONDS", value_parser = duration)]
     pub timeout: Option<Duration>,
-    /// A folder on the storage under test [default: `$ARRAYBENCH_DIR`, or the current folder]
-    #[arg(long, help_heading = RUNNING)]
-    pub dir: Option<PathBuf>,
     /// Where the results go [default: a new folder in results/]
     #[arg(long, help_heading = RUNNING, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -173,6 +185,10 @@ pub(crate) struct Options {
     /// A TOML file of these options, or `cliffs` for the built-in one; the command line wins
     #[arg(long, help_heading = RUNNING, value_name = "FILE")]
     pub suite: Option<PathBuf>,
+
+    /// Under MPI.
+    #[arg(skip)]
+    pub ranks: Option<Ranks>,
 }
 
 impl Options {
@@ -214,6 +230,16 @@ impl Options {
     pub(crate) fn dir(&self) -> PathBuf {
         self.dir.clone().or_else(|| cache::variable("ARRAYBENCH_DIR")).unwrap_or_else(|| ".".into())
     }
+
+    /// A folder for what cannot be in a bucket.
+    pub(crate) fn local_dir(&self) -> PathBuf {
+        let mut given = [self.dir.clone(), cache::variable("ARRAYBENCH_DIR")].into_iter().flatten();
+        given.find(|dir| scheme(dir).is_none()).unwrap_or_else(|| ".".into())
+    }
+
+    pub(crate) fn storage(&self) -> Result<Storage> {
+        Storage::new(&self.dir(), self.local_dir(), self.s3_endpoint.as_deref(), self.s3_latency)
+    }
 }
 
 /// A grid's values for one option: those given, or else the default.
@@ -243,6 +269,15 @@ pub(crate) fn duration(word: &str) -> Result<Duration> {
     seconds
         .map(Duration::from_secs_f64)
         .ok_or_else(|| Error::invalid("it must be a time of 1ms or more, such as 90, 30ms or 2m"))
+}
+
+fn latency(word: &str) -> Result<Duration> {
+    if ["0", "0ms", "0s"].contains(&word) {
+        return Ok(Duration::ZERO);
+    }
+    // A bare 30 would be taken for seconds.
+    let time = duration(word).ok().filter(|time| word.ends_with('s') && *time <= Duration::from_secs(10));
+    time.ok_or_else(|| Error::invalid("it must be a time with its unit, from 1ms to 10s, such as 30ms"))
 }
 
 fn steps(word: &str) -> Result<Range<u64>> {

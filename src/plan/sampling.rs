@@ -17,6 +17,8 @@ use crate::{text, textfile};
 
 const READ_BATCH: u64 = 64;
 const BATCHES: u64 = 100;
+/// There a request takes a thousand times as long.
+const BATCHES_ON_S3: u64 = 10;
 /// The most requests in a trial, and the most rows or regions that its requests list.
 const MOST_REQUESTS: u64 = 10_000_000;
 const MOST_LISTED: u64 = 50_000_000;
@@ -150,11 +152,12 @@ impl Drawer<'_> {
             _ => choice.read_batch.unwrap_or(READ_BATCH).min(rows),
         };
         let epoch = rows.div_ceil(size);
+        let usual = if params.dir.is_some() { BATCHES_ON_S3 } else { BATCHES };
         let batches = match choice.sampler {
             Sampler::Scan | Sampler::Approximate { .. } => choice.batches.unwrap_or(epoch).min(epoch),
-            Sampler::Shuffle => choice.batches.unwrap_or(BATCHES.min(epoch)),
+            Sampler::Shuffle => choice.batches.unwrap_or(usual.min(epoch)),
             Sampler::Replay => return self.replay(choice.batches, params),
-            _ => choice.batches.unwrap_or(BATCHES),
+            _ => choice.batches.unwrap_or(usual),
         };
         refuse_excess(batches, if choice.sampler == Sampler::Scan { 0 } else { batches.saturating_mul(size) })?;
         (params.read_batch, params.batches) = (Some(size), Some(batches));

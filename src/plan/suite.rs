@@ -12,7 +12,7 @@ use crate::{text, textfile};
 const BUILT_IN: &[(&str, &str)] = &[("cliffs", include_str!("../../suites/cliffs.toml"))];
 
 /// Options that belong to the whole run.
-const RUN_WIDE: &[&str] = &["dir", "out"];
+const RUN_WIDE: &[&str] = &["out"];
 
 /// One grid of cases.
 #[derive(Clone, Debug)]
@@ -130,7 +130,7 @@ mod tests {
             ("[[case]]\ncodec = 'zsdt'", "case 1: 'codec': invalid value 'zsdt'"),
             ("shape = [28, 28]", "\"28x28\""),
             ("[case]\nrows = 1", "[[case]]"),
-            ("[[case]]\ndir = 'x'", "top of the suite"),
+            ("[[case]]\nout = 'x'", "top of the suite"),
             ("rows = []", "no values"),
             ("rows = ", "line 1"),
         ] {

@@ -59,6 +59,7 @@ fn why(ranked: &[Candidate], goal: &Goal) -> String {
     if goal.workload != Workload::Write {
         let params = &entry.record.case.params;
         reasons.push(match (params.codec, entry.amplification()) {
+            (Codec::None, None) if params.dir.is_some() => "It has nothing to decode.".to_owned(),
             (Codec::None, None) => {
                 "Its files are mapped into memory, so a row costs one copy: no system call, and nothing to decode."
                     .to_owned()
@@ -74,6 +75,9 @@ fn why(ranked: &[Candidate], goal: &Goal) -> String {
                 params.chunk[0]
             ),
         });
+    }
+    if let Some(requests) = entry.typical(|trial| trial.requests) {
+        reasons.push(format!("A trial made {} requests.", text::count(requests as u64)));
     }
     if let Some(faster) = ranked
         .iter()
@@ -113,11 +117,16 @@ fn blind_spots(winner: &Candidate, searched: &[Record], goal: &Goal) -> String {
         }),
         (params.cache == Some(CacheState::Cold)).then(|| "Caches below this system's, such as a virtual machine's host or a file server.".to_owned()),
         Some(match (&record.format, params.tuning) {
+            (None, _) if params.dir.is_some() => "Python. These are Rust readers, and Python's can rank the formats otherwise.",
             (None, _) => "Python. These are Rust readers, and Python's can rank the formats otherwise; ask again with --reader python.",
             (Some(_), Tuning::Tuned) => "npy and hub, which have no peer, and untuned code. The peers ran as docs/tuning.md describes; --tuning stock ranks the libraries as they come.",
             (Some(_), Tuning::Stock) => "npy and hub, which have no peer.",
         }.to_owned()),
-        Some("Other storage, such as a network file system or an object store.".to_owned()),
+        Some(match (&params.dir, &params.s3_endpoint) {
+            (None, _) => "Other storage, such as a network file system or an object store; ask again with --dir.",
+            (Some(_), None) => "Other servers and networks, and what requests and transfers cost.",
+            (Some(_), Some(_)) => "Real S3. This one was emulated on this machine, with no limit on bandwidth or on requests.",
+        }.to_owned()),
         (params.workers == 1 && goal.workload != Workload::Write).then(|| "Many readers at once; ask again with --workers.".to_owned()),
         Some("Anything but speed and size: appending, editing, metadata, and the tools that your colleagues use.".to_owned()),
         (given_up > 0).then(|| format!("{given_up} layouts that failed or were too slow to finish; search/results.jsonl has each reason.")),

@@ -31,7 +31,9 @@ fn families<'a, 'r>(comparisons: impl Iterator<Item = &'a Comparison<'r>>, varie
                 && ["read-batch", "batches"].contains(&name)
         };
         let mut shared = labels::facets(comparison);
-        shared.retain(|(name, _)| !varied.contains(&name.as_str()) && !follows(name));
+        // A read on S3 has no cache state, and stands beside a warm one.
+        let is_usual = |name: &str, value: &str| varied.contains(&"dir") && (name, value) == ("cache", "warm");
+        shared.retain(|(name, value)| !varied.contains(&name.as_str()) && !follows(name) && !is_usual(name, value));
         let same = |family: &&mut Family| {
             family.shared == shared
                 && (family.members[0].workload, family.members[0].section) == (comparison.workload, comparison.section)
@@ -91,9 +93,14 @@ impl Drawer {
     /// The figures that span comparisons.
     pub(super) fn overviews(&self, comparisons: &[Comparison]) -> Vec<Figure> {
         let timed = comparisons.iter().filter(|comparison| comparison.timed().next().is_some());
+        let places = families(timed.clone(), &["dir", "s3-endpoint", "s3-latency"]);
         let (writes, reads): (Vec<_>, Vec<_>) = timed.partition(|comparison| comparison.workload == Workload::Write);
         let trade_offs = families(reads.iter().copied(), &["batch", "chunk", "shard", "codec"]);
-        let kinds: [(&str, Vec<Figure>); 4] = [
+        let kinds: [(&str, Vec<Figure>); 5] = [
+            (
+                "storage",
+                places.iter().filter(|family| family.members.len() > 1).map(|family| self.storage(family)).collect(),
+            ),
             ("throughput", along(&writes, "batch").iter().map(|family| self.throughput(family)).collect()),
             ("chunk-size", along(&reads, "chunk").iter().map(|family| self.chunk_size(family)).collect()),
             ("scaling", along_workers(&reads).iter().map(|family| self.scaling(family)).collect()),
@@ -177,8 +184,8 @@ impl Drawer {
 
     fn scaling(&self, family: &Family) -> Figure {
         let workload = family.members[0].workload;
-        let series =
-            self.series(family, |comparison, entry| Some((comparison.params.workers as f64, entry.rows_per_second()?)));
+        let series = self
+            .series(family, |comparison, entry| Some((comparison.params.processes() as f64, entry.rows_per_second()?)));
         let y = format!("{} per second in all, higher is better", things(workload));
         Self::sweep(
             family,
@@ -187,6 +194,34 @@ impl Drawer {
             &y,
             series,
         )
+    }
+
+    fn storage(&self, family: &Family) -> Figure {
+        let bars = family.members.iter().flat_map(|comparison| {
+            let params = comparison.params;
+            let place = match (&params.dir, &params.s3_endpoint, &params.s3_latency) {
+                (None, ..) => "local".to_owned(),
+                (_, None, _) => "S3".to_owned(),
+                (_, _, latency) => {
+                    latency.iter().fold("emulated S3".to_owned(), |place, latency| format!("{place} +{latency}"))
+                }
+            };
+            comparison.timed().map(move |(entry, time)| {
+                let requests = entry
+                    .typical(|trial| trial.requests)
+                    .map(|count| format!("{} requests", text::count(count as u64)));
+                let bar = self.bar(entry, time, [text::duration(time.median)].into_iter().chain(requests).join(", "));
+                Bar { label: format!("{}, {place}", bar.label), ..bar }
+            })
+        });
+        let scale = Scale::new("median time and 95% interval, shorter is better", Unit::Nanoseconds);
+        let rows = bars.sorted_by_key(|bar| bar.label.to_lowercase()).collect();
+        Figure {
+            name: String::new(),
+            title: format!("How does S3 change {} times?", family.members[0].workload),
+            subtitle: labels::phrase(&family.shared),
+            chart: Chart::Bars(Bars { scale, rows, limit: None }),
+        }
     }
 
     fn trade_off(&self, family: &Family) -> Option<Figure> {

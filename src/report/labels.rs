@@ -82,6 +82,10 @@ pub(super) fn cautions(records: &[Record]) -> Vec<String> {
                 "The storage under test was memory, not a disk. Name a folder on a disk with --dir or ARRAYBENCH_DIR.",
             ),
             (
+                record.case.params.s3_endpoint.is_some(),
+                "S3 was emulated by a server on this machine, which shared its cores and its disk. Requests and bytes carry over to real S3; times do not.",
+            ),
+            (
                 record.status == Status::Ok && record.trials.len() < Summary::ENOUGH,
                 "With fewer than 6 trials, an interval is only their range, and covers less than 95%.",
             ),

@@ -39,6 +39,9 @@ pub(crate) fn claim_files<const N: usize>(folder: &Path, names: [&str; N]) -> Re
 
 /// Starts the results in `folder`.
 pub(crate) fn claim(folder: &Path) -> Result<ResultsFile> {
+    if crate::location::scheme(folder).is_some() {
+        return Err(Error::invalid("--out is a folder for the results; the storage under test goes in --dir"));
+    }
     let results = folder.join(record::FILE_NAME);
     if results.exists() {
         if !is_latest(folder) {

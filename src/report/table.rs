@@ -60,6 +60,7 @@ enum In {
     All,
     Reads,
     Peers,
+    S3,
     /// Only on the page, which has the room.
     Page,
 }
@@ -81,6 +82,7 @@ const COLUMNS: &[(&str, In, Cell)] = &[
     ("p50", In::Reads, |entry| entry.latency(0.5).map(text::duration)),
     ("p99", In::Reads, |entry| entry.latency(0.99).map(text::duration)),
     ("read/wanted", In::Reads, |entry| entry.amplification().map(text::figure)),
+    ("requests", In::S3, |entry| entry.typical(|trial| trial.requests).map(|count| text::count(count as u64))),
     ("written in", In::Reads, |entry| {
         entry.record.preparation.as_ref().map(|write| text::duration(write.wall_ns as f64))
     }),
@@ -105,7 +107,15 @@ fn place(entry: &Entry) -> Option<String> {
 fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
     let record = entry.record;
     let buffered = comparison.workload == Workload::Write && comparison.params.sync == SyncMode::Buffered;
+    let retries: u64 = record.trials.iter().filter_map(|trial| trial.retries).fold(0, u64::saturating_add);
+    let ranks = 0..record.trials.first().map_or(0, |trial| trial.rank_ns.len());
+    let ranks: Vec<f64> = ranks.filter_map(|rank| entry.typical(|trial| trial.rank_ns.get(rank).copied())).collect();
     let remarks = [
+        ranks.iter().copied().minmax().into_option().map(|(least, most)| {
+            format!("the fastest rank took {}, and the slowest {}", text::duration(least), text::duration(most))
+        }),
+        (retries > 0)
+            .then(|| format!("{} requests failed and were made again, which its times include", text::count(retries))),
         record.reason.clone(),
         record.settings.get(NOTE).cloned(),
         record.settings.get(SYNCS_ITSELF).filter(|_| buffered).map(|what| format!("the library syncs anyway ({what})")),
@@ -120,6 +130,7 @@ pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Ta
         *place == In::All
             || (*place == In::Reads && comparison.workload != Workload::Write)
             || (*place == In::Peers && comparison.has_peers())
+            || (*place == In::S3 && comparison.params.dir.is_some())
             || (*place == In::Page && for_page)
     };
     let columns: Vec<_> = COLUMNS.iter().filter(|(_, place, _)| wanted(place)).collect();

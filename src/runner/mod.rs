@@ -1,13 +1,16 @@
 //! Running cases in worker processes: the protocol, the time limits and the order of trials.
 
+mod crew;
 mod gate;
 mod input;
 mod peer;
 mod process;
 mod protocol;
+mod ranks;
 mod schedule;
 mod scratch;
 mod session;
+mod shared;
 pub(crate) mod worker;
 
 use std::path::PathBuf;
@@ -17,12 +20,15 @@ use std::time::Duration;
 pub(crate) use gate::gate;
 pub(crate) use input::Input;
 pub(crate) use process::Program;
+pub(crate) use ranks::serve;
 pub(crate) use schedule::{interleave, progress_bar, release_others};
-pub(crate) use session::{Runner, Session};
+pub(crate) use session::Session;
+pub(crate) use shared::Runner;
 
 use crate::case::Case;
 use crate::data::{Requests, Selection};
 use crate::record::Status;
+use crate::storage::Storage;
 
 /// A case, with all that it takes to run it.
 #[derive(Clone)]
@@ -31,6 +37,7 @@ pub(crate) struct Task {
     pub section: Option<String>,
     /// Whether the user asked for this backend by name, so that its absence is a failure.
     pub named: bool,
+    pub storage: Storage,
     pub input: Arc<Input>,
     /// `None` for the write workload.
     pub requests: Option<Arc<Requests>>,

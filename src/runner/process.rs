@@ -16,10 +16,11 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 
 use super::protocol::{Order, Reply, VERSION, WORKER_FLAG, send};
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::location::s3::Access;
 use crate::{interrupt, machine, os};
 
 /// How often a waiting parent looks for Ctrl-C and at the clock.
-const TICK: Duration = Duration::from_millis(200);
+pub(super) const TICK: Duration = Duration::from_millis(200);
 
 /// A program that can be a worker.
 #[derive(Clone, Debug)]
@@ -41,15 +42,17 @@ impl Program {
 
     /// Checks that it is a worker of our protocol, and returns the names of its backends.
     pub(crate) fn backends(&self) -> Result<Vec<String>> {
-        Process::start(self, Deadline::after(Duration::from_secs(30))).map(|(_, backends)| backends)
+        Process::start(self, None, Deadline::after(Duration::from_secs(30))).map(|(_, backends)| backends)
     }
 }
 
 /// The moment at which a case has used up its time.
 #[derive(Clone, Copy)]
-pub(super) struct Deadline {
+pub(super) struct Deadline<'a> {
     pub at: Instant,
     pub limit: Duration,
+    /// Called at each tick of a wait, and fails to end the wait early.
+    pub give_way: Option<&'a dyn Fn() -> Result<()>>,
 }
 
 pub(super) struct Process {
@@ -61,13 +64,16 @@ pub(super) struct Process {
 
 impl Process {
     /// A greeted worker, and the names of its backends.
-    pub(super) fn start(program: &Program, deadline: Deadline) -> Result<(Self, Vec<String>)> {
+    pub(super) fn start(program: &Program, access: Option<&Access>, deadline: Deadline) -> Result<(Self, Vec<String>)> {
         let link = program.path.read_link().ok().filter(|_| program.path.starts_with("/proc"));
         let mut command = Command::new(&program.path);
         // In a group of its own it is spared the terminal's Ctrl-C, and can be killed with its children.
         command.arg0(link.as_ref().unwrap_or(&program.path)).args(&program.arguments).process_group(0);
         // A backtrace would push a panic's message out of the row.
         command.envs(machine::ALLOCATOR).env("RUST_BACKTRACE", "0");
+        if let Some(access) = access {
+            access.hand_to(&mut command);
+        }
         Self::greet(command, deadline)
     }
 
@@ -110,6 +116,7 @@ impl Process {
                 Ok(_) if line.ends_with(b"\n") => break,
                 Err(error) if matches!(error.kind(), Io::WouldBlock | Io::TimedOut) && !self.has_exited() => {
                     deadline.check()?;
+                    deadline.give_way.map_or(Ok(()), |give_way| give_way())?;
                 }
                 _ => return Err(self.cause_of_death()),
             }
@@ -163,12 +170,16 @@ pub(super) fn out_of_turn() -> Error {
     Error::failed("the worker replied out of turn")
 }
 
-impl Deadline {
+impl Deadline<'_> {
     pub(super) fn after(limit: Duration) -> Self {
-        Self { at: Instant::now() + limit, limit }
+        Self { at: Instant::now() + limit, limit, give_way: None }
     }
 
-    fn check(self) -> Result<()> {
+    pub(super) fn left(self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
+    pub(super) fn check(self) -> Result<()> {
         interrupt::check()?;
         if Instant::now() < self.at {
             return Ok(());

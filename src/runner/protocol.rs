@@ -34,8 +34,12 @@ pub(super) struct Job {
     pub case: Case,
     pub input: SharedTable,
     pub requests: Option<Requests>,
+    /// A path, or an `s3://` URL whose server and keys are in the worker's environment.
     pub store: PathBuf,
+    /// Whether to write the store that a read needs.
     pub leads: bool,
+    /// Whether to make the store warm or cold on this machine.
+    pub sets_cache: bool,
     pub keep: bool,
     /// The user's own Python, for a peer.
     #[serde(default)]

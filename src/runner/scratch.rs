@@ -1,35 +1,41 @@
-//! The new folder, on the disk under test, that holds a run's stores.
+//! The new folder or prefix, on the storage under test, that holds a run's stores.
 
 use std::cell::Cell;
-use std::fs;
-use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
+use crate::location::Location;
+use crate::storage::{Site, Storage};
 
 pub(super) struct Scratch {
-    folder: PathBuf,
+    pub site: Site,
+    folder: Location,
     stores: Cell<usize>,
 }
 
 impl Scratch {
-    pub(super) fn new(dir: &Path) -> Result<Self> {
-        let made = fs::create_dir_all(dir)
-            .and_then(|()| dir.canonicalize())
-            .and_then(|dir| tempfile::Builder::new().prefix("arraybench-").tempdir_in(dir))
-            .context(|| format!("cannot write in {}", dir.display()))?;
-        Ok(Self { folder: made.keep(), stores: Cell::new(0) })
+    pub(super) fn new(storage: &Storage) -> Result<Self> {
+        let site = storage.open()?;
+        let folder = site.root.new_folder("arraybench-").context(|| format!("cannot write in {}", site.root))?;
+        Ok(Self { site, folder, stores: Cell::new(0) })
     }
 
-    /// A path that no store has had.
-    pub(super) fn store(&self, backend: &str) -> PathBuf {
+    /// `count` places that no store has had: one for each rank that writes.
+    pub(super) fn stores(&self, backend: &str, count: usize) -> Vec<Location> {
         self.stores.set(self.stores.get() + 1);
-        self.folder.join(format!("{:03}-{backend}", self.stores.get()))
+        let suffix = |rank| if count > 1 { format!("-rank{rank}") } else { String::new() };
+        (0..count).map(|rank| self.folder.join(format!("{:03}-{backend}{}", self.stores.get(), suffix(rank)))).collect()
+    }
+
+    /// Has the embedded server, if it is in use, forget earlier trials.
+    pub(super) fn settle(&self, stores: &[Location]) -> Result<()> {
+        let Some(server) = &self.site.server else { return Ok(()) };
+        stores.iter().filter_map(Location::object).try_for_each(|store| server.settle(store))
     }
 }
 
 impl Drop for Scratch {
-    /// Each session removes its own store, so this succeeds unless stores were kept.
+    /// Each session removes its own stores, so this succeeds unless some were kept.
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.folder);
+        let _ = self.folder.local().map(std::fs::remove_dir);
     }
 }

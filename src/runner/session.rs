@@ -1,88 +1,69 @@
 //! One case from its first worker to its record.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::process::{Deadline, Process, out_of_turn};
+use super::crew::Crew;
+use super::process::{Deadline, out_of_turn};
 use super::protocol::{Job, Order, Reply};
+use super::ranks::Remote;
 use super::scratch::Scratch;
 use super::{Program, Task};
+use crate::cluster::World;
+use crate::emulator::Emulator;
 use crate::error::{ErrorKind, Result};
-use crate::interrupt;
-use crate::machine::RunInfo;
-use crate::measure::{Outcome, store};
+use crate::location::Location;
+use crate::measure::Outcome;
 use crate::record::{Record, Status, Trial};
-use crate::registry::Registry;
 use crate::source::Dataset;
 
-/// What the cases of one run share.
-pub(crate) struct Runner<'a> {
-    backends: &'a Registry,
-    dir: PathBuf,
-    scratch: OnceCell<Result<Scratch>>,
-    set_up: RefCell<HashMap<String, Result<()>>>,
-    /// Whether workers may be other builds, which this one cannot answer for.
-    other_builds: bool,
-    info: RunInfo,
+pub(crate) struct Session<'a> {
+    record: Record,
+    crew: Crew,
+    /// The crews of the other ranks, in order.
+    remotes: Vec<Remote<'a>>,
+    /// One for a read. For a write, one for each rank.
+    stores: Vec<Location>,
+    keep: bool,
+    limit: Duration,
+    spent: Duration,
+    /// Workers map it through our descriptors.
+    dataset: Option<Arc<Dataset>>,
+    /// It is there from the start of the workers until they stop, and can go only after our stores.
+    scratch: Option<Rc<Scratch>>,
 }
 
-impl<'a> Runner<'a> {
-    pub(crate) fn new(backends: &'a Registry, dir: &Path, order: &str) -> Self {
+impl<'a> Session<'a> {
+    pub(super) fn new(task: &Task, record: Record) -> Self {
         Self {
-            backends,
-            dir: dir.to_owned(),
-            scratch: OnceCell::new(),
-            set_up: RefCell::default(),
-            other_builds: false,
-            info: RunInfo::detect(dir, order),
-        }
-    }
-
-    pub(crate) fn for_other_builds(self) -> Self {
-        Self { other_builds: true, ..self }
-    }
-
-    /// Has a backend fetch what it needs, once in the run.
-    pub(crate) fn set_up(&self, name: &str) -> Result<()> {
-        let mut done = self.set_up.borrow_mut();
-        let set_up = || self.backends.peer(name).map_or_else(|| self.backends.get(name)?.setup(), |_| Ok(()));
-        let result = done.entry(name.to_owned()).or_insert_with(set_up);
-        interrupt::check().and(result.clone())
-    }
-
-    /// Starts a case's workers and runs their warm-up trial. It fails only when interrupted: any
-    /// other error ends the session and becomes its record.
-    pub(crate) fn start(&self, task: &Task, program: &Program) -> Result<Session<'_>> {
-        let mut record = Record::new(task.case.clone(), self.info.clone());
-        record.section.clone_from(&task.section);
-        record.format = self.backends.peer(&task.case.backend).map(|peer| peer.format.name().to_owned());
-        let mut session = Session {
             record,
-            workers: Vec::new(),
-            store: None,
+            crew: Crew::default(),
+            remotes: Vec::new(),
+            stores: Vec::new(),
             keep: task.keep,
             limit: task.timeout,
             spent: Duration::ZERO,
             dataset: None,
-            _runner: self,
-        };
-        let started = self.launch(task, program, &mut session);
-        session.absorb(started)?;
-        Ok(session)
+            scratch: None,
+        }
     }
 
-    fn launch(&self, task: &Task, program: &Program, session: &mut Session) -> Result<()> {
-        let case = &task.case;
-        let set_up = self.set_up(&case.backend);
-        if !self.other_builds {
-            self.backends.check(&case.backend, &case.params.spec(&self.dir, &task.input.fields())).and(set_up)?;
-        }
-        let scratch = self.scratch.get_or_init(|| Scratch::new(&self.dir)).as_ref().map_err(Clone::clone)?;
-        let store = session.store.insert(scratch.store(&case.backend)).clone();
-        let dataset = session.dataset.insert(task.input.load()?).clone();
+    /// Starts the workers and runs their warm-up trial.
+    pub(super) fn launch(
+        &mut self,
+        task: &Task,
+        program: &Program,
+        scratch: Rc<Scratch>,
+        world: Option<&'a World>,
+    ) -> Result<()> {
+        let (case, params) = (&task.case, &task.case.params);
+        let writers = if task.requests.is_some() { 1 } else { params.processes() };
+        self.stores = scratch.stores(&case.backend, writers);
+        let access = scratch.site.root.object().map(|root| root.access().clone());
+        self.scratch = Some(scratch);
+        let dataset = self.dataset.insert(task.input.load()?).clone();
 
         let table = &dataset.table;
         let selections = task.requests.as_ref().map(|requests| requests.selections());
@@ -90,51 +71,40 @@ impl<'a> Runner<'a> {
             let bytes: usize = selections.iter().flat_map(|selection| table.sizes(selection)).sum();
             (bytes as u64, selections.iter().map(|selection| selection.len() as u64).sum())
         });
-        (session.record.logical_bytes, session.record.logical_rows) = (Some(bytes), Some(rows));
+        (self.record.logical_bytes, self.record.logical_rows) =
+            (Some(bytes * writers as u64), Some(rows * writers as u64));
 
-        session.on_the_clock(|session, deadline| {
-            // The first one writes the store, before the others start.
-            for number in 0..case.params.workers {
-                let job = Job {
-                    case: case.clone(),
-                    input: table.share(),
-                    requests: task.requests.as_ref().map(|requests| requests.share(number, case.params.workers)),
-                    store: store.clone(),
-                    leads: number == 0,
-                    keep: task.keep,
-                    python: task.python.clone(),
-                    settings: BTreeMap::new(),
-                };
-                let (mut worker, _) = Process::start(program, deadline)?;
-                worker.say(&Order::Prepare(Box::new(job)))?;
-                let Reply::Ready { version, settings, preparation } = worker.hear(deadline)? else {
-                    return Err(out_of_turn());
-                };
-                (session.record.backend_version, session.record.settings) = (Some(version), settings);
-                if let Some(outcome) = preparation {
-                    session.record.preparation = Some(session.note(outcome));
+        let stores = self.stores.clone();
+        let job = |number: usize| Job {
+            case: case.clone(),
+            input: table.share(),
+            requests: task.requests.as_ref().map(|requests| requests.share(number, params.processes())),
+            store: stores[number % writers].address(),
+            leads: number == 0,
+            sets_cache: number.is_multiple_of(params.workers),
+            keep: task.keep,
+            python: task.python.clone(),
+            settings: BTreeMap::new(),
+        };
+        let jobs = |rank: usize| (rank * params.workers..(rank + 1) * params.workers).map(job).collect();
+        self.on_the_clock(|session, deadline| {
+            let ready = session.crew.start(program, jobs(0), access.as_ref(), deadline)?;
+            let Some(Reply::Ready { version, settings, preparation }) = ready.into_iter().next() else {
+                return Err(out_of_turn());
+            };
+            (session.record.backend_version, session.record.settings) = (Some(version), settings);
+            session.record.preparation = preparation.map(|outcome| session.note(outcome));
+            if let Some(world) = world {
+                let access = access.filter(|_| task.storage.is_embedded());
+                for rank in 1..world.ranks.count {
+                    session.remotes.push(Remote::start(world, rank, jobs(rank), access.clone(), deadline)?);
                 }
-                session.workers.push(worker);
+                session.remotes.iter().try_for_each(|remote| remote.hear(deadline).map(drop))?;
             }
             session.exchange(deadline).map(drop)
         })
     }
-}
 
-pub(crate) struct Session<'a> {
-    record: Record,
-    workers: Vec<Process>,
-    store: Option<PathBuf>,
-    keep: bool,
-    limit: Duration,
-    spent: Duration,
-    /// Workers map it through our descriptors.
-    dataset: Option<Arc<Dataset>>,
-    /// Its scratch folder can go only after our store.
-    _runner: &'a Runner<'a>,
-}
-
-impl Session<'_> {
     pub(crate) fn record(&self) -> &Record {
         &self.record
     }
@@ -146,7 +116,8 @@ impl Session<'_> {
     /// Runs `work` against what is left of the time limit. Waiting for other cases costs nothing.
     fn on_the_clock<T>(&mut self, work: impl FnOnce(&mut Self, Deadline) -> Result<T>) -> Result<T> {
         let start = Instant::now();
-        let result = work(self, Deadline { at: start + self.limit.saturating_sub(self.spent), limit: self.limit });
+        let result =
+            work(self, Deadline { limit: self.limit, ..Deadline::after(self.limit.saturating_sub(self.spent)) });
         self.spent += start.elapsed();
         result
     }
@@ -161,33 +132,46 @@ impl Session<'_> {
         outcome.trial
     }
 
-    /// Runs one trial. No worker goes on until all are waiting.
+    /// Gives every worker an order, and returns when all have replied. That is the barrier.
+    fn round(&mut self, order: &Order, deadline: Deadline) -> Result<Vec<Reply>> {
+        self.remotes.iter().try_for_each(|remote| remote.say(order, deadline))?;
+        self.crew.say(order)?;
+        let mut replies = self.crew.hear(deadline)?;
+        self.remotes.iter().try_for_each(|remote| remote.hear(deadline).map(|more| replies.extend(more)))?;
+        Ok(replies)
+    }
+
+    /// Runs one trial: up to the timed section, through it, and on to its end.
     fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
-        let mut order = Order::Trial {};
-        loop {
-            self.workers.iter_mut().try_for_each(|worker| worker.say(&order))?;
-            let mut outcomes = Vec::new();
-            for worker in &mut self.workers {
-                match worker.hear(deadline)? {
-                    Reply::Waiting {} => {}
-                    Reply::Done(outcome) => outcomes.push(outcome),
-                    _ => return Err(out_of_turn()),
-                }
+        let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
+        scratch.settle(&self.stores)?;
+        let mut traffic = None;
+        for order in [Order::Trial {}, Order::Go {}] {
+            if !self.round(&order, deadline)?.iter().all(|reply| matches!(reply, Reply::Waiting {})) {
+                return Err(out_of_turn());
             }
-            match outcomes.len() {
-                0 => order = Order::Go {},
-                all if all == self.workers.len() => return Ok(self.note(Outcome::together(outcomes))),
-                _ => return Err(out_of_turn()),
-            }
+            traffic = scratch.site.server.as_ref().map(Emulator::traffic);
         }
+        let outcome = |reply| if let Reply::Done(outcome) = reply { Ok(outcome) } else { Err(out_of_turn()) };
+        let outcomes = self.round(&Order::Go {}, deadline)?.into_iter().map(outcome).collect::<Result<_>>()?;
+        let mut trial = self.note(Outcome::together(outcomes));
+        if let Some(traffic) = traffic {
+            trial.count(traffic);
+        }
+        if !self.remotes.is_empty() {
+            let ranks = trial.worker_ns.chunks(self.record.case.params.workers);
+            trial.rank_ns = ranks.filter_map(|workers| workers.iter().copied().max()).collect();
+        }
+        Ok(trial)
     }
 
     /// Ends the session on an error. Only an interruption is passed on.
-    fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+    pub(super) fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(error) => {
-                self.stop();
+                let error = self.scratch.iter().fold(error, |error, scratch| scratch.site.redact(error));
+                self.stop(false);
                 if error.kind() == ErrorKind::Interrupted {
                     return Err(error);
                 }
@@ -199,7 +183,7 @@ impl Session<'_> {
 
     /// Runs and records one trial, unless the case has ended.
     pub(crate) fn trial(&mut self) -> Result<Option<&Trial>> {
-        if self.workers.is_empty() {
+        if self.scratch.is_none() {
             return Ok(None);
         }
         let trial = self.on_the_clock(Self::exchange);
@@ -208,18 +192,17 @@ impl Session<'_> {
         Ok(self.record.trials.last())
     }
 
-    fn stop(&mut self) {
-        self.workers.clear();
-        if let Some(store) = self.store.take()
-            && let Err(error) = store::remove(&store)
-        {
-            eprintln!("warning: scratch data is left behind: {error}");
-        }
+    fn stop(&mut self, keep: bool) {
+        self.crew = Crew::default();
+        self.remotes.drain(..).for_each(|remote| remote.stop(keep));
+        self.stores.drain(..).filter(|_| !keep).for_each(|store| store.clean_up());
+        self.scratch = None;
     }
 
     pub(crate) fn finish(mut self) -> Record {
-        if self.keep && self.is_alive() {
-            self.record.store = self.store.take();
+        if let Some(scratch) = self.scratch.as_ref().filter(|_| self.keep) {
+            self.record.store = Some(scratch.site.keep(&self.stores[0]));
+            self.stop(true);
         }
         self.record.clone()
     }
@@ -227,6 +210,6 @@ impl Session<'_> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.stop();
+        self.stop(false);
     }
 }

@@ -11,6 +11,8 @@ use super::peer::Python;
 pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION, send};
 use crate::error::{Context, Error, Result};
+use crate::location::Location;
+use crate::location::s3::Access;
 use crate::measure::{Library, Subject};
 use crate::registry::Registry;
 
@@ -56,12 +58,15 @@ pub(crate) fn serve(backends: &Registry) -> Result<()> {
 }
 
 fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
-    // This thread counts as one of the case's, and so the limit is exact.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.threads).use_current_thread();
+    let location = Location::parse(&job.store, &Access::from_environment())?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.threads);
+    // On files this thread counts as one of the case's, and so the limit is exact. On S3 it mostly
+    // waits for overlapping requests, and would hold up the work that they hand to the pool.
+    let pool = if location.local().is_some() { pool.use_current_thread() } else { pool };
     pool.build_global().context(|| "cannot start the threads")?;
 
     let table = job.input.clone().open()?;
-    let spec = job.case.params.spec(&job.store, table.fields());
+    let spec = job.case.params.spec(&location, table.fields());
     let (library, version, settings) = if let Some(peer) = backends.peer(&job.case.backend) {
         let settings = peer.check(&spec)?;
         peer.check_requests(job.requests.as_ref())?;
@@ -71,8 +76,9 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
         let backend = backends.get(&job.case.backend)?;
         (Library::Own(backend), backend.version()?, backend.check(&spec)?)
     };
-    let Job { case, requests, leads, keep, .. } = job;
-    let subject = Subject { library, spec, params: case.params, table, requests, leads, keep, stored: 0.into() };
+    let Job { case, requests, leads, sets_cache, keep, .. } = job;
+    let subject =
+        Subject { library, spec, params: case.params, table, requests, leads, sets_cache, keep, stored: 0.into() };
     parent.say(&Reply::Ready { version, settings, preparation: subject.prepare()? })?;
 
     let mut first = true;

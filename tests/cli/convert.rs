@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Place, Ran, example};
+use crate::support::{ARRAYBENCH, Place, Ran, example};
 
 /// Every file below a folder, with its bytes.
 fn tree(place: &Place, folder: &str) -> BTreeMap<String, Vec<u8>> {
@@ -151,4 +151,18 @@ fn advice_keeps_within_the_limits_or_says_that_nothing_does() {
         .exits(1)
         .prints("No layout keeps within");
     assert_eq!(place.list(""), ["results", "small"]);
+}
+
+#[test]
+fn convert_takes_its_job_from_the_launcher_and_other_verbs_refuse_one() {
+    let place = Place::new();
+    let rank = |arguments: &str| {
+        Ran::of(place.command(ARRAYBENCH, arguments).env("SLURM_PROCID", "1").env("SLURM_STEP_NUM_TASKS", "2"))
+    };
+    rank("convert --rows 40 --shard 10 --backend webdataset --out a").exits(0);
+    assert_eq!(place.list("a"), ["0002.idx", "0002.tar", "0003.idx", "0003.tar"]);
+    rank("convert --rows 40 --backend zarr --out b").exits(2).says("MPI ranks need shards");
+    rank("advise").exits(2).says("start this verb once");
+    #[cfg(not(feature = "mpi"))]
+    rank("run").exits(2).says("--features mpi");
 }

@@ -27,6 +27,7 @@ pub(crate) fn example(name: &'static str) -> PathBuf {
         {
             cargo.env_remove(key);
         }
+        cargo.args(cfg!(feature = "mpi").then_some("--features=mpi"));
         let output = Ran::of(cargo.args((!cfg!(debug_assertions)).then_some("--release"))).exits(0);
         let mut messages = output.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         messages
@@ -79,6 +80,10 @@ impl Place {
     pub(crate) fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).args(arguments.split_whitespace()).env_remove("ARRAYBENCH_DIR");
+        // No test may reach a real server, or use real keys.
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
+            command.env_remove(name);
+        }
         command
     }
 

@@ -9,6 +9,7 @@ fn bad_usage_is_named_before_any_trial() {
     place.write("in/range.jsonl", "[1, 2]\n[3, 70000]\n");
     place.write("in/broken.jsonl", "[1, 2]\n1 2 3\n");
     place.write("in/pairs.txt", "0,0.5\n1,0.7\n");
+    place.write("in/disks.toml", "[[case]]\ndir = 'a'\n[[case]]\ndir = 'b'");
     let many = (1..=50).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
     for (arguments, named) in [
         ("run --bakend raw", "--backend"),
@@ -49,6 +50,20 @@ fn bad_usage_is_named_before_any_trial() {
         ("run --workload shuffle --batches 99999999999", "lower --batches"),
         ("run --workers 2", "--workers has no effect without --workload scan"),
         ("run --workload shuffle --batches 2 --workers 3", "leaves a worker with nothing to read"),
+        ("run --dir gs://bucket", "gs:// is not a folder or s3://"),
+        ("run --dir s3:// --s3-endpoint embedded", "a bucket's name"),
+        ("run --dir s3://Bucket --s3-endpoint embedded", "lower-case"),
+        ("run --dir s3://bucket/a/../b --s3-endpoint embedded", "the prefix 'a/../b'"),
+        ("run --dir s3://bucket/a?b --s3-endpoint embedded", "none of ?"),
+        ("run --dir s3://bucket --s3-endpoint embeded", "or write embedded"),
+        ("run --s3-endpoint embedded", "no effect without --dir s3://"),
+        ("run --s3-latency 30ms", "no effect without --s3-endpoint embedded"),
+        ("run --dir s3://bucket --s3-endpoint embedded --s3-latency 30", "with its unit"),
+        ("run --out s3://bucket/results", "--out is a folder"),
+        ("run --suite in/disks.toml", "two folders"),
+        ("advise --dir s3://bucket --s3-endpoint embedded --reader python", "not measured on S3"),
+        ("convert --backend zarr --out s3://bucket --s3-endpoint embedded", "a whole bucket"),
+        ("convert --backend hdf5 --out s3://bucket/a --s3-endpoint embedded", "needs a file system"),
         ("requests", "name a read workload"),
         ("requests --workload shuffle --seed 1,2", "grid"),
         ("report nowhere", "nowhere"),

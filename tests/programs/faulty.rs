@@ -1,6 +1,7 @@
 //! The command line with backends that go wrong on purpose, for tests/cli and scripts/calibrate-gate,
 //! and one that does nothing, for scripts/check-overhead.
 //! With `FAULTY_SUITE` set to a suite's text, it is a Criterion bench of them.
+//! `FAULTY_READS` names a file in which they log each process's reads, row by row.
 
 use std::fs::File;
 use std::io::Write;
@@ -35,13 +36,15 @@ impl ArrayBackend for Faulty {
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         let start = Instant::now();
-        std::fs::create_dir(spec.path())?;
-        let files = spec.fields().iter().map(|field| File::create(spec.path().join(field.name())));
+        let folder = spec.path()?;
+        std::fs::create_dir(folder)?;
+        let files = spec.fields().iter().map(|field| File::create(folder.join(field.name())));
         Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, start)))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
-        let files = spec.fields().iter().map(|field| File::open(spec.path().join(field.name())));
+        let folder = spec.path()?;
+        let files = spec.fields().iter().map(|field| File::open(folder.join(field.name())));
         Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, Instant::now())))
     }
 }
@@ -79,6 +82,10 @@ impl Writer for Files {
 
 impl Reader for Files {
     fn read(&mut self, rows: Range<u64>, out: &mut BatchMut) -> Result<()> {
+        if let Some(log) = std::env::var_os("FAULTY_READS") {
+            let lines: Vec<_> = rows.clone().map(|row| format!("{} {row}\n", std::process::id())).collect();
+            File::options().create(true).append(true).open(log)?.write_all(lines.concat().as_bytes())?;
+        }
         for (file, column) in self.1.iter().zip(out.columns_mut()).filter(|_| !self.0.has("idle")) {
             let offset = rows.start * column.field().row_size().unwrap_or(0) as u64;
             file.read_exact_at(column.bytes_mut(), offset)?;
@@ -105,7 +112,7 @@ impl ArrayBackend for Null {
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         // A store needs a page, to be proven warm.
-        std::fs::write(spec.path(), [0])?;
+        std::fs::write(spec.path()?, [0])?;
         Ok(Box::new(Self))
     }
 

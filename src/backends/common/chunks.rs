@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::each;
+use super::Medium;
 use crate::backend::Spec;
 use crate::codec::Codec;
 use crate::data::grid::{Grid, Run, Touch};
@@ -56,27 +56,27 @@ pub(in crate::backends) struct Span<'a> {
     pub touch: Touch<'a>,
 }
 
-/// The longest read. Longer runs are cut, to spread over threads and to stay in the CPU's cache.
-const LONGEST_SPAN: usize = 1 << 20;
-
 /// Does `read` for each of the reads that serve `touches` of uncompressed chunks.
 pub(in crate::backends) fn each_span(
+    medium: Medium,
     touches: Vec<Touch>,
     read: impl Fn(Span) -> Result<()> + Send + Sync,
 ) -> Result<()> {
+    // Longer runs are cut, to spread over threads or connections, and to stay in the CPU's cache.
+    let longest = if medium == Medium::Files { 1 << 20 } else { Medium::REQUEST_SIZE as usize };
     let mut spans: Vec<Span> = Vec::new();
     for Touch { chunk, mut runs } in touches {
         runs.sort_unstable_by_key(|run| run.offset);
         for Run { offset, out } in runs {
-            for (out, offset) in out.chunks_mut(LONGEST_SPAN).zip((offset..).step_by(LONGEST_SPAN)) {
+            for (out, offset) in out.chunks_mut(longest).zip((offset..).step_by(longest)) {
                 let end = offset + out.len();
                 // Reading through a small gap is cheaper than another call.
-                let gap = (out.len() * 16).min(4096);
+                let gap = if medium == Medium::Files { (out.len() * 16).min(4096) } else { 32 << 10 };
                 match spans.last_mut() {
                     Some(span)
                         if span.touch.chunk == chunk
                             && (span.extent.start..=span.extent.end + gap).contains(&offset)
-                            && end - span.extent.start <= LONGEST_SPAN =>
+                            && end - span.extent.start <= longest =>
                     {
                         span.extent.end = span.extent.end.max(end);
                         span.touch.runs.push(Run { offset, out });
@@ -89,7 +89,7 @@ pub(in crate::backends) fn each_span(
     }
     // Waking a thread takes about as long as copying this much, where a call counts as 8 kB.
     let cost: usize = spans.iter().map(|span| span.extent.len() + 8192).sum();
-    each(spans, cost > 400_000, read)
+    medium.each(spans, cost > 400_000, read)
 }
 
 /// A chunk's share of a batch: where in the chunk each piece belongs.

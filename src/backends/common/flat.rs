@@ -1,13 +1,12 @@
 //! Stores with one file per field, which holds the rows back to back after any header.
 
-use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
 
-use super::Settings;
+use super::{Medium, Settings};
 use crate::backend::{Spec, Writer};
 use crate::data::{Batch, Field};
 use crate::error::{Context, Error, Result};
+use crate::location::{Blob, Location, Sink};
 
 /// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
 pub(in crate::backends) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
@@ -19,20 +18,22 @@ pub(in crate::backends) fn check(backend: &'static str, spec: &Spec) -> Result<S
 }
 
 pub(in crate::backends) struct FlatWriter {
-    files: Vec<(PathBuf, File)>,
+    files: Vec<(Location, Sink)>,
+    medium: Medium,
 }
 
 impl FlatWriter {
-    /// `file` gives a field's file and its header.
-    pub(in crate::backends) fn create(spec: &Spec, file: impl Fn(&Field) -> (PathBuf, Vec<u8>)) -> Result<Self> {
-        fs::create_dir(&spec.path).at(&spec.path)?;
+    /// `file` gives the name of a field's file, and its header.
+    pub(in crate::backends) fn create(spec: &Spec, file: impl Fn(&Field) -> (String, Vec<u8>)) -> Result<Self> {
+        spec.location.create_dir().at(&spec.location)?;
         let create = |field| {
-            let (path, header) = file(field);
-            let mut file = File::create_new(&path).at(&path)?;
+            let (name, header) = file(field);
+            let path = spec.location.join(name);
+            let mut file = path.create().at(&path)?;
             file.write_all(&header).at(&path)?;
             Ok((path, file))
         };
-        Ok(Self { files: spec.fields.iter().map(create).collect::<Result<_>>()? })
+        Ok(Self { files: spec.fields.iter().map(create).collect::<Result<_>>()?, medium: Medium::of(spec) })
     }
 }
 
@@ -43,7 +44,7 @@ impl Writer for FlatWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        Ok(())
+        self.medium.each(self.files, false, |(path, file)| file.finish().at(&path))
     }
 }
 
@@ -53,4 +54,9 @@ pub(in crate::backends) fn expect_size(found: u64, wanted: u64) -> Result<()> {
         return Ok(());
     }
     Err(Error::failed(format!("the file ends at offset {found}, where it should end at {wanted}")))
+}
+
+/// As [`expect_size`], where the size is known. An object that is short fails the read that needs its end.
+pub(in crate::backends) fn expect_size_of(blob: &Blob, wanted: u64) -> Result<()> {
+    blob.size()?.map_or(Ok(()), |found| expect_size(found, wanted))
 }

@@ -93,6 +93,7 @@ impl ArrayBackend for Hdf5 {
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (_, settings) = Config::of(spec)?;
+        spec.path()?;
         spec.refuse_shards()?;
         chunks::check_size(spec)?;
         for field in &spec.fields {

@@ -9,7 +9,7 @@ use hdf5_metno::types::VarLenArray;
 use super::Config;
 use crate::backend::Spec;
 use crate::backends::common::chunks::{self, with_buffer};
-use crate::backends::common::{Select, each};
+use crate::backends::common::{Medium, Select};
 use crate::codec::Codec;
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Field, Selection};
@@ -56,7 +56,7 @@ fn addresses(dataset: &Dataset, grid: &Grid, file_size: u64) -> Result<Vec<Optio
 
 impl Hdf5Reader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
-        let path = spec.path.clone();
+        let path = spec.path()?.to_owned();
         let file = std::fs::File::open(&path).at(&path)?;
         let root = config.access(config.chunk_cache)?.open(&path).explained().at(&path)?;
         let source = |field: &Field| {
@@ -96,12 +96,12 @@ impl Hdf5Reader {
         };
         let touches = grid.plan(selection, out);
         if self.codec == Codec::None {
-            return chunks::each_span(touches, |mut span| {
+            return chunks::each_span(Medium::Files, touches, |mut span| {
                 let offset = address(span.touch.chunk)?.offset + span.extent.start as u64;
                 chunks::fill(&mut span.touch, &span.extent, |out| Ok(self.file.read_exact_at(out, offset)?))
             });
         }
-        each(touches, true, |mut touch| {
+        Medium::Files.each(touches, true, |mut touch| {
             let Address { offset, size, filtered } = address(touch.chunk)?;
             with_buffer(size, |encoded| {
                 self.file.read_exact_at(encoded, offset)?;

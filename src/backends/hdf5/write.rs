@@ -9,7 +9,7 @@ use hdf5_metno::{Dataset, File};
 
 use super::Config;
 use crate::backend::{Spec, Writer};
-use crate::backends::common::{chunks, each};
+use crate::backends::common::{Medium, chunks};
 use crate::codec::Codec;
 use crate::data::grid::Grid;
 use crate::data::{Batch, Column, Field};
@@ -37,7 +37,7 @@ fn sizes(extents: &[u64]) -> Vec<usize> {
 
 impl Hdf5Writer {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
-        let file = config.access(config.write_cache)?.create_excl(&spec.path).explained().at(&spec.path)?;
+        let file = config.access(config.write_cache)?.create_excl(spec.path()?).explained().at(&spec.location)?;
 
         let target = |field: &Field| {
             let mut builder =
@@ -56,9 +56,9 @@ impl Hdf5Writer {
                 None => Target::Bytes(dataset),
             })
         };
-        let targets = spec.fields.iter().map(target).collect::<Result<_>>().at(&spec.path)?;
+        let targets = spec.fields.iter().map(target).collect::<Result<_>>().at(&spec.location)?;
         Ok(Self {
-            path: spec.path.clone(),
+            path: spec.path()?.to_owned(),
             file,
             targets,
             codec: spec.codec,
@@ -83,7 +83,7 @@ impl Hdf5Writer {
         }
         through_library(rows.start..whole.start)?;
         let element = column.field().dtype().map_or(1, crate::Dtype::size);
-        each(chunks::cut(grid, whole.clone(), part(&whole)), self.codec != Codec::None, |pieces| {
+        Medium::Files.each(chunks::cut(grid, whole.clone(), part(&whole)), self.codec != Codec::None, |pieces| {
             let origin: Vec<u64> = grid.bounds(pieces.chunk).iter().map(|range| range.start).collect();
             let chunk = pieces.padded(grid.chunk_size());
             match self.codec {
@@ -98,15 +98,17 @@ impl Hdf5Writer {
 impl Writer for Hdf5Writer {
     fn append(&mut self, batch: &Batch) -> Result<()> {
         let rows = self.written..self.written + batch.rows() as u64;
-        let columns = self.targets.iter().zip(batch.columns()).collect();
-        each(columns, self.codec != Codec::None, |(target, column)| match target {
-            Target::Array(numbers, grid) => self.write_array(numbers, grid, rows.clone(), *column),
-            Target::Bytes(dataset) => {
-                let values: Vec<_> = (0..batch.rows()).map(|row| VarLenArray::from_slice(column.row(row))).collect();
-                dataset.write_slice(&values, rows.start as usize..rows.end as usize).explained()
-            }
-        })
-        .at(&self.path)?;
+        let columns = self.targets.iter().zip(batch.columns());
+        Medium::Files
+            .each(columns, self.codec != Codec::None, |(target, column)| match target {
+                Target::Array(numbers, grid) => self.write_array(numbers, grid, rows.clone(), *column),
+                Target::Bytes(dataset) => {
+                    let values: Vec<_> =
+                        (0..batch.rows()).map(|row| VarLenArray::from_slice(column.row(row))).collect();
+                    dataset.write_slice(&values, rows.start as usize..rows.end as usize).explained()
+                }
+            })
+            .at(&self.path)?;
         self.written = rows.end;
         Ok(())
     }

@@ -57,6 +57,7 @@ impl Peer {
     /// As [`ArrayBackend::check`].
     pub(crate) fn check(&self, spec: &Spec) -> Result<Resolved> {
         let mut settings = (self.settings)(self.name, spec)?;
+        refuse(spec.url().is_some(), || "the Python peers are measured only on a file system".into())?;
         let mut of_format = self.format.check(&Spec { options: BTreeMap::new(), ..spec.clone() })?;
         settings.extend([CHUNKS, ROWS_PER_SHARD].iter().filter_map(|&key| of_format.remove_entry(key)));
         Ok(settings)

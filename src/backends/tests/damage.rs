@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::conformance::Scenario;
 use crate::data::Table;
+use crate::location::Location::Local;
 use crate::registry::Registry;
 use crate::{Codec, Dtype, measure};
 
@@ -34,20 +35,22 @@ struct Store {
 impl Store {
     fn new((backend, codec): (&'static str, Codec), indexed: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut scenario = Scenario::basic(&folder.path().join("store"), Dtype::U8);
+        let mut scenario = Scenario::basic(&Local(folder.path().join("store")), Dtype::U8);
         scenario.spec.codec = codec;
         let table = scenario.table().unwrap();
         scenario.write(Registry::built_in().get(backend).unwrap(), &table).unwrap();
         if !indexed {
-            let _ = fs::remove_file(scenario.spec.path.join("0000.idx"));
+            let _ = fs::remove_file(scenario.spec.path().unwrap().join("0000.idx"));
         }
         Self { backend, scenario, table, _folder: folder }
     }
 
     /// The files that a reader needs.
     fn files(&self) -> Vec<PathBuf> {
-        let entries =
-            walkdir::WalkDir::new(&self.scenario.spec.path).sort_by_file_name().into_iter().map(Result::unwrap);
+        let entries = walkdir::WalkDir::new(self.scenario.spec.path().unwrap())
+            .sort_by_file_name()
+            .into_iter()
+            .map(Result::unwrap);
         entries
             .filter(|entry| entry.file_type().is_file() && entry.file_name() != "fields.json")
             .map(walkdir::DirEntry::into_path)
@@ -61,7 +64,7 @@ impl Store {
     }
 
     fn error_after(&self, file: &str, change: impl FnOnce(&mut Vec<u8>)) -> String {
-        let path = self.scenario.spec.path.join(file);
+        let path = self.scenario.spec.path().unwrap().join(file);
         let mut bytes = fs::read(&path).unwrap();
         change(&mut bytes);
         fs::write(&path, bytes).unwrap();
@@ -99,7 +102,7 @@ proptest! {
         // Only these have sums over their data. In the rest, verification is what finds a changed pixel.
         let summed = store.backend == "tfrecord" || matches!(kind.1, Codec::Gzip(_)) || path.ends_with("0000.idx");
         if let Some(error) = store.error() {
-            let names_file = error.contains(store.scenario.spec.path.to_str().unwrap());
+            let names_file = error.contains(store.scenario.spec.path().unwrap().to_str().unwrap());
             prop_assert!(names_file || (!summed && error.contains("wrong data")), "{path:?}: {error}");
         }
     }

@@ -4,20 +4,21 @@ use std::process::Command;
 
 use crate::conformance::Scenario;
 use crate::data::Requests;
+use crate::location::Location::Local;
 use crate::registry::Registry;
 use crate::{Codec, Dtype, measure};
 
 #[test]
 fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
     let (folder, backends) = (tempfile::tempdir().unwrap(), Registry::built_in());
-    let scenario = Scenario::basic(&folder.path().join("ours"), Dtype::I16);
+    let scenario = Scenario::basic(&Local(folder.path().join("ours")), Dtype::I16);
     let table = scenario.table().unwrap();
     scenario.write(backends.get("npy").unwrap(), &table).unwrap();
     let mut python = Command::new("scripts/python");
     assert!(
         python
             .arg("tests/python/write_stores.py")
-            .arg(&scenario.spec.path)
+            .arg(scenario.spec.path().unwrap())
             .arg(folder.path())
             .arg("10")
             .status()
@@ -28,8 +29,12 @@ fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
     for name in ["npy", "webdataset", "webdataset-gzip", "tfrecord", "tfrecord-gzip"] {
         let (backend, codec) =
             name.strip_suffix("-gzip").map_or((name, Codec::None), |backend| (backend, Codec::Gzip(6)));
-        let spec =
-            crate::Spec { path: folder.path().join(name), shard: Some(vec![10, 6, 5]), codec, ..scenario.spec.clone() };
+        let spec = crate::Spec {
+            location: Local(folder.path().join(name)),
+            shard: Some(vec![10, 6, 5]),
+            codec,
+            ..scenario.spec.clone()
+        };
         for requests in scenario
             .requests()
             .iter()
@@ -50,13 +55,13 @@ fn hub_reads_ours_and_we_read_hubs() {
     for dtype in [Dtype::U8, Dtype::I64, Dtype::F32] {
         let folder = folder.path().join(dtype.name());
         std::fs::create_dir(&folder).unwrap();
-        let mut scenario = Scenario::basic(&folder.join("npy"), dtype);
+        let mut scenario = Scenario::basic(&Local(folder.join("npy")), dtype);
         let table = scenario.table().unwrap();
         scenario.write(backends.get("npy").unwrap(), &table).unwrap();
         for (codec, chunk) in
             [(Codec::None, [4, 6, 5]), (Codec::Lz4, [4, 6, 5]), (Codec::Zstd(3), [23, 6, 5]), (Codec::Lz4, [1, 4, 2])]
         {
-            scenario.spec.path = folder.join(format!("ours-{}-{}", codec.family(), chunk[0]));
+            scenario.spec.location = Local(folder.join(format!("ours-{}-{}", codec.family(), chunk[0])));
             (scenario.spec.codec, scenario.spec.chunk) = (codec, chunk.to_vec());
             scenario.write(hub, &table).unwrap();
         }
@@ -65,7 +70,7 @@ fn hub_reads_ours_and_we_read_hubs() {
             offline.arg("-Urn").arg(&python).arg("tests/python/real_hub.py").arg(&folder).status().unwrap().success()
         );
         for name in ["theirs-default", "theirs-zstd"] {
-            scenario.spec.path = folder.join(name);
+            scenario.spec.location = Local(folder.join(name));
             scenario
                 .requests()
                 .iter()

@@ -2,12 +2,14 @@
 
 mod damage;
 mod foreign;
+mod s3;
 
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
 use crate::conformance::{Scenario, check_conformance};
+use crate::location::Location::Local;
 use crate::registry::Registry;
 use crate::{Codec, Dtype, Field};
 
@@ -44,7 +46,7 @@ fn every_option_reads_back_exactly() {
         ("tiledb", "order", "row-major"),
         ("tiledb", "cell", "element"),
     ] {
-        for mut scenario in crate::conformance::scenarios(&folder.path().join("store")) {
+        for mut scenario in crate::conformance::scenarios(&Local(folder.path().join("store"))) {
             scenario.spec.options = options(&[(key, value)]);
             if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse {
                 scenario.check(Registry::built_in().get(backend).unwrap()).unwrap();
@@ -57,7 +59,8 @@ fn every_option_reads_back_exactly() {
 #[test]
 fn large_requests_read_back_exactly() {
     let folder = tempfile::tempdir().unwrap();
-    let mut scenario = Scenario { batches: vec![700], ..Scenario::basic(&folder.path().join("store"), Dtype::U8) };
+    let mut scenario =
+        Scenario { batches: vec![700], ..Scenario::basic(&Local(folder.path().join("store")), Dtype::U8) };
     scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[40, 25]);
     (scenario.spec.rows, scenario.spec.chunk) = (1500, vec![600, 40, 25]);
     Registry::built_in().iter().try_for_each(|backend| scenario.check(backend)).unwrap();
@@ -80,7 +83,7 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let shape: Vec<u64> = dimensions.iter().map(|d| d.0).collect();
         let chunk: Vec<u64> = dimensions.iter().enumerate().map(|(axis, d)| if split || axis == 0 { d.1.min(d.0) } else { d.0 }).collect();
-        let mut scenario = Scenario { batches, seed, may_refuse: true, ..Scenario::basic(&folder.path().join("store"), dtype) };
+        let mut scenario = Scenario { batches, seed, may_refuse: true, ..Scenario::basic(&Local(folder.path().join("store")), dtype) };
         let spec = &mut scenario.spec;
         spec.shard = sharded.then(|| chunk.iter().zip(&dimensions).map(|(chunk, d)| (chunk * d.2).min(d.0)).collect());
         (spec.fields[0], spec.rows, spec.chunk) = (Field::array("image", dtype, &shape[1..]), shape[0], chunk);

@@ -31,6 +31,7 @@ impl ArrayBackend for TfRecord {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
+        spec.location.local()?;
         let (path, field) = (spec.python_path(), &spec.fields[0]);
         let gzip = if spec.codec == crate::Codec::None { "" } else { ", compression_type=\"gzip\"" };
         Some(format!(
@@ -53,8 +54,8 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
         };
         let note =
             serde_json::json!({"rows": spec.rows, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
-        let path = spec.path.join("fields.json");
-        std::fs::write(&path, format!("{note:#}\n")).at(&path)?;
+        let path = spec.location.join("fields.json");
+        path.write(format!("{note:#}\n").as_bytes()).at(&path)?;
         Ok(writer)
     }
 

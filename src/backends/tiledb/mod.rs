@@ -7,6 +7,7 @@ mod binding;
 mod ffi;
 mod library;
 mod read;
+mod s3;
 mod write;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::data::Field;
 use crate::error::{Error, Result};
+use crate::location::{IN_FLIGHT, Location};
 use crate::record::SYNCS_ITSELF;
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
@@ -66,6 +68,11 @@ impl Config {
     }
 
     fn named(backend: &'static str, spec: &Spec) -> Result<Self> {
+        if let Some((key, _)) = spec.options().find(|(key, _)| s3::is_secret(key)) {
+            return Err(Error::invalid(format!(
+                "--option {backend}.{key} would put a secret in the results; S3 keys go in the AWS_ variables"
+            )));
+        }
         // If the library is missing, the case is `unavailable` whatever the key.
         let known = |key: &str| is_library_key(key) && binding::has_setting(key).unwrap_or(true);
         let settings = Settings::resolve_open(backend, SETTINGS, spec, known)?;
@@ -76,6 +83,12 @@ impl Config {
         let consolidate = settings.flag("consolidate")?;
         let settings = settings.with("order", if global_order { "global" } else { "row-major" });
         let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_map();
+        if spec.url().is_some() && spec.tuned() {
+            // These threads only wait, as do the other backends' requests in flight.
+            for (key, value) in [("sm.io_concurrency_level", IN_FLIGHT), ("vfs.s3.max_parallel_ops", 8)] {
+                settings.entry(key.to_owned()).or_insert_with(|| value.to_string());
+            }
+        }
         for key in ["sm.compute_concurrency_level", "sm.io_concurrency_level"] {
             settings.entry(key.to_owned()).or_insert_with(|| spec.threads.to_string());
         }
@@ -93,13 +106,17 @@ impl Config {
         if spec.codec == Codec::Lz4 {
             settings.insert("lz4_level".to_owned(), "1".to_owned());
         }
-        settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
+        if spec.url().is_none() {
+            settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
+        }
         settings
     }
 
-    fn context(&self) -> Result<Context> {
+    fn context(&self, spec: &Spec) -> Result<Context> {
+        let connection = spec.location.object().map(s3::connection).transpose()?.unwrap_or_default();
         let settings = self.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        Context::new(settings.filter(|(key, _)| is_library_key(key)))
+        let connection = connection.iter().map(|(key, value)| (*key, value.as_str()));
+        Context::new(connection.chain(settings.filter(|(key, _)| is_library_key(key))))
     }
 
     fn parts(&self, spec: &Spec) -> Result<Vec<Part>> {
@@ -123,7 +140,8 @@ impl Config {
 }
 
 fn uri(spec: &Spec) -> Result<String> {
-    let path = std::path::absolute(&spec.path)?.into_os_string().into_string();
+    let Location::Local(path) = &spec.location else { return Ok(spec.location.to_string()) };
+    let path = std::path::absolute(path)?.into_os_string().into_string();
     path.map_err(|path| Error::unsupported(format!("TileDB needs a UTF-8 path, and {} is not one", path.display())))
 }
 

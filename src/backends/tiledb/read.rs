@@ -28,7 +28,7 @@ fn too_large() -> Error {
 
 impl TileDbReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
-        let context = config.context()?;
+        let context = config.context(spec)?;
         let open = |part: Part| context.open(&part.uri, Mode::Read).map(|array| (part, array));
         let slice = std::iter::once(1).chain(spec.chunk[1..].iter().copied()).collect();
         Ok(Self {

@@ -39,7 +39,7 @@ pub(super) struct TileDbWriter {
 
 impl TileDbWriter {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
-        let context = config.context()?;
+        let context = config.context(spec)?;
         if config.grouped {
             context.create_group(&uri(spec)?)?;
         }

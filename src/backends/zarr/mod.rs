@@ -1,6 +1,7 @@
 //! Zarr, through the zarrs crate: a group with one array per field.
 
 mod metadata;
+mod objects;
 mod read;
 mod unsynced;
 mod write;
@@ -16,6 +17,7 @@ use super::common::{Selecting, Setting, Settings, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::error::{Context, Result};
+use crate::location::Location;
 use crate::record::SYNCS_ITSELF;
 use crate::text;
 
@@ -32,6 +34,9 @@ const SETTINGS: &[Setting] = &[
     Setting { key: "direct_io", tuned: "false", stock: "false" },
     Setting { key: "chunk_cache", tuned: "0", stock: "0" },
 ];
+
+/// The settings that mean nothing in a bucket.
+const OF_FILES: [&str; 3] = ["open_files", "file_sync", "direct_io"];
 
 #[expect(clippy::struct_excessive_bools, reason = "each is one setting")]
 struct Config {
@@ -61,18 +66,17 @@ impl Config {
         Ok((config, settings))
     }
 
-    fn store(&self, spec: &Spec, direct_io: bool) -> Result<FilesystemStore> {
+    fn store(&self, spec: &Spec, to_write: bool) -> Result<ReadableWritableStorage> {
+        let path = match &spec.location {
+            Location::S3(root) => return objects::store(root, self.direct_chunks),
+            Location::Local(path) => path,
+        };
+        if to_write && !self.file_sync {
+            return Ok(Arc::new(unsynced::Unsynced(FilesystemStore::new(path).at(path)?)));
+        }
         let mut options = FilesystemStoreOptions::default();
-        options.file_handle_cache_size(self.open_files).direct_io(direct_io);
-        FilesystemStore::new_with_options(&spec.path, options).at(&spec.path)
-    }
-
-    fn store_to_write(&self, spec: &Spec) -> Result<ReadableWritableStorage> {
-        Ok(if self.file_sync {
-            Arc::new(self.store(spec, self.direct_io)?)
-        } else {
-            Arc::new(unsynced::Unsynced(FilesystemStore::new(&spec.path).at(&spec.path)?))
-        })
+        options.file_handle_cache_size(self.open_files).direct_io(to_write && self.direct_io);
+        Ok(Arc::new(FilesystemStore::new_with_options(path, options).at(path)?))
     }
 }
 
@@ -108,7 +112,13 @@ impl ArrayBackend for Zarr {
             })?;
         }
         let mut settings = settings.with("store_empty_chunks", "true");
-        if config.file_sync {
+        if spec.url().is_some() {
+            let given = spec.options().find(|(key, _)| OF_FILES.contains(key));
+            given.map_or(Ok(()), |(key, _)| {
+                refuse(true, || format!("zarr.{key} is a setting of files, and not of S3"))
+            })?;
+            return Ok(settings.into_map().into_iter().filter(|(key, _)| !OF_FILES.contains(&key.as_str())).collect());
+        } else if config.file_sync {
             settings = settings.with("file_sync", "true").with(SYNCS_ITSELF, "every file, but no folder");
         }
         Ok(settings.into_map())

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
 use zarrs::array::chunk_cache::{ChunkCache, ChunkCacheDecodedLruSizeLimit};
 use zarrs::array::{Array, ArrayBytes, ArrayPartialDecoderTraits, ArraySubset, CodecOptions};
 use zarrs::config::MetadataRetrieveVersion;
@@ -14,16 +13,18 @@ use zarrs::storage::{ReadableStorage, ReadableStorageTraits};
 use super::{Config, codec_options, metadata};
 use crate::backend::Spec;
 use crate::backends::common::chunks::{self, Span};
-use crate::backends::common::{Select, each};
+use crate::backends::common::{Medium, Select};
 use crate::codec::Codec;
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Field, Selection};
 use crate::error::{Context, Error, Result};
+use crate::location::waiting;
 
-pub(super) struct ZarrReader(Vec<FieldArray>);
+pub(super) struct ZarrReader(Medium, Vec<FieldArray>);
 
 struct FieldArray {
     name: String,
+    medium: Medium,
     store: ReadableStorage,
     array: Arc<Array<dyn ReadableStorageTraits>>,
     options: CodecOptions,
@@ -42,10 +43,10 @@ struct Shards {
 
 impl ZarrReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
-        let store: ReadableStorage = Arc::new(config.store(spec, false)?);
+        let (store, medium): (ReadableStorage, _) = (config.store(spec, false)?.readable(), Medium::of(spec));
         let version = if config.v2 { MetadataRetrieveVersion::V2 } else { MetadataRetrieveVersion::V3 };
         let open = |field: &Field| {
-            let place = spec.path.join(field.name());
+            let place = spec.location.join(field.name());
             let array = Arc::new(Array::open_opt(store.clone(), &format!("/{}", field.name()), &version).at(&place)?);
             let shard = metadata::shard_shape(spec, field);
             let file_shape = array.chunk_shape(&vec![0; array.dimensionality()]).at(&place)?;
@@ -54,10 +55,11 @@ impl ZarrReader {
                 || stored != shard.clone().unwrap_or_else(|| spec.chunk(field))
                 || array.data_type().fixed_size() != field.dtype().map(crate::Dtype::size)
             {
-                return Err(Error::failed("the array has another shape, chunk or dtype").about(place.display()));
+                return Err(Error::failed("the array has another shape, chunk or dtype").about(place));
             }
             Ok(FieldArray {
-                name: place.display().to_string(),
+                name: place.to_string(),
+                medium,
                 store: store.clone(),
                 options: codec_options(spec),
                 chunks: chunks::grid(spec, field),
@@ -71,7 +73,7 @@ impl ZarrReader {
                 array,
             })
         };
-        spec.fields.iter().map(open).collect::<Result<_>>().map(Self)
+        Ok(Self(medium, medium.map(&spec.fields, false, open)?))
     }
 }
 
@@ -107,8 +109,9 @@ impl FieldArray {
         let mut start: Vec<u64> = self.chunks.bounds(chunk).iter().map(|range| range.start).collect();
         let shard = grid.chunk_at(&start);
         let place = || format!("shard {:?}", grid.coordinates(shard));
-        let decoder = decoders[shard as usize]
-            .get_or_init(|| self.array.partial_decoder_opt(&grid.coordinates(shard), &self.options).context(place));
+        let decoder = &decoders[shard as usize];
+        let load = || self.array.partial_decoder_opt(&grid.coordinates(shard), &self.options).context(place);
+        let decoder = decoder.get().unwrap_or_else(|| waiting(|| decoder.get_or_init(load)));
         start.iter_mut().zip(grid.chunk_shape()).for_each(|(start, extent)| *start %= extent);
         let mut shape = self.chunks.chunk_shape().to_vec();
         (start[0], shape[0]) = (start[0] + rows.start, rows.end - rows.start);
@@ -122,9 +125,9 @@ impl FieldArray {
         let files = self.whole_files(selection);
         let unit = files.unwrap_or(&self.chunks);
         if self.ranged && self.cache.is_none() && (self.shards.is_none() || files.is_none()) {
-            return chunks::each_span(unit.plan(selection, out), |span| self.read_span(span));
+            return chunks::each_span(self.medium, unit.plan(selection, out), |span| self.read_span(span));
         }
-        each(unit.plan(selection, out), true, |mut touch| {
+        self.medium.each(unit.plan(selection, out), true, |mut touch| {
             touch.scatter(0, fixed(&*self.decode(files, touch.chunk)?, unit.chunk_size())?);
             Ok(())
         })
@@ -156,7 +159,7 @@ impl FieldArray {
         for (position, row) in rows.iter().enumerate() {
             wanted.entry(row / per_unit).or_default().push(position);
         }
-        let found = wanted.into_par_iter().map(|(number, positions)| {
+        let found = self.medium.map(wanted, true, |(number, positions)| {
             let ArrayBytes::Variable(values) = &*self.decode(files, number)? else {
                 return Err(Error::failed("the array does not hold bytes"));
             };
@@ -170,7 +173,7 @@ impl FieldArray {
                 .collect::<Option<Vec<_>>>()
                 .ok_or_else(|| Error::failed("a chunk is short"))
         });
-        let mut found: Vec<_> = found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let mut found: Vec<_> = found?.into_iter().flatten().collect();
         found.sort_unstable_by_key(|(position, _)| *position);
         found.iter().try_for_each(|(_, value)| out.push(value))
     }
@@ -185,7 +188,7 @@ fn fixed<'a>(decoded: &'a ArrayBytes, size: usize) -> Result<&'a [u8]> {
 
 impl Select for ZarrReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
-        self.0.iter().zip(columns).try_for_each(|(array, column)| {
+        self.0.each(self.1.iter().zip(columns), false, |(array, column)| {
             let read = match column.field().dtype() {
                 Some(_) => array.read_array(selection, column.bytes_mut()),
                 None => array.read_bytes(selection, column),

@@ -9,7 +9,7 @@ use zarrs::storage::ReadableWritableStorageTraits as Store;
 
 use super::{Config, codec_options, metadata};
 use crate::backend::{Spec, Writer};
-use crate::backends::common::each;
+use crate::backends::common::Medium;
 use crate::codec::Codec;
 use crate::data::{Batch, Column, aligned};
 use crate::error::{Context, Result};
@@ -17,6 +17,7 @@ use crate::error::{Context, Result};
 pub(super) struct ZarrWriter {
     arrays: Vec<Array<dyn Store>>,
     options: CodecOptions,
+    medium: Medium,
     /// The rows in one file: a shard, or else a chunk.
     rows_per_file: u64,
     /// Whether to hand files of whole, uncompressed rows straight to the store.
@@ -26,26 +27,25 @@ pub(super) struct ZarrWriter {
 
 impl ZarrWriter {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
-        std::fs::create_dir(&spec.path).at(&spec.path)?;
-        let store = config.store_to_write(spec)?;
-        let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.path)?;
+        spec.location.create_dir().at(&spec.location)?;
+        let (store, medium) = (config.store(spec, true)?, Medium::of(spec));
+        let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.location)?;
         let array = |field| {
             let metadata = metadata::array(spec, config, field)?;
             Array::new_with_metadata(store.clone(), &format!("/{}", field.name()), metadata).context(|| field)
         };
         let arrays: Vec<_> = spec.fields.iter().map(array).collect::<Result<_>>()?;
 
-        // Where each document is synced, writing them together shares the wait.
+        // Where each document is synced or sent, writing them together shares the wait.
         let options = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
-        let (of_group, of_arrays) = rayon::join(
-            || group.store_metadata().at(&spec.path),
-            || each(arrays.iter().collect(), true, |array| array.store_metadata_opt(&options).at(&spec.path)),
-        );
-        of_group.and(of_arrays)?;
+        medium.each(arrays.iter().map(Some).chain([None]), true, |array| match array {
+            Some(array) => array.store_metadata_opt(&options).at(&spec.location),
+            None => group.store_metadata().at(&spec.location),
+        })?;
         let rows_per_file = metadata::shard_shape(spec, &spec.fields[0]).map_or(spec.chunk[0], |shard| shard[0]);
         let plain_files =
             config.direct_chunks && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
-        Ok(Self { arrays, options: codec_options(spec), rows_per_file, plain_files, written: 0 })
+        Ok(Self { arrays, options: codec_options(spec), medium, rows_per_file, plain_files, written: 0 })
     }
 
     fn store(&self, array: &Array<dyn Store>, rows: Range<u64>, column: Column) -> Result<()> {
@@ -82,7 +82,7 @@ impl Writer for ZarrWriter {
             let columns = self.arrays.iter().zip(batch.columns());
             parts.extend(columns.map(|(array, column)| (array, rows.clone(), column.slice(within.clone()))));
         }
-        each(parts, true, |(array, rows, column)| self.store(array, rows, column))?;
+        self.medium.each(parts, true, |(array, rows, column)| self.store(array, rows, column))?;
         self.written = end;
         Ok(())
     }

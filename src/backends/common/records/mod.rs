@@ -8,14 +8,14 @@ mod stream;
 mod write;
 
 use std::ops::Range;
-use std::path::PathBuf;
 
-use super::{Selecting, Settings};
+use super::{Medium, Selecting, Settings};
 use crate::backend::{Reader, Spec, Writer};
 use crate::case::DEFAULT_SHARD;
 use crate::codec::Codec;
 use crate::data::{Batch, ColumnMut};
 use crate::error::{Error, Result};
+use crate::location::Location;
 use crate::record::{CHUNKS, ROWS_PER_SHARD};
 
 /// How the bytes at the start of a shard's unread part begin.
@@ -63,7 +63,8 @@ pub(in crate::backends) fn open<F: RecordFormat>(spec: &Spec, format: F) -> Box<
 
 /// Which rows are in which file.
 struct Layout {
-    folder: PathBuf,
+    folder: Location,
+    medium: Medium,
     extension: &'static str,
     gzip: Option<u8>,
     rows: u64,
@@ -77,7 +78,8 @@ impl Layout {
 
     fn new<F: RecordFormat>(spec: &Spec) -> Self {
         Self {
-            folder: spec.path.clone(),
+            folder: spec.location.clone(),
+            medium: Medium::of(spec),
             extension: F::EXTENSION,
             gzip: if let Codec::Gzip(level) = spec.codec { Some(level) } else { None },
             rows: spec.rows,
@@ -94,17 +96,17 @@ impl Layout {
     }
 
     /// Names have one length, so that they sort in order.
-    fn file(&self, shard: u64, extension: &str) -> PathBuf {
+    fn file(&self, shard: u64, extension: &str) -> Location {
         let digits = (self.shards() - 1).to_string().len().max(4);
         self.folder.join(format!("{shard:0digits$}.{extension}"))
     }
 
-    fn path(&self, shard: u64) -> PathBuf {
+    fn path(&self, shard: u64) -> Location {
         let suffix = if self.gzip.is_some() { ".gz" } else { "" };
         self.file(shard, &format!("{}{suffix}", self.extension))
     }
 
-    fn index_path(&self, shard: u64) -> PathBuf {
+    fn index_path(&self, shard: u64) -> Location {
         self.file(shard, "idx")
     }
 }

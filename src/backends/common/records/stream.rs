@@ -1,6 +1,5 @@
 //! Reading a shard from its start, which is the only way to read a compressed one.
 
-use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 
@@ -75,11 +74,13 @@ impl<R: Read> Stream<R> {
     }
 }
 
+type Unzipped = MultiGzDecoder<Box<dyn Read>>;
+
 pub(super) struct GzipReader<F> {
     layout: Layout,
     format: F,
     /// The open shard, and the row that comes next in it.
-    current: Option<(u64, Stream<MultiGzDecoder<File>>)>,
+    current: Option<(u64, Stream<Unzipped>)>,
 }
 
 impl<F: RecordFormat> GzipReader<F> {
@@ -91,7 +92,7 @@ impl<F: RecordFormat> GzipReader<F> {
         let all = self.layout.rows_of(shard);
         let (next, mut stream) = match self.current.take() {
             Some((next, stream)) if (all.start..=rows.start).contains(&next) => (next, stream),
-            _ => (all.start, Stream::new(MultiGzDecoder::new(File::open(self.layout.path(shard))?))),
+            _ => (all.start, Stream::new(MultiGzDecoder::new(self.layout.path(shard).stream()?))),
         };
         for row in next..rows.end {
             stream.record(
@@ -114,7 +115,7 @@ impl<F: RecordFormat> Select for GzipReader<F> {
         };
         aligned(rows.clone(), self.layout.per_shard).try_for_each(|rows| {
             let shard = rows.start / self.layout.per_shard;
-            self.read(shard, rows, columns).context(|| self.layout.path(shard).display().to_string())
+            self.read(shard, rows, columns).context(|| self.layout.path(shard))
         })
     }
 }

@@ -1,6 +1,5 @@
 //! Writing shards of records, and their indexes.
 
-use std::fs::{self, File};
 use std::io::Write;
 
 use flate2::write::GzEncoder;
@@ -9,6 +8,7 @@ use super::{Layout, RecordFormat};
 use crate::backend::Writer;
 use crate::data::{Batch, aligned};
 use crate::error::{Context, Result};
+use crate::location;
 
 /// Records are written once this many bytes of them wait, while they are still in the CPU's cache.
 const FLUSH_AT: usize = 512 << 10;
@@ -28,8 +28,8 @@ struct Shard {
 }
 
 enum Sink {
-    Plain(File),
-    Gzip(Box<GzEncoder<File>>),
+    Plain(location::Sink),
+    Gzip(Box<GzEncoder<location::Sink>>),
 }
 
 impl Sink {
@@ -61,7 +61,7 @@ impl Index {
 
 impl<F: RecordFormat> RecordWriter<F> {
     pub(super) fn create(layout: Layout, format: F, first_row: u64) -> Result<Self> {
-        fs::create_dir(&layout.folder).at(&layout.folder)?;
+        layout.folder.create_dir().at(&layout.folder)?;
         Ok(Self { layout, format, shard: None, buffers: Default::default(), written: first_row })
     }
 }
@@ -76,7 +76,7 @@ impl<F: RecordFormat> Writer for RecordWriter<F> {
             let mut shard = if let Some(shard) = self.shard.take() {
                 shard
             } else {
-                let file = File::create_new(&path).at(&path)?;
+                let file = path.create().at(&path)?;
                 let sink = match self.layout.gzip {
                     Some(level) => Sink::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::new(level.into())))),
                     None => Sink::Plain(file),
@@ -108,10 +108,13 @@ impl<F: RecordFormat> Writer for RecordWriter<F> {
             shard.sink.drain(full).at(&path)?;
             match shard.sink {
                 _ if !complete => self.shard = Some(shard),
-                Sink::Gzip(encoder) => drop(encoder.finish().at(&path)?),
-                Sink::Plain(_) => {
-                    let path = self.layout.index_path(number);
-                    fs::write(&path, shard.index.text).at(&path)?;
+                Sink::Gzip(encoder) => encoder.finish().and_then(location::Sink::finish).at(&path)?,
+                Sink::Plain(file) => {
+                    let index = self.layout.index_path(number);
+                    self.layout.medium.each([Some(file), None], false, |file| match file {
+                        Some(file) => file.finish().at(&path),
+                        None => index.write(&shard.index.text).at(&index),
+                    })?;
                 }
             }
         }

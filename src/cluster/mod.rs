@@ -1,0 +1,124 @@
+//! The ranks of an MPI job, and the messages between rank 0 and each of the others.
+//!
+//! MPI waits by spinning, which would take a core from the workers. So one thread makes all MPI
+//! calls, none of which blocks, and the rest of the program waits on channels.
+#![cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "only the pump makes a `World`"))]
+
+#[cfg(feature = "mpi")]
+mod pump;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Context, Error, ErrorKind, Result};
+
+/// This process's place among those that `mpirun` or `srun` started together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Launch {
+    pub rank: usize,
+    pub size: usize,
+}
+
+impl Launch {
+    /// `None` unless there are two or more.
+    pub(crate) fn detect() -> Option<Self> {
+        // Open MPI, then MPICH and its kin, then Slurm. Inside an allocation, mpirun has the last word.
+        let launchers = [
+            ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
+            ["PMI_RANK", "PMI_SIZE"],
+            ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
+        ];
+        let number = |name| std::env::var(name).ok()?.parse().ok();
+        let launch = launchers.iter().find_map(|[rank, size]| Some(Self { rank: number(rank)?, size: number(size)? }));
+        launch.filter(|launch| launch.size > 1 && launch.rank < launch.size)
+    }
+}
+
+/// What planning needs to know of the ranks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ranks {
+    pub count: usize,
+    pub nodes: usize,
+    /// The cores that a rank has to itself, on the machine where they are fewest.
+    pub cores: usize,
+}
+
+enum Post {
+    Send(usize, Vec<u8>),
+    /// Someone has begun to wait.
+    Wake,
+    /// This rank is done, and with an error, failed.
+    Leave(Option<Error>),
+}
+
+/// What the pump and the rest of the program both see.
+#[derive(Default)]
+struct Shared {
+    listening: AtomicBool,
+    /// The first failure of another rank.
+    failure: OnceLock<Error>,
+}
+
+pub(crate) struct World {
+    pub rank: usize,
+    pub ranks: Ranks,
+    outbox: Sender<Post>,
+    /// By rank. One closes when that rank has left.
+    inboxes: Vec<Receiver<Vec<u8>>>,
+    shared: Arc<Shared>,
+    pump: JoinHandle<()>,
+}
+
+impl World {
+    /// Joins the other ranks for the time of `work`. An error on any rank becomes rank 0's.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn with<T: Default>(launch: Launch, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let world = pump::start(launch)?;
+        let result = work(&world);
+        let _ = world.outbox.send(Post::Leave(result.as_ref().err().cloned()));
+        world.pump.join().map_err(|_| Error::failed("MPI failed"))?;
+        match (world.rank, world.shared.failure.get()) {
+            (0, Some(failure)) if result.as_ref().err().is_none_or(|own| own.kind() == ErrorKind::Interrupted) => {
+                Err(failure.clone())
+            }
+            (0, _) => result,
+            _ => Ok(T::default()),
+        }
+    }
+
+    #[cfg(not(feature = "mpi"))]
+    pub(crate) fn with<T>(launch: Launch, _: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        Err(Error::invalid(format!(
+            "this is one of {} ranks, and the build has no MPI; build with --features mpi",
+            launch.size
+        )))
+    }
+
+    pub(crate) fn send(&self, rank: usize, message: &impl Serialize) -> Result<()> {
+        let message = serde_json::to_vec(message).context(|| "a message to another rank")?;
+        self.outbox.send(Post::Send(rank, message)).context(|| "MPI")
+    }
+
+    /// The next message from `rank`, if one comes within `patience`.
+    ///
+    /// Once that rank has left, it fails as Ctrl-C does, which ends the run in good order.
+    pub(crate) fn receive<T: DeserializeOwned>(&self, rank: usize, patience: Duration) -> Result<Option<T>> {
+        self.shared.listening.store(!patience.is_zero(), Ordering::Relaxed);
+        let _ = self.outbox.send(Post::Wake);
+        let message = self.inboxes[rank].recv_timeout(patience);
+        self.shared.listening.store(false, Ordering::Relaxed);
+        match message {
+            Ok(message) => serde_json::from_slice(&message).context(|| format!("rank {rank} runs another build")),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(Error::new(ErrorKind::Interrupted, format!("rank {rank} has left")))
+            }
+        }
+    }
+}

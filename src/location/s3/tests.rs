@@ -1,0 +1,45 @@
+//! Objects, on the embedded server.
+
+use std::io::Write;
+use std::time::Duration;
+
+use super::Access;
+use crate::emulator::Emulator;
+use crate::error::Error;
+use crate::location::{Location, overlap};
+
+fn bucket() -> (Emulator, Location) {
+    let server = Emulator::start(&std::env::temp_dir(), "bucket", Duration::ZERO).unwrap();
+    let root = Location::parse("s3://bucket/".as_ref(), server.access()).unwrap();
+    (server, root)
+}
+
+#[test]
+fn removing_takes_every_page_and_no_neighbour() {
+    let (_server, root) = bucket();
+    let neighbours = ["data.txt", "data/store-2/0", "data/store2"].map(str::to_owned);
+    let names = (0..1100).map(|number| format!("data/store/{number}")).chain(neighbours.clone());
+    overlap(names.collect(), |name| Ok(root.join(name).write(b"x")?)).unwrap();
+    assert_eq!(root.join("data/store").files().unwrap().len(), 1100);
+    root.join("data/store").remove().unwrap();
+    assert_eq!(root.files().unwrap(), neighbours.map(|name| (name, 1)));
+}
+
+#[test]
+fn cleaning_up_aborts_our_unfinished_uploads_and_no_others() {
+    let (_server, root) = bucket();
+    for name in ["store/a", "store/b", "store2/a"] {
+        root.join(name).create().unwrap().write_all(&vec![0; 9 << 20]).unwrap();
+    }
+    let unfinished = || root.object().unwrap().unfinished().unwrap().upload.into_iter().map(|begun| begun.key);
+    assert_eq!(unfinished().count(), 3);
+    root.join("store").clean_up();
+    assert_eq!(unfinished().collect::<Vec<_>>(), ["store2/a"]);
+}
+
+#[test]
+fn keys_in_a_message_give_way_to_their_names() {
+    let access = Access::only("http://127.0.0.1:1", "dummy-key-id", "dummy-secret");
+    let error = access.redact(&Error::failed("dummy-secret is wrong for dummy-key-id"));
+    assert_eq!(error.to_string(), "$AWS_SECRET_ACCESS_KEY is wrong for $AWS_ACCESS_KEY_ID");
+}

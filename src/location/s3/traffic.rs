@@ -1,0 +1,82 @@
+//! Counting requests and their bytes, at either end.
+
+use std::sync::Mutex;
+
+use hyper::header::CONTENT_LENGTH;
+use hyper::{HeaderMap, Method, StatusCode};
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Traffic {
+    pub requests: u64,
+    /// The requests that failed in a way that a client tries again.
+    pub retries: u64,
+    /// The bytes in the requests' bodies.
+    pub up: u64,
+    /// The bytes in the answers' bodies.
+    pub down: u64,
+}
+
+pub(crate) struct Meter(Mutex<Traffic>);
+
+/// What this process has asked for through object_store.
+pub(crate) static CLIENT: Meter = Meter::new();
+
+pub(crate) fn content_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+impl Meter {
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(Traffic { requests: 0, retries: 0, up: 0, down: 0 }))
+    }
+
+    /// Counts a request with a body of `up` bytes, and its answer's status and length if one came.
+    pub(crate) fn count(&self, method: &Method, up: u64, answer: Option<(StatusCode, u64)>) {
+        let passing = |status: StatusCode| status.is_server_error() || [408, 429].contains(&status.as_u16());
+        if let Ok(mut traffic) = self.0.lock() {
+            traffic.requests += 1;
+            traffic.retries += u64::from(answer.is_none_or(|(status, _)| passing(status)));
+            traffic.up += up;
+            traffic.down += answer.filter(|_| method != Method::HEAD).map_or(0, |(_, length)| length);
+        }
+    }
+
+    /// The traffic since the last call.
+    pub(crate) fn take(&self) -> Traffic {
+        self.0.lock().map(|mut traffic| std::mem::take(&mut *traffic)).unwrap_or_default()
+    }
+}
+
+/// Makes object_store's usual HTTP client, with [`CLIENT`] counting its requests.
+#[derive(Debug)]
+pub(super) struct Counting;
+
+#[derive(Debug)]
+struct Counted(HttpClient);
+
+impl HttpConnector for Counting {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(Counted(ReqwestConnector::default().connect(options)?)))
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for Counted {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        static IN_FLIGHT: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(crate::location::IN_FLIGHT);
+        let _in_flight = IN_FLIGHT.acquire().await;
+        let (method, up) = (request.method().clone(), request.body().content_length() as u64);
+        let response = self.0.execute(request).await;
+        let answer = response.as_ref().ok();
+        CLIENT.count(
+            &method,
+            up,
+            answer.map(|answer| (answer.status(), content_length(answer.headers()).unwrap_or(0))),
+        );
+        response
+    }
+}

@@ -1,0 +1,118 @@
+//! Writing an object: in one request if it is small, and otherwise in parts that go up side by side.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::{Method, Request};
+use object_store::client::HttpRequestBody;
+use object_store::multipart::MultipartStore;
+use object_store::path::Path as Key;
+use object_store::signer::{SignedUrlOptions, Signer};
+use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
+use serde::Deserialize;
+
+use super::{Object, block_on, failure};
+
+/// S3 takes 10,000 parts, and so an object of up to 83 GB.
+const PART: usize = 8 << 20;
+const PARTS_IN_FLIGHT: usize = 8;
+
+/// One that is dropped unfinished stays on the server until [`Object::abort_uploads`].
+pub(crate) struct Upload {
+    object: Object,
+    /// All of the object, while it is no larger than a part.
+    start: PutPayloadMut,
+    parts: Option<WriteMultipart>,
+}
+
+impl Upload {
+    pub(crate) fn new(object: Object) -> Self {
+        Self { object, start: PutPayloadMut::new(), parts: None }
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        bytes.chunks(PART).try_for_each(|part| self.push(Bytes::copy_from_slice(part)))
+    }
+
+    pub(super) fn push(&mut self, mut bytes: Bytes) -> io::Result<()> {
+        if self.parts.is_none() && self.start.content_length() + bytes.len() <= PART {
+            self.start.push(bytes);
+            return Ok(());
+        }
+        let (store, key) = self.object.store()?;
+        self.object.wait(async {
+            let parts = match &mut self.parts {
+                Some(parts) => parts,
+                none => none.insert(WriteMultipart::new_with_chunk_size(store.put_multipart(&key).await?, PART)),
+            };
+            std::mem::take(&mut self.start).freeze().into_iter().for_each(|piece| parts.put(piece));
+            while !bytes.is_empty() {
+                parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+                parts.put(bytes.split_to(bytes.len().min(PART)));
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn finish(self) -> io::Result<()> {
+        let (store, key) = self.object.store()?;
+        match self.parts {
+            Some(parts) => self.object.wait(parts.finish()),
+            None => self.object.wait(store.put(&key, self.start.freeze())),
+        }
+        .map(drop)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Unfinished {
+    #[serde(default)]
+    is_truncated: bool,
+    #[serde(default)]
+    pub upload: Vec<Begun>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Begun {
+    pub key: String,
+    upload_id: String,
+}
+
+impl Object {
+    /// The first page of uploads that were begun under this prefix, by any process.
+    pub(super) fn unfinished(&self) -> io::Result<Unfinished> {
+        let (client, bucket) = (self.client()?, Key::default());
+        let options = SignedUrlOptions::new().with_query([("uploads", ""), ("prefix", self.key())]);
+        let url = self.wait(client.store.signed_url_opts(Method::GET, &bucket, Duration::from_mins(5), &options))?;
+        let request = Request::get(url.as_str()).body(HttpRequestBody::empty()).map_err(io::Error::other)?;
+        let answer = block_on(async {
+            let answer = client.http.execute(request).await.ok()?;
+            Some((answer.status(), answer.into_body().bytes().await.ok()?))
+        });
+        // The client's own error would quote the signed URL.
+        let (status, body) = answer.ok_or_else(|| io::Error::other("the server did not list them"))?;
+        let body = String::from_utf8_lossy(&body);
+        if !status.is_success() {
+            return Err(failure::refusal(&status.to_string(), &body));
+        }
+        quick_xml::de::from_str(&body).map_err(io::Error::other)
+    }
+
+    /// Aborts the unfinished uploads under this prefix, whose parts are stored and billed until then.
+    pub(crate) fn abort_uploads(&self) -> io::Result<()> {
+        loop {
+            let Unfinished { is_truncated, mut upload } = self.unfinished()?;
+            upload.retain(|begun| self.within(&begun.key).is_some());
+            for Begun { key, upload_id } in &upload {
+                let key = Key::parse(key).map_err(io::Error::other)?;
+                self.wait(self.store()?.0.abort_multipart(&key, upload_id))?;
+            }
+            if !is_truncated || upload.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}

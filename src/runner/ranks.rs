@@ -1,0 +1,229 @@
+//! Workers on other ranks. Rank 0 runs the cases, and each other rank runs a crew for it.
+//!
+//! Every rank makes the same plan and reads the data itself, so only orders and replies travel.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::crew::Crew;
+use super::process::{Deadline, TICK, out_of_turn};
+use super::protocol::{Job, Order, Reply};
+use super::{Program, Runner, Task, release_others};
+use crate::cluster::World;
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::interrupt;
+use crate::location::Location;
+use crate::location::s3::Access;
+use crate::source::Dataset;
+
+/// How long after a case's time limit rank 0 still waits for another rank to say so itself.
+const GRACE: Duration = Duration::from_secs(10);
+/// How long a rank may take to stop its workers and delete its store.
+const STOPPING: Duration = Duration::from_mins(5);
+
+/// What rank 0 asks of the crew with this number, and the time that is left of the case's limit.
+#[derive(Serialize, Deserialize)]
+struct Errand {
+    crew: u64,
+    left: Duration,
+    limit: Duration,
+    step: Step,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Step {
+    /// `access` comes only for the embedded server. For any other, each rank has its own keys.
+    Start {
+        jobs: Vec<Job>,
+        access: Option<Access>,
+    },
+    Say(serde_json::Value),
+    Stop {
+        keep: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Replies(Vec<Reply>),
+    Error(ErrorKind, String),
+    Stopped,
+}
+
+/// A crew on another rank, as rank 0 holds it.
+pub(super) struct Remote<'a> {
+    world: &'a World,
+    rank: usize,
+    crew: u64,
+}
+
+impl<'a> Remote<'a> {
+    /// What the workers say once ready is the first thing to hear.
+    pub(super) fn start(
+        world: &'a World,
+        rank: usize,
+        jobs: Vec<Job>,
+        access: Option<Access>,
+        deadline: Deadline,
+    ) -> Result<Self> {
+        thread_local!(static CREWS: Cell<u64> = const { Cell::new(0) });
+        let remote = Self { world, rank, crew: CREWS.replace(CREWS.get() + 1) };
+        remote.ask(Step::Start { jobs, access }, deadline).map(|()| remote)
+    }
+
+    fn ask(&self, step: Step, deadline: Deadline) -> Result<()> {
+        self.world.send(self.rank, &Errand { crew: self.crew, left: deadline.left(), limit: deadline.limit, step })
+    }
+
+    pub(super) fn say(&self, order: &Order, deadline: Deadline) -> Result<()> {
+        self.ask(Step::Say(serde_json::to_value(order).context(|| "an order")?), deadline)
+    }
+
+    pub(super) fn hear(&self, deadline: Deadline) -> Result<Vec<Reply>> {
+        let about = |error: Error| error.about(format!("rank {}", self.rank));
+        loop {
+            match self.world.receive::<(u64, Answer)>(self.rank, TICK)? {
+                Some((crew, _)) if crew != self.crew => {}
+                Some((_, Answer::Replies(replies))) => return Ok(replies),
+                Some((_, Answer::Error(kind, message))) => return Err(about(Error::new(kind, message))),
+                Some((_, Answer::Stopped)) => return Err(out_of_turn()),
+                None => Deadline { at: deadline.at + GRACE, ..deadline }.check().map_err(about)?,
+            }
+        }
+    }
+
+    /// Returns when its workers are dead, and unless `keep`, the store that they wrote is gone.
+    pub(super) fn stop(self, keep: bool) {
+        let deadline = Deadline::after(STOPPING);
+        let _ = self.ask(Step::Stop { keep }, deadline);
+        while let Ok(Some((crew, answer))) = self.world.receive::<(u64, Answer)>(self.rank, deadline.left())
+            && !(crew == self.crew && matches!(answer, Answer::Stopped))
+        {}
+    }
+}
+
+/// A crew, with what it holds on this rank.
+struct Hosted<'a> {
+    crew: Crew,
+    task: &'a Task,
+    /// Workers map it through our descriptors.
+    _dataset: Arc<Dataset>,
+    /// For a write, this rank's store.
+    store: Option<Location>,
+}
+
+impl Drop for Hosted<'_> {
+    fn drop(&mut self) {
+        self.crew = Crew::default();
+        self.store.iter().for_each(Location::clean_up);
+    }
+}
+
+/// A rank other than 0.
+struct Agent<'a> {
+    runner: &'a Runner<'a>,
+    tasks: &'a [Task],
+    crews: HashMap<u64, Hosted<'a>>,
+    /// Scratch folders that were not here, since this rank has a disk of its own.
+    made: Vec<PathBuf>,
+}
+
+impl Agent<'_> {
+    fn start(
+        &mut self,
+        number: u64,
+        mut jobs: Vec<Job>,
+        given: Option<Access>,
+        deadline: Deadline,
+    ) -> Result<Vec<Reply>> {
+        let job = jobs.first().ok_or_else(out_of_turn)?;
+        let task = self.tasks.iter().find(|task| task.case.id == job.case.id);
+        let task = task.ok_or_else(|| Error::failed("it has other options or other data than rank 0"))?;
+        self.runner.set_up(&task.case.backend)?;
+        let current: Vec<_> = self.crews.values().map(|hosted| hosted.task).chain([task]).collect();
+        release_others(self.tasks, &current);
+        let dataset = task.input.load()?;
+
+        let access = given.or(task.storage.address()?.object().map(|root| root.access().clone()));
+        let store = Location::parse(&job.store, access.as_ref().unwrap_or(&Access::from_environment()))?;
+        let writes = job.requests.is_none();
+        match store.local().and_then(|path| Some((path, path.parent()?))) {
+            Some((_, folder)) if writes && !folder.exists() => {
+                std::fs::create_dir_all(folder).at(folder)?;
+                self.made.push(folder.to_owned());
+            }
+            Some((path, _)) if !writes && !path.exists() => {
+                return Err(Error::failed(
+                    "it cannot see the store that rank 0 wrote; pass a --dir that all ranks share",
+                ));
+            }
+            _ => {}
+        }
+        for job in &mut jobs {
+            job.input = dataset.table.share();
+        }
+        let hosted = Hosted { crew: Crew::default(), task, _dataset: dataset, store: writes.then_some(store) };
+        let hosted = self.crews.entry(number).insert_entry(hosted).into_mut();
+        let ready = hosted.crew.start(&Program::this(), jobs, access.as_ref(), deadline);
+        ready.map_err(|error| access.iter().fold(error, |error, access| access.redact(&error)))
+    }
+
+    fn run(&mut self, crew: u64, step: Step, deadline: Deadline) -> Result<Answer> {
+        match step {
+            Step::Start { jobs, access } => self.start(crew, jobs, access, deadline).map(Answer::Replies),
+            Step::Say(order) => {
+                let hosted = self.crews.get_mut(&crew).ok_or_else(out_of_turn)?;
+                hosted.crew.say(&serde_json::from_value(order).context(|| "an order")?)?;
+                let replies = hosted.crew.hear(deadline).map(Answer::Replies);
+                replies.map_err(|error| Access::from_environment().redact(&error))
+            }
+            Step::Stop { keep } => {
+                if let Some(mut hosted) = self.crews.remove(&crew) {
+                    hosted.store.take_if(|_| keep);
+                }
+                Ok(Answer::Stopped)
+            }
+        }
+    }
+}
+
+impl Drop for Agent<'_> {
+    fn drop(&mut self) {
+        self.crews.clear();
+        // They stay if stores were kept in them.
+        self.made.iter().for_each(|folder| drop(std::fs::remove_dir(folder)));
+    }
+}
+
+/// Does rank 0's errands until it leaves.
+pub(crate) fn serve(world: &World, runner: &Runner, tasks: &[Task]) -> Result<()> {
+    let mut agent = Agent { runner, tasks, crews: HashMap::new(), made: Vec::new() };
+    // An errand that comes while the workers are busy can only be to stop them.
+    let early = RefCell::new(None);
+    let give_way = || match world.receive::<Errand>(0, Duration::ZERO)? {
+        Some(errand) => {
+            early.replace(Some(errand));
+            Err(Error::failed("rank 0 gave the case up"))
+        }
+        None => Ok(()),
+    };
+    loop {
+        interrupt::check()?;
+        let errand = match early.take().map_or_else(|| world.receive(0, TICK), |errand| Ok(Some(errand))) {
+            Ok(Some(errand)) => errand,
+            Ok(None) => continue,
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let Errand { crew, left, limit, step } = errand;
+        let deadline = Deadline { limit, give_way: Some(&give_way), ..Deadline::after(left) };
+        let answer =
+            agent.run(crew, step, deadline).unwrap_or_else(|error| Answer::Error(error.kind(), error.to_string()));
+        world.send(0, &(crew, answer))?;
+    }
+}
