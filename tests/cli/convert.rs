@@ -79,7 +79,7 @@ fn nothing_is_replaced_unasked_and_no_input_at_all() {
         convert(&format!("--backend hdf5 --force --out {out}")).exits(2);
     }
     for (rest, named) in [
-        ("--backend zarr --job 0/2", "--job needs shards"),
+        ("--backend zarr --job 0/2", "need shards that stand alone"),
         ("--backend tfrecord --job 2/2", "from 0 to N-1"),
         ("--backend zarr,hdf5", "one value of --backend"),
         ("--backend npy --codec zstd", "no zstd"),

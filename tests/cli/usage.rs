@@ -24,7 +24,7 @@ fn bad_usage_is_named_before_any_trial() {
         ("run --suite in/none.toml", "in/none.toml"),
         ("run --option hdf5.chunk_cash=1", "did you mean 'chunk_cache'"),
         ("run --option hdf5.chunk_cache=big", "'big' is not a size"),
-        ("run --option tiledb.sm.no_such_key=1", "unknown tiledb option"),
+        ("run --option tiledb.sm.no_such_setting=1", "unknown tiledb option"),
         ("run --option raw.x=1", "unknown raw option"),
         ("run --backend zarr --option hdf5.fill=true", "no effect without --backend hdf5"),
         ("run --rows 0", "--rows"),

@@ -19,7 +19,7 @@ use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::data::Field;
 use crate::error::{Error, Result};
-use crate::location::{IN_FLIGHT, Location};
+use crate::location::Location;
 use crate::record::SYNCS_ITSELF;
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
@@ -84,10 +84,7 @@ impl Config {
         let settings = settings.with("order", if global_order { "global" } else { "row-major" });
         let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_map();
         if spec.url().is_some() && spec.tuned() {
-            // These threads only wait, as do the other backends' requests in flight.
-            for (key, value) in [("sm.io_concurrency_level", IN_FLIGHT), ("vfs.s3.max_parallel_ops", 8)] {
-                settings.entry(key.to_owned()).or_insert_with(|| value.to_string());
-            }
+            s3::tune(spec, &mut settings);
         }
         for key in ["sm.compute_concurrency_level", "sm.io_concurrency_level"] {
             settings.entry(key.to_owned()).or_insert_with(|| spec.threads.to_string());

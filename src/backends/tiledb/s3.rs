@@ -1,7 +1,33 @@
-//! The settings with which TileDB's own S3 client reaches the same server with the same keys.
+//! The settings of TileDB's own S3 client: the same server, keys and requests in flight as the others have.
 
+use std::collections::BTreeMap;
+
+use crate::backend::Spec;
+use crate::data::Field;
+use crate::data::grid::Grid;
 use crate::error::{Error, Result};
-use crate::location::s3::{METADATA_SWITCH, Object};
+use crate::location::IN_FLIGHT;
+use crate::location::s3::{METADATA_SWITCH, Object, PART, PARTS_IN_FLIGHT};
+
+/// Whether each of a field's files is sure to be no larger than about one part.
+fn is_small(spec: &Spec, field: &Field) -> bool {
+    // The fragment's metadata grows with the number of tiles.
+    let fits = |grid: Grid| grid.chunks() <= 10_000 && grid.chunks() as usize * grid.chunk_size() <= PART;
+    field.dtype().is_some() && fits(Grid::new(field, spec.rows, spec.chunk(field)))
+}
+
+/// Adds what the user has not set.
+pub(super) fn tune(spec: &Spec, settings: &mut BTreeMap<String, String>) {
+    // An upload in parts takes three requests. Without parts, a file must fit a buffer, whose size these keys set.
+    let buffer = ["vfs.s3.max_parallel_ops", "vfs.s3.multipart_part_size"];
+    if spec.fields.iter().all(|field| is_small(spec, field)) && !buffer.iter().any(|&key| settings.contains_key(key)) {
+        settings.entry("vfs.s3.use_multipart_upload".to_owned()).or_insert_with(|| "false".to_owned());
+    }
+    // These threads only wait, as do the other backends' requests in flight.
+    for (key, value) in [("sm.io_concurrency_level", IN_FLIGHT), (buffer[0], PARTS_IN_FLIGHT)] {
+        settings.entry(key.to_owned()).or_insert_with(|| value.to_string());
+    }
+}
 
 /// Whether an option's value may be a secret, which would then be in the case's id.
 pub(super) fn is_secret(key: &str) -> bool {

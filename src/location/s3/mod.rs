@@ -22,7 +22,7 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt};
 pub(crate) use traffic::{CLIENT, Meter, Traffic, content_length};
-pub(crate) use upload::Upload;
+pub(crate) use upload::{PART, PARTS_IN_FLIGHT, Upload};
 
 use self::client::Client;
 pub(crate) use self::client::block_on;

@@ -25,8 +25,9 @@ pub(crate) struct Meter(Mutex<Traffic>);
 /// What this process has asked for through object_store.
 pub(crate) static CLIENT: Meter = Meter::new();
 
+/// The length of a body. AWS's own libraries send theirs in chunks, and give it under another name.
 pub(crate) fn content_length(headers: &HeaderMap) -> Option<u64> {
-    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+    headers.get("x-amz-decoded-content-length").or(headers.get(CONTENT_LENGTH))?.to_str().ok()?.parse().ok()
 }
 
 impl Meter {

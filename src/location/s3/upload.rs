@@ -15,8 +15,8 @@ use serde::Deserialize;
 use super::{Object, block_on, failure};
 
 /// S3 takes 10,000 parts, and so an object of up to 83 GB.
-const PART: usize = 8 << 20;
-const PARTS_IN_FLIGHT: usize = 8;
+pub(crate) const PART: usize = 8 << 20;
+pub(crate) const PARTS_IN_FLIGHT: usize = 8;
 
 /// One that is dropped unfinished stays on the server until [`Object::abort_uploads`].
 pub(crate) struct Upload {
