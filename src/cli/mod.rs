@@ -6,6 +6,7 @@ mod compare;
 mod convert;
 mod export;
 mod gate;
+mod help;
 mod report;
 mod requests;
 pub(crate) mod run;
@@ -68,7 +69,7 @@ pub(crate) enum Exit {
 }
 
 pub(crate) fn main(registry: &Registry) -> Result<Exit> {
-    let matches = Verb::command().get_matches();
+    let matches = help::fit(Verb::command()).get_matches();
     let verb = Verb::from_arg_matches(&matches).map_err(Error::invalid)?;
     let sections = || crate::plan::sections(matches.subcommand().map_or(&matches, |(_, options)| options));
     let only = || match &sections()?[..] {

@@ -185,7 +185,7 @@ impl Deadline<'_> {
             return Ok(());
         }
         Err(Error::failed(format!(
-            "it timed out after {} s; raise --timeout if the case is only slow",
+            "it timed out after {} s; if the case is only slow, raise --timeout, or --budget in advise",
             self.limit.as_secs_f64()
         )))
     }
