@@ -15,7 +15,7 @@ use crate::text::{self, named_enum};
 /// The harness owns the data, the timer, the final fsync and the verification. A backend only
 /// moves bytes, through its library's documented API.
 pub trait ArrayBackend: Send + Sync {
-    /// The name on the command line and in results: lower-case letters, digits and hyphens.
+    /// The name on the command line and in results: lower-case letters, digits, `-` and `_`.
     fn name(&self) -> &str;
 
     /// The version of the library as loaded.
@@ -36,6 +36,17 @@ pub trait ArrayBackend: Send + Sync {
     /// record. It runs before [`create`](Self::create) and [`open`](Self::open), and does no I/O.
     ///
     /// The default accepts uncompressed array fields in chunks of whole rows, on a file system, with no options.
+    /// A `check` of your own takes over all of those refusals. A kind of layout that a later release
+    /// adds reaches your backend only if you opt in to it.
+    ///
+    /// These keys mean something to the harness:
+    ///
+    /// | Key | Means |
+    /// | --- | --- |
+    /// | `note` | A caveat, which reports show beside the figures. In `advise`, it loses a tie |
+    /// | `syncs_itself` | What the library syncs even with `--sync buffered` |
+    /// | `has_no_chunks` | The chunk has no effect, so `advise` tries only one |
+    /// | `standalone_shard_rows` | Reserved for the built-in backends |
     ///
     /// # Errors
     /// [`Error::unsupported`] for what the format cannot store, and [`Error::invalid`] for an
@@ -213,7 +224,8 @@ impl Spec {
         self.codec
     }
 
-    /// The most threads that the library may work on. Rayon's pool already has this size.
+    /// The most threads that the library may work on. When it is measured, the global pool of
+    /// rayon 1 has this size.
     #[must_use]
     pub fn threads(&self) -> usize {
         self.threads

@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 use crate::text;
 
 /// A compressor and its level. Blosc always shuffles bytes by the element's size.
+///
+/// It prints, parses and serialises as on the command line: `zstd:3`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
 #[non_exhaustive]
 pub enum Codec {

@@ -60,7 +60,7 @@ impl Harness {
             !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
         };
         cli::exit_code(if let Some(name) = self.registry.names().into_iter().find(|name| !plain(name)) {
-            Err(Error::invalid(format!("the backend name '{name}' must be lower-case letters, digits and hyphens")))
+            Err(Error::invalid(format!("the backend name '{name}' must be lower-case letters, digits, - and _")))
         } else if std::env::args_os().nth(1).is_some_and(|argument| argument == worker::WORKER_FLAG) {
             worker::serve(&self.registry).map(|()| Exit::Fine)
         } else {

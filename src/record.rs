@@ -21,9 +21,9 @@ pub(crate) const SYNCS_ITSELF: &str = "syncs_itself";
 /// The key in [`Record::settings`] under which a backend says what readers of its figures must know.
 pub(crate) const NOTE: &str = "note";
 /// The key in [`Record::settings`] that only a format without chunks has.
-pub(crate) const CHUNKS: &str = "chunks";
+pub(crate) const NO_CHUNKS: &str = "has_no_chunks";
 /// The key in [`Record::settings`] that only a format of shards that stand alone has.
-pub(crate) const ROWS_PER_SHARD: &str = "rows_per_shard";
+pub(crate) const ROWS_PER_SHARD: &str = "standalone_shard_rows";
 
 named_enum! {
     pub(crate) enum Status as "status" {

@@ -7,7 +7,7 @@ use crate::case::{LIMIT, Workload};
 use crate::codec::Codec;
 use crate::error::{Error, Result};
 use crate::plan::{Options, Planner, Shape, Shard};
-use crate::record::{CHUNKS, ROWS_PER_SHARD};
+use crate::record::{NO_CHUNKS, ROWS_PER_SHARD};
 use crate::runner::Task;
 
 /// Unless the user asks for them, layouts with more files than this are not tried: one would use up the budget.
@@ -83,7 +83,7 @@ impl Space {
                 else {
                     continue;
                 };
-                let (chunkless, own_shards) = (settings.contains_key(CHUNKS), settings.contains_key(ROWS_PER_SHARD));
+                let (chunkless, own_shards) = (settings.contains_key(NO_CHUNKS), settings.contains_key(ROWS_PER_SHARD));
                 let pointless = (chunkless && c + 1 < chunks.len())
                     || (options.shard.is_empty()
                         && params.shard.is_some()

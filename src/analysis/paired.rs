@@ -6,10 +6,10 @@ use crate::text::named_enum;
 
 /// Pairs taken from one pair of processes.
 const PAIRS_PER_PROCESS: usize = 5;
-/// A batch stops sooner than `FULL` pairs, and never before `FEWEST`, only if its answer is clear.
+/// A round stops sooner than `FULL` pairs, and never before `FEWEST`, only if its answer is clear.
 const FEWEST: usize = 30;
 const FULL: usize = 60;
-/// The chance of an alarm by luck in one batch, shared among the cases.
+/// The chance of an alarm by luck in one round, shared among the cases.
 const ALPHA: f64 = 0.01;
 /// Above this spread of the pairs, the lack of an alarm means little.
 const NOISY: f64 = 0.15;
@@ -58,12 +58,12 @@ pub(crate) struct Rule {
     /// The smallest change that matters, as a share.
     pub threshold: f64,
     pub cases: usize,
-    /// The most pairs in a batch.
+    /// The most pairs in a round.
     pub most: usize,
 }
 
 impl Rule {
-    /// A batch's verdict, or `None` while it should go on.
+    /// A round's verdict, or `None` while it should go on.
     fn judge(&self, logs: &[f64]) -> Option<Verdict> {
         let (last, full) = (logs.len() >= self.most, logs.len() >= FULL);
         let undecided = last.then_some(Verdict::Inconclusive);
@@ -84,7 +84,7 @@ impl Rule {
         if ruled_out || quiet { Some(Verdict::Unchanged) } else { undecided }
     }
 
-    /// Takes pairs until there is a verdict, and confirms an alarm on a second batch.
+    /// Takes pairs until there is a verdict, and confirms an alarm on a second round.
     ///
     /// `take(n)` gives the log ratios of `n` pairs from fresh processes, or `None` to stop.
     pub(crate) fn decide<E>(
@@ -92,7 +92,7 @@ impl Rule {
         mut take: impl FnMut(usize) -> Result<Option<Vec<f64>>, E>,
     ) -> Result<(Verdict, Option<Change>), E> {
         let mut logs = Vec::new();
-        let mut batch = |logs: &mut Vec<f64>| {
+        let mut round = |logs: &mut Vec<f64>| {
             let start = logs.len();
             loop {
                 let Some(more) = take(PAIRS_PER_PROCESS.min(self.most - (logs.len() - start)))? else {
@@ -104,10 +104,10 @@ impl Rule {
                 }
             }
         };
-        let verdict = match batch(&mut logs)? {
-            Verdict::Regressed => match batch(&mut logs)? {
+        let verdict = match round(&mut logs)? {
+            Verdict::Regressed => match round(&mut logs)? {
                 Verdict::Regressed => Verdict::Regressed,
-                // The batches disagree, so it takes both together to rule the alarm out.
+                // The rounds disagree, so it takes both together to rule the alarm out.
                 _ if Change::of(&logs)
                     .and_then(|change| change.interval)
                     .is_some_and(|[_, high]| high < 1.0 + self.threshold) =>
@@ -180,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn an_alarm_that_the_second_batch_does_not_repeat_is_none() {
+    fn an_alarm_that_the_second_round_does_not_repeat_is_none() {
         let mut taken = 0;
         let take = |count: usize| {
             taken += count;

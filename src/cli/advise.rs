@@ -13,7 +13,7 @@ use crate::case::Workload;
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::plan::{self, Options, Planner};
-use crate::record::{CHUNKS, Record};
+use crate::record::{NO_CHUNKS, Record};
 use crate::registry::Registry;
 use crate::report::advice::Advice;
 use crate::runner::Runner;
@@ -94,7 +94,7 @@ fn next_steps(
     let mut add = |flag: &str, value: String| words.push((flag.to_owned(), Some(value)));
     add("backend", backend.to_owned());
     add("batch", params.batch.to_string());
-    if !winner.settings.contains_key(CHUNKS) {
+    if !winner.settings.contains_key(NO_CHUNKS) {
         add("chunk", report::rows_or_shape(&params.chunk, params));
     }
     params.shard.iter().for_each(|shard| add("shard", report::rows_or_shape(shard, params)));

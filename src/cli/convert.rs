@@ -45,6 +45,12 @@ fn open_site(out: &Path, options: &Options) -> Result<Site> {
         return Err(Error::invalid("with --dir s3://, --out is the store's name inside that prefix"));
     }
     let out = dir.map_or_else(|| out.to_owned(), |dir| dir.join(out));
+    // Other tools take that to mean "into", and here --force would replace all that is there.
+    if scheme(&out).is_some() && out.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(Error::invalid(
+            "--out ends in a slash; name the store itself, as in s3://bucket/datasets/mine.zarr",
+        ));
+    }
     Storage::new(&out, options.local_dir(), options.s3_endpoint.as_deref(), options.s3_latency)?.open()
 }
 

@@ -15,7 +15,7 @@ use crate::runner::{self, Program, Runner};
 use crate::{interrupt, report};
 
 const DEFAULT_BACKENDS: [&str; 3] = ["zarr", "tiledb", "hdf5"];
-/// The most pairs in a batch, by default and at all.
+/// The most pairs in a round, by default and at all.
 const PAIRS: u64 = 120;
 const MOST_PAIRS: u64 = 1000;
 

@@ -1,27 +1,59 @@
 //! What `--help` says of the options that the verbs share.
 
-/// Leaves out of a verb's help the options that mean nothing to it. They still parse, so that one
-/// command line or suite serves every verb.
-pub(super) fn fit(command: clap::Command) -> clap::Command {
-    let hide = |verb: clap::Command, unused: &[&str]| {
-        verb.mut_args(|option| {
-            let is_unused =
-                [option.get_help_heading(), option.get_long()].iter().flatten().any(|name| unused.contains(name));
-            option.hide(is_unused)
-        })
-    };
-    let convert = ["Reads", "Samplers", "workload", "memory", "sync", "trials", "timeout", "keep", "python"];
-    let requests = ["Storage", "backend", "option", "trials", "timeout", "out", "keep", "python"];
-    command
-        .mut_subcommand("advise", |verb| hide(verb, &["trials", "timeout", "keep"]))
-        .mut_subcommand("convert", |verb| {
-            hide(verb, &convert)
-                .mut_arg("backend", |option| option.help("The format to write; see `arraybench backends`"))
-                .mut_arg("batch", |option| option.help("Rows per write call [default: 7000, or fewer large rows]"))
-                .mut_arg("out", |option| {
-                    option.help("The store to make: a path or s3://bucket/key").value_name("STORE")
-                })
-        })
-        .mut_subcommand("gate", |verb| hide(verb, &["keep"]))
-        .mut_subcommand("requests", |verb| hide(verb, &requests))
+use clap::Command;
+
+/// A verb, the options and headings that mean nothing to it, and its own words for others.
+type Fitting = (&'static str, &'static [&'static str], &'static [(&'static str, &'static str)]);
+
+const BATCH: (&str, &str) = ("batch", "Rows per write call [default: 7000, or fewer where rows are large]");
+
+const FITTINGS: [Fitting; 4] = [
+    (
+        "advise",
+        &["trials", "timeout", "keep"],
+        &[
+            ("workload", "How the data will be read, or write [default: shuffle]"),
+            ("backend", "The formats to try [default: all]"),
+            ("rows", "Rows to measure with [default: as many as suit the budget]"),
+            BATCH,
+            ("chunk", "The chunks to try, as rows or shapes [default: a search]"),
+            ("shard", "The shards to try, as rows, shapes or none [default: a search]"),
+            ("codec", "The codecs to try [default: a search]"),
+        ],
+    ),
+    (
+        "convert",
+        &["Reads", "Samplers", "workload", "memory", "sync", "trials", "timeout", "keep", "python"],
+        &[
+            ("backend", "The format to write; see `arraybench backends`"),
+            BATCH,
+            ("dir", "A folder for temporary files, or an s3:// prefix in which --out is a name"),
+            ("out", "The store to make: a path, or s3://bucket/key"),
+        ],
+    ),
+    (
+        "gate",
+        &["keep"],
+        &[
+            ("backend", "Backends and Python peers to gate [default: zarr,tiledb,hdf5]"),
+            ("batch", "Rows per write call [default: 7000]"),
+            ("trials", "The most pairs in one round; an alarm takes two rounds [default: 120]"),
+        ],
+    ),
+    ("requests", &["Storage", "backend", "option", "trials", "timeout", "out", "keep", "python"], &[]),
+];
+
+/// Options that are left out still parse, so that one command line or suite serves every verb.
+pub(super) fn fit(command: Command) -> Command {
+    FITTINGS.iter().fold(command, |command, &(verb, unused, reworded)| {
+        let fit = |option: clap::Arg| {
+            let names = [option.get_help_heading(), option.get_long()];
+            let is_unused = names.iter().flatten().any(|name| unused.contains(name));
+            match reworded.iter().find(|(name, _)| option.get_long() == Some(name)) {
+                Some(&(_, help)) => option.help(help),
+                None => option.hide(is_unused),
+            }
+        };
+        command.mut_subcommand(verb, |verb| verb.mut_args(fit))
+    })
 }

@@ -40,9 +40,6 @@ enum Verb {
     /// Print a read workload's requests, one JSON array per batch and line
     Requests(Options),
     /// Decide whether this build is slower than another, in paired trials
-    #[command(
-        after_help = "Here --backend defaults to zarr,tiledb,hdf5 and --batch to 7000. --trials is the most pairs in a batch [default: 120]."
-    )]
     Gate(gate::Arguments),
     /// Compare two stored results: counters can fail, timings only advise
     Compare(compare::Arguments),
@@ -51,9 +48,6 @@ enum Verb {
     /// Print stored results for another tool
     Export(export::Arguments),
     /// Find the best format and layout for your data and the way you read it
-    #[command(
-        after_help = "Here --workload defaults to shuffle, and lists of --backend, --chunk, --shard and --codec narrow the search."
-    )]
     Advise(advise::Arguments),
     /// Write data as a store of any backend at --out, and verify it
     Convert(convert::Arguments),

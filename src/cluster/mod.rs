@@ -18,6 +18,9 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Context, Error, ErrorKind, Result};
 
+/// How long a rank may take to stop its workers and delete its store.
+pub(crate) const STOPPING: Duration = Duration::from_mins(5);
+
 /// This process's place among those that `mpirun` or `srun` started together.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Launch {
@@ -53,6 +56,8 @@ enum Post {
     Send(usize, Vec<u8>),
     /// Someone has begun to wait.
     Wake,
+    /// That rank is alive, but stuck.
+    Abandon(usize),
     /// This rank is done, and with an error, failed.
     Leave(Option<Error>),
 }
@@ -103,6 +108,11 @@ impl World {
     pub(crate) fn send(&self, rank: usize, message: &impl Serialize) -> Result<()> {
         let message = serde_json::to_vec(message).context(|| "a message to another rank")?;
         self.outbox.send(Post::Send(rank, message)).context(|| "MPI")
+    }
+
+    /// Gives up on a rank, which ends the job.
+    pub(crate) fn abandon(&self, rank: usize) {
+        let _ = self.outbox.send(Post::Abandon(rank));
     }
 
     /// The next message from `rank`, if one comes within `patience`.

@@ -9,7 +9,7 @@ use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, MatchedReceiveVec, Source};
 
-use super::{Launch, Post, Ranks, Shared, World};
+use super::{Launch, Post, Ranks, STOPPING, Shared, World};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine;
 
@@ -98,6 +98,13 @@ impl Pump {
         }
     }
 
+    fn abandon(&mut self, rank: usize) {
+        if self.partners[rank].take().is_some() {
+            eprintln!("error: rank {rank} is stuck, so the job ends");
+            self.lost.push(rank);
+        }
+    }
+
     fn send(&mut self, rank: usize, tag: i32, bytes: &[u8]) {
         if self.lost.contains(&rank) {
             return;
@@ -124,6 +131,7 @@ impl Pump {
         let error = loop {
             match posts.recv_timeout(if self.shared.listening.load(Ordering::Relaxed) { EAGER } else { IDLE }) {
                 Ok(Post::Send(rank, bytes)) => self.send(rank, MESSAGE, &bytes),
+                Ok(Post::Abandon(rank)) => self.abandon(rank),
                 Ok(Post::Wake) | Err(RecvTimeoutError::Timeout) => {}
                 Ok(Post::Leave(error)) => break error,
                 Err(RecvTimeoutError::Disconnected) => break Some(Error::failed("it crashed")),
@@ -140,8 +148,13 @@ impl Pump {
         for &rank in &everyone {
             self.send(rank, FAREWELL, farewell.as_bytes());
         }
+        let left = Instant::now();
         while self.partners.iter().any(Option::is_some) {
             self.collect();
+            // Rank 0 may still have a report to write, but the others have only to tidy up.
+            if self.world.rank() == 0 && left.elapsed() > STOPPING {
+                (0..self.partners.len()).for_each(|rank| self.abandon(rank));
+            }
             std::thread::sleep(Duration::from_millis(5));
         }
         if !self.lost.is_empty() {

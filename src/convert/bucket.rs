@@ -2,6 +2,7 @@
 
 use super::output::taken;
 use crate::error::{Context, Error, Result};
+use crate::interrupt;
 use crate::location::overlap;
 use crate::location::s3::Object;
 
@@ -19,12 +20,16 @@ pub(super) fn place(from: &Object, to: &Object, force: bool, replacing: impl FnO
         if !force {
             return Err(taken(to));
         }
+        interrupt::check()?;
         replacing();
         let (metadata, data): (Vec<_>, Vec<_>) =
             old.into_iter().map(|(name, _)| name).partition(|name| is_metadata(name));
         to.delete(metadata).and_then(|()| to.delete(data)).context(|| to)?;
     }
-    let copy = |(name, size): &(String, u64)| from.join(name).copy(*size, &to.join(name)).context(|| to.join(name));
+    let copy = |(name, size): &(String, u64)| {
+        interrupt::check()?;
+        from.join(name).copy(*size, &to.join(name)).context(|| to.join(name))
+    };
     let (metadata, data): (Vec<_>, Vec<_>) = files.iter().partition(|(name, _)| is_metadata(name));
     let copied = overlap(data, copy).and_then(|_| overlap(metadata, copy));
     copied.map(drop).map_err(|error: Error| match to.delete(files.iter().map(|(name, _)| name.clone())) {

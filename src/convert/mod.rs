@@ -50,11 +50,15 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    fn shards(&self) -> u64 {
+        self.shard.map_or(1, |shard| self.spec.rows.div_ceil(shard))
+    }
+
     /// The rows of each piece that is written and put in place on its own.
     fn pieces(&self, job: Option<Job>) -> Vec<Range<u64>> {
         let (all, shard) = (0..self.spec.rows, self.shard.unwrap_or(self.spec.rows));
         let Some(job) = job else { return vec![all] };
-        let own = job.shards(self.spec.rows.div_ceil(shard));
+        let own = job.shards(self.shards());
         steps(all, shard).skip(own.start as usize).take(own.count()).collect()
     }
 
@@ -87,10 +91,14 @@ impl Conversion<'_> {
             return self.output.publish(&staging, self.feed.classes());
         }
         for target in &self.targets {
-            for rows in target.pieces(self.job) {
+            let folder = target.under(&self.output.location());
+            for (index, rows) in target.pieces(self.job).into_iter().enumerate() {
                 let staging = self.output.stage()?;
                 write(self.backend, &mut self.feed, target, rows, &staging.store(), bar)?;
-                self.output.publish_shard(&staging, &target.under(&self.output.location()), self.feed.classes())?;
+                if index == 0 {
+                    Output::refuse_strays(&staging, &folder, target.shards())?;
+                }
+                self.output.publish_shard(&staging, &folder, self.feed.classes())?;
             }
         }
         Ok(())

@@ -114,6 +114,29 @@ impl Output {
         self.place(&staging.store(), &self.location(), staging)
     }
 
+    /// Refuses a folder that has shards of another conversion, which readers would take for ours. This
+    /// one makes `shards` in all, each named like the one in `staging`. No job can delete another's files.
+    pub(super) fn refuse_strays(staging: &Staging, folder: &Location, shards: u64) -> Result<()> {
+        let numbered = |place: &Location| -> Result<Vec<(String, String)>> {
+            let parts = |name: &String| {
+                let (number, ending) = name.split_once('.').filter(|(number, _)| number.parse::<u64>().is_ok())?;
+                Some((number.to_owned(), ending.to_owned()))
+            };
+            Ok(place.names().at(place)?.iter().filter_map(parts).sorted().collect())
+        };
+        let ours = numbered(&staging.store())?;
+        let is_ours = |(number, ending): &(String, String)| {
+            number.parse().is_ok_and(|number: u64| number < shards)
+                && ours.iter().any(|own| own.0.len() == number.len() && own.1 == *ending)
+        };
+        match numbered(folder)?.into_iter().find(|file| !is_ours(file)) {
+            Some((number, ending)) => Err(Error::invalid(format!(
+                "{folder} holds {number}.{ending}, which is no part of this conversion; remove the old shards, or use another --out"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Moves one shard's files into `folder`, the shard itself last. Those are the numbered ones.
     pub(super) fn publish_shard(&self, staging: &Staging, folder: &Location, classes: &[String]) -> Result<()> {
         let store = staging.store();

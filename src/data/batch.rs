@@ -80,7 +80,7 @@ impl<'a> Column<'a> {
         &self.bytes[self.offset(index)..self.offset(index + 1)]
     }
 
-    /// The column as an array of shape `[rows, ...]`, without a copy.
+    /// The column as an array of shape `[rows, ...]`, without a copy. The type is that of ndarray 0.17.
     ///
     /// # Errors
     /// If `T` is not the field's dtype.
@@ -159,7 +159,8 @@ impl<'a> ColumnMut<'a> {
         self.field
     }
 
-    /// The space for all rows of an array field, to fill in any order.
+    /// The space for all rows of an array field, to fill in any order. Use this or
+    /// [`push`](Self::push), which starts at the first row whatever was written here.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.bytes
     }

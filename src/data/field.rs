@@ -8,6 +8,8 @@ use super::Dtype;
 use crate::text;
 
 /// One named part of every row: an array of fixed shape, or bytes of any length.
+///
+/// It serialises as in a store's `fields.json`: `{"name": "image", "dtype": "u8", "shape": [28, 28]}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     name: String,

@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Field;
 
 /// A box in the first field: one half-open range per dimension, rows first.
+///
+/// It serialises as in a file of requests: `[[0, 4], [32, 64], [0, 32]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region(Vec<Range<u64>>);
 

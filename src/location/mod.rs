@@ -147,6 +147,15 @@ impl Location {
         Ok(files)
     }
 
+    /// The names of what is here, if anything is, while other processes may be changing it.
+    pub(crate) fn names(&self) -> io::Result<Vec<String>> {
+        match self.local().map(fs::read_dir) {
+            None => Ok(self.files()?.into_iter().map(|(name, _)| name).collect()),
+            Some(Err(error)) if error.kind() == NotFound => Ok(Vec::new()),
+            Some(entries) => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+        }
+    }
+
     /// Deletes a store of ours, if it is there.
     pub(crate) fn remove(&self) -> io::Result<()> {
         match self {

@@ -13,7 +13,7 @@ use crate::backend::Tuning;
 use crate::case::{CacheState, Workload};
 use crate::codec::Codec;
 use crate::error::Result;
-use crate::record::{CHUNKS, NOTE, Record, Status};
+use crate::record::{NO_CHUNKS, NOTE, Record, Status};
 use crate::text;
 
 pub(crate) struct Advice {
@@ -25,7 +25,7 @@ pub(crate) struct Advice {
 
 fn layout(record: &Record) -> String {
     let params = &record.case.params;
-    let chunk = (!record.settings.contains_key(CHUNKS))
+    let chunk = (!record.settings.contains_key(NO_CHUNKS))
         .then(|| format!("chunk {}", labels::rows_or_shape(&params.chunk, params)));
     let shard = params.shard.as_ref().map(|shard| format!("shard {}", labels::rows_or_shape(shard, params)));
     let codec = if params.codec == Codec::None { "uncompressed".to_owned() } else { params.codec.to_string() };

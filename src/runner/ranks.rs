@@ -14,7 +14,7 @@ use super::crew::Crew;
 use super::process::{Deadline, TICK, out_of_turn};
 use super::protocol::{Job, Order, Reply};
 use super::{Program, Runner, Task, release_others};
-use crate::cluster::World;
+use crate::cluster::{STOPPING, World};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::location::Location;
@@ -23,8 +23,6 @@ use crate::source::Dataset;
 
 /// How long after a case's time limit rank 0 still waits for another rank to say so itself.
 const GRACE: Duration = Duration::from_secs(10);
-/// How long a rank may take to stop its workers and delete its store.
-const STOPPING: Duration = Duration::from_mins(5);
 
 /// What rank 0 asks of the crew with this number, and the time that is left of the case's limit.
 #[derive(Serialize, Deserialize)]
@@ -101,9 +99,14 @@ impl<'a> Remote<'a> {
     pub(super) fn stop(self, keep: bool) {
         let deadline = Deadline::after(STOPPING);
         let _ = self.ask(Step::Stop { keep }, deadline);
-        while let Ok(Some((crew, answer))) = self.world.receive::<(u64, Answer)>(self.rank, deadline.left())
-            && !(crew == self.crew && matches!(answer, Answer::Stopped))
-        {}
+        loop {
+            match self.world.receive::<(u64, Answer)>(self.rank, deadline.left()) {
+                Ok(Some((crew, Answer::Stopped))) if crew == self.crew => return,
+                Ok(Some(_)) => {}
+                Ok(None) => return self.world.abandon(self.rank),
+                Err(_) => return,
+            }
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::cluster::World;
 use crate::emulator::Emulator;
 use crate::error::{ErrorKind, Result};
 use crate::location::Location;
+use crate::location::s3::Traffic;
 use crate::measure::Outcome;
 use crate::record::{Record, Status, Trial};
 use crate::source::Dataset;
@@ -156,7 +157,8 @@ impl<'a> Session<'a> {
         let outcomes = self.round(&Order::Go {}, deadline)?.into_iter().map(outcome).collect::<Result<_>>()?;
         let mut trial = self.note(Outcome::together(outcomes));
         if let Some(traffic) = traffic {
-            trial.count(traffic);
+            // The server cannot tell how much of an answer was taken.
+            trial.count(Traffic { down: trial.read_bytes.unwrap_or(traffic.down), ..traffic });
         }
         if !self.remotes.is_empty() {
             let ranks = trial.worker_ns.chunks(self.record.case.params.workers);

@@ -94,6 +94,18 @@ fn nothing_is_replaced_unasked_and_no_input_at_all() {
 }
 
 #[test]
+fn a_job_never_leaves_another_conversions_shards_among_its_own() {
+    let place = Place::new();
+    let convert =
+        |rest: &str| place.arraybench(&format!("convert --backend webdataset --shard 10 --job 0/1 --out out {rest}"));
+    convert("--rows 30").exits(0);
+    convert("--rows 20 --force").exits(2).says("holds 0002.idx");
+    convert("--rows 30 --codec gzip").exits(2).says("holds 0000.idx");
+    assert_eq!(place.list("out").len(), 6);
+    convert("--rows 30 --seed 1 --force").exits(0);
+}
+
+#[test]
 fn a_store_that_reads_back_wrong_never_appears() {
     let place = Place::new();
     place.write("out", "mine");

@@ -50,6 +50,16 @@ fn the_embedded_server_needs_no_account_counts_traffic_and_leaves_nothing() {
 }
 
 #[test]
+fn a_download_that_stops_early_counts_only_what_came() {
+    let arguments =
+        "--workload scan --backend tfrecord --codec gzip:1 --rows 5000 --batch 5000 --read-batch 1 --batches 1";
+    let record = &Place::new().measure(&format!("{arguments} {EMBEDDED}"))[0];
+    let (read, stored) =
+        (record["trials"][0]["read_bytes"].as_u64().unwrap(), record["stored_bytes"].as_u64().unwrap());
+    assert!((785..stored / 2).contains(&read), "{read} of {stored}");
+}
+
+#[test]
 fn what_s3_cannot_do_is_an_unsupported_row() {
     let place = Place::new();
     for (arguments, reason) in [
@@ -208,6 +218,7 @@ fn convert_puts_the_same_bytes_in_a_bucket_and_replaces_nothing_unasked() {
     convert("--backend zarr --out s3://bucket/p/a --chunk 1").exits(0).prints("at s3://bucket/p/a");
     convert("--backend zarr --out a --dir s3://bucket/p").exits(2).says("s3://bucket/p/a is there already");
     convert("--backend zarr --out a --dir s3://bucket/p --force").exits(0);
+    convert("--backend zarr --out s3://bucket/p/ --force").exits(2).says("ends in a slash");
     same("a");
     convert("--backend tfrecord --shard 8 --out b").exits(0);
     for job in ["0/2", "1/2"] {

@@ -14,7 +14,7 @@ pub(in crate::backends) fn check(backend: &'static str, spec: &Spec) -> Result<S
     spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
     spec.refuse_shards()?;
     spec.refuse_split_rows()?;
-    Ok(settings.with(crate::record::CHUNKS, "none"))
+    Ok(settings.with(crate::record::NO_CHUNKS, "true"))
 }
 
 pub(in crate::backends) struct FlatWriter {

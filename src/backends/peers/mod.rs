@@ -18,7 +18,7 @@ use crate::cache;
 use crate::codec::Codec;
 use crate::data::Requests;
 use crate::error::{Error, Result};
-use crate::record::{CHUNKS, NOTE, ROWS_PER_SHARD};
+use crate::record::{NO_CHUNKS, NOTE, ROWS_PER_SHARD};
 
 type Resolved = BTreeMap<String, String>;
 
@@ -59,7 +59,7 @@ impl Peer {
         let mut settings = (self.settings)(self.name, spec)?;
         refuse(spec.url().is_some(), || "the Python peers are measured only on a file system".into())?;
         let mut of_format = self.format.check(&Spec { options: BTreeMap::new(), ..spec.clone() })?;
-        settings.extend([CHUNKS, ROWS_PER_SHARD].iter().filter_map(|&key| of_format.remove_entry(key)));
+        settings.extend([NO_CHUNKS, ROWS_PER_SHARD].iter().filter_map(|&key| of_format.remove_entry(key)));
         Ok(settings)
     }
 

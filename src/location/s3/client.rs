@@ -9,13 +9,11 @@ use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
 use super::access::{Access, KEY_ID, METADATA_SWITCH, SECRET_KEY};
-use super::traffic::Counting;
+use super::transport::{Connector, LONGEST};
 use crate::error::{Context, Error, Result};
 use crate::location::waiting;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a server may be silent. No retry starts later than this after the first attempt.
-const SILENCE: Duration = Duration::from_secs(30);
 const ATTEMPTS: usize = 6;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
@@ -52,8 +50,7 @@ fn check_keys(access: &Access) -> Result<()> {
 }
 
 fn options(access: &Access, endpoint: Option<&str>) -> Result<ClientOptions> {
-    let mut options =
-        ClientOptions::new().with_timeout_disabled().with_connect_timeout(CONNECT_TIMEOUT).with_read_timeout(SILENCE);
+    let mut options = ClientOptions::new().with_timeout_disabled().with_connect_timeout(CONNECT_TIMEOUT);
     for (name, value) in access.variables() {
         if let Ok(AmazonS3ConfigKey::Client(key)) = name.to_lowercase().parse() {
             options = options.with_config(key, value);
@@ -88,7 +85,7 @@ impl Client {
         let retry = RetryConfig {
             backoff: BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() },
             max_retries: attempts.unwrap_or(ATTEMPTS).saturating_sub(1),
-            retry_timeout: SILENCE,
+            retry_timeout: LONGEST,
         };
         let known = access.variables().filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
         // TileDB signs no payload either, and TLS protects it.
@@ -104,8 +101,8 @@ impl Client {
             builder = builder.with_credentials(earlier.store.credentials().clone());
         }
         let builder = builder.with_bucket_name(bucket).with_region(access.region()).with_retry(retry);
-        let store = builder.with_client_options(options.clone()).with_http_connector(Counting).build();
+        let store = builder.with_client_options(options.clone()).with_http_connector(Connector).build();
         let subject = || "the S3 settings";
-        Ok(Self { store: store.context(subject)?, http: Counting.connect(&options).context(subject)? })
+        Ok(Self { store: store.context(subject)?, http: Connector.connect(&options).context(subject)? })
     }
 }

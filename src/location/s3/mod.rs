@@ -6,6 +6,7 @@ mod failure;
 #[cfg(test)]
 mod tests;
 mod traffic;
+mod transport;
 mod upload;
 
 use std::fmt;
@@ -144,7 +145,10 @@ impl Object {
 
     pub(super) fn stream(&self) -> io::Result<impl Read + use<>> {
         let (store, key) = self.store()?;
-        Ok(Download { pieces: self.wait(store.get(&key))?.into_stream(), piece: Bytes::new(), object: self.clone() })
+        let answer = self.wait(store.get(&key))?;
+        // Its bytes count as they come, since a reader may stop early.
+        CLIENT.correct(-answer.meta.size.cast_signed());
+        Ok(Download { pieces: answer.into_stream(), piece: Bytes::new(), object: self.clone() })
     }
 
     pub(crate) fn put(&self, bytes: Bytes) -> io::Result<()> {
@@ -156,7 +160,8 @@ impl Object {
     pub(crate) fn copy(&self, size: u64, to: &Self) -> io::Result<()> {
         if size > LARGEST_COPY {
             let mut sink = super::Sink::Object(Box::new(Upload::new(to.clone())));
-            return io::copy(&mut self.stream()?, &mut sink).and_then(|_| sink.finish());
+            let copied = io::copy(&mut self.stream()?, &mut sink).and_then(|_| sink.finish());
+            return copied.inspect_err(|_| drop(to.abort_uploads()));
         }
         let (store, key) = self.store()?;
         self.wait(store.copy(&key, &to.store()?.1))
@@ -170,17 +175,27 @@ impl Object {
 
     /// The name from this prefix on, and the size, of each of its objects.
     pub(crate) fn list(&self) -> io::Result<Vec<(String, u64)>> {
-        let (store, mut found, mut page_token) = (self.store()?.0, Vec::new(), None);
-        loop {
-            let options = PaginatedListOptions { page_token, ..PaginatedListOptions::default() };
-            let page = self.wait(store.list_paginated(Some(&self.key), options))?;
-            let objects = page.result.objects.iter();
-            found.extend(objects.filter_map(|one| Some((self.within(one.location.as_ref())?.to_owned(), one.size))));
-            page_token = page.page_token.filter(|token| !token.is_empty());
-            if page_token.is_none() {
-                return Ok(found);
-            }
+        let (store, mut found) = (self.store()?.0, Vec::new());
+        let mut page = |prefix: &str, max_keys, page_token| {
+            let options = PaginatedListOptions { max_keys, page_token, ..PaginatedListOptions::default() };
+            let page = self.wait(store.list_paginated(Some(prefix), options))?;
+            let named =
+                page.result.objects.iter().filter_map(|one| Some((self.within(one.location.as_ref())?, one.size)));
+            let wanted = named.filter(|(name, _)| max_keys.is_none() || name.is_empty());
+            found.extend(wanted.map(|(name, size)| (name.to_owned(), size)));
+            io::Result::Ok(page.page_token.filter(|token| !token.is_empty()))
+        };
+        // Neighbours that start with the same letters may be countless. The key itself comes before them all.
+        let mut folder = String::new();
+        if !self.key.is_empty() {
+            page(&self.key, Some(1), None)?;
+            folder = format!("{}/", self.key);
         }
+        let mut token = page(&folder, None, None)?;
+        while token.is_some() {
+            token = page(&folder, None, token)?;
+        }
+        Ok(found)
     }
 
     pub(crate) fn remove(&self) -> io::Result<()> {
@@ -217,6 +232,7 @@ impl Read for Download {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         while self.piece.is_empty() {
             let Some(piece) = self.object.wait(self.pieces.try_next())? else { return Ok(0) };
+            CLIENT.correct((piece.len() as u64).cast_signed());
             self.piece = piece;
         }
         let size = out.len().min(self.piece.len());

@@ -26,6 +26,15 @@ fn removing_takes_every_page_and_no_neighbour() {
 }
 
 #[test]
+fn a_listing_finds_a_lone_object_and_does_not_read_its_neighbours() {
+    let (server, root) = bucket();
+    overlap((0..200).collect(), |number| Ok(root.join(format!("data-{number}")).write(b"x")?)).unwrap();
+    server.traffic();
+    assert!(!root.join("data").exists().unwrap() && server.traffic().down < 2000);
+    assert_eq!(root.join("data-1").files().unwrap(), [(String::new(), 1)]);
+}
+
+#[test]
 fn cleaning_up_aborts_our_unfinished_uploads_and_no_others() {
     let (_server, root) = bucket();
     for name in ["store/a", "store/b", "store2/a"] {

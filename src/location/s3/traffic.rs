@@ -4,10 +4,6 @@ use std::sync::Mutex;
 
 use hyper::header::CONTENT_LENGTH;
 use hyper::{HeaderMap, Method, StatusCode};
-use object_store::ClientOptions;
-use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
-};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Traffic {
@@ -46,38 +42,15 @@ impl Meter {
         }
     }
 
+    /// Corrects the bytes that came down, for an answer that may not be read to its end.
+    pub(super) fn correct(&self, bytes: i64) {
+        if let Ok(mut traffic) = self.0.lock() {
+            traffic.down = traffic.down.saturating_add_signed(bytes);
+        }
+    }
+
     /// The traffic since the last call.
     pub(crate) fn take(&self) -> Traffic {
         self.0.lock().map(|mut traffic| std::mem::take(&mut *traffic)).unwrap_or_default()
-    }
-}
-
-/// Makes object_store's usual HTTP client, with [`CLIENT`] counting its requests.
-#[derive(Debug)]
-pub(super) struct Counting;
-
-#[derive(Debug)]
-struct Counted(HttpClient);
-
-impl HttpConnector for Counting {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Counted(ReqwestConnector::default().connect(options)?)))
-    }
-}
-
-#[async_trait::async_trait]
-impl HttpService for Counted {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        static IN_FLIGHT: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(crate::location::IN_FLIGHT);
-        let _in_flight = IN_FLIGHT.acquire().await;
-        let (method, up) = (request.method().clone(), request.body().content_length() as u64);
-        let response = self.0.execute(request).await;
-        let answer = response.as_ref().ok();
-        CLIENT.count(
-            &method,
-            up,
-            answer.map(|answer| (answer.status(), content_length(answer.headers()).unwrap_or(0))),
-        );
-        response
     }
 }

@@ -16,7 +16,7 @@ use crate::codec::Codec;
 use crate::data::{Batch, ColumnMut};
 use crate::error::{Error, Result};
 use crate::location::Location;
-use crate::record::{CHUNKS, ROWS_PER_SHARD};
+use crate::record::{NO_CHUNKS, ROWS_PER_SHARD};
 
 /// How the bytes at the start of a shard's unread part begin.
 pub(in crate::backends) enum Framing {
@@ -46,7 +46,7 @@ pub(in crate::backends) fn check(backend: &'static str, spec: &Spec) -> Result<S
     let settings = Settings::resolve(backend, &[], spec)?;
     spec.refuse_codec(|codec| matches!(codec, Codec::Gzip(_)), "its readers expect gzip or no compression")?;
     spec.refuse_split_rows()?;
-    Ok(settings.with(CHUNKS, "none").with(ROWS_PER_SHARD, &Layout::rows_per_shard(spec).to_string()))
+    Ok(settings.with(NO_CHUNKS, "true").with(ROWS_PER_SHARD, &Layout::rows_per_shard(spec).to_string()))
 }
 
 pub(in crate::backends) fn create<F: RecordFormat>(spec: &Spec, format: F) -> Result<Box<dyn Writer>> {

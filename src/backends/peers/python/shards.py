@@ -12,7 +12,7 @@ Stream = Generator[Sequence[Any], None, None]
 
 
 def per_shard(spec: Spec) -> int:
-    return int(spec.settings["rows_per_shard"])
+    return int(spec.settings["standalone_shard_rows"])
 
 
 def path(spec: Spec, shard: int, extension: str) -> Path:

@@ -164,3 +164,10 @@ fn it_conforms_and_a_harness_takes_it() {
         (Codec::Zstd(3), "u8".into())
     );
 }
+
+#[test]
+fn the_data_types_keep_their_serialised_forms() {
+    let text = r#"[{"name":"image","dtype":"u8","shape":[2,3]},[[0,4],[1,2]],"zstd:3","f16"]"#;
+    let parsed: (Field, Region, Codec, Dtype) = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_string(&parsed).unwrap(), text);
+}
