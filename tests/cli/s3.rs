@@ -106,7 +106,9 @@ fn only_our_own_objects_are_deleted() {
     let place = Place::new();
     let server = Server::start(&place.path("s3"), |_, _| Act::Serve);
     let theirs = ["p/arraybench-notes", "p/zarr.json", "p2/a"];
-    theirs.iter().for_each(|name| place.write(&format!("s3/bucket/{name}"), "theirs"));
+    for name in theirs {
+        place.write(&format!("s3/bucket/{name}"), "theirs");
+    }
     let ran = Ran::of(&mut on(&server, &place, &format!("run {SMALL}"))).exits(0);
     assert!(objects(&place) == theirs && !ran.stderr.contains("warning"), "{ran:?}");
     let records = place.records("out");
@@ -114,7 +116,9 @@ fn only_our_own_objects_are_deleted() {
         of(&records, "zarr")["trials"][0]["requests"] == 11
             && of(&records, "tiledb")["trials"][0]["requests"].is_null()
     );
-    [KEY_ID, SECRET, &server.url].iter().for_each(|secret| assert_untold(secret, &place, &ran));
+    for secret in [KEY_ID, SECRET, &server.url] {
+        assert_untold(secret, &place, &ran);
+    }
 }
 
 #[test]
@@ -135,14 +139,14 @@ fn wrong_keys_and_a_missing_bucket_fail_each_row() {
 #[test]
 fn a_server_that_goes_away_stays_busy_or_quotes_keys_fails_the_row() {
     const QUOTES: Act = Act::Say(403, "<Error><Code>InvalidAccessKeyId</Code><Message>dummy-key-id</Message></Error>");
-    let faults: [(fn() -> Act, &str); 3] = [
-        (|| Act::HangUp, "after 1 retries, the request to 127.0.0.1"),
-        (|| BUSY, "after 1 retries, the server answered 503"),
-        (|| QUOTES, "InvalidAccessKeyId"),
+    let faults = [
+        (Act::HangUp, "after 1 retries, the request to 127.0.0.1"),
+        (BUSY, "after 1 retries, the server answered 503"),
+        (QUOTES, "InvalidAccessKeyId"),
     ];
     for (fault, reason) in faults {
         let place = Place::new();
-        let server = Server::start(&place.path("s3"), move |number, _| if number < 5 { Act::Serve } else { fault() });
+        let server = Server::start(&place.path("s3"), move |number, _| if number < 5 { Act::Serve } else { fault });
         let arguments = format!("run --backend zarr,tiledb --option tiledb.vfs.s3.connect_max_tries=1 {SMALL}");
         let ran =
             Ran::of(on(&server, &place, &arguments).env("AWS_MAX_ATTEMPTS", "2")).exits(1).says("may be left at s3://");
@@ -158,8 +162,9 @@ fn retries_are_counted() {
     let place = Place::new();
     let puts = std::sync::atomic::AtomicUsize::new(0);
     let server = Server::start(&place.path("s3"), move |_, request| {
-        let is_first_try =
-            request.method() == "PUT" && request.uri().path().ends_with("label") && puts.fetch_add(1, SeqCst) % 2 == 0;
+        let is_first_try = request.method() == "PUT"
+            && request.uri().path().ends_with("label")
+            && puts.fetch_add(1, SeqCst).is_multiple_of(2);
         if is_first_try { BUSY } else { Act::Serve }
     });
     Ran::of(&mut on(&server, &place, &format!("run --backend raw {SMALL}"))).exits(0).prints("1 requests failed");

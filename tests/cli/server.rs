@@ -16,6 +16,7 @@ use tokio::runtime::Runtime;
 pub(crate) const KEY_ID: &str = "dummy-key-id";
 pub(crate) const SECRET: &str = "dummy-secret-key";
 
+#[derive(Clone, Copy)]
 pub(crate) enum Act {
     Serve,
     ServeLate,

@@ -156,8 +156,9 @@ impl Reader for Store {
 fn it_conforms_and_a_harness_takes_it() {
     fn is_an_error<T: std::error::Error + Clone + Send + Sync + 'static>(_: &T) {}
     check_conformance(&Loose, &std::env::temp_dir()).inspect_err(is_an_error).unwrap();
-    let _: (fn() -> Harness, fn(Harness) -> ExitCode, fn(Harness, &str) -> ExitCode) =
-        (Harness::new, Harness::main, Harness::bench);
+    let _: fn() -> Harness = Harness::new;
+    let _: fn(Harness) -> ExitCode = Harness::main;
+    let _: fn(Harness, &str) -> ExitCode = Harness::bench;
     assert!(format!("{:?}", Harness::default().backend(Loose)).contains("loose"));
     assert_eq!(
         ("zstd:3".parse::<Codec>().unwrap(), "u8".parse::<Dtype>().unwrap().to_string()),
