@@ -1,6 +1,7 @@
 """With the real Hub 1.2.0: reads each `ours-*` dataset in a folder, and writes `theirs-*` from its npy store."""
 
 import importlib
+import importlib.metadata
 import sys
 import types
 import warnings
@@ -12,7 +13,7 @@ warnings.simplefilter("ignore")
 # Hub asks PyPI for its latest version on import.
 sys.modules["outdated"] = types.SimpleNamespace(check_outdated=lambda name, version: (False, version))
 hub = importlib.import_module("hub")
-assert hub.__version__ == "1.2.0"
+assert importlib.metadata.version("hub") == "1.2.0"
 
 folder = Path(sys.argv[1]).resolve()
 fields = {name: np.load(folder / "npy" / f"{name}.npy") for name in ("image", "label")}
