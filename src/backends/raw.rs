@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::common::flat::{self, FlatWriter};
-use super::common::{Medium, OWN_VERSION, Select, Selecting, chunks};
+use super::common::{Medium, OWN_VERSION, Select, Selecting, chunks, in_order};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::case::LIMIT;
 use crate::data::grid::Grid;
@@ -110,7 +110,7 @@ impl FieldFile {
         let pieces = selection.spans().into_iter().flat_map(|span| crate::data::steps(span, step));
         let reads: Vec<_> =
             pieces.map(|rows| (&self.file, &self.offsets[rows.start as usize..=rows.end as usize])).collect();
-        medium.in_order(&reads, |offsets, bytes| {
+        in_order(&reads, |offsets, bytes| {
             let within = |offset: u64| (offset - offsets[0]) as usize;
             offsets.windows(2).try_for_each(|row| out.push(&bytes[within(row[0])..within(row[1])]))
         })

@@ -140,7 +140,7 @@ impl Output {
     /// Moves one shard's files into `folder`, the shard itself last. Those are the numbered ones.
     pub(super) fn publish_shard(&self, staging: &Staging, folder: &Location, classes: &[String]) -> Result<()> {
         let store = staging.store();
-        let names = store.files().at(&store)?.into_iter().map(|(name, _)| name).sorted();
+        let names = store.names().at(&store)?.into_iter().sorted();
         let (own, shared): (Vec<_>, Vec<_>) =
             names.partition(|name| name.starts_with(|first: char| first.is_ascii_digit()));
         for file in own.iter().rev().map(|name| folder.join(name)) {

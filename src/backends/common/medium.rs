@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::chunks::with_buffer;
 use crate::backend::Spec;
 use crate::error::{Context, Result};
+use crate::location::s3::Object;
 use crate::location::{Blob, overlap};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +31,22 @@ pub(in crate::backends) fn with_range(
             work(buffer)
         }),
     }
+}
+
+/// Gives `take` the bytes from the first to the last of each read's offsets, in the reads' order.
+pub(in crate::backends) fn in_order(
+    reads: &[(&Blob, &[u64])],
+    mut take: impl FnMut(&[u64], &[u8]) -> Result<()>,
+) -> Result<()> {
+    let range = |offsets: &[u64]| offsets[0]..offsets[offsets.len() - 1];
+    let objects = reads.iter().map(|&(blob, offsets)| Some((blob.location.object()?, range(offsets))));
+    let Some(objects) = objects.collect() else {
+        return reads.iter().try_for_each(|&(blob, offsets)| {
+            with_range(blob, range(offsets), |bytes| take(offsets, bytes)).at(&blob.location)
+        });
+    };
+    let fetched = overlap(objects, |(object, range): (&Object, _)| object.range(range).context(|| object))?;
+    reads.iter().zip(fetched).try_for_each(|((blob, offsets), bytes)| take(offsets, &bytes).at(&blob.location))
 }
 
 impl Medium {
@@ -69,29 +86,5 @@ impl Medium {
             Self::Files => Vec::from_iter(items).into_par_iter().map(work).collect(),
             Self::Objects => overlap(Vec::from_iter(items), work),
         }
-    }
-
-    /// Gives `take` the bytes from the first to the last of each read's offsets, in the reads' order.
-    pub(in crate::backends) fn in_order(
-        self,
-        reads: &[(&Blob, &[u64])],
-        mut take: impl FnMut(&[u64], &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let range = |offsets: &[u64]| offsets[0]..offsets[offsets.len() - 1];
-        if self == Self::Files {
-            let read = |&(blob, offsets): &(&Blob, _)| {
-                with_range(blob, range(offsets), |bytes| take(offsets, bytes)).at(&blob.location)
-            };
-            return reads.iter().try_for_each(read);
-        }
-        let fetched = self.map(reads, true, |&(blob, offsets)| {
-            let mut kept = Vec::new();
-            let fetched = with_range(blob, range(offsets), |bytes| {
-                bytes.clone_into(&mut kept);
-                Ok(())
-            });
-            fetched.at(&blob.location).map(|()| kept)
-        })?;
-        reads.iter().zip(fetched).try_for_each(|((blob, offsets), bytes)| take(offsets, &bytes).at(&blob.location))
     }
 }

@@ -7,7 +7,7 @@ pub(super) mod records;
 mod selecting;
 mod settings;
 
-pub(super) use medium::{Medium, with_range};
+pub(super) use medium::{Medium, in_order, with_range};
 pub(super) use selecting::{Select, Selecting};
 pub(super) use settings::{Setting, Settings};
 

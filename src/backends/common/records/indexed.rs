@@ -6,7 +6,7 @@ use std::io::Read;
 
 use super::stream::Stream;
 use super::{Layout, RecordFormat};
-use crate::backends::common::{Medium, Select};
+use crate::backends::common::{Medium, Select, in_order};
 use crate::data::{ColumnMut, Selection, aligned};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::location::Blob;
@@ -96,7 +96,7 @@ impl<F: RecordFormat> IndexedReader<F> {
 
     /// Each read is one call, for the records that lie between its offsets.
     fn read(&self, reads: &[(&Blob, &[u64])], columns: &mut [ColumnMut]) -> Result<()> {
-        self.layout.medium.in_order(reads, |offsets, bytes| {
+        in_order(reads, |offsets, bytes| {
             let within = |offset: u64| (offset - offsets[0]) as usize;
             offsets.windows(2).try_for_each(|record| {
                 let decoded = self.format.decode(&bytes[within(record[0])..within(record[1])], columns);
