@@ -20,6 +20,7 @@ use crate::error::Result;
 use crate::record::{Record, Status};
 use crate::registry::Registry;
 use crate::runner::{Program, Runner, Session, Task};
+use crate::text::say;
 use crate::{interrupt, plan, report};
 
 /// How far the limit may move during one configuration before its ranking is in doubt.
@@ -63,7 +64,7 @@ fn measure(group: &mut BenchmarkGroup<WallTime>, name: &str, runner: &Runner, ta
     }
     let record = session.map(Session::finish);
     if let Some(Record { status, reason: Some(reason), .. }) = &record {
-        eprintln!("\n{}/{name} is {status}: {reason}\n", group_name(task));
+        say!("\n{}/{name} is {status}: {reason}\n", group_name(task));
     }
     Ok(record)
 }
@@ -119,7 +120,9 @@ fn compare<'a>(
 pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     report::register_fonts()?;
     let sections = plan::sections_of(suite)?;
-    let tasks = plan::plan(&sections, registry)?.tasks;
+    let plan = plan::plan(&sections, registry)?;
+    cli::warn(&plan.warnings);
+    let tasks = plan.tasks;
     let options = &sections[0].options;
     let mut criterion = Criterion::default()
         .sample_size(10)
@@ -157,7 +160,7 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     // Tools that parse the bencher format want standard output to themselves.
     let show = |table: String| {
         if given("--output-format") {
-            eprintln!("\n{table}");
+            say!("\n{table}");
             Ok(())
         } else {
             cli::print(format!("\n{table}"))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::error::{Context, Error, Result};
+use crate::text::say;
 
 /// An environment variable, where an empty one counts as unset.
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
@@ -48,7 +49,7 @@ pub(crate) fn entry(name: &str, what: &str, fill: impl FnOnce(&Path) -> Result<(
         return Ok(folder);
     }
 
-    eprintln!("Fetching {what} into {}", folder.display());
+    say!("Fetching {what} into {}", folder.display());
     let staging = home.join(format!("{name}.partial"));
     if staging.exists() {
         fs::remove_dir_all(&staging).at(&staging)?;

@@ -53,6 +53,7 @@ impl Harness {
     }
 
     fn unless_worker(self, parent: impl FnOnce(&Registry) -> Result<Exit>) -> ExitCode {
+        os::raise_open_file_limit();
         if !Access::from_environment().allows_metadata() {
             os::set_variable_if_alone(METADATA_SWITCH, "true");
         }

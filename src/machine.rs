@@ -7,6 +7,8 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup;
+
 /// The glibc settings of every worker. Freed memory stays mapped, so that a library is not
 /// timed on page faults that depend on how its sizes fall around the allocator's thresholds.
 pub(crate) const ALLOCATOR: [(&str, &str); 3] =
@@ -37,19 +39,31 @@ pub(crate) struct RunInfo {
     pub allocator: BTreeMap<String, String>,
 }
 
+/// The cores that this process is bound to, or as many of them as its cgroup lets it keep busy.
 pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    std::thread::available_parallelism().map_or(1, usize::from).min(cgroup::core_limit().unwrap_or(usize::MAX))
 }
 
-/// As [`cores`], whichever of them this process is bound to.
+/// The cores that this process is bound to, as bits. All processes of a machine get as many words.
 #[cfg(feature = "mpi")]
-pub(crate) fn all_cores() -> usize {
-    let listed = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    listed.lines().filter(|line| line.starts_with("processor")).count().max(cores())
+pub(crate) fn core_mask() -> Vec<u32> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let words = entry(&status, "Cpus_allowed").unwrap_or_default().split(',');
+    words.map(|word| u32::from_str_radix(word, 16).unwrap_or(0)).collect()
 }
 
-pub(crate) fn memory_bytes() -> Option<u64> {
+pub(crate) fn installed_memory() -> Option<u64> {
     kilobytes(&fs::read_to_string("/proc/meminfo").ok()?, "MemTotal")
+}
+
+/// The memory that this process and its workers may use: the machine's, or their cgroup's share.
+pub(crate) fn memory_bytes() -> Option<u64> {
+    installed_memory().into_iter().chain(cgroup::memory_limit()).min()
+}
+
+/// A name that all processes of a machine share, and with it their monotonic clock.
+pub(crate) fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
 /// The value of a `key: value` line, as files in /proc have them.

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use memmap2::{Mmap, MmapOptions};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 
 /// Maps a file that nothing changes while the map lives: a finished store or a staged input.
 pub(crate) fn map(file: &File) -> io::Result<Mmap> {
@@ -47,6 +47,14 @@ pub(crate) fn trim_heap() {
 pub(crate) fn start_writeback(file: &File) {
     // SAFETY: the descriptor is open, and the call touches no memory of ours.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Raises the soft limit of open files to the hard one, for this process and its children. A run
+/// holds descriptors for every case at once, and a reader may keep hundreds of chunks open.
+pub(crate) fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this is refused, a case that runs out says "Too many open files".
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 /// Has the kernel kill the command's process when the calling thread ends.

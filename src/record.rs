@@ -12,6 +12,7 @@ use crate::error::{Context, Error, ErrorKind, Result};
 use crate::location::s3::Traffic;
 use crate::machine::RunInfo;
 use crate::text::named_enum;
+use crate::text::say;
 
 const SCHEMA: u64 = 1;
 pub(crate) const FILE_NAME: &str = "results.jsonl";
@@ -34,6 +35,18 @@ named_enum! {
     }
 }
 
+/// How a case was measured. It rises when a backend works, or the harness times it, in another way
+/// under the same id. Figures of different revisions cannot be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Revision(pub u32);
+
+impl Default for Revision {
+    /// Release 1's records and workers name none.
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
 /// One line of a results file. What could not be measured is absent.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +54,8 @@ pub(crate) struct Record {
     pub schema: u64,
     #[serde(flatten)]
     pub case: Case,
+    #[serde(default)]
+    pub revision: Revision,
     pub backend_version: Option<String>,
     /// For a peer, the backend whose format it has.
     pub format: Option<String>,
@@ -93,10 +108,10 @@ pub(crate) struct Trial {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub call_ns: Vec<u64>,
     pub call_stride: Option<u64>,
-    /// Where several workers shared the requests, each one's own time.
+    /// Where several workers shared the requests, the time from the first one's start to each one's end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub worker_ns: Vec<u64>,
-    /// Under MPI, the time of each rank's slowest worker.
+    /// Under MPI, the same for each rank's last worker.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rank_ns: Vec<u64>,
 }
@@ -116,6 +131,7 @@ impl Record {
         Self {
             schema: SCHEMA,
             case,
+            revision: Revision::default(),
             backend_version: None,
             format: None,
             section: None,
@@ -162,15 +178,16 @@ impl Record {
 pub(crate) struct ResultsFile {
     path: PathBuf,
     file: File,
+    /// The locked folder.
+    _lock: File,
 }
 
 impl ResultsFile {
     /// Starts the results file in `folder`. It never replaces one.
-    pub(crate) fn create(folder: &Path) -> Result<Self> {
-        std::fs::create_dir_all(folder).in_input(folder)?;
+    pub(crate) fn create(folder: &Path, lock: File) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let file = File::create_new(&path).in_input(&path)?;
-        Ok(Self { path, file })
+        Ok(Self { path, file, _lock: lock })
     }
 
     /// Removes a file that nothing was written to, so that its folder can be used again.
@@ -198,7 +215,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Record>> {
             Ok(value) => records.push(parse(value).map_err(|error| error.about(place()))?),
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(error) if error.is_eof() && lines.peek().is_none() => {
-                eprintln!("warning: {} is cut off, and is left out", place());
+                say!("warning: {} is cut off, and is left out", place());
             }
             Err(error) => return Err(Error::invalid(format!("{}: not JSON ({error})", place()))),
         }

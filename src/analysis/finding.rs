@@ -53,6 +53,11 @@ impl Finding {
             (None, Some(new)) if new.status == Status::Failed => return finding(Verdict::Failed, vec![state(new)]),
             (None, new) => return finding(Verdict::Skipped, new.map(state).into_iter().collect()),
         };
+        if old.revision != new.revision {
+            let (before, after) = (old.revision.0, new.revision.0);
+            let remark = format!("revision {before} and revision {after} do other work, or time it in another way");
+            return finding(Verdict::MeasuredDifferently, vec![remark]);
+        }
         let mut finding = finding(Verdict::Unchanged, Vec::new());
         for counter @ (name, _, slack) in &COUNTERS {
             let (Some(before), Some(after)) = (stable(old, counter), stable(new, counter)) else { continue };
@@ -81,7 +86,9 @@ pub(crate) fn compare(old: &[Record], new: &[Record], threshold: f64) -> Vec<Fin
     let finding = |id: &str| {
         let [old, new] = [old, new].map(|records| records.iter().find(|record| record.case.id == id));
         let mut finding = Finding::of(id, old, new, threshold);
-        if let [Some(before), Some(after)] = [old, new].map(|record| Entry::new(record?).time) {
+        if finding.verdict != Verdict::MeasuredDifferently
+            && let [Some(before), Some(after)] = [old, new].map(|record| Entry::new(record?).time)
+        {
             let ratio = after.median / before.median;
             finding.change = Some(Change {
                 ratio,

@@ -18,6 +18,8 @@ named_enum! {
     pub(crate) enum Verdict as "verdict" {
         Regressed = "regressed",
         Inconclusive = "inconclusive",
+        /// The two sides' records have different revisions.
+        MeasuredDifferently = "measured-differently",
         Improved = "improved",
         Unchanged = "unchanged",
         /// Only the newer side can run it.
@@ -63,6 +65,12 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
+    /// The fewest pairs with which a round among `cases` can find a change, even if the pair that
+    /// differs least disagrees. By luck, `n` pairs do that well twice in 2^n rounds.
+    pub(crate) fn fewest_pairs(cases: usize) -> usize {
+        ((2.0 * cases as f64 / ALPHA).log2() as usize + 1).next_multiple_of(PAIRS_PER_PROCESS)
+    }
+
     /// A round's verdict, or `None` while it should go on.
     fn judge(&self, logs: &[f64]) -> Option<Verdict> {
         let (last, full) = (logs.len() >= self.most, logs.len() >= FULL);
@@ -189,6 +197,20 @@ mod tests {
             ))
         };
         assert_eq!(Rule { threshold: 0.05, cases: 1, most: 120 }.decide(take).unwrap().0, Verdict::Inconclusive);
+    }
+
+    #[test]
+    fn the_fewest_pairs_find_a_large_change_among_any_number_of_cases() {
+        for cases in [1, 3, 5, 6, 163, 164, 2000] {
+            let mut pairs = 0.0;
+            let mut pair = || {
+                pairs += 1.0;
+                if pairs < 1.5 { -0.01 } else { 1.0 + pairs / 1e3 }
+            };
+            let take = |count| Ok::<_, ()>(Some((0..count).map(|_| pair()).collect()));
+            let rule = Rule { threshold: 0.05, cases, most: Rule::fewest_pairs(cases) };
+            assert_eq!(rule.decide(take).unwrap().0, Verdict::Regressed, "{cases}");
+        }
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::codec::Codec;
 use crate::data::grid::{Grid, Touch};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Selection};
 use crate::error::{Context, Error, Result};
-use crate::location::{Blob, Location};
+use crate::location::{Blob, Listing, Location};
 use crate::record::NOTE;
 use crate::{compress, text};
 
@@ -22,6 +22,16 @@ const META: &str = "meta.json";
 
 /// Hub's own chunks are 16 MiB however small the data is, so one may be this much larger than its array.
 const CHUNK_ALLOWANCE: u128 = 64 << 20;
+
+/// The metadata, and the chunks of the tensors that it lists.
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    let meta = listing.json(META);
+    let Some(tensors) = meta[".hub.dynamic_tensor"].as_object() else { return Vec::new() };
+    let chunks = |name: &str, folder: &Listing| {
+        if tensors.contains_key(&format!("/{name}")) { folder.matching(r"\d+(\.\d+)*") } else { Vec::new() }
+    };
+    [vec![META.to_owned()], listing.pick_in_folders(chunks)].concat()
+}
 
 pub(super) struct Hub;
 

@@ -12,12 +12,18 @@ use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Dtype, Field, Selection, npy};
 use crate::error::{Context, Result};
+use crate::location::Listing;
 use crate::os;
 
 pub(super) struct Npy;
 
 fn file_name(field: &Field) -> String {
     format!("{}.npy", field.name())
+}
+
+/// Any folder may hold arrays, so only those of these fields are taken for a store.
+pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
+    fields.iter().map(file_name).filter(|name| listing.head(name, npy::MAGIC.len() as u64) == npy::MAGIC).collect()
 }
 
 /// The type and shape of a field's whole array. `check` has refused bytes fields.

@@ -16,8 +16,17 @@ use crate::location::{Blob, Location};
 
 pub(super) struct Raw;
 
+fn ends_name(field: &Field) -> String {
+    format!("{}.ends", field.name())
+}
+
 fn ends_path(spec: &Spec, field: &Field) -> Location {
-    spec.location.join(format!("{}.ends", field.name()))
+    spec.location.join(ends_name(field))
+}
+
+pub(super) fn file_names(fields: &[Field]) -> Vec<String> {
+    let ends = fields.iter().filter(|field| field.dtype().is_none()).map(ends_name);
+    fields.iter().map(|field| field.name().to_owned()).chain(ends).collect()
 }
 
 impl ArrayBackend for Raw {

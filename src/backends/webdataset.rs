@@ -10,8 +10,24 @@ use super::common::records::{self, Framing, RecordFormat};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::data::{Batch, ColumnMut, Dtype, Field, npy};
 use crate::error::{Context, Error, Result};
+use crate::location::Listing;
 
 const BLOCK: usize = 512;
+
+pub(super) fn shard_files(spec: &Spec, shard: u64) -> Vec<String> {
+    records::shard_files::<Tar>(spec, shard)
+}
+
+/// A tar file may be anyone's archive. Ours start with a member whose key is a row's number, in 9 digits or more.
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    records::store_files::<Tar>(listing, BLOCK as u64, |head| {
+        let digits = head.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let is_header = |block: &[u8; BLOCK]| {
+            get_octal(&Header::from_byte_slice(block).as_old().cksum) == Some(checksum(block).into())
+        };
+        head.first_chunk().is_some_and(is_header) && digits >= 9 && head.get(digits) == Some(&b'.')
+    })
+}
 
 pub(super) struct WebDataset;
 

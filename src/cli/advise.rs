@@ -17,6 +17,7 @@ use crate::record::{NO_CHUNKS, Record};
 use crate::registry::Registry;
 use crate::report::advice::Advice;
 use crate::runner::Runner;
+use crate::text::say;
 use crate::text::{self, named_enum};
 use crate::{interrupt, report};
 
@@ -109,6 +110,12 @@ fn next_steps(
         _ => format!("--{flag}"),
     };
     let mut steps = vec![format!("To write it:\n  arraybench convert {}", words.iter().map(word).join(" "))];
+    if !options.rows.is_empty() && options.request()?.is_some() {
+        steps.push(format!(
+            "That command converts only the first {} rows, since --rows made them the dataset. Leave --rows out to convert all.",
+            text::count(rows)
+        ));
+    }
     let spec = crate::Spec { rows, ..params.spec(&out, fields) };
     let own = registry.get(backend)?;
     let python = |spec: &crate::Spec| {
@@ -166,8 +173,9 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, given: &Options) -
     planner.tasks(&Options { chunk: Vec::new(), shard: Vec::new(), ..options.clone() })?;
     super::warn(&planner.warnings());
     let folder = given.out.clone().unwrap_or_else(|| report::default_folder("advise"));
-    report::claim_files(&folder, [])?;
-    let (mut search_file, mut final_file) = (report::claim(&folder.join("search"))?, report::claim(&folder)?);
+    let [search_path] = report::claim_files(&folder, [report::SEARCH_FILE])?;
+    let mut final_file = report::claim(&folder)?;
+    let mut search_file = report::claim(search_path.parent().unwrap_or(&folder))?;
     let (mut searched, mut finalists) = (Vec::new(), Vec::new());
     let goal = Goal {
         workload,
@@ -194,6 +202,6 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, given: &Options) -
         advice.rest.extend(next_steps(winner.entry.record, given, registry, &fields, rows)?);
     }
     super::print(advice.text())?;
-    eprintln!("\nReport: {}", advice.write(&finalists, &searched, &folder)?.display());
+    say!("\nReport: {}", advice.write(&finalists, &searched, &folder)?.display());
     Ok(if winner.fits() { Exit::Fine } else { Exit::Failed })
 }

@@ -37,15 +37,8 @@ pub(super) struct Arguments {
     markdown: bool,
 }
 
-pub(super) fn exit_of(findings: &[Finding]) -> Exit {
-    let any = |verdict| findings.iter().any(|finding| finding.verdict == verdict);
-    if any(Verdict::Regressed) || any(Verdict::Failed) {
-        Exit::Failed
-    } else if any(Verdict::Inconclusive) {
-        Exit::Inconclusive
-    } else {
-        Exit::Fine
-    }
+pub(super) fn any_fails(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| matches!(finding.verdict, Verdict::Regressed | Verdict::Failed))
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
@@ -53,5 +46,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let findings = compare(&old, &new, arguments.threshold.threshold);
     let table = report::changes::table(&findings, &differences(&old, &new));
     super::print(if arguments.markdown { table.titled_markdown() } else { table.to_string() })?;
-    Ok(exit_of(&findings))
+    Ok(if any_fails(&findings) { Exit::Failed } else { Exit::Fine })
 }

@@ -5,15 +5,15 @@ use std::path::Path;
 use super::Exit;
 use crate::backend::ArrayBackend;
 use crate::cluster::Launch;
-use crate::convert::{Conversion, Job, Output, Split, Target};
+use crate::convert::{Batching, Conversion, Job, Output, Split, Target};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::location::scheme;
 use crate::measure::store;
 use crate::plan::{self, Options};
-use crate::record::ROWS_PER_SHARD;
 use crate::registry::Registry;
-use crate::source::Collection;
+use crate::source::Request;
 use crate::storage::{Site, Storage};
+use crate::text::say;
 use crate::{interrupt, runner, text};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     /// Put each row in one of several stores inside --out, at random: train=0.8,test=0.2
     #[arg(long, value_name = "NAME=SHARE,...")]
     split: Option<Split>,
-    /// Replace what is at --out
+    /// Replace the store, or the parts of a split, at --out
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -71,6 +71,9 @@ pub(super) fn run(
     let threads = options.threads.first().map_or(0, |&threads| threads as usize);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().context(|| "cannot start the threads")?;
     let job = arguments.job.or(launch.map(|launch| Job { index: launch.rank as u64, count: launch.size as u64 }));
+    if let Some(launch) = launch.filter(|_| arguments.job.is_none()) {
+        say!("This job writes only its share of the shards: {launch}");
+    }
     if job.is_some() && options.s3_endpoint.as_deref() == Some("embedded") {
         return Err(Error::invalid("jobs cannot share the embedded server, since each would start its own"));
     }
@@ -87,7 +90,7 @@ fn convert(
     options: &Options,
 ) -> Result<Exit> {
     let (name, out) = (backend.name(), &site.root);
-    let inputs = options.request()?.as_ref().map(Collection::inputs).unwrap_or_default();
+    let inputs = options.request()?.as_ref().map(Request::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
     let mut feed = plan::feed(options)?;
 
@@ -108,13 +111,14 @@ fn convert(
         )?;
         let spec = params.spec(out, feed.fields());
         let settings = backend.check(&spec).context(|| name).map_err(|error| error.into_kind(ErrorKind::Invalid))?;
-        let shard = settings.get(ROWS_PER_SHARD).and_then(|rows| rows.parse().ok());
-        if job.is_some() && shard.is_none() {
+        let batching = Batching::new(&spec, &settings, params.batch, row_size, options.memory())?;
+        super::warn(batching.warning.as_slice());
+        if job.is_some() && batching.shard.is_none() {
             return Err(Error::invalid(format!(
                 "--job and MPI ranks need shards that stand alone, as in webdataset and tfrecord, and {name} has none"
             )));
         }
-        targets.push(Target { name: part, rows, spec, batch: params.batch, shard });
+        targets.push(Target { name: part, rows, spec, batching });
     }
     backend.setup()?;
 
@@ -132,6 +136,13 @@ fn convert(
         .map(|(bytes, files)| format!(": {} in {} files", text::bytes(bytes), text::count(files)))
         .unwrap_or_default();
     super::print(format!("Wrote and verified {} rows as {name} at {out}{size}", text::count(rows)))?;
+    if let Some(job) = job.filter(|_| rows < conversion.feed.rows()) {
+        let all = text::count(conversion.feed.rows());
+        super::print(format!(
+            "That is job {}/{}. The store has its {all} rows once every job has run.",
+            job.index, job.count
+        ))?;
+    }
     for target in &conversion.targets {
         target
             .name

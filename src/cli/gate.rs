@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Exit;
-use super::compare::{Threshold, exit_of};
-use crate::analysis::{Rule, differences};
+use super::compare::{Threshold, any_fails};
+use crate::analysis::{Finding, Rule, Verdict, differences};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::error::{Context, Error, Result};
 use crate::plan::{self, Options, Section};
 use crate::record::Record;
 use crate::registry::Registry;
 use crate::runner::{self, Program, Runner};
+use crate::text::say;
 use crate::{interrupt, report};
 
 const DEFAULT_BACKENDS: [&str; 3] = ["zarr", "tiledb", "hdf5"];
@@ -72,6 +73,17 @@ fn program(flag: &str, path: &Path, registry: &mut Registry) -> Result<Program> 
     Ok(program)
 }
 
+fn exit_of(findings: &[Finding]) -> Exit {
+    let undecided = |finding: &Finding| matches!(finding.verdict, Verdict::Inconclusive | Verdict::MeasuredDifferently);
+    if any_fails(findings) {
+        Exit::Failed
+    } else if findings.iter().any(undecided) {
+        Exit::Inconclusive
+    } else {
+        Exit::Fine
+    }
+}
+
 pub(super) fn run(registry: &Registry, arguments: &Arguments, mut sections: Vec<Section>) -> Result<Exit> {
     let mut registry = registry.clone();
     let baseline = program("baseline", &arguments.baseline, &mut registry)?;
@@ -92,18 +104,24 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, mut sections: Vec<
     }
     let plan = plan::plan(&sections, &registry)?;
     super::warn(&plan.warnings);
+    let fewest = Rule::fewest_pairs(plan.tasks.len());
+    if let Some(given) = plan.tasks.iter().map(|task| task.trials).min().filter(|&given| given < fewest) {
+        say!("warning: --trials {given} is too few pairs to show a regression, so the gate takes {fewest}");
+    }
 
     interrupt::catch()?;
     let options = &sections[0].options;
     let folder = options.out.clone().unwrap_or_else(|| report::default_folder("gate"));
-    let [summary_path, findings_path] = report::claim_files(&folder, ["summary.md", "findings.json"])?;
-    let mut files = [report::claim(&folder.join("baseline"))?, report::claim(&folder)?];
+    let [baseline_path, summary_path, findings_path] = report::claim_files(&folder, report::GATE_FILES)?;
+    let candidate_file = report::claim(&folder)?;
+    let mut files = [report::claim(baseline_path.parent().unwrap_or(&folder))?, candidate_file];
     let runner = Runner::new(&registry, "paired").for_other_builds();
     let (programs, bar) = ([baseline, candidate], runner::progress_bar(plan.tasks.len() as u64));
     let (mut findings, mut records) = (Vec::new(), [Vec::<Record>::new(), Vec::new()]);
     let ran = plan.tasks.iter().try_for_each(|task| {
         runner::release_others(&plan.tasks, &[task]);
-        let rule = Rule { threshold: arguments.threshold.threshold, cases: plan.tasks.len(), most: task.trials };
+        let most = task.trials.max(fewest);
+        let rule = Rule { threshold: arguments.threshold.threshold, cases: plan.tasks.len(), most };
         let (finding, sides) = runner::gate(&runner, task, &programs, &rule, &bar)?;
         findings.push(finding);
         bar.inc(1);
@@ -121,7 +139,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, mut sections: Vec<
         std::fs::write(&summary_path, table.titled_markdown() + "\n").at(&summary_path)?;
         std::fs::write(&findings_path, serde_json::to_string_pretty(&findings).at(&findings_path)?)
             .at(&findings_path)?;
-        eprintln!("\nReport: {}", report::changes::write(&findings, &table, &records[1], &folder)?.display());
+        say!("\nReport: {}", report::changes::write(&findings, &table, &records[1], &folder)?.display());
     }
     ran.map(|()| exit_of(&findings))
 }

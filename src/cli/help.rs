@@ -23,10 +23,14 @@ const FITTINGS: [Fitting; 4] = [
     ),
     (
         "convert",
-        &["Reads", "Samplers", "workload", "memory", "sync", "trials", "timeout", "keep", "python"],
+        &["Reads", "Samplers", "workload", "sync", "trials", "timeout", "keep", "python"],
         &[
             ("backend", "The format to write; see `arraybench backends`"),
-            BATCH,
+            (
+                "batch",
+                "Rows per write call, rounded to whole chunks or shards [default: 7000, or fewer where rows are large]",
+            ),
+            ("memory", "The most to hold of chunks that split rows, to read or write each only once [default: 1GiB]"),
             ("dir", "A folder for temporary files, or an s3:// prefix in which --out is a name"),
             ("out", "The store to make: a path, or s3://bucket/key"),
         ],

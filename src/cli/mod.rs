@@ -22,6 +22,7 @@ use crate::cluster::{Launch, World};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Options;
 use crate::registry::Registry;
+use crate::text::say;
 
 /// A fair, verified benchmark of array storage formats.
 #[derive(Parser)]
@@ -76,9 +77,9 @@ pub(crate) fn main(registry: &Registry) -> Result<Exit> {
             Some(launch) => World::with(launch, |world| run::run(registry, sections()?, Some(world))),
             None => run::run(registry, sections()?, None),
         },
-        Verb::Gate(_) | Verb::Advise(_) if launch.is_some() => {
-            Err(Error::invalid("only run and convert share their work among ranks; start this verb once"))
-        }
+        Verb::Gate(_) | Verb::Advise(_) if let Some(launch) = launch => Err(Error::invalid(format!(
+            "only run and convert share their work among ranks; start this verb once. {launch}"
+        ))),
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Backends(arguments) => backends::run(registry, &arguments),
         Verb::Gate(arguments) => gate::run(registry, &arguments, sections()?),
@@ -97,7 +98,7 @@ pub(crate) fn exit_code(result: Result<Exit>) -> ExitCode {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             let lines = error.to_string().lines().map(crate::text::printable).collect::<Vec<_>>();
-            eprintln!("error: {}", lines.join("\n"));
+            say!("error: {}", lines.join("\n"));
             ExitCode::from(match error.kind() {
                 ErrorKind::Invalid => 2,
                 ErrorKind::Interrupted => 130,
@@ -124,6 +125,6 @@ pub(crate) fn print(text: impl std::fmt::Display) -> Result<()> {
 
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings {
-        eprintln!("warning: {}", crate::text::printable(warning));
+        say!("warning: {}", crate::text::printable(warning));
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Exit;
 use crate::error::Result;
+use crate::text::say;
 use crate::{record, report};
 
 #[derive(clap::Args)]
@@ -16,6 +17,10 @@ pub(super) fn run(Arguments { dir }: &Arguments) -> Result<Exit> {
     let records = record::read(dir)?;
     let folder = if dir.is_dir() { dir } else { dir.parent().unwrap_or(Path::new(".")) };
     super::print(report::text(&records))?;
-    eprintln!("\nReport: {}", report::write(&records, folder)?.display());
+    if let Some(verb) = report::drawn_by(folder) {
+        say!("\nThe page in {} stays as `{verb}` drew it, with more than these results.", folder.display());
+    } else {
+        say!("\nReport: {}", report::write(&records, folder)?.display());
+    }
     Ok(Exit::Fine)
 }

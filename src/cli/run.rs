@@ -9,6 +9,7 @@ use crate::plan::{self, Section};
 use crate::record::{Record, ResultsFile, Status};
 use crate::registry::Registry;
 use crate::runner::{self, Runner, Task};
+use crate::text::say;
 use crate::{interrupt, report};
 
 /// A run's records as they come, in memory and in its results folder.
@@ -39,7 +40,7 @@ impl Results {
         }
         show(report::text(&self.records))?;
         for record in self.records.iter().filter(|record| record.status == Status::Failed) {
-            eprintln!(
+            say!(
                 "{}",
                 crate::text::printable(&format!(
                     "failed: {}: {}",
@@ -48,7 +49,7 @@ impl Results {
                 ))
             );
         }
-        eprintln!("\nReport: {}", report::write(&self.records, &self.folder)?.display());
+        say!("\nReport: {}", report::write(&self.records, &self.folder)?.display());
         Ok(self.exit)
     }
 }

@@ -4,6 +4,7 @@ use super::Exit;
 use crate::backends::peers;
 use crate::error::Result;
 use crate::registry::Registry;
+use crate::text::say;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -17,7 +18,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
     let mut tell = |name: &str, version: Result<String>| match version {
         Ok(version) => super::print(format!("{name}: ready, {version}")),
         Err(error) => {
-            eprintln!("{name}: {error}");
+            say!("{name}: {error}");
             exit = Exit::Failed;
             Ok(())
         }

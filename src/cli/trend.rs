@@ -9,6 +9,7 @@ use super::compare::Threshold;
 use crate::error::{Error, Result};
 use crate::record::{self, Record};
 use crate::report;
+use crate::text::say;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -45,6 +46,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (table, page) =
         report::trend::write(&names.into_iter().zip(runs).collect_vec(), arguments.threshold.threshold, &folder)?;
     super::print(table)?;
-    eprintln!("\nReport: {}", page.display());
+    say!("\nReport: {}", page.display());
     Ok(Exit::Fine)
 }

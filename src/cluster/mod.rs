@@ -26,6 +26,16 @@ pub(crate) const STOPPING: Duration = Duration::from_mins(5);
 pub(crate) struct Launch {
     pub rank: usize,
     pub size: usize,
+    /// The two environment variables that say so.
+    variables: [&'static str; 2],
+}
+
+impl std::fmt::Display for Launch {
+    /// Names the variables, since a shell inside a Slurm job has them without the user's knowing.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { rank, size, variables: [of_rank, of_size] } = self;
+        write!(f, "{of_rank} and {of_size} make this process number {rank} of {size}; to work alone, unset {of_rank}")
+    }
 }
 
 impl Launch {
@@ -38,7 +48,9 @@ impl Launch {
             ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
         ];
         let number = |name| std::env::var(name).ok()?.parse().ok();
-        let launch = launchers.iter().find_map(|[rank, size]| Some(Self { rank: number(rank)?, size: number(size)? }));
+        let launch = launchers
+            .into_iter()
+            .find_map(|variables @ [rank, size]| Some(Self { rank: number(rank)?, size: number(size)?, variables }));
         launch.filter(|launch| launch.size > 1 && launch.rank < launch.size)
     }
 }
@@ -99,10 +111,7 @@ impl World {
 
     #[cfg(not(feature = "mpi"))]
     pub(crate) fn with<T>(launch: Launch, _: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        Err(Error::invalid(format!(
-            "this is one of {} ranks, and the build has no MPI; build with --features mpi",
-            launch.size
-        )))
+        Err(Error::invalid(format!("the build has no MPI; build with --features mpi. {launch}")))
     }
 
     pub(crate) fn send(&self, rank: usize, message: &impl Serialize) -> Result<()> {

@@ -12,6 +12,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Destination, MatchedRec
 use super::{Launch, Post, Ranks, STOPPING, Shared, World};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine;
+use crate::text::say;
 
 /// How often it looks for messages while someone waits for one, and otherwise.
 const EAGER: Duration = Duration::from_micros(200);
@@ -43,7 +44,12 @@ struct Pump {
 /// Finds out how the ranks lie over the machines. A launcher may have bound each to some cores, or not.
 fn survey(world: &SimpleCommunicator) -> Ranks {
     let node = world.split_shared(0);
-    let own = machine::cores().min(machine::all_cores() / node.size() as usize).max(1);
+    let mask = machine::core_mask();
+    let mut of_all = mask.clone();
+    node.all_reduce_into(&mask[..], &mut of_all[..], SystemOperation::bitwise_or());
+    let bound: usize = of_all.iter().map(|word| word.count_ones() as usize).sum();
+    let shared = bound.min(crate::cgroup::core_limit().unwrap_or(usize::MAX));
+    let own = machine::cores().min(shared / node.size() as usize).max(1);
     let (mut nodes, mut cores) = (0_u64, 0_u64);
     world.all_reduce_into(&u64::from(node.rank() == 0), &mut nodes, SystemOperation::sum());
     world.all_reduce_into(&(own as u64), &mut cores, SystemOperation::min());
@@ -92,7 +98,7 @@ impl Pump {
         }
         for (rank, partner) in self.partners.iter_mut().enumerate() {
             if partner.take_if(|partner| partner.heard.elapsed() > SILENCE).is_some() {
-                eprintln!("error: rank {rank} has been silent for {} s, so the job ends", SILENCE.as_secs());
+                say!("error: rank {rank} has been silent for {} s, so the job ends", SILENCE.as_secs());
                 self.lost.push(rank);
             }
         }
@@ -100,7 +106,7 @@ impl Pump {
 
     fn abandon(&mut self, rank: usize) {
         if self.partners[rank].take().is_some() {
-            eprintln!("error: rank {rank} is stuck, so the job ends");
+            say!("error: rank {rank} is stuck, so the job ends");
             self.lost.push(rank);
         }
     }

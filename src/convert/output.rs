@@ -4,17 +4,19 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
+use serde_json::Value;
 
 use super::{bucket, local};
 use crate::error::{Context, Error, Result};
-use crate::location::Location;
+use crate::location::{Listing, Location};
 use crate::measure::store;
+use crate::text::say;
 
 pub(crate) struct Output {
     folder: Location,
     name: String,
-    force: bool,
+    /// Whether a store that is there may be replaced.
+    pub(super) force: bool,
 }
 
 /// A hidden folder beside the output, which goes away with whatever is left in it.
@@ -33,7 +35,7 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         if self.precious.get() {
-            eprintln!("warning: the new store is whole, and is left at {}", self.store());
+            say!("warning: the new store is whole, and is left at {}", self.store());
         } else {
             self.folder.clean_up();
         }
@@ -59,7 +61,7 @@ impl Output {
             }
         };
         let output = Self { folder, name, force };
-        if output.location().exists().at(given)? && !shared && !force {
+        if !shared && !force && output.location().exists().at(given)? {
             return Err(taken(given));
         }
         Ok(output)
@@ -99,57 +101,72 @@ impl Output {
         }
     }
 
-    fn publish_classes(&self, staging: &Staging, classes: &[String]) -> Result<()> {
+    /// Whether the file beside the store is a list of class names, as we write it.
+    fn has_old_classes(&self) -> bool {
+        let is_list = |old: Listing| old.json("").as_array().is_some_and(|names| names.iter().all(Value::is_string));
+        Listing::of(&self.classes()).is_ok_and(is_list)
+    }
+
+    /// Refuses, before any work, to put the names of `classes` in the place of anything else.
+    pub(super) fn check_classes(&self, classes: &[String]) -> Result<()> {
+        let place = self.classes();
         if classes.is_empty() {
+            if !self.force && self.has_old_classes() {
+                say!("warning: {place} is from an earlier store, and does not describe this one; --force removes it");
+            }
             return Ok(());
         }
+        if !place.exists().at(&place)? || place.read().is_ok_and(|old| old == classes_text(classes)) {
+            return Ok(());
+        }
+        match (self.has_old_classes(), self.force) {
+            (true, true) => Ok(()),
+            (true, false) => Err(taken(place)),
+            (false, _) => Err(Error::invalid(format!(
+                "{place} is where the names of the classes go, and it holds something else; move it away, or pass another --out"
+            ))),
+        }
+    }
+
+    /// Puts the names of `classes` beside the store, or with none, removes an earlier store's.
+    fn publish_classes(&self, staging: &Staging, classes: &[String]) -> Result<()> {
+        if classes.is_empty() {
+            return if self.force && self.has_old_classes() {
+                self.classes().remove().at(&self.classes())
+            } else {
+                Ok(())
+            };
+        }
+        self.check_classes(classes)?;
         let file = staging.folder.join("classes.json");
-        file.write(format!("{:#}\n", serde_json::json!(classes)).as_bytes()).at(&file)?;
+        file.write(classes_text(classes).as_bytes()).at(&file)?;
         file.local().map(store::sync).transpose()?;
         self.place_shared(&file, &self.classes(), staging)
     }
 
+    /// The names of the classes follow the store, so that an old store that stays keeps its own.
     pub(super) fn publish(&self, staging: &Staging, classes: &[String]) -> Result<()> {
-        self.publish_classes(staging, classes)?;
-        self.place(&staging.store(), &self.location(), staging)
+        self.place(&staging.store(), &self.location(), staging)?;
+        self.publish_classes(staging, classes)
     }
 
-    /// Refuses a folder that has shards of another conversion, which readers would take for ours. This
-    /// one makes `shards` in all, each named like the one in `staging`. No job can delete another's files.
-    pub(super) fn refuse_strays(staging: &Staging, folder: &Location, shards: u64) -> Result<()> {
-        let numbered = |place: &Location| -> Result<Vec<(String, String)>> {
-            let parts = |name: &String| {
-                let (number, ending) = name.split_once('.').filter(|(number, _)| number.parse::<u64>().is_ok())?;
-                Some((number.to_owned(), ending.to_owned()))
-            };
-            Ok(place.names().at(place)?.iter().filter_map(parts).sorted().collect())
-        };
-        let ours = numbered(&staging.store())?;
-        let is_ours = |(number, ending): &(String, String)| {
-            number.parse().is_ok_and(|number: u64| number < shards)
-                && ours.iter().any(|own| own.0.len() == number.len() && own.1 == *ending)
-        };
-        match numbered(folder)?.into_iter().find(|file| !is_ours(file)) {
-            Some((number, ending)) => Err(Error::invalid(format!(
-                "{folder} holds {number}.{ending}, which is no part of this conversion; remove the old shards, or use another --out"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// Moves one shard's files into `folder`, the shard itself last. Those are the numbered ones.
-    pub(super) fn publish_shard(&self, staging: &Staging, folder: &Location, classes: &[String]) -> Result<()> {
+    /// Moves one shard's `files` into `folder` in their order, after the files that all shards share.
+    pub(super) fn publish_shard(
+        &self,
+        staging: &Staging,
+        folder: &Location,
+        files: &[String],
+        classes: &[String],
+    ) -> Result<()> {
         let store = staging.store();
-        let names = store.names().at(&store)?.into_iter().sorted();
-        let (own, shared): (Vec<_>, Vec<_>) =
-            names.partition(|name| name.starts_with(|first: char| first.is_ascii_digit()));
-        for file in own.iter().rev().map(|name| folder.join(name)) {
-            if !self.force && file.exists().at(&file)? {
-                return Err(taken(file));
-            }
-        }
         self.publish_classes(staging, classes)?;
-        shared.iter().try_for_each(|name| self.place_shared(&store.join(name), &folder.join(name), staging))?;
-        own.iter().try_for_each(|name| self.place(&store.join(name), &folder.join(name), staging))
+        for name in store.names().at(&store)?.iter().filter(|name| !files.contains(name)) {
+            self.place_shared(&store.join(name), &folder.join(name), staging)?;
+        }
+        files.iter().try_for_each(|name| self.place(&store.join(name), &folder.join(name), staging))
     }
+}
+
+fn classes_text(classes: &[String]) -> String {
+    format!("{:#}\n", Value::from(classes))
 }

@@ -6,6 +6,10 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::seed::{Purpose, Stream};
+use crate::{machine, text};
+
+/// The shuffled numbers of all rows, and each part's sorted copy of its own.
+const BYTES_PER_ROW: u64 = 16;
 
 /// Each part's name and share.
 #[derive(Clone, Debug)]
@@ -36,6 +40,14 @@ impl FromStr for Split {
 impl Split {
     /// Each part's name and rows, which keep their order. Every row is in exactly one.
     pub(crate) fn apply(&self, rows: u64, seed: u64) -> Result<Vec<(String, Vec<u64>)>> {
+        let most = machine::memory_bytes().unwrap_or(u64::MAX) / BYTES_PER_ROW;
+        if rows > most {
+            return Err(Error::invalid(format!(
+                "--split needs {BYTES_PER_ROW} bytes of memory for each row, so its limit here is {} rows, and the data has {}",
+                text::count(most),
+                text::count(rows)
+            )));
+        }
         let mut order = (0..rows).collect_vec();
         Stream::new(seed, Purpose::Split, 0).shuffle(&mut order);
         let (mut start, mut reached) = (0, 0.0);

@@ -89,10 +89,6 @@ impl Emulator {
         let listener = listener.context(starting)?;
         let (key_id, secret_key) = (random_hex(10)?, random_hex(20)?);
         let access = Access::only(&format!("http://{}", listener.local_addr()?), &key_id, &secret_key);
-        // Each reader keeps many connections, and each request an open file.
-        let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
-        let limit = rustix::process::Rlimit { current: most, maximum: most };
-        let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
 
         let folder = Location::Local(dir.to_owned()).new_folder("arraybench-s3-");
         let folder = folder.context(|| format!("cannot write in {}", dir.display()))?.address();

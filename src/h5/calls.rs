@@ -1,14 +1,15 @@
 //! Safe forms of the HDF5 calls that hdf5-metno does not offer on plain bytes.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ops::Range;
 
+use hdf5_metno::dataset::Layout;
 use hdf5_metno::types::{FloatSize, IntSize, TypeDescriptor};
 use hdf5_metno::{Dataset, Dataspace, Datatype, Hyperslab, SliceOrIndex, h5check};
 use hdf5_metno_sys::h5d::{H5Dread, H5Dwrite, H5Dwrite_chunk};
 use hdf5_metno_sys::h5i::hid_t;
-use hdf5_metno_sys::h5p::H5P_DEFAULT;
+use hdf5_metno_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename};
 
 use crate::data::Dtype;
 use crate::error::{Error, Result};
@@ -51,6 +52,28 @@ pub(crate) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
         Some(Dtype::F32) => Float(FloatSize::U4),
         Some(Dtype::F64) => Float(FloatSize::U8),
     }
+}
+
+/// The file and the dataset that each part of a virtual dataset comes from. The crate's own list
+/// also asks for each source's shape, which the library does not know until it has opened the source.
+pub(crate) fn virtual_sources(dataset: &Dataset) -> Result<Vec<[String; 2]>> {
+    let (properties, mut count) = (dataset.dcpl().explained()?, 0);
+    if properties.layout() != Layout::Virtual {
+        return Ok(Vec::new());
+    }
+    let source = |index| {
+        [H5Pget_virtual_filename, H5Pget_virtual_dsetname].map(|get| {
+            let mut name = [0_u8; 4096];
+            // SAFETY: the lock is held, and the library writes no more than the length that it is given.
+            unsafe { get(properties.id(), index, name.as_mut_ptr().cast(), name.len() - 1) };
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+        })
+    };
+    hdf5_metno::sync::sync(|| {
+        // SAFETY: the lock is held, and `count` outlives the call.
+        h5check(unsafe { H5Pget_virtual_count(properties.id(), &raw mut count) }).explained()?;
+        Ok((0..count).map(source).collect())
+    })
 }
 
 /// A dataset of numbers, read and written as bytes.

@@ -2,6 +2,7 @@
 //!
 //! The calls follow `std::fs`, and like those leave it to the caller to name the place in an error.
 
+mod listing;
 mod overlap;
 pub(crate) mod s3;
 
@@ -12,11 +13,13 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+pub(crate) use listing::Listing;
 pub(crate) use overlap::{IN_FLIGHT, overlap, waiting};
 use walkdir::WalkDir;
 
 use self::s3::{Access, Object, Upload};
 use crate::error::{Error, Place, Result};
+use crate::text::say;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Location {
@@ -171,9 +174,9 @@ impl Location {
     /// As [`Location::remove`], after a writer that may have died. It only warns of what it cannot do.
     pub(crate) fn clean_up(&self) {
         if let Err(error) = self.remove() {
-            eprintln!("warning: scratch data may be left at {self}: {error}");
+            say!("warning: scratch data may be left at {self}: {error}");
         } else if let Some(Err(error)) = self.object().map(Object::abort_uploads) {
-            eprintln!("warning: unfinished uploads may be left at {self}: {error}");
+            say!("warning: unfinished uploads may be left at {self}: {error}");
         }
     }
 }

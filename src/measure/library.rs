@@ -47,9 +47,7 @@ impl Library<'_> {
         bracket: &mut dyn Bracket,
     ) -> Result<Outcome> {
         match self {
-            Self::Own(backend) => {
-                Ok(Outcome { trial: write(*backend, spec, table, batch, sync, bracket)?, ..Outcome::default() })
-            }
+            Self::Own(backend) => write(*backend, spec, table, batch, sync, bracket),
             Self::Foreign(library) => {
                 let (durable, watch_memory) = (sync == SyncMode::Durable, bracket.watches_memory());
                 library.run(Work::Write { batch, durable, watch_memory }, bracket)

@@ -2,6 +2,7 @@
 
 mod access;
 mod library;
+mod outcome;
 mod read;
 mod stopwatch;
 pub(crate) mod store;
@@ -10,12 +11,11 @@ mod write;
 
 use std::cell::Cell;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use library::{Foreign, Library, Work};
-pub(crate) use read::read;
+pub(crate) use outcome::Outcome;
 #[cfg(test)]
 pub(crate) use read::read_back;
+pub(crate) use read::{fills_of, read};
 pub(crate) use write::write;
 
 use self::stopwatch::PeakMemory;
@@ -24,9 +24,9 @@ use crate::case::{CacheState, Params, SyncMode};
 use crate::data::{Requests, Table};
 use crate::error::{Context, Error, Result};
 use crate::location::s3::{CLIENT, Traffic};
-use crate::record::Trial;
+use crate::machine;
 
-/// What watches a timed section from just outside it.
+/// What watches each timed stretch from just outside it.
 pub(crate) trait Bracket {
     /// Whether this section's peak memory is wanted.
     fn watches_memory(&self) -> bool {
@@ -44,53 +44,6 @@ pub(crate) trait Bracket {
 
 impl Bracket for () {}
 
-/// A trial, with what else it showed about the case.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Outcome {
-    pub trial: Trial,
-    pub stored_bytes: Option<u64>,
-    pub files: Option<u64>,
-    pub peak_rss_bytes: Option<u64>,
-    pub emulated: Option<String>,
-}
-
-impl Outcome {
-    /// The outcome of workers that started together, the leader first. It lasts until the last is done.
-    pub(crate) fn together(mut all: Vec<Self>) -> Self {
-        if all.len() == 1 {
-            return all.remove(0);
-        }
-        let sum = |figure: fn(&Trial) -> Option<u64>| all.iter().map(|one| figure(&one.trial)).sum();
-        let most = |figure: fn(&Trial) -> Option<u64>| all.iter().filter_map(|one| figure(&one.trial)).max();
-        let worker_ns: Vec<u64> = all.iter().map(|one| one.trial.wall_ns).collect();
-        let trial = Trial {
-            wall_ns: worker_ns.iter().copied().max().unwrap_or(0),
-            cpu_ns: sum(|trial| trial.cpu_ns),
-            read_bytes: sum(|trial| trial.read_bytes),
-            written_bytes: sum(|trial| trial.written_bytes),
-            read_calls: sum(|trial| trial.read_calls),
-            write_calls: sum(|trial| trial.write_calls),
-            requests: sum(|trial| trial.requests),
-            retries: sum(|trial| trial.retries),
-            open_ns: most(|trial| trial.open_ns),
-            finish_ns: most(|trial| trial.finish_ns),
-            sync_ns: most(|trial| trial.sync_ns),
-            call_ns: all.iter().flat_map(|one| one.trial.call_ns.iter().copied()).collect(),
-            worker_ns,
-            ..all[0].trial.clone()
-        };
-        let total = |figure: fn(&Self) -> Option<u64>| all.iter().map(figure).sum();
-        Self {
-            trial,
-            stored_bytes: total(|one| one.stored_bytes),
-            files: total(|one| one.files),
-            peak_rss_bytes: total(|one| one.peak_rss_bytes),
-            emulated: all[0].emulated.clone(),
-        }
-    }
-}
-
 /// One case, ready for trials.
 pub(crate) struct Subject<'a> {
     pub library: Library<'a>,
@@ -103,15 +56,21 @@ pub(crate) struct Subject<'a> {
     pub leads: bool,
     /// Whether this process looks after its machine's page cache.
     pub sets_cache: bool,
+    /// The most timed stretches that any worker of the case has, if they are to meet around each.
+    pub shared_stretches: Option<usize>,
     /// Whether a written store stays until the next trial.
     pub keep: bool,
     /// The size of the last store written.
     pub stored: Cell<u64>,
 }
 
-/// Meets the other processes on both sides of the timed section, and notes its peak memory and its traffic.
+/// Meets the other processes around the timed stretches, and notes their peak memory and their traffic.
 struct Watch<'a> {
     meet: &'a mut dyn FnMut() -> Result<()>,
+    /// Whether to meet between stretches too, and not only before the first and after the last.
+    meets_between: bool,
+    stretches: usize,
+    ended: usize,
     memory: Option<PeakMemory>,
     first: bool,
     peak: Option<u64>,
@@ -125,15 +84,20 @@ impl Bracket for Watch<'_> {
     }
 
     fn before(&mut self) -> Result<()> {
-        self.memory = self.first.then(PeakMemory::start).flatten();
-        CLIENT.take();
-        (self.meet)()
+        if self.ended == 0 {
+            self.memory = self.first.then(PeakMemory::start).flatten();
+            CLIENT.take();
+        }
+        if self.ended == 0 || self.meets_between { (self.meet)() } else { Ok(()) }
     }
 
     fn after(&mut self) -> Result<()> {
-        self.peak = self.memory.as_ref().and_then(PeakMemory::rise);
-        self.traffic = CLIENT.take();
-        (self.meet)()
+        self.ended += 1;
+        if self.ended == self.stretches {
+            self.peak = self.memory.as_ref().and_then(PeakMemory::rise);
+            self.traffic = CLIENT.take();
+        }
+        if self.ended == self.stretches || self.meets_between { (self.meet)() } else { Ok(()) }
     }
 }
 
@@ -151,7 +115,7 @@ impl Subject<'_> {
         if self.requests.is_none() || !self.leads {
             return Ok(None);
         }
-        self.watched(false, &mut || Ok(()), |spec, watch| self.write(spec, SyncMode::Durable, watch)).map(Some)
+        self.watched(false, 1, &mut || Ok(()), |spec, watch| self.write(spec, SyncMode::Durable, watch)).map(Some)
     }
 
     fn write(&self, spec: &Spec, sync: SyncMode, bracket: &mut dyn Bracket) -> Result<Outcome> {
@@ -168,13 +132,24 @@ impl Subject<'_> {
     fn watched(
         &self,
         first: bool,
+        stretches: usize,
         meet: &mut dyn FnMut() -> Result<()>,
         work: impl FnOnce(&Spec, &mut Watch) -> Result<Outcome>,
     ) -> Result<Outcome> {
         // TileDB opens its connections anew with each store, and so every backend does.
         let spec = Spec { location: self.spec.location.reconnected()?, ..self.spec.clone() };
-        let mut watch = Watch { meet, memory: None, first, peak: None, traffic: Traffic::default() };
-        let mut outcome = work(&spec, &mut watch)?;
+        let meets_between = self.shared_stretches.is_some();
+        let mut watch = Watch {
+            meet,
+            meets_between,
+            stretches,
+            ended: 0,
+            memory: None,
+            first,
+            peak: None,
+            traffic: Traffic::default(),
+        };
+        let mut outcome = Outcome { machine: machine::boot_id(), ..work(&spec, &mut watch)? };
         if spec.location.local().is_none() {
             outcome.trial.count(watch.traffic);
         }
@@ -186,12 +161,14 @@ impl Subject<'_> {
 
     /// Runs one verified trial. `meet` returns when every process of the case has called it.
     pub(crate) fn trial(&self, first: bool, meet: &mut dyn FnMut() -> Result<()>) -> Result<Outcome> {
-        self.watched(first, meet, |spec, watch| {
+        let stretches = self.requests.as_ref().map_or(1, |requests| fills_of(&self.table, requests).len());
+        let outcome = self.watched(first, stretches, meet, |spec, watch| {
             if let Some(requests) = &self.requests {
                 let state = self.params.cache.filter(|_| self.sets_cache);
-                let cached = state.map(|state| store::set_cache(spec.path()?, state)).transpose()?;
+                let cached = state.map(|state| store::set_cache(spec.path()?, state)).transpose()?.flatten();
                 let mut outcome = self.library.read(spec, &self.table, requests, watch)?;
                 outcome.trial.cached = cached;
+                outcome.warning = state.filter(|_| cached.is_none()).map(unproven);
                 return Ok(outcome);
             }
             let outcome = self.write(spec, self.params.sync, watch)?;
@@ -200,6 +177,14 @@ impl Subject<'_> {
                 spec.location.remove().at(&spec.location)?;
             }
             Ok(outcome)
-        })
+        })?;
+        // The others wait for this worker at the start and the end of their further stretches.
+        (stretches..self.shared_stretches.unwrap_or(0)).try_for_each(|_| meet().and_then(|()| meet()))?;
+        Ok(outcome)
     }
+}
+
+fn unproven(state: CacheState) -> String {
+    let doubt = if state == CacheState::Cold { ", so these reads may have come from memory" } else { "" };
+    format!("the cache is not proven {state}: this file system keeps one that the kernel does not show{doubt}")
 }

@@ -47,7 +47,7 @@ pub(crate) fn read(
 }
 
 /// The runs of requests that each fill the arena once.
-pub(super) fn fills_of(table: &Table, requests: &Requests) -> Vec<std::ops::Range<usize>> {
+pub(crate) fn fills_of(table: &Table, requests: &Requests) -> Vec<std::ops::Range<usize>> {
     fills(&requests.selections().iter().map(|selection| table.sizes(selection)).collect::<Vec<_>>(), ARENA)
 }
 
@@ -98,9 +98,7 @@ fn read_in(
         };
         let mut outputs: Vec<_> = sizes[fill.clone()].iter().map(place).collect();
 
-        if fill.start == 0 {
-            bracket.before()?;
-        }
+        bracket.before()?;
         stopwatch.time(|laps| {
             let access = if let Some(access) = &mut access {
                 access
@@ -115,22 +113,21 @@ fn read_in(
             }
             Ok::<_, Error>(())
         })?;
-        if fill.end == selections.len() {
-            bracket.after()?;
-        }
+        bracket.after()?;
         selections[fill]
             .iter()
             .zip(&outputs)
             .try_for_each(|(selection, out)| verify::request(table, selection, out))?;
     }
 
-    let mut trial = stopwatch.into_trial(&calls);
+    let mut outcome = stopwatch.into_outcome(&calls);
+    let trial = &mut outcome.trial;
     trial.open_ns = Some(open_ns);
     if spec.location.local().is_some_and(store::is_mapped) {
         // The kernel does not count what is read through a memory map.
         (trial.read_bytes, trial.read_calls) = (None, None);
     }
-    Ok(Outcome { trial, emulated: access.and_then(|access| access.emulated()), ..Outcome::default() })
+    Ok(Outcome { emulated: access.and_then(|access| access.emulated()), ..outcome })
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::time::Instant;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use super::Outcome;
 use crate::record::Trial;
 use crate::{machine, os};
 
@@ -30,38 +30,47 @@ impl Io {
     }
 }
 
-pub(super) fn cpu_ns() -> u64 {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
+fn nanoseconds(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub(super) fn cpu_ns() -> u64 {
+    nanoseconds(ClockId::ProcessCPUTime)
+}
+
+/// Unlike an `Instant`, this can be compared with another process's.
+fn now_ns() -> u64 {
+    nanoseconds(ClockId::Monotonic)
 }
 
 /// Adds up one or more timed stretches.
 pub(super) struct Stopwatch {
-    wall_ns: u64,
+    stretches: Vec<[u64; 2]>,
     cpu_ns: u64,
     io: Option<[u64; 4]>,
 }
 
 /// Splits a stretch into steps with no time between them.
-pub(super) struct Laps(Instant);
+pub(super) struct Laps(u64);
 
 impl Laps {
     /// The nanoseconds since the last lap.
     pub(super) fn lap(&mut self) -> u64 {
-        let now = Instant::now();
-        (now - std::mem::replace(&mut self.0, now)).as_nanos() as u64
+        let now = now_ns();
+        now - std::mem::replace(&mut self.0, now)
     }
 }
 
 impl Stopwatch {
     pub(super) fn new() -> Self {
-        Self { wall_ns: 0, cpu_ns: 0, io: Some([0; 4]) }
+        Self { stretches: Vec::new(), cpu_ns: 0, io: Some([0; 4]) }
     }
 
     pub(super) fn time<T>(&mut self, work: impl FnOnce(&mut Laps) -> T) -> T {
-        let (io, cpu, start) = (Io::now(), cpu_ns(), Instant::now());
+        let (io, cpu, start) = (Io::now(), cpu_ns(), now_ns());
         let result = work(&mut Laps(start));
-        self.wall_ns += start.elapsed().as_nanos() as u64;
+        self.stretches.push([start, now_ns()]);
         self.cpu_ns += cpu_ns() - cpu;
         self.io = self.io.zip(io).zip(Io::now()).map(|((sum, before), after)| {
             std::array::from_fn(|i| sum[i] + (after.counts[i] - before.counts[i]).saturating_sub(before.own[i]))
@@ -70,11 +79,11 @@ impl Stopwatch {
     }
 
     /// The trial, with `calls` as the time of each append or request.
-    pub(super) fn into_trial(self, calls: &[u64]) -> Trial {
+    pub(super) fn into_outcome(self, calls: &[u64]) -> Outcome {
         let stride = calls.len().div_ceil(MOST_CALLS).max(1);
         let [read_bytes, written_bytes, read_calls, write_calls] = std::array::from_fn(|i| self.io.map(|io| io[i]));
-        Trial {
-            wall_ns: self.wall_ns.max(1),
+        let trial = Trial {
+            wall_ns: self.stretches.iter().map(|[start, end]| end - start).sum::<u64>().max(1),
             cpu_ns: Some(self.cpu_ns),
             read_bytes,
             written_bytes,
@@ -83,7 +92,8 @@ impl Stopwatch {
             call_ns: calls.iter().step_by(stride).copied().collect(),
             call_stride: (stride > 1).then_some(stride as u64),
             ..Trial::default()
-        }
+        };
+        Outcome { trial, stretches: self.stretches, ..Outcome::default() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -11,7 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::case::CacheState;
 use crate::error::{Context, Error, Result};
 use crate::location::Location;
-use crate::{machine, os};
+use crate::{cgroup, machine, os};
 
 fn entries(store: &Path) -> Result<Vec<DirEntry>> {
     WalkDir::new(store).into_iter().collect::<Result<_, _>>().context(|| "cannot list the store")
@@ -56,8 +57,8 @@ pub(crate) fn settle(store: &Path) -> Result<()> {
 /// Touches and frees `size` bytes, for the page cache to take next. A virtual machine hands idle
 /// memory back to its host, and a write that lands there can take twice as long.
 pub(super) fn wake_memory(size: u64) {
-    const MOST: u64 = 512 << 20;
-    if let Ok(mut memory) = memmap2::MmapMut::map_anon(size.min(MOST) as usize) {
+    let most = cgroup::memory_limit().map_or(u64::MAX, |limit| limit / 8).min(512 << 20);
+    if let Ok(mut memory) = memmap2::MmapMut::map_anon(size.min(most) as usize) {
         // Huge pages only make this quicker.
         let _ = memory.advise(memmap2::Advice::HugePage);
         memory.chunks_mut(4096).for_each(|page| page[0] = 1);
@@ -66,7 +67,7 @@ pub(super) fn wake_memory(size: u64) {
 }
 
 /// Whether this process has any file of the store mapped into memory.
-pub(super) fn is_mapped(store: &Path) -> bool {
+pub(crate) fn is_mapped(store: &Path) -> bool {
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let store = store.canonicalize().unwrap_or_else(|_| store.to_owned());
     maps.lines()
@@ -91,25 +92,44 @@ fn cached_share(store: &Path) -> Result<f64> {
     Ok(cached as f64 / all.max(1) as f64)
 }
 
-/// Puts the store wholly in or out of the page cache, proves it, and returns the share that is in.
-pub(super) fn set_cache(store: &Path, state: CacheState) -> Result<f64> {
-    settle(store)?;
+/// Whether the kernel shows which of this file system's pages are cached. ZFS, for one, caches
+/// files apart from the page cache, so that even a page that was just read looks absent.
+fn cache_is_visible(store: &Path) -> Result<bool> {
+    let folder = parent(store);
+    let (file, mut page) = (tempfile::tempfile_in(folder).at(folder)?, [1; 4096]);
+    file.write_all_at(&page, 0).and_then(|()| file.read_exact_at(&mut page, 0)).at(folder)?;
+    Ok(os::cached_pages(&file).is_ok_and(|(cached, _)| cached > 0))
+}
+
+/// Reads every file of the store, or asks the kernel to forget them.
+fn move_cache(store: &Path, state: CacheState) -> Result<()> {
     let mut buffer = vec![0; 1 << 20];
+    for entry in files(store)? {
+        let mut file = File::open(entry.path()).at(entry.path())?;
+        match state {
+            CacheState::Warm => while file.read(&mut buffer).at(entry.path())? > 0 {},
+            CacheState::Cold => fadvise(&file, 0, None, Advice::DontNeed).at(entry.path())?,
+        }
+    }
+    Ok(())
+}
+
+/// Puts the store wholly in or out of the page cache, proves it, and returns the share that is in.
+/// Where the file system allows no proof, it tries all the same and returns `None`.
+pub(super) fn set_cache(store: &Path, state: CacheState) -> Result<Option<f64>> {
+    let visible = cache_is_visible(store)?;
+    settle(store)?;
+    if !visible {
+        return move_cache(store, state).map(|()| None);
+    }
     let mut share = 0.0;
     for attempt in 0.. {
         share = cached_share(store)?;
         match state {
-            CacheState::Warm if share >= 0.99 => return Ok(share),
-            CacheState::Cold if share == 0.0 => return Ok(share),
+            CacheState::Warm if share >= 0.99 => return Ok(Some(share)),
+            CacheState::Cold if share == 0.0 => return Ok(Some(share)),
             _ if attempt == 4 => break,
-            _ => {}
-        }
-        for entry in files(store)? {
-            let mut file = File::open(entry.path()).at(entry.path())?;
-            match state {
-                CacheState::Warm => while file.read(&mut buffer).at(entry.path())? > 0 {},
-                CacheState::Cold => fadvise(&file, 0, None, Advice::DontNeed).at(entry.path())?,
-            }
+            _ => move_cache(store, state)?,
         }
     }
     let hint = if state == CacheState::Warm {

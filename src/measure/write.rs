@@ -1,12 +1,11 @@
 //! A timed write: create, append, finish, and then sync.
 
 use super::stopwatch::Stopwatch;
-use super::{Bracket, store};
+use super::{Bracket, Outcome, store};
 use crate::backend::{ArrayBackend, Spec};
 use crate::case::SyncMode;
 use crate::data::{Table, steps};
 use crate::error::Result;
-use crate::record::Trial;
 
 pub(crate) fn write(
     backend: &dyn ArrayBackend,
@@ -15,7 +14,7 @@ pub(crate) fn write(
     batch: u64,
     sync: SyncMode,
     bracket: &mut dyn Bracket,
-) -> Result<Trial> {
+) -> Result<Outcome> {
     let mut calls = Vec::with_capacity(table.rows().div_ceil(batch) as usize);
     let mut stopwatch = Stopwatch::new();
     bracket.before()?;
@@ -38,5 +37,7 @@ pub(crate) fn write(
         Ok((open_ns, finish_ns, synced.transpose()?))
     })?;
     bracket.after()?;
-    Ok(Trial { open_ns: Some(open_ns), finish_ns: Some(finish_ns), sync_ns, ..stopwatch.into_trial(&calls) })
+    let mut outcome = stopwatch.into_outcome(&calls);
+    (outcome.trial.open_ns, outcome.trial.finish_ns, outcome.trial.sync_ns) = (Some(open_ns), Some(finish_ns), sync_ns);
+    Ok(outcome)
 }

@@ -11,6 +11,7 @@ use crate::case::{Params, Workload};
 use crate::error::{Error, Result};
 use crate::runner::Input;
 use crate::source::{Collection, Feed, Generator, Labels, Recipe, Request};
+use crate::text::say;
 use crate::{machine, text};
 
 /// A dataset, and the parameters that name it.
@@ -105,6 +106,7 @@ impl Options {
             rows: self.rows.first().copied(),
             shape: self.shape.first().map(|shape| shape.0.clone()),
             dtype: self.dtype.first().copied(),
+            memory: self.memory(),
             scratch: self.local_dir(),
         }))
     }
@@ -140,7 +142,7 @@ impl Options {
 /// Opens the user's files, and says what was understood.
 fn open(request: &Request) -> Result<Collection> {
     let collection = Collection::open(request)?;
-    eprintln!("{}", collection.notes.iter().map(|note| text::printable(note)).join("\n"));
+    say!("{}", collection.notes.iter().map(|note| text::printable(note)).join("\n"));
     Ok(collection)
 }
 
@@ -166,7 +168,7 @@ impl Inputs {
     /// The data for one workload, fit for writing in batches of up to `batch` rows.
     pub(super) fn resolve(&mut self, options: &Options, workload: Workload, batch: u64) -> Result<Vec<Data>> {
         if let Some((memory, installed)) =
-            options.memory.zip(machine::memory_bytes()).filter(|(memory, installed)| memory > installed)
+            options.memory.zip(machine::installed_memory()).filter(|(memory, installed)| memory > installed)
         {
             return Err(Error::invalid(format!(
                 "--memory {} is more than this machine's {}",

@@ -16,7 +16,7 @@ use crate::data::{Field, Requests};
 use crate::error::{Error, ErrorKind, Result};
 use crate::location::Location;
 use crate::registry::Registry;
-use crate::runner::Task;
+use crate::runner::{self, Task};
 use crate::source::Feed;
 use crate::{machine, text};
 
@@ -208,16 +208,30 @@ fn cases(
     Ok(cases)
 }
 
+/// Warnings about what the user has set, and will not get.
+fn overruled(options: &Options, backends: &Registry) -> impl Iterator<Item = String> {
+    let variables = runner::withheld_variables().map(|name| name.display().to_string()).sorted().join(", ");
+    let has_tiledb = names(options, backends).iter().any(|name| name.starts_with("tiledb"));
+    let variables = (has_tiledb && !variables.is_empty()).then(|| {
+        format!("TileDB does not get {variables}, which no record would show; pass its settings with --option")
+    });
+    let memory = options.memory.filter(|&given| given > options.memory()).map(|_| {
+        format!("--memory is lowered to {}, half of the limit of this process's cgroup", text::bytes(options.memory()))
+    });
+    variables.into_iter().chain(memory)
+}
+
 /// Makes tasks, and remembers the data and the requests that later ones can share.
 pub(crate) struct Planner<'a> {
     backends: &'a Registry,
     inputs: Inputs,
     drawn: Vec<Drawn>,
+    warnings: Vec<String>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(backends: &'a Registry) -> Self {
-        Self { backends, inputs: Inputs::default(), drawn: Vec::new() }
+        Self { backends, inputs: Inputs::default(), drawn: Vec::new(), warnings: Vec::new() }
     }
 
     pub(crate) fn registry(&self) -> &'a Registry {
@@ -228,9 +242,9 @@ impl<'a> Planner<'a> {
         names(options, self.backends).into_iter().map(str::to_owned).collect()
     }
 
-    /// What the user should know about the requests drawn so far.
+    /// What the user should know about the tasks made so far.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.drawn.iter().flat_map(|drawn| &drawn.warnings).unique().cloned().collect()
+        self.drawn.iter().flat_map(|drawn| &drawn.warnings).chain(&self.warnings).unique().cloned().collect()
     }
 
     /// Uses data that is already open for these options, so that it is not opened again.
@@ -255,6 +269,7 @@ impl<'a> Planner<'a> {
                 )));
             }
         }
+        self.warnings.extend(overruled(options, backends));
         let storage = options.storage()?;
         if storage.is_embedded() && options.ranks.is_some_and(|ranks| ranks.nodes > 1) {
             return Err(Error::invalid("the embedded server is on loopback, where other machines cannot reach it"));

@@ -11,6 +11,7 @@ use clap::Args;
 
 use crate::backend::Tuning;
 use crate::case::{CacheState, SyncMode, Workload};
+use crate::cgroup;
 use crate::cluster::Ranks;
 use crate::codec::Codec;
 use crate::data::Dtype;
@@ -192,8 +193,10 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// The memory budget. Under a cgroup's limit it is at most half of that, since the libraries
+    /// and the verification need memory too.
     pub(crate) fn memory(&self) -> u64 {
-        self.memory.unwrap_or(1 << 30)
+        self.memory.unwrap_or(1 << 30).min(cgroup::memory_limit().map_or(u64::MAX, |limit| limit / 2))
     }
 
     /// Each option that can make a grid, with the number of its values.
@@ -238,6 +241,14 @@ impl Options {
     }
 
     pub(crate) fn storage(&self) -> Result<Storage> {
+        // Workers are told these paths in JSON, and results record them.
+        let dir = std::path::absolute(self.dir()).ok().filter(|_| scheme(&self.dir()).is_none());
+        let resolved = dir.as_ref().and_then(|dir| dir.ancestors().find_map(|known| known.canonicalize().ok()));
+        for (flag, path) in [("dir", &self.dir), ("dir", &resolved), ("python", &self.python)] {
+            if let Some(path) = path.as_ref().filter(|path| path.to_str().is_none()) {
+                return Err(Error::invalid(format!("the name {} is not UTF-8; pass another --{flag}", path.display())));
+            }
+        }
         Storage::new(&self.dir(), self.local_dir(), self.s3_endpoint.as_deref(), self.s3_latency)
     }
 }

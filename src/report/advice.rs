@@ -224,7 +224,7 @@ impl Advice {
                 figures: figures.collect(),
             },
             Part { paragraphs: self.rest.clone(), ..Part::default() },
-            Part { section: Some("The finalists, measured afresh".to_owned()), ..Part::default() },
+            Part { section: Some(super::output::FINALISTS.to_owned()), ..Part::default() },
         ];
         super::write_after(preface, finalists, folder)
     }

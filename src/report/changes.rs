@@ -74,7 +74,7 @@ pub(crate) fn write(findings: &[Finding], table: &Table, records: &[Record], fol
         }),
     });
     let mut page = Page::new(
-        "arraybench gate",
+        super::output::GATE_TITLE,
         "The candidate against the baseline, in shuffled pairs of trials.".to_owned(),
         records,
     );

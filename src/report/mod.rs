@@ -15,7 +15,7 @@ pub(crate) mod trend;
 use std::path::{Path, PathBuf};
 
 pub(crate) use labels::rows_or_shape;
-pub(crate) use output::{claim, claim_files, default_folder};
+pub(crate) use output::{GATE_FILES, SEARCH_FILE, claim, claim_files, default_folder, drawn_by};
 pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;
 

@@ -1,6 +1,6 @@
 //! The results folder. Nothing in it is replaced unless we made it, and results only in `results/latest`.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
@@ -8,6 +8,13 @@ use crate::record::{self, ResultsFile};
 
 pub(super) const PAGE: &str = "index.html";
 pub(super) const PLOTS: &str = "plots";
+/// What `gate` writes beside its results.
+pub(crate) const GATE_FILES: [&str; 3] = ["baseline/results.jsonl", "summary.md", "findings.json"];
+/// What `advise` writes beside its results.
+pub(crate) const SEARCH_FILE: &str = "search/results.jsonl";
+/// The title of a gate's page, and a heading in a page of advice, by which those pages are known.
+pub(super) const GATE_TITLE: &str = "arraybench gate";
+pub(super) const FINALISTS: &str = "The finalists, measured afresh";
 /// Marks a page as ours.
 const SIGNATURE: &str = r#"<meta name="generator" content="arraybench">"#;
 
@@ -37,20 +44,48 @@ pub(crate) fn claim_files<const N: usize>(folder: &Path, names: [&str; N]) -> Re
     }
 }
 
-/// Starts the results in `folder`.
+/// The verb that drew the page in `folder`, if that page shows more than its results file holds.
+pub(crate) fn drawn_by(folder: &Path) -> Option<&'static str> {
+    let page = fs::read_to_string(folder.join(PAGE)).ok().filter(|page| page.contains(SIGNATURE))?;
+    let marks = [("gate", format!("<title>{GATE_TITLE}</title>")), ("advise", format!("<h2>{FINALISTS}</h2>"))];
+    marks.into_iter().find(|(_, mark)| page.contains(mark)).map(|(verb, _)| verb)
+}
+
+/// Removes the results in `folder`, with the files that belong to them and would be taken for the next run's.
+fn remove_results(folder: &Path) -> Result<()> {
+    let companions: &[&str] = match drawn_by(folder) {
+        Some("gate") => &GATE_FILES,
+        Some(_) => &[SEARCH_FILE],
+        None => &[],
+    };
+    for path in companions.iter().map(|name| folder.join(name)) {
+        // The user may have moved the file, or put others in its subfolder.
+        let _ = fs::remove_file(&path);
+        let _ = path.parent().filter(|parent| *parent != folder).map(fs::remove_dir);
+    }
+    let results = folder.join(record::FILE_NAME);
+    fs::remove_file(&results).in_input(&results)
+}
+
+/// Starts the results in `folder`, which no other run can claim for as long as they are open.
 pub(crate) fn claim(folder: &Path) -> Result<ResultsFile> {
     if crate::location::scheme(folder).is_some() {
         return Err(Error::invalid("--out is a folder for the results; the storage under test goes in --dir"));
     }
-    let results = folder.join(record::FILE_NAME);
-    if results.exists() {
+    let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder.join("."))).in_input(folder)?;
+    // Some network file systems have no locks, which must not stop a run.
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        let folder = folder.display();
+        return Err(Error::invalid(format!("another run is writing to {folder}; wait for it, or pass another --out")));
+    }
+    if folder.join(record::FILE_NAME).exists() {
         if !is_latest(folder) {
             return Err(Error::invalid(format!("{} already holds results; pass another --out", folder.display())));
         }
-        fs::remove_file(&results).in_input(&results)?;
+        remove_results(folder)?;
     }
     clear(folder)?;
-    ResultsFile::create(folder)
+    ResultsFile::create(folder, lock)
 }
 
 /// Removes our page and the plots that it shows. It fails if the page is someone else's.

@@ -8,7 +8,7 @@ use super::html::{Page, Part};
 use super::palette::Palette;
 use super::plot::{Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use super::{Table, labels};
-use crate::analysis::{Entry, steps};
+use crate::analysis::{Entry, Verdict, steps};
 use crate::error::Result;
 use crate::record::Record;
 use crate::text;
@@ -21,18 +21,32 @@ pub(crate) fn write(runs: &[(String, Vec<Record>)], threshold: f64, folder: &Pat
     let (shared, names) = labels::shorten_ids(cases.iter().map(|record| record.case.id.as_str()));
     let palette = Palette::new(all());
     let mut table = Table { header: vec!["case", "from", "time"], word_columns: 2, ..Table::default() };
-    let mut figures = Vec::new();
+    let (mut figures, mut lasting) = (Vec::new(), 0);
     for ((case, name), number) in cases.iter().zip(&names).zip(1..) {
-        let time = |records: &[Record]| Entry::new(records.iter().find(|record| record.case.id == case.case.id)?).time;
-        let points: Vec<_> =
-            runs.iter().enumerate().filter_map(|(run, (_, records))| Some((run as f64, time(records)?))).collect();
+        let point = |(run, (_, records)): (usize, &(String, Vec<Record>))| {
+            let record = records.iter().find(|record| record.case.id == case.case.id)?;
+            Some((record.revision, (run as f64, Entry::new(record).time?)))
+        };
+        let measured = runs.iter().enumerate().filter_map(point).collect_vec();
         let mut marks = Vec::new();
-        for step in steps(&points.iter().map(|(_, time)| time.median).collect_vec(), threshold) {
-            let ((run, time), change) = (points[step.at], text::change(step.ratio));
-            let from = &runs[run as usize].0;
-            marks.push(Mark { at: (run, time.median), text: format!("a lasting step of {change} from {from}") });
-            table.rows.push(vec![name.clone(), from.clone(), change]);
+        // A step is looked for only among runs that measured the case in the same way.
+        for (index, alike) in measured.chunk_by(|(a, _), (b, _)| a == b).enumerate() {
+            let mut mark = |at: usize, change: String, what: String| {
+                let (_, (run, time)) = alike[at];
+                let from = &runs[run as usize].0;
+                marks.push(Mark { at: (run, time.median), text: format!("{what} from {from}") });
+                table.rows.push(vec![name.clone(), from.clone(), change]);
+            };
+            if index > 0 {
+                mark(0, Verdict::MeasuredDifferently.to_string(), "measured differently".to_owned());
+            }
+            for step in steps(&alike.iter().map(|(_, (_, time))| time.median).collect_vec(), threshold) {
+                let change = text::change(step.ratio);
+                mark(step.at, change.clone(), format!("a lasting step of {change}"));
+                lasting += 1;
+            }
         }
+        let points = measured.into_iter().map(|(_, point)| point).collect();
         figures.push(Figure {
             name: format!("trend-{number}"),
             title: format!("How has {} {} time moved?", case.case.backend, case.case.workload),
@@ -45,7 +59,7 @@ pub(crate) fn write(runs: &[(String, Vec<Record>)], threshold: f64, folder: &Pat
             }),
         });
     }
-    table.title = format!("Lasting steps: {}, in {} cases over {} runs", table.rows.len(), cases.len(), runs.len());
+    table.title = format!("Lasting steps: {lasting}, in {} cases over {} runs", cases.len(), runs.len());
     let latest = runs.last().map_or(&[][..], |(_, records)| records);
     let mut page =
         Page::new("arraybench trend", format!("Separate runs drift, so confirm a step with `gate`. {shared}"), latest);

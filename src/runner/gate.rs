@@ -66,13 +66,16 @@ pub(crate) fn gate(
 ) -> Result<(Finding, [Option<Record>; 2])> {
     let mut sides = Sides::default();
     let (timed, change) = rule.decide(|count| {
-        if sides.pairs() >= ENOUGH_FOR_COUNTERS && sides.finding(task, rule).verdict == Verdict::Regressed {
-            return Ok(None);
+        match sides.finding(task, rule).verdict {
+            Verdict::Regressed if sides.pairs() >= ENOUGH_FOR_COUNTERS => return Ok(None),
+            Verdict::MeasuredDifferently => return Ok(None),
+            _ => {}
         }
         bar.set_message(text::printable(&format!("{} pairs of {}", sides.pairs(), task.case.id)));
         sitting(runner, task, programs, count, &mut sides).map(|logs| (logs.len() == count).then_some(logs))
     })?;
-    let mut finding = Finding { change, ..sides.finding(task, rule) };
+    let mut finding = sides.finding(task, rule);
+    finding.change = change.filter(|_| finding.verdict != Verdict::MeasuredDifferently);
     let [baseline, candidate] =
         sides.0.each_ref().map(|record| record.as_ref().map_or(Status::Failed, |record| record.status));
     finding.verdict = match finding.verdict {

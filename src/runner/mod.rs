@@ -7,6 +7,7 @@ mod peer;
 mod process;
 mod protocol;
 mod ranks;
+mod revision;
 mod schedule;
 mod scratch;
 mod session;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 pub(crate) use gate::gate;
 pub(crate) use input::Input;
-pub(crate) use process::Program;
+pub(crate) use process::{Program, withheld_variables};
 pub(crate) use ranks::serve;
 pub(crate) use schedule::{interleave, progress_bar, release_others};
 pub(crate) use session::Session;

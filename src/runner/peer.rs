@@ -34,12 +34,15 @@ impl Python {
 impl Foreign for Python {
     fn run(&self, work: Work, bracket: &mut dyn Bracket) -> Result<Outcome> {
         let mut process = self.process.borrow_mut();
-        let (mut order, mut begun, mut sync_cpu_ns) = (Order::Work(work), false, 0);
+        let (mut order, mut timing, mut sync_cpu_ns) = (Order::Work(work), false, 0);
         loop {
             process.say(&std::mem::replace(&mut order, Order::Go {}))?;
             match process.hear(Deadline::after(NO_LIMIT))? {
-                Reply::Waiting {} if std::mem::replace(&mut begun, true) => bracket.after()?,
-                Reply::Waiting {} => bracket.before()?,
+                Reply::Waiting {} if std::mem::take(&mut timing) => bracket.after()?,
+                Reply::Waiting {} => {
+                    bracket.before()?;
+                    timing = true;
+                }
                 Reply::Sync {} => sync_cpu_ns = store::sync_costing(&self.store)?,
                 Reply::Done(mut outcome) => {
                     outcome.trial.cpu_ns = outcome.trial.cpu_ns.map(|own| own + sync_cpu_ns);

@@ -22,6 +22,12 @@ use crate::{interrupt, machine, os};
 /// How often a waiting parent looks for Ctrl-C and at the clock.
 pub(super) const TICK: Duration = Duration::from_millis(200);
 
+/// The environment variables that workers do not get. TileDB would take settings from them, which
+/// no record would show.
+pub(crate) fn withheld_variables() -> impl Iterator<Item = OsString> {
+    std::env::vars_os().map(|(name, _)| name).filter(|name| name.as_encoded_bytes().starts_with(b"TILEDB_"))
+}
+
 /// A program that can be a worker.
 #[derive(Clone, Debug)]
 pub(crate) struct Program {
@@ -71,6 +77,9 @@ impl Process {
         command.arg0(link.as_ref().unwrap_or(&program.path)).args(&program.arguments).process_group(0);
         // A backtrace would push a panic's message out of the row.
         command.envs(machine::ALLOCATOR).env("RUST_BACKTRACE", "0");
+        for name in withheld_variables() {
+            command.env_remove(name);
+        }
         if let Some(access) = access {
             access.hand_to(&mut command);
         }

@@ -7,6 +7,9 @@
 //!                      worker  waiting     parent  go        worker  done
 //! ```
 //!
+//! A long read is timed in several stretches, with pauses to verify. If its job has `stretches`, the
+//! worker says `waiting` before and after each, so that all workers of a case pause together.
+//!
 //! A peer's worker starts Python, and is its parent in the same way. There each `trial` is `work`,
 //! and a durable write says `sync` when the store is complete, with its timer running.
 //!
@@ -23,6 +26,7 @@ use crate::case::Case;
 use crate::data::{Requests, SharedTable};
 use crate::error::ErrorKind;
 use crate::measure::{Outcome, Work};
+use crate::record::Revision;
 
 pub(super) const VERSION: u32 = 1;
 
@@ -41,6 +45,9 @@ pub(super) struct Job {
     /// Whether to make the store warm or cold on this machine.
     pub sets_cache: bool,
     pub keep: bool,
+    /// With several workers, the most timed stretches that any of them has.
+    #[serde(default)]
+    pub stretches: Option<usize>,
     /// The user's own Python, for a peer.
     #[serde(default)]
     pub python: Option<PathBuf>,
@@ -70,6 +77,8 @@ pub(super) enum Reply {
         version: String,
         settings: BTreeMap<String, String>,
         preparation: Option<Outcome>,
+        #[serde(default)]
+        revision: Revision,
     },
     Waiting {},
     Sync {},

@@ -12,11 +12,10 @@ use super::ranks::Remote;
 use super::scratch::Scratch;
 use super::{Program, Task};
 use crate::cluster::World;
-use crate::emulator::Emulator;
 use crate::error::{ErrorKind, Result};
 use crate::location::Location;
 use crate::location::s3::Traffic;
-use crate::measure::Outcome;
+use crate::measure::{Outcome, fills_of};
 use crate::record::{Record, Status, Trial};
 use crate::source::Dataset;
 
@@ -75,25 +74,29 @@ impl<'a> Session<'a> {
         (self.record.logical_bytes, self.record.logical_rows) =
             (Some(bytes * writers as u64), Some(rows * writers as u64));
 
+        let share = |number| task.requests.as_ref().map(|requests| requests.share(number, params.processes()));
+        let stretches = (0..params.processes()).filter_map(share).map(|share| fills_of(table, &share).len()).max();
         let stores = self.stores.clone();
         let job = |number: usize| Job {
             case: case.clone(),
             input: table.share(),
-            requests: task.requests.as_ref().map(|requests| requests.share(number, params.processes())),
+            requests: share(number),
             store: stores[number % writers].address(),
             leads: number == 0,
             sets_cache: number.is_multiple_of(params.workers),
             keep: task.keep,
+            stretches: stretches.filter(|_| params.processes() > 1),
             python: task.python.clone(),
             settings: BTreeMap::new(),
         };
         let jobs = |rank: usize| (rank * params.workers..(rank + 1) * params.workers).map(job).collect();
         self.on_the_clock(|session, deadline| {
             let ready = session.crew.start(program, jobs(0), access.as_ref(), deadline)?;
-            let Some(Reply::Ready { version, settings, preparation }) = ready.into_iter().next() else {
+            let Some(Reply::Ready { version, settings, preparation, revision }) = ready.into_iter().next() else {
                 return Err(out_of_turn());
             };
             (session.record.backend_version, session.record.settings) = (Some(version), settings);
+            session.record.revision = revision;
             session.record.preparation = preparation.map(|outcome| session.note(outcome));
             if let Some(world) = world {
                 let access = access.filter(|_| task.storage.is_embedded());
@@ -130,6 +133,7 @@ impl<'a> Session<'a> {
         record.files = outcome.files.or(record.files);
         record.peak_rss_bytes = outcome.peak_rss_bytes.or(record.peak_rss_bytes);
         record.emulated = outcome.emulated;
+        record.warnings.extend(outcome.warning.filter(|warning| !record.warnings.contains(warning)));
         outcome.trial
     }
 
@@ -142,19 +146,23 @@ impl<'a> Session<'a> {
         Ok(replies)
     }
 
-    /// Runs one trial: up to the timed section, through it, and on to its end.
+    /// Runs one trial: up to the timed stretches, through each, and on to its end.
     fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
         let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
         scratch.settle(&self.stores)?;
-        let mut traffic = None;
-        for order in [Order::Trial {}, Order::Go {}] {
-            if !self.round(&order, deadline)?.iter().all(|reply| matches!(reply, Reply::Waiting {})) {
-                return Err(out_of_turn());
-            }
-            traffic = scratch.site.server.as_ref().map(Emulator::traffic);
+        let mut replies = self.round(&Order::Trial {}, deadline)?;
+        let server = scratch.site.server.as_ref();
+        let mut traffic = server.map(|server| {
+            server.traffic();
+            Traffic::default()
+        });
+        while replies.iter().all(|reply| matches!(reply, Reply::Waiting {})) {
+            // What the workers ask for after their last meeting only verifies the trial.
+            traffic = traffic.zip(server).map(|(before, server)| before + server.traffic());
+            replies = self.round(&Order::Go {}, deadline)?;
         }
         let outcome = |reply| if let Reply::Done(outcome) = reply { Ok(outcome) } else { Err(out_of_turn()) };
-        let outcomes = self.round(&Order::Go {}, deadline)?.into_iter().map(outcome).collect::<Result<_>>()?;
+        let outcomes = replies.into_iter().map(outcome).collect::<Result<_>>()?;
         let mut trial = self.note(Outcome::together(outcomes));
         if let Some(traffic) = traffic {
             // The server cannot tell how much of an answer was taken.

@@ -10,6 +10,7 @@ use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_sig
 use super::peer::Python;
 pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION, send};
+use super::revision;
 use crate::error::{Context, Error, Result};
 use crate::location::Location;
 use crate::location::s3::Access;
@@ -76,10 +77,12 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
         let backend = backends.get(&job.case.backend)?;
         (Library::Own(backend), backend.version()?, backend.check(&spec)?)
     };
-    let Job { case, requests, leads, sets_cache, keep, .. } = job;
+    let revision = revision::of(&job.case, &settings);
+    let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job;
+    let params = case.params;
     let subject =
-        Subject { library, spec, params: case.params, table, requests, leads, sets_cache, keep, stored: 0.into() };
-    parent.say(&Reply::Ready { version, settings, preparation: subject.prepare()? })?;
+        Subject { library, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored: 0.into() };
+    parent.say(&Reply::Ready { version, settings, revision, preparation: subject.prepare()? })?;
 
     let mut first = true;
     loop {

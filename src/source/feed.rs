@@ -1,5 +1,7 @@
 //! Any data, generated or the user's, as rows on demand.
 
+use std::path::PathBuf;
+
 use super::{Collection, Recipe};
 use crate::data::{Field, Rows};
 use crate::error::Result;
@@ -37,6 +39,14 @@ impl Feed {
         match self {
             Self::Generated(..) => &[],
             Self::Files(files) => files.classes(),
+        }
+    }
+
+    /// Every file that the rows may come from.
+    pub(crate) fn files(&self) -> Result<Vec<PathBuf>> {
+        match self {
+            Self::Generated(..) => Ok(Vec::new()),
+            Self::Files(files) => files.files(),
         }
     }
 

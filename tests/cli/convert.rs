@@ -1,51 +1,6 @@
 //! `convert` and `advise`.
 
-use std::collections::BTreeMap;
-
-use crate::support::{ARRAYBENCH, Place, Ran, example};
-
-/// Every file below a folder, with its bytes.
-fn tree(place: &Place, folder: &str) -> BTreeMap<String, Vec<u8>> {
-    let root = place.path(folder);
-    let files = walkdir::WalkDir::new(&root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files
-        .map(|file| {
-            (file.path().strip_prefix(&root).unwrap().display().to_string(), std::fs::read(file.path()).unwrap())
-        })
-        .collect()
-}
-
-#[test]
-fn jobs_together_give_the_same_bytes_as_one() {
-    for (backend, rest, shards) in [
-        ("webdataset", "--shard 10", 19),
-        ("tfrecord", "--shard 10 --codec gzip", 19),
-        ("tfrecord", "--shard 70 --batch 16", 3),
-        ("webdataset", "--shard 70 --codec gzip --split a=0.5,b=0.5", 4),
-    ] {
-        let place = Place::new();
-        let convert = format!("convert --data digits --rows 185 --backend {backend} {rest}");
-        place.arraybench(&format!("{convert} --out one")).exits(0);
-        if shards < 10 {
-            place.arraybench(&format!("{convert} --out many --job 0/10")).exits(0).prints("no shards");
-            assert_eq!(place.list(""), ["one"]);
-        }
-        std::thread::scope(|scope| {
-            for job in 0..10 {
-                let (place, convert) = (&place, &convert);
-                scope.spawn(move || place.arraybench(&format!("{convert} --out many --job {job}/10")).exits(0));
-            }
-        });
-        assert!(tree(&place, "many") == tree(&place, "one"), "{backend} {rest}");
-        assert_eq!(
-            tree(&place, "one").keys().filter(|name| name.contains(".tar") || name.contains(".tfrecord")).count(),
-            shards
-        );
-        place.arraybench(&format!("{convert} --out many --job 9/10")).exits(2).says("--force");
-        place.arraybench(&format!("{convert} --out many --job 9/10 --force")).exits(0);
-        assert!(tree(&place, "many") == tree(&place, "one") && place.list("") == ["many", "one"]);
-    }
-}
+use crate::support::{Place, Ran, example};
 
 #[test]
 fn a_split_puts_each_row_in_one_part() {
@@ -65,6 +20,21 @@ fn a_split_puts_each_row_in_one_part() {
     assert_eq!((train.len(), test.len()), (30 * 8, 20 * 8));
     assert_eq!(sorted(&[train.clone(), test].concat()), sorted(&all));
     assert!(parts("")[0] == train && parts("--seed 1")[0] != train);
+}
+
+#[test]
+fn a_seed_gives_the_split_of_release_1() {
+    let place = Place::new();
+    place.write("rows.csv", format!("n\n{}", itertools::join(0..20, "\n")));
+    let splits: [(u64, [&[u8]; 3]); 2] = [
+        (0, [&[2, 3, 4, 6, 9, 11, 12, 14, 17, 19], &[5, 7, 13, 15, 16, 18], &[0, 1, 8, 10]]),
+        (7, [&[0, 2, 5, 6, 10, 11, 13, 15, 16, 19], &[3, 4, 7, 9, 14, 17], &[1, 8, 12, 18]]),
+    ];
+    for (seed, wanted) in splits {
+        let convert = "convert --data rows.csv --backend raw --split a=0.5,b=0.3,c=0.2";
+        place.arraybench(&format!("{convert} --seed {seed} --out {seed}")).exits(0);
+        assert_eq!(["a", "b", "c"].map(|part| place.bytes(&format!("{seed}/{part}/image"))), wanted);
+    }
 }
 
 #[test]
@@ -89,30 +59,21 @@ fn nothing_is_replaced_unasked_and_no_input_at_all() {
     ] {
         convert(&format!("{rest} --out new")).exits(2).says(named);
     }
+    convert("--backend hdf5 --out out --force").exits(2).says("out holds mine");
+    std::fs::remove_file(place.path("out/mine")).unwrap();
     convert("--backend hdf5 --out out --force").exits(0);
     assert!(place.path("out").is_file() && place.list("") == ["data", "out"] && place.list("data") == ["t.csv"]);
 }
 
 #[test]
-fn a_job_never_leaves_another_conversions_shards_among_its_own() {
-    let place = Place::new();
-    let convert =
-        |rest: &str| place.arraybench(&format!("convert --backend webdataset --shard 10 --job 0/1 --out out {rest}"));
-    convert("--rows 30").exits(0);
-    convert("--rows 20 --force").exits(2).says("holds 0002.idx");
-    convert("--rows 30 --codec gzip").exits(2).says("holds 0000.idx");
-    assert_eq!(place.list("out").len(), 6);
-    convert("--rows 30 --seed 1 --force").exits(0);
-}
-
-#[test]
 fn a_store_that_reads_back_wrong_never_appears() {
     let place = Place::new();
-    place.write("out", "mine");
+    place.arraybench("convert --rows 9 --backend hdf5 --out out").exits(0);
+    let old = place.bytes("out");
     Ran::of(&mut place.command(example("faulty"), "convert --rows 30 --backend liar --out out --force"))
         .exits(1)
         .says("wrong data");
-    assert!(place.read("out") == "mine" && place.list("") == ["out"]);
+    assert!(place.bytes("out") == old && place.list("") == ["out"]);
 }
 
 /// The indented lines under a heading of the advice.
@@ -141,6 +102,19 @@ fn the_advised_command_and_python_lines_work() {
 }
 
 #[test]
+fn advice_on_the_first_rows_says_that_its_command_converts_no_more() {
+    let place = Place::new();
+    place.arraybench("convert --rows 90 --backend npy --out data").exits(0);
+    let advise = "advise --data data/image.npy --workload scan --backend npy --budget 2s";
+    place
+        .arraybench(&format!("{advise} --rows 30"))
+        .exits(0)
+        .prints("--rows 30")
+        .prints("converts only the first 30 rows");
+    assert!(!place.arraybench(advise).exits(0).stdout.contains("converts only"));
+}
+
+#[test]
 fn advice_keeps_within_the_limits_or_says_that_nothing_does() {
     let place = Place::new();
     let advise = |rest: &str| {
@@ -163,18 +137,4 @@ fn advice_keeps_within_the_limits_or_says_that_nothing_does() {
         .exits(1)
         .prints("No layout keeps within");
     assert_eq!(place.list(""), ["results", "small"]);
-}
-
-#[test]
-fn convert_takes_its_job_from_the_launcher_and_other_verbs_refuse_one() {
-    let place = Place::new();
-    let rank = |arguments: &str| {
-        Ran::of(place.command(ARRAYBENCH, arguments).env("SLURM_PROCID", "1").env("SLURM_STEP_NUM_TASKS", "2"))
-    };
-    rank("convert --rows 40 --shard 10 --backend webdataset --out a").exits(0);
-    assert_eq!(place.list("a"), ["0002.idx", "0002.tar", "0003.idx", "0003.tar"]);
-    rank("convert --rows 40 --backend zarr --out b").exits(2).says("MPI ranks need shards");
-    rank("advise").exits(2).says("start this verb once");
-    #[cfg(not(feature = "mpi"))]
-    rank("run").exits(2).says("--features mpi");
 }

@@ -31,8 +31,31 @@ fn equal_builds_pass_through_fresh_processes_of_each_wrapper() {
 }
 
 #[test]
-fn too_few_pairs_are_inconclusive() {
-    gate(["none", "none"], "--backend sound --trials 2").0.exits(3).prints("inconclusive");
+fn a_gate_takes_enough_pairs_to_be_able_to_fail() {
+    let (ran, finding, _) = gate(["none", "none"], "--backend sound --trials 2 --threshold 10000%");
+    ran.exits(0).says("--trials 2 is too few pairs to show a regression, so the gate takes 10");
+    assert_eq!(finding["change"]["pairs"], 10);
+}
+
+#[test]
+fn builds_that_measure_differently_are_not_compared() {
+    let place = Place::new();
+    // Passes the protocol on, and leaves the revision out as release 1 does.
+    place.write(
+        "relay.py",
+        format!(
+            r#"import os, re, socket, subprocess, sys, threading
+ours, theirs = socket.socketpair()
+subprocess.Popen([{ARRAYBENCH:?}, *sys.argv[1:]], stdin=theirs)
+threading.Thread(target=lambda: [ours.sendall(line) for line in sys.stdin.buffer], daemon=True).start()
+for line in ours.makefile("rb"):
+    os.write(0, re.sub(rb',"revision":\d+', b"", line))"#
+        ),
+    );
+    place.script("old", r#"exec python3 relay.py "$@""#);
+    let ran = place.arraybench("gate --baseline old --rows 20 --backend zarr --codec gzip --out out");
+    ran.exits(3).prints("1 measured-differently").prints("revision 1 and revision 2");
+    place.arraybench("compare out/baseline out").exits(0).prints("1 measured-differently");
 }
 
 #[test]

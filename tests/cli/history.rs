@@ -85,3 +85,23 @@ fn exports_have_their_tools_shapes_and_keep_text_inert() {
     assert!(export("odd", "markdown").contains(r#"| =cmd\|'/c',"x" \<b\> |"#));
     place.arraybench("export out --format cvs").exits(2).says("did you mean 'csv'");
 }
+
+#[test]
+fn across_revisions_nothing_has_regressed_or_stepped() {
+    let place = Place::new();
+    let records = place.measure("--backend raw --rows 50");
+    for run in 0..8 {
+        store(&place, &format!("r{run}"), &records, |record| {
+            record.as_object_mut().unwrap().remove("revision");
+            if run >= 4 {
+                record["revision"] = json!(2);
+                scale(record, "wall_ns", 3);
+                scale(record, "written_bytes", 3);
+            }
+        });
+    }
+    assert!(!place.arraybench("compare r0 r7").exits(0).prints("1 measured-differently").stdout.contains('+'));
+    let trend = place.arraybench("trend r0 r1 r2 r3 r4 r5 r6 r7 --out trend").exits(0);
+    trend.prints("Lasting steps: 0").prints("measured-differently");
+    assert!(place.read("trend/plots/trend-1.svg").contains("measured differently from r4"));
+}

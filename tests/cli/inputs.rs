@@ -7,6 +7,7 @@ use crate::support::{Place, Ran};
 impl Place {
     /// Converts data to plain files, and returns what was said, the images and the labels.
     pub(crate) fn understood(&self, data: &str) -> (Ran, Vec<u8>, Vec<u8>) {
+        let _ = std::fs::remove_dir_all(self.path("plain"));
         let ran = self.arraybench(&format!("convert --backend raw --batch 4 --out plain --force {data}")).exits(0);
         let [image, label] =
             ["image", "label"].map(|name| std::fs::read(self.path("plain").join(name)).unwrap_or_default());

@@ -154,3 +154,9 @@ fn one_worker_that_reads_wrongly_fails_the_case() {
     assert_ended(of(&place.records("out"), "liar"), "failed", "row 17");
     assert_eq!(of(&place.records("out"), "sound")["status"], "ok");
 }
+
+#[test]
+fn tiledb_shuffles_bytes_fields() {
+    let records = Place::new().measure("--data blobs --rows 900 --batch 300 --chunk 1,300 --workload shuffle,scan --backend tiledb --tuning tuned,stock");
+    assert!(records.len() == 8 && records.iter().all(|record| record["status"] == "ok"));
+}

@@ -1,6 +1,6 @@
-//! `report`, on stored results.
+//! `report` on stored results, and the folder that holds them.
 
-use crate::support::Place;
+use crate::support::{ARRAYBENCH, Place, example, wait_until};
 
 fn with_results() -> (Place, String) {
     let place = Place::new();
@@ -71,4 +71,33 @@ fn extreme_numbers_draw_without_a_panic() {
     let writes = [line("raw", 0), line("a", 0), line("a", u64::MAX)].join("\n");
     place.write("odd/results.jsonl", format!("{writes}\n{}", writes.replace("\"write\"", "\"scan\"")));
     place.arraybench("report odd").exits(0);
+}
+
+#[test]
+fn a_page_that_shows_more_than_the_results_stays_until_its_folder_is_used_again() {
+    let place = Place::new();
+    let gate = format!("gate --baseline {ARRAYBENCH} --trials 10 --threshold 10000%");
+    for verb in [&gate, "advise --budget 2s"] {
+        place.arraybench(&format!("{verb} --rows 20 --backend npy --out results/latest")).exits(0);
+        let before = place.tree("results");
+        place.arraybench("report results/latest").exits(0).prints("npy").says("stays as");
+        assert!(place.tree("results") == before);
+        place.arraybench("run --rows 20 --backend raw --trials 1 --out results/latest").exits(0);
+        assert_eq!(place.list("results/latest"), ["index.html", "plots", "results.jsonl"]);
+    }
+}
+
+#[test]
+fn a_folder_has_one_run_at_a_time() {
+    let place = Place::new();
+    let mut first =
+        place.command(example("faulty"), "run --rows 9 --backend hang --out results/latest").spawn().unwrap();
+    wait_until("the first has the folder", || place.path("results/latest/results.jsonl").exists());
+    let second = ["run", "advise", &format!("gate --baseline {ARRAYBENCH}")]
+        .map(|verb| place.arraybench(&format!("{verb} --rows 9 --backend npy --out results/latest")));
+    first.kill().and_then(|()| first.wait()).unwrap();
+    for ran in second {
+        ran.exits(2).says("another run is writing to results/latest");
+    }
+    place.arraybench("run --rows 9 --backend raw --trials 1 --out results/latest").exits(0);
 }

@@ -166,3 +166,15 @@ fn the_docs_table_of_backends_is_what_the_code_supports() {
 fn backends_lists_versions_as_loaded() {
     Place::new().arraybench("backends").exits(0).prints("TileDB 2.").prints("HDF5 2.").prints("zarrs 0.");
 }
+
+#[test]
+fn a_gzip_level_is_one_algorithm_in_every_format() {
+    let layout = "--data digits --rows 1000 --batch 1000 --chunk 500 --codec gzip:1,gzip:6";
+    let records = Place::new().measure(&format!("{layout} --backend zarr,hdf5,tiledb --tuning tuned,stock"));
+    for codec in ["gzip:1", "gzip:6"] {
+        let alike = records.iter().filter(|record| record["params"]["codec"] == codec);
+        let sizes: Vec<u64> = alike.map(|record| record["stored_bytes"].as_u64().unwrap()).collect();
+        let (least, most) = (sizes.iter().min().unwrap(), sizes.iter().max().unwrap());
+        assert!(sizes.len() == 6 && *most < least * 108 / 100, "{codec}: {sizes:?}");
+    }
+}

@@ -234,6 +234,31 @@ fn convert_puts_the_same_bytes_in_a_bucket_and_replaces_nothing_unasked() {
 }
 
 #[test]
+fn force_replaces_only_a_store_in_a_bucket() {
+    let place = Place::new();
+    let server = Server::start(&place.path("s3"), |_, _| Act::Serve);
+    let convert = |rest: &str| {
+        Ran::of(&mut on(&server, &place, &format!("convert --rows 30 --force --out s3://bucket/a {rest}")))
+    };
+    for backend in
+        ["raw", "raw", "zarr --chunk 7", "hub", "tiledb", "tiledb --chunk 30x7x7", "webdataset", "tfrecord --shard 7"]
+    {
+        let refused = backend == "zarr --chunk 7";
+        convert(&format!("--backend {backend}")).exits(if refused { 2 } else { 0 });
+        if refused {
+            // Nothing in `raw`'s files says that they are a store.
+            std::fs::remove_dir_all(place.path("s3/bucket/a")).unwrap();
+            convert(&format!("--backend {backend}")).exits(0);
+        }
+        place.write("s3/bucket/a/notes.txt", "mine");
+        let before = objects(&place);
+        convert(&format!("--backend {backend}")).exits(2).says("s3://bucket/a holds notes.txt");
+        assert_eq!(objects(&place), before);
+        std::fs::remove_file(place.path("s3/bucket/a/notes.txt")).unwrap();
+    }
+}
+
+#[test]
 fn a_convert_that_fails_leaves_no_part_and_loses_no_store() {
     let place = Place::new();
     let server = Server::start(&place.path("s3"), |_, request| {
@@ -242,7 +267,7 @@ fn a_convert_that_fails_leaves_no_part_and_loses_no_store() {
     let convert = "convert --rows 30 --backend raw --out s3://bucket/a --force";
     Ran::of(&mut on(&server, &place, convert)).exits(1).says("403");
     assert!(objects(&place).is_empty());
-    place.write("s3/bucket/a/old", "old");
+    place.write("s3/bucket/a/image", "old");
     Ran::of(&mut on(&server, &place, convert)).exits(1).says("the new store is whole, and is left at s3://bucket/");
     assert_eq!(objects(&place).len(), 2);
 }

@@ -1,6 +1,6 @@
 //! Running the programs in a folder of their own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
@@ -75,6 +75,27 @@ impl Place {
         let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
+    }
+
+    /// Everything below a folder: a file with its bytes, a link with its target, and a folder with nothing.
+    pub(crate) fn tree(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let root = self.path(folder);
+        let describe = |entry: walkdir::DirEntry| {
+            let target = entry.path().read_link().map(|target| target.into_os_string().into_encoded_bytes());
+            let name = entry.path().strip_prefix(&root).unwrap().display().to_string();
+            (name, target.or_else(|_| std::fs::read(entry.path())).unwrap_or_default())
+        };
+        walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap).map(describe).collect()
+    }
+
+    /// Runs a line of shell, in which `$0` is arraybench.
+    pub(crate) fn shell(&self, line: &str) -> Ran {
+        Ran::of(self.command("sh", "-c").args([line, ARRAYBENCH]))
+    }
+
+    /// Runs Python statements, with the formats' libraries at hand.
+    pub(crate) fn run_python(&self, code: &str) {
+        Ran::of(self.command(source("scripts/python"), "-c").arg(code)).exits(0);
     }
 
     pub(crate) fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {

@@ -14,7 +14,8 @@ use super::common::{Selecting, Setting, Settings, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::error::{Error, Result};
-use crate::h5::filters;
+use crate::h5::{self, filters};
+use crate::location::Listing;
 
 const SETTINGS: &[Setting] = &[
     Setting { key: "direct_chunks", tuned: "true", stock: "false" },
@@ -77,6 +78,10 @@ impl Config {
         }
         Ok(builder)
     }
+}
+
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    if listing.head("", h5::SIGNATURE.len() as u64) == h5::SIGNATURE { vec![String::new()] } else { Vec::new() }
 }
 
 pub(super) struct Hdf5;

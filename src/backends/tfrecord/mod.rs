@@ -9,11 +9,26 @@ use super::common::records::{self, Framing, RecordFormat};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::data::{Batch, ColumnMut, Field};
 use crate::error::{Context, Error, Result};
+use crate::location::Listing;
 
 /// The length as a `u64`, and its checksum.
 const HEADER: usize = 12;
 /// The message's checksum.
 const FOOTER: usize = 4;
+
+/// Says what the bytes of each feature are. It lies beside the shards.
+pub(crate) const FIELDS_FILE: &str = "fields.json";
+
+pub(super) fn shard_files(spec: &Spec, shard: u64) -> Vec<String> {
+    records::shard_files::<Frames>(spec, shard)
+}
+
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    let is_framed = |head: &[u8]| head.len() == HEADER && Frames.frame(head).is_ok();
+    let shards = records::store_files::<Frames>(listing, HEADER as u64, is_framed);
+    let described = listing.json(FIELDS_FILE)["fields"][0]["feature"].is_string();
+    shards.into_iter().chain(described.then(|| FIELDS_FILE.to_owned())).collect()
+}
 
 pub(super) struct TfRecord;
 
@@ -54,7 +69,7 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
         };
         let note =
             serde_json::json!({"rows": spec.rows, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
-        let path = spec.location.join("fields.json");
+        let path = spec.location.join(FIELDS_FILE);
         path.write(format!("{note:#}\n").as_bytes()).at(&path)?;
         Ok(writer)
     }

@@ -10,6 +10,8 @@ use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use itertools::{Itertools, izip};
+
 use super::ffi::{Api, Object, api};
 use crate::data::Dtype;
 use crate::error::{Error, Result};
@@ -283,14 +285,38 @@ impl Array {
     }
 
     /// Reads in row-major order. Returns the bytes put in each buffer, or `None` if they were too small.
+    ///
+    /// The library answers in parts where it only guesses that the result will not fit, as it does
+    /// for cells that vary in length. Each further submission fills the rest of the buffers.
     pub(super) fn read(
         &self,
         ranges: &[Vec<Range<u64>>],
         buffers: &mut [Buffers<&mut [u8]>],
     ) -> Result<Option<Vec<usize>>> {
         let mut query = self.query(ranges, Order::RowMajor)?;
-        let status = query.submit(buffers, |bytes| (bytes.as_mut_ptr().cast(), bytes.len()))?;
-        Ok((status == COMPLETED).then(|| query.sizes.iter().map(|[size, _]| *size as usize).collect()))
+        let (mut bytes, mut cells) = (vec![0; buffers.len()], vec![0; buffers.len()]);
+        loop {
+            let rest = izip!(&mut *buffers, &bytes, &cells).map(|(buffer, &bytes, &cells)| Buffers {
+                name: buffer.name,
+                bytes: &mut buffer.bytes[bytes..],
+                offsets: &mut buffer.offsets[cells..],
+            });
+            let status = query.submit(&mut rest.collect_vec(), |bytes| (bytes.as_mut_ptr().cast(), bytes.len()))?;
+            for (buffer, bytes, cells, [size, offsets_size]) in
+                izip!(&mut *buffers, &mut bytes, &mut cells, &query.sizes)
+            {
+                let more = *offsets_size as usize / size_of::<u64>();
+                // Offsets count from the start of each part.
+                buffer.offsets[*cells..][..more].iter_mut().for_each(|offset| *offset += *bytes as u64);
+                (*bytes, *cells) = (*bytes + *size as usize, *cells + more);
+            }
+            if status == COMPLETED {
+                return Ok(Some(bytes));
+            }
+            if query.sizes.iter().all(|sizes| *sizes == [0, 0]) {
+                return Ok(None);
+            }
+        }
     }
 
     pub(super) fn close(self) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::data::Field;
 use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::location::{Listing, Location};
 use crate::record::SYNCS_ITSELF;
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
@@ -149,6 +149,22 @@ pub(super) fn row_major_settings(backend: &'static str, spec: &Spec) -> Result<B
     let config = Config::named(backend, &spec)?;
     refuse(config.global_order, || "the library writes only in row-major order".into())?;
     Ok(config.into_record(&spec))
+}
+
+/// The files of an array, or of a group and the arrays in it. The library names them by time and a UUID.
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    const STAMP: &str = r"__\d+_\d+_[0-9a-f]{32}(_\d+)?";
+    let stamped = format!(r"__(schema|commits|meta|fragment_meta|group)/({STAMP}(\.(wrt|con|ign|vac|meta))?)?");
+    let fragments = format!(r"__fragments/({STAMP}/(__fragment_metadata|[ad]\d+(_var|_validity)?)\.tdb)?");
+    let own =
+        listing.matching(&format!(r"{stamped}|{fragments}|__labels/|__schema/__enumerations/|__tiledb_group\.tdb"));
+    if own.iter().any(|name| name == "__tiledb_group.tdb") {
+        [own, listing.pick_in_folders(|_, member| store_files(member))].concat()
+    } else if listing.matching(&format!("__schema/{STAMP}")).is_empty() {
+        Vec::new()
+    } else {
+        own
+    }
 }
 
 pub(super) struct TileDb;

@@ -17,7 +17,7 @@ use super::common::{Selecting, Setting, Settings, chunks};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::codec::Codec;
 use crate::error::{Context, Result};
-use crate::location::Location;
+use crate::location::{Listing, Location};
 use crate::record::SYNCS_ITSELF;
 use crate::text;
 
@@ -83,6 +83,23 @@ impl Config {
 /// Chunks that hold only zeros are stored too, since every other format writes them.
 fn codec_options(spec: &Spec) -> CodecOptions {
     CodecOptions::default().with_concurrent_target(spec.threads).with_store_empty_chunks(true)
+}
+
+/// The metadata and the chunks of an array, or of a group and all that is in it, in either version.
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    let is_metadata = |document: &serde_json::Value| document["zarr_format"].is_u64();
+    let documents = ["zarr.json", ".zarray", ".zgroup"].map(|name| listing.json(name));
+    let Some(document) = documents.into_iter().find(is_metadata) else { return Vec::new() };
+    let metadata = listing.matching(r"zarr\.json|\.z(array|group|attrs|metadata)");
+    let Some(rank) = document["shape"].as_array().map(Vec::len) else {
+        return [metadata, listing.pick_in_folders(|_, member| store_files(member))].concat();
+    };
+    let chunks = if document["chunk_key_encoding"]["name"] == "default" {
+        format!(r"c([./]\d+){{{rank}}}|c/(\d+/)*")
+    } else {
+        format!(r"\d+([./]\d+){{{}}}|(\d+/)+", rank.saturating_sub(1))
+    };
+    [metadata, listing.matching(&chunks)].concat()
 }
 
 pub(super) struct Zarr;

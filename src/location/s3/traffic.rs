@@ -16,6 +16,19 @@ pub(crate) struct Traffic {
     pub down: u64,
 }
 
+impl std::ops::Add for Traffic {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            requests: self.requests + more.requests,
+            retries: self.retries + more.retries,
+            up: self.up + more.up,
+            down: self.down + more.down,
+        }
+    }
+}
+
 pub(crate) struct Meter(Mutex<Traffic>);
 
 /// What this process has asked for through object_store.

@@ -120,13 +120,8 @@ struct InOrder {
 }
 
 impl InOrder {
-    /// Appends the contents from `start` to `end`. `out` grows by what arrives, not by what was claimed.
-    fn fetch(&mut self, start: u64, end: u64, out: &mut Vec<u8>) -> Result<()> {
-        if self.opener.packing == Packing::Plain {
-            let held = out.len();
-            out.resize(held + (end - start) as usize, 0);
-            return Ok(File::open(&self.opener.path)?.read_exact_at(&mut out[held..], start)?);
-        }
+    /// Appends the unpacked contents from `start` to `end`. `out` grows by what arrives, not by what was claimed.
+    fn unpack(&mut self, start: u64, end: u64, out: &mut Vec<u8>) -> Result<()> {
         let (mut input, at) = match self.input.take() {
             Some((input, at)) if at <= start => (input, at),
             _ => (self.opener.open()?, 0),
@@ -152,14 +147,25 @@ impl InOrder {
 
 impl Source for InOrder {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
+        let plain = (self.opener.packing == Packing::Plain).then(|| File::open(&self.opener.path)).transpose()?;
         let mut bytes = Vec::new();
         for span in Selection::Rows(rows).spans() {
             let [start, end] = [span.start, span.end].map(|row| self.header.size as u64 + row * self.row_size);
-            self.fetch(start, end, &mut bytes)?;
+            if let Some(file) = &plain {
+                let held = bytes.len();
+                bytes.resize(held + (end - start) as usize, 0);
+                file.read_exact_at(&mut bytes[held..], start)?;
+            } else {
+                self.unpack(start, end, &mut bytes)?;
+            }
         }
         to_little_endian(&self.header, &mut bytes);
         out.push(0, &bytes);
         Ok(())
+    }
+
+    fn release(&mut self) {
+        self.input = None;
     }
 }
 

@@ -283,4 +283,8 @@ impl Source for Coco {
         }
         Ok(())
     }
+
+    fn listed_files(&self) -> Vec<PathBuf> {
+        self.rows.iter().filter_map(|entry| self.images.require(&entry.name).ok()).collect()
+    }
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::labels::{self, Encoded, Labels};
-use super::{Part, Request, coco, split_member};
+use super::{Part, Request, coco};
 use crate::data::{Dtype, Field, Fingerprint, Rows, TableBuilder, steps};
 use crate::error::{Context, Error, Result};
 use crate::source::{Conditions, Dataset};
@@ -15,6 +15,12 @@ use crate::{interrupt, text, textfile};
 
 pub(crate) struct Collection {
     parts: Vec<(PathBuf, Part)>,
+    /// The number of each part's first row.
+    starts: Vec<u64>,
+    /// The part that was read last.
+    current: usize,
+    /// The paths that the user gave.
+    named: Vec<PathBuf>,
     /// The kept rows, numbered across all parts, unless they are simply the first `rows`.
     kept: Option<Vec<u64>>,
     rows: u64,
@@ -182,29 +188,27 @@ impl Collection {
                 "--rows {rows} is more than the data's {available}, and rows are never repeated"
             )));
         }
-        let all = || kept.clone().unwrap_or_else(|| (0..total).collect());
-        let labels = labels.map(|labels| labels.refuse_gaps(&all()).map(|()| labels.encode(&all()))).transpose()?;
+        let all = || (0..available).map(|row| kept.as_ref().map_or(row, |kept| kept[row as usize]));
+        let labels = labels.map(|labels| labels.refuse_gaps(&all()).map(|()| labels.encode(all()))).transpose()?;
         notes.extend(labels.iter().flat_map(|labels| super::labels::doubts(&labels.classes)));
         let (mut numbers, mut names) = (HashMap::new(), Vec::new());
-        let mut number = |row: &u64| {
-            let name = &conditions[*row as usize];
+        let mut number = |row: u64| {
+            let name = &conditions[row as usize];
             *numbers.entry(name).or_insert_with(|| {
                 names.push(name.clone());
                 names.len() as u32 - 1
             })
         };
-        let of_row = if conditions.is_empty() {
-            Vec::new()
-        } else {
-            all().iter().take(rows as usize).map(&mut number).collect()
-        };
+        let of_row =
+            if conditions.is_empty() { Vec::new() } else { all().take(rows as usize).map(&mut number).collect() };
 
         let mut fields = found;
         fields[0] = first_field(&fields[0], request)?;
         fields.extend(labels.as_ref().map(|labels| labels.field.clone()));
         notes.push(format!("{} rows of {}", text::count(rows), fields.iter().join(", ")));
-        let mut collection =
-            Self { parts, kept, rows, fields, labels, conditions: Conditions { names, of_row }, notes };
+        let starts = parts.iter().scan(0, |next, (_, part)| Some(std::mem::replace(next, *next + part.rows))).collect();
+        let (named, conditions) = (request.given().cloned().collect(), Conditions { names, of_row });
+        let mut collection = Self { parts, starts, current: 0, named, kept, rows, fields, labels, conditions, notes };
         if let classes @ [_, ..] = collection.classes() {
             let named =
                 classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
@@ -217,16 +221,10 @@ impl Collection {
         Ok(collection)
     }
 
-    /// Every file and folder that the request names.
-    pub(crate) fn inputs(request: &Request) -> Vec<PathBuf> {
-        let paths = request
-            .data
-            .iter()
-            .chain(&request.labels)
-            .chain(&request.conditions)
-            .chain(&request.image_dir)
-            .chain(&request.embeddings);
-        paths.map(|path| split_member(path).0).collect()
+    /// Every file that the rows may come from, however it is reached.
+    pub(crate) fn files(&self) -> Result<Vec<PathBuf>> {
+        let listed = self.parts.iter().map(|(_, part)| Ok(part.source.listed_files()));
+        self.named.iter().map(|path| super::reached_from(path)).chain(listed).flatten_ok().collect()
     }
 
     pub(crate) fn fields(&self) -> &[Field] {
@@ -246,14 +244,17 @@ impl Collection {
     pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
         interrupt::check()?;
         let numbers = rows.iter().map(|&row| self.kept.as_ref().map_or(row, |kept| kept[row as usize])).collect_vec();
-        let (mut out, mut start) = (Rows::new(&self.fields), 0);
-        for (path, part) in &mut self.parts {
-            let own =
-                numbers.iter().filter_map(|row| row.checked_sub(start)).filter(|&row| row < part.rows).collect_vec();
-            if !own.is_empty() {
-                part.source.read(&own, &mut out).in_input(path)?;
+        let mut out = Rows::new(&self.fields);
+        let part_of = |row: &u64| self.starts.partition_point(|start| start <= row) - 1;
+        for numbers in numbers.chunk_by(|a, b| part_of(a) == part_of(b)) {
+            let index = part_of(&numbers[0]);
+            if index != self.current {
+                self.parts[std::mem::replace(&mut self.current, index)].1.source.release();
             }
-            start += part.rows;
+            let (path, part) = &mut self.parts[index];
+            part.source
+                .read(&numbers.iter().map(|row| row - self.starts[index]).collect_vec(), &mut out)
+                .in_input(path)?;
         }
         if let Some(dtype) = self.parts[0].1.fields[0].dtype().filter(|&dtype| Some(dtype) != self.fields[0].dtype()) {
             let (stored, most) = (out.take(0), *dtype.integer_range().end() as f32);

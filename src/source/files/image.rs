@@ -147,4 +147,8 @@ impl Source for Images {
             .into_iter()
             .try_for_each(|value| value.map(|value| out.push(0, &value)))
     }
+
+    fn listed_files(&self) -> Vec<PathBuf> {
+        self.paths.clone()
+    }
 }

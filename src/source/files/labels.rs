@@ -121,9 +121,9 @@ impl Labels {
     }
 
     /// Refuses a missing value among numbers, which would silently turn them all into names.
-    pub(super) fn refuse_gaps(&self, rows: &[u64]) -> Result<()> {
+    pub(super) fn refuse_gaps(&self, rows: &(impl Iterator<Item = u64> + Clone)) -> Result<()> {
         let Self::Text(names) = self else { return Ok(()) };
-        let labels = || rows.iter().map(|&row| (row, &names[row as usize]));
+        let labels = || rows.clone().map(|row| (row, &names[row as usize]));
         let is_gap = |name: &str| {
             name.starts_with('#') || ["nan", "na", "n/a", "null", "none", "?", "-"].contains(&&*name.to_lowercase())
         };
@@ -139,12 +139,12 @@ impl Labels {
     }
 
     /// The labels of `rows`. Numbers keep their values, and names are numbered in sorted order.
-    pub(super) fn encode(&self, rows: &[u64]) -> Encoded {
+    pub(super) fn encode(&self, rows: impl Iterator<Item = u64>) -> Encoded {
         let names: Vec<&String> = match self {
-            Self::Text(names) => rows.iter().map(|&row| &names[row as usize]).collect(),
+            Self::Text(names) => rows.map(|row| &names[row as usize]).collect(),
             Self::Array(field, bytes) => {
                 let size = field.row_size().unwrap_or(1);
-                let bytes = rows.iter().flat_map(|&row| &bytes[row as usize * size..][..size]).copied().collect();
+                let bytes = rows.flat_map(|row| &bytes[row as usize * size..][..size]).copied().collect();
                 return Encoded { field: field.clone(), bytes, classes: Vec::new() };
             }
         };

@@ -1,6 +1,8 @@
-//! The user's own data, recognised by its content, and read a few rows at a time.
+//! The user's own data, as rows on demand. docs/data.md says how each kind is recognised, and what
+//! of it stays in memory.
 
 mod arrays;
+mod bands;
 mod coco;
 mod collection;
 mod columns;
@@ -16,6 +18,7 @@ mod zarr;
 use std::path::{Path, PathBuf};
 
 pub(crate) use collection::Collection;
+use walkdir::{DirEntry, WalkDir};
 
 use self::labels::Labels;
 use self::opener::{Content, Opener};
@@ -44,14 +47,36 @@ pub(crate) struct Request {
     pub rows: Option<u64>,
     pub shape: Option<Vec<u64>>,
     pub dtype: Option<Dtype>,
+    /// The memory budget, in bytes.
+    pub memory: u64,
     /// Where temporary files may go.
     pub scratch: PathBuf,
+}
+
+impl Request {
+    /// Every path as it was given, with any member's name.
+    fn given(&self) -> impl Iterator<Item = &PathBuf> {
+        self.data.iter().chain(&self.labels).chain(&self.conditions).chain(&self.image_dir).chain(&self.embeddings)
+    }
+
+    /// Every file and folder that it names.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        self.given().map(|path| split_member(path).0).collect()
+    }
 }
 
 /// Rows that can be read on demand.
 trait Source {
     /// Appends these rows, which rise, to the leading fields of `out`.
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()>;
+
+    /// Frees what was kept for the next rows, since those will come from another source.
+    fn release(&mut self) {}
+
+    /// The files that it reads, where a list names them.
+    fn listed_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 /// One of the user's files or folders, opened.
@@ -112,6 +137,18 @@ fn split_member(path: &Path) -> (PathBuf, Option<String>) {
     }
 }
 
+/// Every file that opening `given` may read: all that is in a folder, through its links too, and
+/// the other files in which an HDF5 file keeps data.
+fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
+    let (path, member) = &split_member(given);
+    if path.is_file()
+        && Opener::file(path).and_then(|file| file.content()).is_ok_and(|content| content == Content::Hdf5)
+    {
+        return hdf5::linked_files(path, member.as_deref()).in_input(path);
+    }
+    Ok(WalkDir::new(path).follow_links(true).into_iter().flatten().map(DirEntry::into_path).collect())
+}
+
 /// Opens a member of a file that holds several arrays. Unless one is named, it takes the only
 /// array, or one array with the labels that plainly belong to it.
 fn open_member(
@@ -142,8 +179,8 @@ fn open_member(
 fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Option<Part>> {
     let content = if path.is_dir() { None } else { Some(Opener::file(path)?.content()?) };
     match content {
-        None if zarr::is_zarr(path) => zarr::open(path, member).map(Some),
-        Some(Content::Hdf5) => hdf5::open(path, member).map(Some),
+        None if zarr::is_zarr(path) => zarr::open(path, member, request.memory).map(Some),
+        Some(Content::Hdf5) => hdf5::open(path, member, request.memory).map(Some),
         Some(Content::Zip) => arrays::open_npz(path, member, request).map(Some),
         _ if member.is_some() => Err(Error::invalid("only .npz, HDF5 and Zarr have members to name after a colon")),
         Some(Content::Npy) => arrays::open_npy(Opener::file(path)?, request).map(Some),

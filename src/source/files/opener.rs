@@ -105,7 +105,7 @@ impl Opener {
         // HDF5 may start with a user block, as MATLAB's files do.
         let hdf5 = [0, 512, 1024, 2048]
             .iter()
-            .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(b"\x89HDF\r\n\x1a\n")));
+            .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(crate::h5::SIGNATURE)));
         Ok(match head[..] {
             _ if head.starts_with(npy::MAGIC) => Content::Npy,
             [0, 0, 0x08..=0x0e, ..] => Content::Idx,

@@ -156,4 +156,8 @@ impl Source for Pixels {
         self.cursor = Some((records, next));
         Ok(())
     }
+
+    fn release(&mut self) {
+        self.cursor = None;
+    }
 }

@@ -1,14 +1,19 @@
 //! An array in a Zarr store, of version 2 or 3.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use zarrs::array::{Array, ArrayBytes, ArraySubset, DataType, data_type};
+use zarrs::array::{
+    Array, ArrayBytes, ArrayShardedExt, ArrayShardedReadableExt, ArrayShardedReadableExtCache, ArraySubset,
+    CodecOptions, DataType, data_type,
+};
 use zarrs_filesystem::FilesystemStore;
 
-use super::{LARGEST_ROW, Part, Source, open_member, row_size};
-use crate::data::{Dtype, Rows};
-use crate::error::{Context, Error, Result};
+use super::bands::{Bands, Ranges};
+use super::{LARGEST_ROW, Part, open_member, row_size};
+use crate::data::Dtype;
+use crate::error::{Error, Result};
 
 pub(super) fn is_zarr(path: &Path) -> bool {
     ["zarr.json", ".zarray", ".zgroup"].iter().any(|name| path.join(name).is_file())
@@ -41,23 +46,26 @@ fn is_group(path: &Path) -> bool {
     path.join(".zgroup").is_file() || document.is_some_and(|document| document["node_type"] == "group")
 }
 
-fn open_one(path: &Path) -> Result<Part> {
+fn open_one(path: &Path, memory: u64) -> Result<Part> {
     let array = array(path)?;
     let dtype = Dtype::ALL.iter().copied().find(|&dtype| data_type(dtype) == *array.data_type());
     let dtype =
         dtype.ok_or_else(|| Error::invalid(format!("it holds {}, and not integers or floats", array.data_type())))?;
     let shape = array.shape().to_vec();
-    let row_size = row_size(dtype, &shape)? as usize;
+    row_size(dtype, &shape)?;
     let chunk = array.chunk_shape(&vec![0; shape.len()]).map_err(Error::invalid)?;
     if chunk.iter().fold(dtype.size() as u64, |size, extent| size.saturating_mul(extent.get())) > 4 * LARGEST_ROW {
         return Err(Error::invalid("its chunks are over the limit of 4 GiB"));
     }
-    Part::array("a Zarr array", dtype, &shape, Zarr { array, row_size, per_chunk: chunk[0].get() })
+    // In a shard, each inner chunk is decoded on its own.
+    let chunk: Vec<u64> = array.effective_subchunk_shape().unwrap_or(chunk).iter().map(|extent| extent.get()).collect();
+    let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array };
+    Part::array("a Zarr array", dtype, &shape, Bands::new(zarr, &shape, &chunk, dtype.size() as u64, memory))
 }
 
-pub(super) fn open(path: &Path, member: Option<&str>) -> Result<Part> {
+pub(super) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Part> {
     if !is_group(path) && member.is_none() {
-        return open_one(path);
+        return open_one(path, memory);
     }
     let nodes = walkdir::WalkDir::new(path)
         .min_depth(1)
@@ -68,29 +76,25 @@ pub(super) fn open(path: &Path, member: Option<&str>) -> Result<Part> {
         let name = node.path().strip_prefix(path).unwrap_or(node.path()).to_string_lossy().into_owned();
         (name, array(node.path()).map(|array| array.shape().to_vec()).unwrap_or_default())
     });
-    open_member(&arrays.collect::<Vec<_>>(), member, |name| open_one(&path.join(name)))
+    open_member(&arrays.collect::<Vec<_>>(), member, |name| open_one(&path.join(name), memory))
 }
 
 struct Zarr {
     array: Array<FilesystemStore>,
-    row_size: usize,
-    per_chunk: u64,
+    /// Those of its shards, which would otherwise be read again for each range.
+    indexes: ArrayShardedReadableExtCache,
 }
 
-impl Source for Zarr {
-    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
-        // Rows of one chunk are fetched together, so that it is not decoded for each.
-        let step = self.per_chunk.min((64 << 20) / self.row_size as u64).max(1);
-        for rows in rows.chunk_by(|a, b| a + 1 == *b || a / step == b / step) {
-            let span = rows[0]..rows[rows.len() - 1] + 1;
-            let ranges: Vec<_> =
-                std::iter::once(span.clone()).chain(self.array.shape()[1..].iter().map(|&extent| 0..extent)).collect();
-            let decoded = self.array.retrieve_array_subset::<ArrayBytes>(&ArraySubset::new_with_ranges(&ranges));
-            let bytes = decoded.context(|| format!("rows {span:?}"))?.into_fixed().map_err(Error::invalid)?;
-            for row in rows {
-                out.push(0, &bytes[(row - span.start) as usize * self.row_size..][..self.row_size]);
-            }
-        }
-        Ok(())
+impl Ranges for Zarr {
+    fn read(&mut self, rows: Range<u64>) -> Result<Vec<u8>> {
+        let ranges: Vec<_> =
+            std::iter::once(rows).chain(self.array.shape()[1..].iter().map(|&extent| 0..extent)).collect();
+        let (subset, options) = (ArraySubset::new_with_ranges(&ranges), CodecOptions::default());
+        let decoded = self.array.retrieve_array_subset_sharded_opt::<ArrayBytes>(&self.indexes, &subset, &options);
+        Ok(decoded.map_err(Error::invalid)?.into_fixed().map_err(Error::invalid)?.into_owned())
+    }
+
+    fn release(&mut self) {
+        self.indexes.clear();
     }
 }

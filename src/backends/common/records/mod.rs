@@ -1,13 +1,16 @@
 //! Formats that store one record per row, in a folder of shards.
 //!
 //! Beside each uncompressed shard lies an index, `0000.idx`, with a line `OFFSET LENGTH` per record.
-//! NVIDIA DALI and Python's `tfrecord` use the same form.
+//! For TFRecord that is the form of Python's `tfrecord` and of NVIDIA DALI. For tar shards it is our own.
 
 mod indexed;
 mod stream;
 mod write;
 
+use std::io::Read;
 use std::ops::Range;
+
+use flate2::read::MultiGzDecoder;
 
 use super::{Medium, Selecting, Settings};
 use crate::backend::{Reader, Spec, Writer};
@@ -15,8 +18,10 @@ use crate::case::DEFAULT_SHARD;
 use crate::codec::Codec;
 use crate::data::{Batch, ColumnMut};
 use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::location::{Listing, Location};
 use crate::record::{NO_CHUNKS, ROWS_PER_SHARD};
+
+const INDEX: &str = "idx";
 
 /// How the bytes at the start of a shard's unread part begin.
 pub(in crate::backends) enum Framing {
@@ -61,6 +66,31 @@ pub(in crate::backends) fn open<F: RecordFormat>(spec: &Spec, format: F) -> Box<
     }
 }
 
+/// The names of one shard's files, the shard itself last.
+pub(in crate::backends) fn shard_files<F: RecordFormat>(spec: &Spec, shard: u64) -> Vec<String> {
+    let layout = Layout::new::<F>(spec);
+    let index = layout.gzip.is_none().then(|| layout.name(shard, INDEX));
+    index.into_iter().chain([layout.shard_name(shard)]).collect()
+}
+
+/// The numbered shards whose first `size` bytes, once unpacked, `is_ours` accepts, and their indexes.
+pub(in crate::backends) fn store_files<F: RecordFormat>(
+    listing: &Listing,
+    size: u64,
+    is_ours: impl Fn(&[u8]) -> bool,
+) -> Vec<String> {
+    let starts_well = |name: &String| {
+        let unpack = |file| Box::new(MultiGzDecoder::new(file)) as Box<dyn Read>;
+        let file = listing.open(name).map(|file| if name.ends_with(F::EXTENSION) { file } else { unpack(file) });
+        let mut head = Vec::new();
+        file.is_some_and(|file| file.take(size).read_to_end(&mut head).is_ok()) && is_ours(&head)
+    };
+    let mut files = listing.matching(&format!(r"\d{{4,}}\.{}(\.gz)?", F::EXTENSION));
+    files.retain(starts_well);
+    let indexes = files.iter().filter_map(|name| Some(format!("{}{INDEX}", name.strip_suffix(F::EXTENSION)?)));
+    indexes.filter(|index| listing.head(index, 2) == b"0 ").chain(files.iter().cloned()).collect()
+}
+
 /// Which rows are in which file.
 struct Layout {
     folder: Location,
@@ -96,18 +126,21 @@ impl Layout {
     }
 
     /// Names have one length, so that they sort in order.
-    fn file(&self, shard: u64, extension: &str) -> Location {
+    fn name(&self, shard: u64, extension: &str) -> String {
         let digits = (self.shards() - 1).to_string().len().max(4);
-        self.folder.join(format!("{shard:0digits$}.{extension}"))
+        format!("{shard:0digits$}.{extension}")
+    }
+
+    fn shard_name(&self, shard: u64) -> String {
+        self.name(shard, self.extension) + if self.gzip.is_some() { ".gz" } else { "" }
     }
 
     fn path(&self, shard: u64) -> Location {
-        let suffix = if self.gzip.is_some() { ".gz" } else { "" };
-        self.file(shard, &format!("{}{suffix}", self.extension))
+        self.folder.join(self.shard_name(shard))
     }
 
     fn index_path(&self, shard: u64) -> Location {
-        self.file(shard, "idx")
+        self.folder.join(self.name(shard, INDEX))
     }
 }
 

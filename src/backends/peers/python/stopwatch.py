@@ -6,7 +6,7 @@ import gc
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from time import perf_counter_ns, process_time_ns
+from time import monotonic_ns, process_time_ns
 from typing import Any
 
 MOST_CALLS = 1000
@@ -30,14 +30,17 @@ class Stopwatch:
     def __init__(self) -> None:
         self.trial: dict[str, Any] = {"wall_ns": 0, "cpu_ns": 0}
         self.calls: list[int] = []
+        self.stretches: list[tuple[int, int]] = []
         self._last = 0
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         before, cpu = _io(), process_time_ns()
-        self._last = start = perf_counter_ns()
+        self._last = start = monotonic_ns()
         yield
-        self.trial["wall_ns"] += perf_counter_ns() - start
+        end = monotonic_ns()
+        self.stretches.append((start, end))
+        self.trial["wall_ns"] += end - start
         self.trial["cpu_ns"] += process_time_ns() - cpu
         if before and (after := _io()):
             own = {"read_bytes": before[1], "read_calls": 1}
@@ -45,7 +48,7 @@ class Stopwatch:
                 self.trial[name] = self.trial.get(name, 0) + max(after[0][name] - before[0][name] - own.get(name, 0), 0)
 
     def lap(self) -> int:
-        last, self._last = self._last, perf_counter_ns()
+        last, self._last = self._last, monotonic_ns()
         return self._last - last
 
     def result(self) -> dict[str, Any]:

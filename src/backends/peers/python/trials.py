@@ -105,7 +105,7 @@ class Trials:
                 clock.trial["sync_ns"] = clock.lap()
         peak = memory.rise()
         self.ask("waiting")
-        return {"trial": clock.result(), "peak_rss_bytes": peak}
+        return {"trial": clock.result(), "stretches": clock.stretches, "peak_rss_bytes": peak}
 
     def outputs(self, requests: list[Request]) -> list[list[Column]]:
         """For each request, its place in page-aligned memory that has been touched."""
@@ -155,7 +155,7 @@ class Trials:
             outputs, results = self.outputs(own), []
             if access is None:
                 memory = PeakMemory(watch_memory)
-                self.ask("waiting")
+            self.ask("waiting")
             with clock.running():
                 if access is None:
                     access = Access(self.spec, self.library.Reader(self.spec), requests.get("buffered"))
@@ -168,8 +168,7 @@ class Trials:
             if fill is fills[0]:
                 # Verifying takes memory of its own.
                 peak = memory.rise()
-            if fill is fills[-1]:
-                self.ask("waiting")
+            self.ask("waiting")
             for request, found in zip(own, results, strict=True):
                 self.verify(request, found)
 
@@ -179,7 +178,7 @@ class Trials:
             trial.update(read_bytes=None, read_calls=None)
         assert access is not None
         access.reader.close()
-        return {"trial": trial, "peak_rss_bytes": peak, "emulated": access.emulated}
+        return {"trial": trial, "stretches": clock.stretches, "peak_rss_bytes": peak, "emulated": access.emulated}
 
 
 def _maps() -> str:

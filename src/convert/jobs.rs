@@ -1,0 +1,170 @@
+//! A conversion that several jobs share, each writing some of the shards into one folder.
+//!
+//! The jobs do not talk to each other, and leave nothing in the folder but the store. A job knows
+//! that the shards there belong to its conversion by writing a sample of them again, and comparing.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::ops::Range;
+
+use flate2::read::MultiGzDecoder;
+use indicatif::ProgressBar;
+use itertools::Itertools;
+
+use super::output::taken;
+use super::{Conversion, Target, replace};
+use crate::backends::{self, FIELDS_FILE};
+use crate::codec::Codec;
+use crate::error::{Context, Error, Result};
+use crate::location::Listing;
+
+/// Of this many of the other jobs' shards, about [`SAMPLE_SIZE`] bytes are compared. The last is compared whole.
+const SAMPLES: usize = 16;
+const SAMPLE_SIZE: u64 = 1 << 20;
+/// No format ends a shard with more bytes than this after its last row.
+const TRAILER: u64 = 1024;
+
+/// One job of several that share a conversion.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Job {
+    pub index: u64,
+    pub count: u64,
+}
+
+impl Job {
+    /// This job's share of a target's shards.
+    pub(crate) fn shards(self, target: &Target) -> Range<u64> {
+        let edge = |index: u64| (u128::from(index) * u128::from(target.shards()) / u128::from(self.count)) as u64;
+        edge(self.index)..edge(self.index + 1)
+    }
+}
+
+/// The number in a name like `0012.tar`.
+fn shard_number(name: &str) -> Option<u64> {
+    name.split_once('.')?.0.parse().ok()
+}
+
+fn same_bytes(mut a: impl Read, mut b: impl Read) -> std::io::Result<bool> {
+    loop {
+        let (mut of_a, mut of_b) = (Vec::new(), Vec::new());
+        a.by_ref().take(SAMPLE_SIZE).read_to_end(&mut of_a)?;
+        b.by_ref().take(SAMPLE_SIZE).read_to_end(&mut of_b)?;
+        if of_a != of_b || of_a.is_empty() {
+            return Ok(of_a == of_b);
+        }
+    }
+}
+
+impl Conversion<'_> {
+    pub(super) fn run_job(&mut self, job: Job, bar: &ProgressBar) -> Result<()> {
+        let own: Vec<usize> = self.targets.iter().positions(|target| !job.shards(target).is_empty()).collect();
+        let seen: Vec<_> = own.iter().map(|&target| self.check_folder(job, target)).try_collect()?;
+        self.refuse_to_replace_in_folder()?;
+        for (index, had_others) in own.into_iter().zip(seen) {
+            let shards = job.shards(&self.targets[index]);
+            for shard in shards.clone() {
+                let (target, staging) = (&self.targets[index], self.output.stage()?);
+                let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
+                target.write(self.backend, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
+                self.output.publish_shard(&staging, &folder, &files, self.feed.classes())?;
+                // Two jobs may both have found the folder empty. Whichever comes second sees the other now.
+                if shard == shards.start
+                    && !had_others
+                    && let Err(error) = self.check_others(job, index)
+                {
+                    files.iter().rev().try_for_each(|name| folder.join(name).remove()).at(&folder)?;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&self, target: &Target, shard: u64) -> Vec<String> {
+        backends::shard_files(self.backend.name(), &target.spec, shard)
+    }
+
+    /// Whether one of this conversion's jobs writes a shard or an index with this name.
+    fn writes(&self, target: &Target, name: &str) -> bool {
+        let has = |shard| shard < target.shards() && self.files(target, shard).iter().any(|own| own == name);
+        shard_number(name).is_some_and(has)
+    }
+
+    /// With `--force`, refuses an output that holds anything but this conversion's file names.
+    fn refuse_to_replace_in_folder(&self) -> Result<()> {
+        if !self.output.force {
+            return Ok(());
+        }
+        let place = self.output.location();
+        replace::refuse_others(&Listing::of(&place).at(&place)?, |name| {
+            self.targets.iter().any(|target| {
+                let folder = target.name.as_ref().map(|part| format!("{part}/")).unwrap_or_default();
+                // Another job may just have made the part's folder.
+                let is_ours = |file: &str| {
+                    file == FIELDS_FILE || self.writes(target, file) || (file.is_empty() && !name.is_empty())
+                };
+                name.strip_prefix(&folder).is_some_and(is_ours)
+            })
+        })
+    }
+
+    /// Refuses a folder that has this job's shards unless they may be replaced, or any of another
+    /// conversion. Returns whether other jobs' shards are there.
+    fn check_folder(&mut self, job: Job, index: usize) -> Result<bool> {
+        let had_others = self.check_others(job, index)?;
+        let target = &self.targets[index];
+        let folder = target.under(&self.output.location());
+        let is_own = |name: &&String| shard_number(name).is_some_and(|shard| job.shards(target).contains(&shard));
+        match folder.names().at(&folder)?.iter().filter(is_own).max() {
+            Some(name) if !self.output.force => Err(taken(folder.join(name))),
+            _ => Ok(had_others),
+        }
+    }
+
+    /// Refuses a folder with shards of another conversion, which readers would take for ours. No job
+    /// deletes another's files, even with `--force`. Returns whether other jobs' shards are there.
+    fn check_others(&mut self, job: Job, index: usize) -> Result<bool> {
+        let target = &self.targets[index];
+        let folder = target.under(&self.output.location());
+        let foreign = |name: &str| {
+            Error::invalid(format!(
+                "{folder} holds {name}, which is no part of this conversion; remove the old shards, or use another --out"
+            ))
+        };
+        let names = BTreeSet::from_iter(folder.names().at(&folder)?);
+        if let Some(name) = names.iter().find(|name| shard_number(name).is_some() && !self.writes(target, name)) {
+            return Err(foreign(name));
+        }
+        let numbered = names.iter().filter_map(|name| Some((shard_number(name)?, name)));
+        let others = numbered
+            .filter(|(shard, name)| {
+                !job.shards(target).contains(shard) && self.files(target, *shard).last() == Some(name)
+            })
+            .collect_vec();
+        let Some((last, rest)) = others.split_last() else { return Ok(false) };
+        let samples = rest.iter().step_by(rest.len().div_ceil(SAMPLES).max(1)).map(|shard| (shard, SAMPLE_SIZE));
+        for ((shard, name), size) in samples.chain([(last, u64::MAX)]) {
+            if !self.would_write(index, *shard, size)? {
+                return Err(foreign(name).about("other data, or another layout"));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether a shard in the output starts with the `size` bytes or so that this conversion would put in it.
+    fn would_write(&mut self, index: usize, shard: u64, size: u64) -> Result<bool> {
+        let (target, staging) = (&self.targets[index], self.output.stage()?);
+        let all = target.rows_of(shard);
+        let rows = all.start..all.start.saturating_add((size / self.feed.row_size()?).max(1)).min(all.end);
+        let sample = target.write_sample(self.backend, &mut self.feed, rows.clone(), &staging.store())?;
+        let ours =
+            staging.store().join(backends::shard_files(self.backend.name(), &sample, shard).pop().unwrap_or_default());
+        let theirs = target.under(&self.output.location()).join(self.files(target, shard).pop().unwrap_or_default());
+
+        let length: u64 = ours.files().at(&ours)?.iter().map(|(_, length)| length).sum();
+        let length = if rows == all { u64::MAX } else { length.saturating_sub(TRAILER) };
+        let found = theirs.stream().at(&theirs)?;
+        let found = if target.spec.codec == Codec::None { found } else { Box::new(MultiGzDecoder::new(found)) };
+        same_bytes(ours.stream().at(&ours)?.take(length), found.take(length)).at(&theirs)
+    }
+}

@@ -1,0 +1,99 @@
+//! What `--force` may replace: one store, or the parts of a split, and nothing that is being read.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::Conversion;
+use super::output::Staging;
+use crate::backends;
+use crate::error::{Context, Error, Result};
+use crate::location::Listing;
+
+/// A folder of stores may be a split, or someone's collection. It is taken for a split if its stores
+/// have the names of this conversion's parts, or these.
+const USUAL_PARTS: [&str; 7] = ["train", "val", "valid", "validation", "dev", "eval", "test"];
+
+/// What tells a file from all others, under any name and through any link or mount.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Refuses a listing that has anything for which `may_go` is false.
+pub(super) fn refuse_others(listing: &Listing, may_go: impl Fn(&str) -> bool) -> Result<()> {
+    let root = &listing.root;
+    let obstacle = match (listing.special.as_deref(), listing.names.iter().find(|name| !may_go(name))) {
+        (Some(""), _) => format!("{root} is a link or a special file"),
+        (Some(name), _) => format!("{root} holds {name}, which is a link or a special file"),
+        (None, Some(name)) if name.is_empty() => format!("{root} is a file that is no known store"),
+        (None, Some(name)) => format!("{root} holds {name}, which is not known as part of a store there"),
+        (None, None) => return Ok(()),
+    };
+    Err(Error::invalid(format!("{obstacle}; --force replaces only a store, so move it away, or pass another --out")))
+}
+
+/// Whether a lone file has the first bytes or the length of the one that was just written. Its name
+/// proves nothing, since the user chose that.
+fn is_like(old: &Listing, new: &Listing) -> bool {
+    let length = |listing: &Listing| listing.root.files().ok()?.pop().map(|(_, length)| length);
+    old.head("", 4) == new.head("", 4) || length(old).is_some_and(|old| Some(old) == length(new))
+}
+
+impl Conversion<'_> {
+    /// Refuses to replace any file that the rows come from.
+    pub(super) fn refuse_to_replace_inputs(&self) -> Result<()> {
+        let places = [self.output.location(), self.output.classes()];
+        let places = places.iter().filter_map(|place| place.local()).filter(|_| self.output.force);
+        let files = places.flat_map(WalkDir::new).flatten().filter(|entry| !entry.file_type().is_dir());
+        let old: HashMap<_, PathBuf> =
+            files.filter_map(|file| Some((identity(file.path())?, file.into_path()))).collect();
+        if old.is_empty() {
+            return Ok(());
+        }
+        match self.feed.files()?.iter().find_map(|input| Some((input, old.get(&identity(input)?)?))) {
+            Some((input, file)) => Err(Error::invalid(format!(
+                "--force would replace {}, which this conversion reads as {}; write somewhere else",
+                file.display(),
+                input.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses to replace anything but a store or the parts of a split. The files of a backend that
+    /// is not built in are known only from `staging`, so without that, only links are refused for it.
+    pub(super) fn refuse_to_replace_strangers(&self, staging: Option<&Staging>) -> Result<()> {
+        if !self.output.force {
+            return Ok(());
+        }
+        let (place, fields) = (self.output.location(), self.feed.fields());
+        let old = Listing::of(&place).at(&place)?;
+        let unmarked = match (backends::unmarked_files(self.backend.name(), fields), staging) {
+            (Some(names), _) => names,
+            (None, None) => return refuse_others(&old, |_| true),
+            (None, Some(staging)) => {
+                let stores = self.targets.iter().map(|target| Listing::of(&target.under(&staging.store())));
+                let stores = stores.collect::<Result<Vec<_>, _>>().at(&staging.store())?;
+                let names = stores.iter().flat_map(|new| new.names.iter().map(move |name| (new, name)));
+                let is_part = self.targets[0].name.is_some();
+                let counts = |(new, name): &(&Listing, &String)| !name.is_empty() || is_part || is_like(&old, new);
+                names.filter(counts).map(|(_, name)| name.clone()).collect()
+            }
+        };
+        let store_files = |listing: &Listing| {
+            let named = unmarked.iter().filter(|name| listing.names.contains(*name)).cloned().collect();
+            std::cmp::max_by_key(backends::store_files(listing, fields), named, Vec::len)
+        };
+        let mut own = BTreeSet::from_iter(store_files(&old));
+        if own.is_empty() {
+            for part in self.targets.iter().filter_map(|target| target.name.as_deref()).chain(USUAL_PARTS) {
+                let name_in_split =
+                    |name: String| if name.is_empty() { part.to_owned() } else { format!("{part}/{name}") };
+                own.extend(store_files(&old.at(part)).into_iter().map(name_in_split));
+            }
+        }
+        refuse_others(&old, |name| own.contains(name))
+    }
+}

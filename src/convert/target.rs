@@ -1,0 +1,191 @@
+//! One store of a conversion: how its rows are cut into batches, written and read back.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use indicatif::ProgressBar;
+use itertools::Itertools;
+
+use crate::backend::{ArrayBackend, Spec};
+use crate::data::{BatchMut, ColumnMut, Fingerprint, aligned, steps};
+use crate::error::{Error, Result};
+use crate::location::Location;
+use crate::measure::store;
+use crate::record::{NO_CHUNKS, ROWS_PER_SHARD};
+use crate::source::Feed;
+use crate::{machine, text};
+
+/// Each batch costs a fingerprint, and in some formats a fragment, so none is smaller than this.
+const SMALLEST_BATCH: u64 = 1 << 20;
+/// After this many bytes a reader is opened anew, where that frees what it has mapped or indexed.
+const REOPEN_AFTER: usize = 64 << 20;
+
+/// How rows are handed to the library.
+pub(crate) struct Batching {
+    rows: u64,
+    /// No batch crosses a multiple of this many rows.
+    boundary: u64,
+    /// Where the format is a folder of shards that stand alone, the rows in each.
+    pub shard: Option<u64>,
+    pub warning: Option<String>,
+}
+
+impl Batching {
+    /// Batches of about `batch` rows that hold whole chunks and shards. A library that gets one in
+    /// parts writes it again for each part, and TileDB keeps every copy.
+    pub(crate) fn new(
+        spec: &Spec,
+        settings: &BTreeMap<String, String>,
+        batch: u64,
+        row_size: u64,
+        memory: u64,
+    ) -> Result<Self> {
+        let (rows, shard) =
+            (batch.max(SMALLEST_BATCH / row_size), settings.get(ROWS_PER_SHARD).and_then(|rows| rows.parse().ok()));
+        // Batches start anew with each shard, so that its bytes are the same whichever job writes it.
+        let plain = Self { rows, boundary: shard.unwrap_or(spec.rows), shard, warning: None };
+        if settings.contains_key(NO_CHUNKS) {
+            return Ok(plain);
+        }
+        let (name, shape) = spec.shard.as_ref().map_or(("chunk", &spec.chunk), |shard| ("shard", shard));
+        // The band is all the chunks or shards that share their rows.
+        let band = shape[0].saturating_mul(row_size);
+        let one = band / spec.fields[0].elements().max(1) * shape[1..].iter().product::<u64>();
+        if let Some(available) = machine::memory_bytes().filter(|&available| one > available) {
+            let (one, available) = (text::bytes(one), text::bytes(available));
+            return Err(Error::invalid(format!(
+                "one {name} takes {one}, over the {available} of memory in which it is put together; lower --{name}"
+            )));
+        }
+        if band <= memory || shape[1..] == *spec.fields[0].shape() {
+            return Ok(Self { rows: (rows / shape[0]).max(1) * shape[0], ..plain });
+        }
+        let parts = band.div_ceil(memory.max(row_size));
+        let warning = format!(
+            "the {name}s of {} rows take {}, over --memory, so each is written {parts} times, and TileDB keeps every copy",
+            text::count(shape[0]),
+            text::bytes(band),
+        );
+        Ok(Self { rows: shape[0].div_ceil(parts), boundary: shape[0], warning: Some(warning), ..plain })
+    }
+}
+
+/// One store to make.
+pub(crate) struct Target {
+    /// Its folder inside the output, if the data is split.
+    pub name: Option<String>,
+    /// Which of the data's rows it has, unless it has all.
+    pub rows: Option<Vec<u64>>,
+    pub spec: Spec,
+    pub batching: Batching,
+}
+
+/// What is known of a batch once it is written.
+struct Written {
+    rows: Range<u64>,
+    /// The bytes of each field.
+    sizes: Vec<usize>,
+    fingerprint: [u8; 32],
+}
+
+impl Target {
+    fn rows_per_shard(&self) -> u64 {
+        self.batching.shard.unwrap_or(self.spec.rows)
+    }
+
+    /// The number of shards that stand alone, or 1.
+    pub(crate) fn shards(&self) -> u64 {
+        self.spec.rows.div_ceil(self.rows_per_shard())
+    }
+
+    pub(super) fn rows_of(&self, shard: u64) -> Range<u64> {
+        shard * self.rows_per_shard()..((shard + 1) * self.rows_per_shard()).min(self.spec.rows)
+    }
+
+    pub(super) fn under(&self, folder: &Location) -> Location {
+        self.name.as_ref().map_or_else(|| folder.clone(), |name| folder.join(name))
+    }
+
+    /// Writes `rows` at `location`, syncs them, and reads them back.
+    pub(super) fn write(
+        &self,
+        backend: &dyn ArrayBackend,
+        feed: &mut Feed,
+        rows: Range<u64>,
+        location: &Location,
+        bar: &ProgressBar,
+    ) -> Result<()> {
+        let spec = Spec { location: location.clone(), first_row: rows.start, ..self.spec.clone() };
+        bar.set_message("writing");
+        let written = self.append(backend, feed, &spec, rows, bar)?;
+        location.local().map(store::sync).transpose()?;
+        bar.set_message("verifying");
+        self.verify(backend, &spec, written, bar)
+    }
+
+    /// Writes the shard that starts with `rows`, uncompressed and cut off after them, to be compared and deleted.
+    pub(super) fn write_sample(
+        &self,
+        backend: &dyn ArrayBackend,
+        feed: &mut Feed,
+        rows: Range<u64>,
+        location: &Location,
+    ) -> Result<Spec> {
+        let (location, codec) = (location.clone(), crate::Codec::None);
+        let spec = Spec { location, first_row: rows.start, rows: rows.end, codec, ..self.spec.clone() };
+        self.append(backend, feed, &spec, rows, &ProgressBar::hidden()).map(|_| spec)
+    }
+
+    fn append(
+        &self,
+        backend: &dyn ArrayBackend,
+        feed: &mut Feed,
+        spec: &Spec,
+        rows: Range<u64>,
+        bar: &ProgressBar,
+    ) -> Result<Vec<Written>> {
+        spec.location.local().and_then(|path| path.parent()).map(std::fs::create_dir_all).transpose()?;
+        let (mut writer, mut written) = (backend.create(spec)?, Vec::new());
+        for rows in aligned(rows, self.batching.boundary).flat_map(|rows| steps(rows, self.batching.rows)) {
+            let values = match &self.rows {
+                Some(own) => feed.read(&own[rows.start as usize..rows.end as usize]),
+                None => feed.read(&rows.clone().collect_vec()),
+            }?;
+            let (batch, mut fingerprint) = (values.batch(), Fingerprint::new(&spec.fields));
+            fingerprint.add(batch.columns());
+            if let Err(error) = writer.append(&batch) {
+                // As in a timed write, closing after a failure may crash the library.
+                std::mem::forget(writer);
+                return Err(error);
+            }
+            bar.inc(rows.end - rows.start);
+            let sizes = batch.columns().iter().map(|column| column.bytes().len()).collect();
+            written.push(Written { rows, sizes, fingerprint: fingerprint.finish() });
+        }
+        writer.finish().map(|()| written)
+    }
+
+    fn verify(&self, backend: &dyn ArrayBackend, spec: &Spec, written: Vec<Written>, bar: &ProgressBar) -> Result<()> {
+        let (mut reader, mut read) = (backend.open(spec)?, 0);
+        for Written { rows, sizes, fingerprint: wanted } in written {
+            crate::interrupt::check()?;
+            // At any other point, a new reader would go through the same index or the same gzip stream again.
+            let starts_shard = self.batching.shard.is_some_and(|shard| rows.start.is_multiple_of(shard));
+            if read > REOPEN_AFTER && (starts_shard || spec.location.local().is_some_and(store::is_mapped)) {
+                (reader, read) = (backend.open(spec)?, 0);
+            }
+            read += sizes.iter().sum::<usize>();
+            let mut space = sizes.iter().map(|&size| vec![0xa5; size]).collect_vec();
+            let columns = spec.fields.iter().zip(&mut space).map(|(field, space)| ColumnMut::new(field, space));
+            let mut out = BatchMut::new(columns.collect());
+            reader.read(rows.clone(), &mut out)?;
+            let mut fingerprint = Fingerprint::new(&spec.fields);
+            fingerprint.add(&out.columns().iter().map(ColumnMut::as_column).collect_vec());
+            if fingerprint.finish() != wanted {
+                return Err(Error::failed(format!("wrong data: rows {rows:?} differ from what was written")));
+            }
+            bar.inc(rows.end - rows.start);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! What `convert --force` may replace.
+
+use std::os::unix::fs::symlink;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{RngSeed, TestRunner};
+
+use crate::support::{Place, Ran, example};
+
+/// Stores that are known by their content, whichever format replaces them.
+const STORES: [&str; 13] = [
+    "zarr --chunk 2",
+    "zarr --chunk 2x2 --shard 4x4 --tuning stock",
+    "zarr --chunk 2 --option zarr.format=2",
+    "tiledb --chunk 4",
+    "tiledb --chunk 4x2 --option tiledb.consolidate=true",
+    "hdf5",
+    "npy",
+    "hub --chunk 2",
+    "webdataset --shard 2",
+    "webdataset --shard 4 --codec gzip",
+    "tfrecord --shard 2",
+    "zarr --split train=0.5,test=0.5",
+    "hdf5 --split train=0.5,test=0.5",
+];
+/// Names that someone might give to files of their own. Most resemble a store's.
+const STRANGERS: [&str; 9] = [
+    "notes.txt",
+    ".hidden",
+    "weights.npy",
+    "0099.tar",
+    "0099.idx",
+    "2024.01.02.03",
+    "fields.json.bak",
+    "__backup",
+    "old/a.png",
+];
+const PLACES: [&str; 4] = ["a", "b", "nest/c", "nest/d"];
+
+#[derive(Clone, Debug)]
+enum Thing {
+    Nothing,
+    Store(usize),
+    /// A store, and a file or a link that someone put in one of its folders.
+    Littered(usize, Index, &'static str, bool),
+    File,
+    Folder(&'static str),
+    Link(&'static str),
+}
+
+fn thing() -> impl Strategy<Value = Thing> {
+    prop_oneof![
+        1 => Just(Thing::Nothing),
+        6 => (0..STORES.len()).prop_map(Thing::Store),
+        4 => (0..STORES.len(), any::<Index>(), select(&STRANGERS[..]), any::<bool>())
+            .prop_map(|(store, folder, name, link)| Thing::Littered(store, folder, name, link)),
+        1 => Just(Thing::File),
+        1 => select(&STRANGERS[..]).prop_map(Thing::Folder),
+        1 => select(&PLACES[..]).prop_map(Thing::Link),
+    ]
+}
+
+/// Puts a thing at `name`, and returns whether that is now a store and nothing else, or nothing at all.
+fn build(place: &Place, templates: &Place, name: &str, thing: &Thing) -> bool {
+    if let Thing::Store(store) | Thing::Littered(store, ..) = thing {
+        Ran::of(place.command("cp", "-r").arg(templates.path(&store.to_string())).arg(name)).exits(0);
+    }
+    match thing {
+        Thing::Nothing | Thing::Store(_) => return true,
+        Thing::Littered(..) if place.path(name).is_file() => return true,
+        Thing::Littered(_, folder, stranger, link) => {
+            let folders: Vec<_> =
+                place.tree(name).into_keys().filter(|inner| place.path(name).join(inner).is_dir()).collect();
+            let path = format!("{name}/{}/{stranger}", folder.get(&folders));
+            place.write(&path, "mine");
+            if *link {
+                std::fs::remove_file(place.path(&path))
+                    .and_then(|()| symlink(place.path("data"), place.path(&path)))
+                    .unwrap();
+            }
+        }
+        Thing::File => place.write(name, "mine"),
+        Thing::Folder(stranger) => place.write(&format!("{name}/{stranger}"), "mine"),
+        Thing::Link(target) => symlink(place.path(target), place.path(name)).unwrap(),
+    }
+    false
+}
+
+/// The options that read the store at `name`, directly or through a link, if it is one that can be read.
+fn reading(place: &Place, name: &str, thing: &Thing, linked: bool) -> Option<String> {
+    let Thing::Store(store) = thing else { return None };
+    let (path, member) = match STORES[*store].split(' ').next() {
+        _ if STORES[*store].contains("--split") => return None,
+        Some("npy") => (format!("{name}/image.npy"), ""),
+        Some("hdf5") => (name.to_owned(), ":image"),
+        Some("zarr") => (format!("{name}/image"), ""),
+        _ => return None,
+    };
+    if linked && place.path(&path).is_dir() {
+        // A folder of its own, in which only the chunks and the metadata are links.
+        Ran::of(place.command("cp", "-rs").arg(place.path(&path)).arg("alias")).exits(0);
+    } else if linked {
+        symlink(place.path(&path), place.path("alias")).unwrap();
+    }
+    Some(format!("--data {}{member} --labels data/labels.csv", if linked { "alias" } else { &path }))
+}
+
+#[test]
+fn nothing_but_a_store_is_removed_and_no_input_is_changed() {
+    let templates = Place::new();
+    for (number, store) in STORES.iter().enumerate() {
+        templates.arraybench(&format!("convert --rows 6 --shape 4 --out {number} --backend {store}")).exits(0);
+    }
+    let outs = ["a", "b", "nest/c", "nest/d", "via/c", "nest/../b", "nest", "data", "data/pixels.csv", "."];
+    let backends = ["zarr", "npy", "hdf5", "raw", "webdataset", "tfrecord --split x=0.5,y=0.5"];
+    let trees = (
+        proptest::array::uniform4(thing()),
+        0..PLACES.len(),
+        any::<bool>(),
+        select(outs.to_vec()),
+        select(backends.to_vec()),
+    );
+    let config = ProptestConfig {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let check = |(things, source, linked, out, backend): ([Thing; 4], usize, bool, &str, &str)| {
+        let place = Place::new();
+        place.write("data/pixels.csv", format!("label,a\n{}", "1,2\n".repeat(6)));
+        place.write("data/labels.csv", "1\n".repeat(6));
+        place.write("nest/mine", "mine");
+        symlink("nest", place.path("via")).unwrap();
+        let is_store: Vec<_> =
+            PLACES.iter().zip(&things).map(|(name, thing)| build(&place, &templates, name, thing)).collect();
+        let data = reading(&place, PLACES[source], &things[source], linked);
+        let target = PLACES.iter().position(|name| name.rsplit('/').next() == out.rsplit('/').next());
+        let target = target.filter(|&target| is_store[target] && (data.is_none() || target != source));
+
+        let before = place.tree("");
+        let data = data.unwrap_or_else(|| "--data data/pixels.csv".to_owned());
+        let ran = place.arraybench(&format!("convert {data} --force --out {out} --backend {backend}"));
+        let (after, status) = (place.tree(""), if target.is_some() { 0 } else { 2 });
+        prop_assert_eq!(ran.status, Some(status), "{}", ran.stderr);
+        let is_outside = |(name, _): &(&String, _)| {
+            target.is_none_or(|target| !std::path::Path::new(name).starts_with(PLACES[target]))
+        };
+        prop_assert!(before.iter().filter(is_outside).eq(after.iter().filter(is_outside)));
+        Ok(())
+    };
+    TestRunner::new(config).run(&trees, check).unwrap();
+}
+
+#[test]
+fn files_with_no_mark_are_replaced_only_under_the_names_about_to_be_written() {
+    let place = Place::new();
+    let convert =
+        |rest: &str| Ran::of(&mut place.command(example("faulty"), &format!("convert --rows 9 --force {rest}")));
+    for backend in ["raw", "sound"] {
+        convert(&format!("--backend {backend} --out plain")).exits(0);
+        convert(&format!("--backend {backend} --out plain --seed 1")).exits(0);
+        convert("--backend zarr --out plain").exits(2).says("plain holds image");
+        convert(&format!("--backend {backend} --out plain --data radar --shape 4x4"))
+            .exits(2)
+            .says("plain holds label");
+    }
+    let one_file = |rest: &str| {
+        Ran::of(&mut place.command(example("own_backend"), &format!("convert --backend rows --force {rest}")))
+    };
+    for rest in ["--rows 9", "--rows 9 --seed 1", "--rows 20 --seed 1"] {
+        one_file(&format!("--out rows {rest}")).exits(0);
+    }
+    place.write("thesis.tex", "mine");
+    one_file("--rows 9 --out thesis.tex").exits(2).says("thesis.tex is a file that is no known store");
+    assert_eq!(place.list(""), ["plain", "rows", "thesis.tex"]);
+}
+
+#[test]
+fn a_collection_of_stores_is_no_split() {
+    let place = Place::new();
+    let convert = |rest: &str| place.arraybench(&format!("convert --rows 9 --backend zarr --force {rest}"));
+    convert("--out sets/mnist").exits(0);
+    convert("--out sets/fashion").exits(0);
+    convert("--out sets").exits(2).says("sets holds fashion/");
+    convert("--out sets --split mnist=0.5,fashion=0.5").exits(0);
+}
+
+#[test]
+fn a_file_that_an_hdf5_input_points_to_is_an_input() {
+    let place = Place::new();
+    place.arraybench("convert --rows 9 --shape 4 --backend hdf5 --out sub/real.h5").exits(0);
+    place.run_python(
+        "import h5py
+for name in ('link', 'virtual', 'twice'):
+    with h5py.File(f'sub/{name}.h5', 'w') as file:
+        layout = h5py.VirtualLayout((9, 4), 'u1')
+        source = ('real.h5', 'image') if name == 'virtual' else ('link.h5', 'x')
+        layout[:] = h5py.VirtualSource(*source, shape=(9, 4))
+        if name == 'link':
+            file['x'] = h5py.ExternalLink('real.h5', 'image')
+        else:
+            file.create_virtual_dataset('x', layout)",
+    );
+    let before = place.tree("");
+    for data in ["link.h5:x", "link.h5", "virtual.h5", "twice.h5:x"] {
+        let convert = format!("convert --data sub/{data} --backend hdf5 --out sub/real.h5 --force");
+        place.arraybench(&convert).exits(2).says("which this conversion reads");
+    }
+    assert!(place.tree("") == before);
+}
+
+#[test]
+fn the_names_of_the_classes_go_with_their_store() {
+    let place = Place::new();
+    place.write("pets.csv", "label,a\ncat,1\ndog,2\n");
+    let convert = |rest: &str| place.arraybench(&format!("convert --backend npy --out out {rest}"));
+    convert("--data pets.csv").exits(0);
+    convert("--rows 9 --force").exits(0);
+    assert_eq!(place.list(""), ["out", "pets.csv"]);
+
+    convert("--data pets.csv --force").exits(0);
+    std::fs::remove_dir_all(place.path("out")).unwrap();
+    convert("--rows 9").exits(0).says("out.classes.json is from an earlier store");
+
+    place.write("out.classes.json", r#"{"mine": 1}"#);
+    convert("--data pets.csv --force").exits(2).says("it holds something else");
+    convert("--rows 9 --force").exits(0);
+    assert_eq!(place.read("out.classes.json"), r#"{"mine": 1}"#);
+}

@@ -1,0 +1,118 @@
+//! One conversion, shared among jobs.
+
+use crate::support::{ARRAYBENCH, Place, Ran};
+
+#[test]
+fn jobs_together_give_the_same_bytes_as_one() {
+    for (backend, rest, shards) in [
+        ("webdataset", "--shard 10", 19),
+        ("tfrecord", "--shard 10 --codec gzip", 19),
+        ("tfrecord", "--shard 70 --batch 16", 3),
+        ("webdataset", "--shard 70 --codec gzip --split a=0.5,b=0.5", 4),
+    ] {
+        let place = Place::new();
+        let convert = format!("convert --data digits --rows 185 --backend {backend} {rest}");
+        place.arraybench(&format!("{convert} --out one")).exits(0);
+        if shards < 10 {
+            place.arraybench(&format!("{convert} --out many --job 0/10")).exits(0).prints("no shards");
+            assert_eq!(place.list(""), ["one"]);
+        }
+        std::thread::scope(|scope| {
+            for job in 0..10 {
+                let (place, convert) = (&place, &convert);
+                scope.spawn(move || place.arraybench(&format!("{convert} --out many --job {job}/10")).exits(0));
+            }
+        });
+        assert!(place.tree("many") == place.tree("one"), "{backend} {rest}");
+        assert_eq!(
+            place.tree("one").keys().filter(|name| name.contains(".tar") || name.contains(".tfrecord")).count(),
+            shards
+        );
+        place.arraybench(&format!("{convert} --out many --job 9/10")).exits(2).says("--force");
+        place.arraybench(&format!("{convert} --out many --job 9/10 --force")).exits(0);
+        assert!(place.tree("many") == place.tree("one") && place.list("") == ["many", "one"]);
+    }
+}
+
+#[test]
+fn a_job_never_leaves_another_conversions_shards_among_its_own() {
+    let place = Place::new();
+    let convert =
+        |rest: &str| place.arraybench(&format!("convert --backend webdataset --shard 10 --job 0/1 --out out {rest}"));
+    convert("--rows 30").exits(0);
+    convert("--rows 20 --force").exits(2).says("holds 0002.idx");
+    convert("--rows 30 --codec gzip").exits(2).says("holds 0000.idx");
+    assert_eq!(place.list("out").len(), 6);
+    convert("--rows 30 --seed 1 --force").exits(0);
+}
+
+#[test]
+fn a_job_refuses_shards_of_other_data_or_another_layout_under_the_same_names() {
+    let place = Place::new();
+    let table = |last: &str| format!("label,a\n{}1,{last}\n", "1,2\n".repeat(39));
+    place.write("a.csv", table("2"));
+    place.write("b.csv", table("3"));
+    place.write("bare.csv", format!("a\n{}", "2\n".repeat(40)));
+    let cases = [
+        ("--rows 40 --shard 10", "--rows 40 --shard 10 --seed 1"),
+        ("--rows 40 --shard 10", "--rows 40 --shard 10 --seed 1 --force"),
+        ("--rows 40 --shard 10 --codec gzip", "--rows 40 --shard 9 --codec gzip"),
+        ("--rows 35 --shard 10", "--rows 40 --shard 10"),
+        ("--data a.csv --shard 10", "--data b.csv --shard 10"),
+        ("--data a.csv --shard 10", "--data bare.csv --shard 10"),
+        ("--rows 80 --shard 10 --split a=0.5,b=0.5", "--rows 80 --shard 10 --split b=0.5,a=0.5"),
+        ("--rows 4 --shape 700000 --shard 2", "--rows 4 --shape 700000 --shard 2 --dtype i8"),
+    ];
+    for (number, ((first, second), backend)) in itertools::iproduct!(cases, ["webdataset", "tfrecord"]).enumerate() {
+        let out = format!("out{number}");
+        let convert =
+            |rest: &str, job| place.arraybench(&format!("convert --backend {backend} --out {out} --job {job} {rest}"));
+        convert(first, "1/2").exits(0).prints("once every job has run");
+        let before = place.tree(&out);
+        convert(second, "0/2").exits(2).says(&out);
+        assert!(place.tree(&out) == before, "{second}");
+        convert(first, "0/2").exits(0);
+    }
+}
+
+#[test]
+fn of_two_conversions_that_start_at_once_at_most_one_stays() {
+    for _ in 0..5 {
+        let place = Place::new();
+        let convert = |job| {
+            place.arraybench(&format!(
+                "convert --backend webdataset --rows 40 --shard 10 --out out --seed {job} --job {job}/2"
+            ))
+        };
+        let statuses = std::thread::scope(|scope| {
+            [0, 1].map(|job| scope.spawn(move || convert(job))).map(|job| job.join().unwrap().status)
+        });
+        let finished = statuses.iter().filter(|&&status| status == Some(0)).count();
+        assert!(finished < 2 && place.list("out").len() == 4 * finished, "{statuses:?}");
+    }
+}
+
+#[test]
+fn a_job_with_force_replaces_only_shards() {
+    let place = Place::new();
+    place.write("out/0000.tar/thesis.tex", "mine");
+    place.arraybench("convert --backend webdataset --rows 9 --out out --job 0/1 --force").exits(2).says("thesis.tex");
+    assert_eq!(place.read("out/0000.tar/thesis.tex"), "mine");
+}
+
+#[test]
+fn convert_takes_its_job_from_the_launcher_and_other_verbs_refuse_one() {
+    let place = Place::new();
+    let rank = |arguments: &str| {
+        Ran::of(place.command(ARRAYBENCH, arguments).env("SLURM_PROCID", "1").env("SLURM_STEP_NUM_TASKS", "2"))
+    };
+    rank("convert --rows 40 --shard 10 --backend webdataset --out a")
+        .exits(0)
+        .says("unset SLURM_PROCID")
+        .prints("job 1/2");
+    assert_eq!(place.list("a"), ["0002.idx", "0002.tar", "0003.idx", "0003.tar"]);
+    rank("convert --rows 40 --backend zarr --out b").exits(2).says("MPI ranks need shards");
+    rank("advise").exits(2).says("start this verb once").says("SLURM_PROCID");
+    #[cfg(not(feature = "mpi"))]
+    rank("run").exits(2).says("--features mpi");
+}
