@@ -28,7 +28,11 @@ pub(super) fn store_files(listing: &Listing) -> Vec<String> {
     let meta = listing.json(META);
     let Some(tensors) = meta[".hub.dynamic_tensor"].as_object() else { return Vec::new() };
     let chunks = |name: &str, folder: &Listing| {
-        if tensors.contains_key(&format!("/{name}")) { folder.matching(r"\d+(\.\d+)*") } else { Vec::new() }
+        if tensors.contains_key(&format!("/{name}")) {
+            folder.matching(r"(0|[1-9]\d*)(\.(0|[1-9]\d*))*")
+        } else {
+            Vec::new()
+        }
     };
     [vec![META.to_owned()], listing.pick_in_folders(chunks)].concat()
 }

@@ -16,7 +16,7 @@ use super::{Conversion, Target, replace};
 use crate::backends::{self, FIELDS_FILE};
 use crate::codec::Codec;
 use crate::error::{Context, Error, Result};
-use crate::location::Listing;
+use crate::location::{Listing, Location};
 
 /// Of this many of the other jobs' shards, about [`SAMPLE_SIZE`] bytes are compared. The last is compared whole.
 const SAMPLES: usize = 16;
@@ -44,6 +44,12 @@ fn shard_number(name: &str) -> Option<u64> {
     name.split_once('.')?.0.parse().ok()
 }
 
+pub(super) fn foreign(folder: &Location, what: &str) -> Error {
+    Error::invalid(format!(
+        "{folder} holds {what}, which is no part of this conversion; remove the old shards, or use another --out"
+    ))
+}
+
 fn same_bytes(mut a: impl Read, mut b: impl Read) -> std::io::Result<bool> {
     loop {
         let (mut of_a, mut of_b) = (Vec::new(), Vec::new());
@@ -57,24 +63,25 @@ fn same_bytes(mut a: impl Read, mut b: impl Read) -> std::io::Result<bool> {
 
 impl Conversion<'_> {
     pub(super) fn run_job(&mut self, job: Job, bar: &ProgressBar) -> Result<()> {
-        let own: Vec<usize> = self.targets.iter().positions(|target| !job.shards(target).is_empty()).collect();
-        let seen: Vec<_> = own.iter().map(|&target| self.check_folder(job, target)).try_collect()?;
-        self.refuse_to_replace_in_folder()?;
-        for (index, had_others) in own.into_iter().zip(seen) {
-            let shards = job.shards(&self.targets[index]);
-            for shard in shards.clone() {
-                let (target, staging) = (&self.targets[index], self.output.stage()?);
-                let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
-                target.write(self.backend, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
-                self.output.publish_shard(&staging, &folder, &files, self.feed.classes())?;
-                // Two jobs may both have found the folder empty. Whichever comes second sees the other now.
-                if shard == shards.start
-                    && !had_others
-                    && let Err(error) = self.check_others(job, index)
-                {
-                    files.iter().rev().try_for_each(|name| folder.join(name).remove()).at(&folder)?;
-                    return Err(error);
-                }
+        if self.rows() == 0 {
+            return Ok(());
+        }
+        let mut alone = !self.check_others(job)?;
+        self.check_own(job, alone)?;
+        let shards = self
+            .targets
+            .iter()
+            .enumerate()
+            .flat_map(|(index, target)| job.shards(target).map(move |shard| (index, shard)));
+        for (turn, (index, shard)) in shards.collect_vec().into_iter().enumerate() {
+            let (target, staging) = (&self.targets[index], self.output.stage()?);
+            let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
+            target.write(self.backend, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
+            self.output.publish_shard(&staging, &folder, &files, self.feed.classes(), alone)?;
+            // Two jobs may both have found the output empty. Whichever comes second sees the other now.
+            if turn == 0 && alone {
+                let withdraw = |_: &Error| files.iter().rev().for_each(|name| folder.join(name).clean_up());
+                alone = !self.check_others(job).inspect_err(withdraw)?;
             }
         }
         Ok(())
@@ -90,50 +97,61 @@ impl Conversion<'_> {
         shard_number(name).is_some_and(has)
     }
 
-    /// With `--force`, refuses an output that holds anything but this conversion's file names.
-    fn refuse_to_replace_in_folder(&self) -> Result<()> {
-        if !self.output.force {
-            return Ok(());
-        }
-        let place = self.output.location();
-        replace::refuse_others(&Listing::of(&place).at(&place)?, |name| {
-            self.targets.iter().any(|target| {
-                let folder = target.name.as_ref().map(|part| format!("{part}/")).unwrap_or_default();
-                // Another job may just have made the part's folder.
-                let is_ours = |file: &str| {
-                    file == FIELDS_FILE || self.writes(target, file) || (file.is_empty() && !name.is_empty())
-                };
-                name.strip_prefix(&folder).is_some_and(is_ours)
-            })
+    /// The target in whose folder a file of the output is one that this conversion writes, and its name there.
+    fn owner<'n>(&self, name: &'n str) -> Option<(&Target, &'n str)> {
+        self.targets.iter().find_map(|target| {
+            let file = name.strip_prefix(&target.name.as_ref().map(|part| format!("{part}/")).unwrap_or_default())?;
+            // Another job may just have made the part's folder, which is then listed as empty.
+            let is_folder = file.is_empty() && !name.is_empty();
+            (is_folder || file == FIELDS_FILE || self.writes(target, file)).then_some((target, file))
         })
     }
 
-    /// Refuses a folder that has this job's shards unless they may be replaced, or any of another
-    /// conversion. Returns whether other jobs' shards are there.
-    fn check_folder(&mut self, job: Job, index: usize) -> Result<bool> {
-        let had_others = self.check_others(job, index)?;
-        let target = &self.targets[index];
-        let folder = target.under(&self.output.location());
-        let is_own = |name: &&String| shard_number(name).is_some_and(|shard| job.shards(target).contains(&shard));
-        match folder.names().at(&folder)?.iter().filter(is_own).max() {
-            Some(name) if !self.output.force => Err(taken(folder.join(name))),
-            _ => Ok(had_others),
+    /// Refuses an output in which this job may not put its files. `alone` says that no other job's are there.
+    fn check_own(&self, job: Job, alone: bool) -> Result<()> {
+        let (place, fields) = (self.output.location(), self.feed.fields());
+        let old = Listing::of(&place).at(&place)?;
+        let only = |keep: &dyn Fn(&str) -> bool| {
+            let names = old.names.iter().filter(|name| keep(name)).cloned().collect();
+            let some = Listing { root: place.clone(), names, special: None };
+            let in_parts = some.pick_in_folders(|_, part| backends::store_files(part, fields));
+            (BTreeSet::from_iter([backends::store_files(&some, fields), in_parts].concat()), some.names)
+        };
+        let is_shard = |name: &&String| shard_number(name.rsplit('/').next().unwrap_or(name)).is_some();
+        let (other_stores, _) = only(&|name| self.owner(name).is_none());
+        if let Some(name) = other_stores.iter().find(|name| is_shard(name) || !name.contains('/')) {
+            return Err(foreign(&place, name));
         }
+        if !alone && !self.output.has_classes(self.feed.classes()) {
+            return Err(foreign(&place, "a dataset of other classes"));
+        }
+        let is_own = |(target, file): (&Target, &str)| {
+            shard_number(file).is_some_and(|shard| job.shards(target).contains(&shard))
+        };
+        if !self.output.force {
+            let there = old.names.iter().rfind(|name| self.owner(name).is_some_and(is_own));
+            return there.map_or(Ok(()), |name| Err(taken(place.join(name))));
+        }
+        let (known, replaced) =
+            only(&|name| self.owner(name).is_some_and(|owner| is_own(owner) || owner.1 == FIELDS_FILE));
+        // An index has no mark of its own, and is alone if its job was killed before the shard followed.
+        let is_known =
+            |name: &str| known.contains(name) || !replaced.contains(name) || name.rsplit('.').next() == Some("idx");
+        replace::refuse_others(&old, |name| self.owner(name).is_some() && is_known(name))
     }
 
-    /// Refuses a folder with shards of another conversion, which readers would take for ours. No job
-    /// deletes another's files, even with `--force`. Returns whether other jobs' shards are there.
-    fn check_others(&mut self, job: Job, index: usize) -> Result<bool> {
+    /// Refuses shards of another conversion, which readers would take for ours. No job deletes
+    /// another's files, even with `--force`. Returns whether other jobs' shards are there.
+    fn check_others(&mut self, job: Job) -> Result<bool> {
+        (0..self.targets.len()).try_fold(false, |found, index| Ok(self.check_others_in(job, index)? || found))
+    }
+
+    fn check_others_in(&mut self, job: Job, index: usize) -> Result<bool> {
         let target = &self.targets[index];
         let folder = target.under(&self.output.location());
-        let foreign = |name: &str| {
-            Error::invalid(format!(
-                "{folder} holds {name}, which is no part of this conversion; remove the old shards, or use another --out"
-            ))
-        };
         let names = BTreeSet::from_iter(folder.names().at(&folder)?);
         if let Some(name) = names.iter().find(|name| shard_number(name).is_some() && !self.writes(target, name)) {
-            return Err(foreign(name));
+            return Err(foreign(&folder, name));
         }
         let numbered = names.iter().filter_map(|name| Some((shard_number(name)?, name)));
         let others = numbered
@@ -145,7 +163,7 @@ impl Conversion<'_> {
         let samples = rest.iter().step_by(rest.len().div_ceil(SAMPLES).max(1)).map(|shard| (shard, SAMPLE_SIZE));
         for ((shard, name), size) in samples.chain([(last, u64::MAX)]) {
             if !self.would_write(index, *shard, size)? {
-                return Err(foreign(name).about("other data, or another layout"));
+                return Err(foreign(&folder, name).about("other data, or another layout"));
             }
         }
         Ok(true)

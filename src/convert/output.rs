@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::jobs::foreign;
 use super::{bucket, local};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::location::{Listing, Location};
 use crate::measure::store;
 use crate::text::say;
@@ -82,29 +83,36 @@ impl Output {
         Ok(Staging { folder, precious: false.into() })
     }
 
-    fn place(&self, from: &Location, to: &Location, staging: &Staging) -> Result<()> {
+    fn place(from: &Location, to: &Location, staging: &Staging, replace: bool) -> Result<()> {
         if let (Location::S3(from), Location::S3(to)) = (from, to) {
-            return bucket::place(from, to, self.force, || staging.precious.set(true))
+            return bucket::place(from, to, replace, || staging.precious.set(true))
                 .map(|()| staging.precious.set(false));
         }
         let aside = staging.folder.join("replaced").address();
-        local::place(&from.address(), &to.address(), self.force.then_some::<&Path>(&aside))
+        local::place(&from.address(), &to.address(), replace.then_some::<&Path>(&aside))
     }
 
     /// As [`Output::place`], for a file that every job writes alike.
-    fn place_shared(&self, from: &Location, to: &Location, staging: &Staging) -> Result<()> {
+    fn place_shared(from: &Location, to: &Location, staging: &Staging, replace: bool) -> Result<()> {
         let same = || to.read().is_ok_and(|there| from.read().is_ok_and(|ours| ours == there));
         if same() {
             Ok(())
         } else {
-            self.place(from, to, staging).or_else(|error| if same() { Ok(()) } else { Err(error) })
+            Self::place(from, to, staging, replace).or_else(|error| if same() { Ok(()) } else { Err(error) })
         }
     }
 
-    /// Whether the file beside the store is a list of class names, as we write it.
+    /// Whether the file beside the store is an earlier store's list of class names. With no store
+    /// beside it, only the very text that we write shows that.
     fn has_old_classes(&self) -> bool {
-        let is_list = |old: Listing| old.json("").as_array().is_some_and(|names| names.iter().all(Value::is_string));
-        Listing::of(&self.classes()).is_ok_and(is_list)
+        let list =
+            Listing::of(&self.classes()).ok().and_then(|old| serde_json::from_value::<Vec<String>>(old.json("")).ok());
+        list.is_some_and(|list| self.has_classes(&list) || self.location().exists().is_ok_and(|there| there))
+    }
+
+    /// Whether the file beside the store names these classes, or with none, no others.
+    pub(super) fn has_classes(&self, classes: &[String]) -> bool {
+        self.classes().read().map_or(classes.is_empty(), |old| old == classes_text(classes))
     }
 
     /// Refuses, before any work, to put the names of `classes` in the place of anything else.
@@ -116,7 +124,7 @@ impl Output {
             }
             return Ok(());
         }
-        if !place.exists().at(&place)? || place.read().is_ok_and(|old| old == classes_text(classes)) {
+        if !place.exists().at(&place)? || self.has_classes(classes) {
             return Ok(());
         }
         match (self.has_old_classes(), self.force) {
@@ -128,42 +136,49 @@ impl Output {
         }
     }
 
-    /// Puts the names of `classes` beside the store, or with none, removes an earlier store's.
-    fn publish_classes(&self, staging: &Staging, classes: &[String]) -> Result<()> {
+    /// Whether `--force` lets the file beside the store be removed or replaced. It must be asked
+    /// before the new store is in place, which would vouch for any list of names.
+    fn may_replace_classes(&self) -> bool {
+        self.force && self.has_old_classes()
+    }
+
+    /// Puts the names of `classes` beside the store. With `replace`, an earlier store's go, even if there are none now.
+    fn publish_classes(&self, staging: &Staging, classes: &[String], replace: bool) -> Result<()> {
         if classes.is_empty() {
-            return if self.force && self.has_old_classes() {
-                self.classes().remove().at(&self.classes())
-            } else {
-                Ok(())
-            };
+            return if replace { self.classes().remove().at(&self.classes()) } else { Ok(()) };
         }
-        self.check_classes(classes)?;
         let file = staging.folder.join("classes.json");
         file.write(classes_text(classes).as_bytes()).at(&file)?;
         file.local().map(store::sync).transpose()?;
-        self.place_shared(&file, &self.classes(), staging)
+        Self::place_shared(&file, &self.classes(), staging, replace)
     }
 
     /// The names of the classes follow the store, so that an old store that stays keeps its own.
     pub(super) fn publish(&self, staging: &Staging, classes: &[String]) -> Result<()> {
-        self.place(&staging.store(), &self.location(), staging)?;
-        self.publish_classes(staging, classes)
+        let replace = self.may_replace_classes();
+        Self::place(&staging.store(), &self.location(), staging, self.force)?;
+        self.publish_classes(staging, classes, replace)
     }
 
     /// Moves one shard's `files` into `folder` in their order, after the files that all shards share.
+    /// Those describe the other jobs' shards too, so only a job that is `alone` may change them.
     pub(super) fn publish_shard(
         &self,
         staging: &Staging,
         folder: &Location,
         files: &[String],
         classes: &[String],
+        alone: bool,
     ) -> Result<()> {
         let store = staging.store();
-        self.publish_classes(staging, classes)?;
         for name in store.names().at(&store)?.iter().filter(|name| !files.contains(name)) {
-            self.place_shared(&store.join(name), &folder.join(name), staging)?;
+            let placed = Self::place_shared(&store.join(name), &folder.join(name), staging, self.force && alone);
+            placed.map_err(
+                |error| if error.kind() == ErrorKind::Invalid && !alone { foreign(folder, name) } else { error },
+            )?;
         }
-        files.iter().try_for_each(|name| self.place(&store.join(name), &folder.join(name), staging))
+        self.publish_classes(staging, classes, alone && self.may_replace_classes())?;
+        files.iter().try_for_each(|name| Self::place(&store.join(name), &folder.join(name), staging, self.force))
     }
 }
 

@@ -9,12 +9,16 @@ use walkdir::WalkDir;
 use super::Conversion;
 use super::output::Staging;
 use crate::backends;
+use crate::data::Field;
 use crate::error::{Context, Error, Result};
 use crate::location::Listing;
 
 /// A folder of stores may be a split, or someone's collection. It is taken for a split if its stores
 /// have the names of this conversion's parts, or these.
 const USUAL_PARTS: [&str; 7] = ["train", "val", "valid", "validation", "dev", "eval", "test"];
+
+/// The fields that an earlier conversion of other data may have had.
+const USUAL_FIELDS: [&str; 4] = [Field::IMAGE, Field::LABEL, "meta", "embedding"];
 
 /// What tells a file from all others, under any name and through any link or mount.
 fn identity(path: &Path) -> Option<(u64, u64)> {
@@ -39,6 +43,19 @@ pub(super) fn refuse_others(listing: &Listing, may_go: impl Fn(&str) -> bool) ->
 fn is_like(old: &Listing, new: &Listing) -> bool {
     let length = |listing: &Listing| listing.root.files().ok()?.pop().map(|(_, length)| length);
     old.head("", 4) == new.head("", 4) || length(old).is_some_and(|old| Some(old) == length(new))
+}
+
+/// A store's files, but for arrays that someone has added to one that we wrote. Such a store has a
+/// folder for one of `fields`, and ours have no other folders than the fields' and TileDB's.
+fn without_added_arrays(mut files: Vec<String>, fields: &[Field]) -> Vec<String> {
+    let folder = |name: &str| name.split_once('/').map(|(folder, _)| folder.to_owned());
+    let is_field = |folder: &str| fields.iter().any(|field| field.name() == folder);
+    if files.iter().filter_map(|name| folder(name)).any(|folder| is_field(&folder)) {
+        let is_ours =
+            |folder: String| is_field(&folder) || USUAL_FIELDS.contains(&&*folder) || folder.starts_with("__");
+        files.retain(|name| folder(name).is_none_or(is_ours));
+    }
+    files
 }
 
 impl Conversion<'_> {
@@ -84,7 +101,7 @@ impl Conversion<'_> {
         };
         let store_files = |listing: &Listing| {
             let named = unmarked.iter().filter(|name| listing.names.contains(*name)).cloned().collect();
-            std::cmp::max_by_key(backends::store_files(listing, fields), named, Vec::len)
+            without_added_arrays(std::cmp::max_by_key(backends::store_files(listing, fields), named, Vec::len), fields)
         };
         let mut own = BTreeSet::from_iter(store_files(&old));
         if own.is_empty() {

@@ -188,24 +188,43 @@ fn a_collection_of_stores_is_no_split() {
 }
 
 #[test]
+fn an_array_that_was_added_to_a_store_is_in_the_way() {
+    let place = Place::new();
+    let convert = |out: &str| place.arraybench(&format!("convert --rows 9 --backend zarr --force --out {out}"));
+    convert("store").exits(0);
+    convert("store/features").exits(0);
+    convert("store").exits(2).says("store holds features/");
+}
+
+#[test]
 fn a_file_that_an_hdf5_input_points_to_is_an_input() {
     let place = Place::new();
     place.arraybench("convert --rows 9 --shape 4 --backend hdf5 --out sub/real.h5").exits(0);
     place.run_python(
-        "import h5py
-for name in ('link', 'virtual', 'twice'):
-    with h5py.File(f'sub/{name}.h5', 'w') as file:
-        layout = h5py.VirtualLayout((9, 4), 'u1')
-        source = ('real.h5', 'image') if name == 'virtual' else ('link.h5', 'x')
-        layout[:] = h5py.VirtualSource(*source, shape=(9, 4))
-        if name == 'link':
-            file['x'] = h5py.ExternalLink('real.h5', 'image')
-        else:
-            file.create_virtual_dataset('x', layout)",
+        "import h5py, os, shutil
+def virtual(name, *source):
+    layout = h5py.VirtualLayout((9, 4), 'u1')
+    layout[:] = h5py.VirtualSource(*source, shape=(9, 4))
+    h5py.File(name, 'w').create_virtual_dataset('x', layout)
+h5py.File('sub/link.h5', 'w')['x'] = h5py.ExternalLink('real.h5', 'image')
+h5py.File('sub/chain.h5', 'w')['x'] = h5py.ExternalLink('link.h5', 'x')
+shutil.copy('sub/real.h5', 'sub/100%.h5')
+virtual('sub/virtual.h5', 'real.h5', 'image')
+virtual('sub/twice.h5', 'link.h5', 'x')
+virtual('sub/percent.h5', '100%%.h5', 'image')
+os.symlink('sub/virtual.h5', 'alias.h5')",
     );
     let before = place.tree("");
-    for data in ["link.h5:x", "link.h5", "virtual.h5", "twice.h5:x"] {
-        let convert = format!("convert --data sub/{data} --backend hdf5 --out sub/real.h5 --force");
+    for (data, out) in [
+        ("sub/link.h5:x", "real"),
+        ("sub/link.h5", "real"),
+        ("sub/chain.h5:x", "link"),
+        ("sub/virtual.h5", "real"),
+        ("sub/twice.h5:x", "real"),
+        ("sub/percent.h5", "100%"),
+        ("alias.h5", "real"),
+    ] {
+        let convert = format!("convert --data {data} --backend hdf5 --out sub/{out}.h5 --force");
         place.arraybench(&convert).exits(2).says("which this conversion reads");
     }
     assert!(place.tree("") == before);
@@ -223,6 +242,10 @@ fn the_names_of_the_classes_go_with_their_store() {
     convert("--data pets.csv --force").exits(0);
     std::fs::remove_dir_all(place.path("out")).unwrap();
     convert("--rows 9").exits(0).says("out.classes.json is from an earlier store");
+
+    place.write("new.classes.json", r#"["my", "notes"]"#);
+    place.arraybench("convert --rows 9 --backend npy --out new --force").exits(0);
+    assert!(place.path("new.classes.json").exists());
 
     place.write("out.classes.json", r#"{"mine": 1}"#);
     convert("--data pets.csv --force").exits(2).says("it holds something else");

@@ -52,6 +52,8 @@ fn a_job_refuses_shards_of_other_data_or_another_layout_under_the_same_names() {
     let table = |last: &str| format!("label,a\n{}1,{last}\n", "1,2\n".repeat(39));
     place.write("a.csv", table("2"));
     place.write("b.csv", table("3"));
+    place.write("cats.csv", table("2").replace("\n1,", "\ncat,"));
+    place.write("dogs.csv", table("2").replace("\n1,", "\ndog,"));
     place.write("bare.csv", format!("a\n{}", "2\n".repeat(40)));
     let cases = [
         ("--rows 40 --shard 10", "--rows 40 --shard 10 --seed 1"),
@@ -59,6 +61,10 @@ fn a_job_refuses_shards_of_other_data_or_another_layout_under_the_same_names() {
         ("--rows 40 --shard 10 --codec gzip", "--rows 40 --shard 9 --codec gzip"),
         ("--rows 35 --shard 10", "--rows 40 --shard 10"),
         ("--data a.csv --shard 10", "--data b.csv --shard 10"),
+        ("--data cats.csv --shard 10", "--data dogs.csv --shard 10 --force"),
+        ("--rows 40 --shard 10 --shape 4x4", "--rows 40 --shard 10 --shape 2x8 --force"),
+        ("--rows 40 --shard 10", "--rows 40 --shard 10 --split a=0.5,b=0.5"),
+        ("--rows 40 --shard 10 --split a=0.5,b=0.5", "--rows 40 --shard 10 --split c=0.5,d=0.5"),
         ("--data a.csv --shard 10", "--data bare.csv --shard 10"),
         ("--rows 80 --shard 10 --split a=0.5,b=0.5", "--rows 80 --shard 10 --split b=0.5,a=0.5"),
         ("--rows 4 --shape 700000 --shard 2", "--rows 4 --shape 700000 --shard 2 --dtype i8"),
@@ -97,7 +103,9 @@ fn a_job_with_force_replaces_only_shards() {
     let place = Place::new();
     place.write("out/0000.tar/thesis.tex", "mine");
     place.arraybench("convert --backend webdataset --rows 9 --out out --job 0/1 --force").exits(2).says("thesis.tex");
-    assert_eq!(place.read("out/0000.tar/thesis.tex"), "mine");
+    place.write("mine/0000.tar", "mine");
+    place.arraybench("convert --backend webdataset --rows 9 --out mine --job 0/1 --force").exits(2).says("0000.tar");
+    assert_eq!([place.read("out/0000.tar/thesis.tex"), place.read("mine/0000.tar")], ["mine"; 2]);
 }
 
 #[test]

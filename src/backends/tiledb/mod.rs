@@ -156,8 +156,9 @@ pub(super) fn store_files(listing: &Listing) -> Vec<String> {
     const STAMP: &str = r"__\d+_\d+_[0-9a-f]{32}(_\d+)?";
     let stamped = format!(r"__(schema|commits|meta|fragment_meta|group)/({STAMP}(\.(wrt|con|ign|vac|meta))?)?");
     let fragments = format!(r"__fragments/({STAMP}/(__fragment_metadata|[ad]\d+(_var|_validity)?)\.tdb)?");
-    let own =
-        listing.matching(&format!(r"{stamped}|{fragments}|__labels/|__schema/__enumerations/|__tiledb_group\.tdb"));
+    let own = listing.matching(&format!(
+        r"{stamped}|{fragments}|__labels/|__schema/__enumerations/(__[0-9a-f_]+)?|__tiledb_group\.tdb"
+    ));
     if own.iter().any(|name| name == "__tiledb_group.tdb") {
         [own, listing.pick_in_folders(|_, member| store_files(member))].concat()
     } else if listing.matching(&format!("__schema/{STAMP}")).is_empty() {

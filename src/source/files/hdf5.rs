@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use hdf5_metno::{Dataset, File, Group};
+use itertools::{Itertools, iproduct};
 
 use super::bands::{Bands, Ranges};
 use super::{Part, open_member};
@@ -16,6 +17,8 @@ use crate::h5::filters;
 
 /// Groups may link to each other in a circle.
 const DEEPEST: usize = 8;
+/// How many targets of a file's external links stay open.
+const LINKED_FILES: u32 = 100;
 
 /// Adds the datasets below `group`, each under its path from `prefix` on. They are opened by name,
 /// since the crate's own lists look in the wrong file for the target of an external link.
@@ -37,7 +40,8 @@ pub(super) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Par
     filters::register()?;
     let mut builder = hdf5_metno::FileBuilder::new();
     // A virtual dataset does not show its sources' chunks, so only this keeps them from one read to the next.
-    builder.fapl().chunk_cache(8191, 64 << 20, 0.75);
+    // The cache of linked files is for `linked_files`, since a file that is open twice has one set of caches.
+    builder.fapl().chunk_cache(8191, 64 << 20, 0.75).elink_file_cache_size(LINKED_FILES);
     let file = builder.open(path).explained()?;
     let open = |name: &str| {
         let dataset = file.dataset(name).explained()?;
@@ -60,42 +64,55 @@ pub(super) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Par
     open_member(&members, member, open)
 }
 
-/// Where the library may look for a file that `holder` names: in the current folder and beside
-/// `holder`, with and without the name's own folders. `%b` stands for 0, 1, 2 and so on.
+/// Where the library may look for a file that `holder` names: in the current folder, beside `holder`,
+/// and in the folders that its variables list, with and without the name's own folders.
 fn candidates(holder: &Path, name: &str) -> Vec<PathBuf> {
+    let homes = [holder.to_owned(), holder.canonicalize().unwrap_or_default()].map(|file| file.with_file_name(""));
+    let lists = ["HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"].map(|list| std::env::var(list).unwrap_or_default());
+    let listed = lists
+        .iter()
+        .flat_map(|list| list.split(':'))
+        .map(|folder| folder.replace("${ORIGIN}", &homes[1].to_string_lossy()));
+    let folders = listed.map(PathBuf::from).chain(homes.clone()).chain([PathBuf::new()]).collect_vec();
+    // In the name of a virtual dataset's source, `%b` stands for 0, 1, 2 and so on, and `%%` for `%`.
     let existing = |block: u64| {
-        let name = PathBuf::from(name.replace("%b", &block.to_string()));
-        let bare = PathBuf::from(name.file_name().unwrap_or_default());
-        let places = [holder.with_file_name(&name), holder.with_file_name(&bare), name, bare];
-        Some(places.into_iter().filter(|place| place.is_file()).collect::<Vec<_>>()).filter(|found| !found.is_empty())
+        let name = PathBuf::from(name.split("%%").map(|part| part.replace("%b", &block.to_string())).join("%"));
+        let forms = [name.as_os_str(), name.file_name().unwrap_or_default()];
+        let places = iproduct!(&folders, forms).map(|(folder, name)| folder.join(name));
+        Some(places.filter(|place| place.is_file()).collect_vec()).filter(|found| !found.is_empty())
     };
     match name {
         "." => vec![holder.to_owned()],
-        _ => (0..if name.contains("%b") { u64::MAX } else { 1 }).map_while(existing).flatten().collect(),
+        _ => (0..if name.replace("%%", "").contains("%b") { u64::MAX } else { 1 })
+            .map_while(existing)
+            .flatten()
+            .collect(),
     }
 }
 
-/// The file itself, and those in which `member`, or else any dataset, keeps its values: through an
-/// external link, as external storage, or as the sources of a virtual dataset.
+/// The file itself, and those in which `member`, or else any dataset, keeps its values: through
+/// external links, as external storage, or as the sources of a virtual dataset.
 pub(super) fn linked_files(path: &Path, member: Option<&str>) -> Result<Vec<PathBuf>> {
     let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut builder = hdf5_metno::FileBuilder::new();
+    // With this cache, every file along a chain of external links stays open, and so shows in /proc.
+    builder.fapl().elink_file_cache_size(LINKED_FILES);
     let mut waiting = vec![(path.to_owned(), member.map(str::to_owned))];
     while let Some((path, member)) = waiting.pop() {
         let is_new = seen.insert((path.canonicalize()?, member.clone()));
-        let Some(file) = is_new.then(|| File::open(files.push_mut(path)).ok()).flatten() else { continue };
+        let Some(file) = is_new.then(|| builder.open(files.push_mut(path)).ok()).flatten() else { continue };
         let mut datasets =
             Vec::from_iter(member.and_then(|name| file.dataset(&name).ok().map(|dataset| (name, dataset))));
         if datasets.is_empty() {
             list(&file, "", &mut datasets)?;
         }
+        files.extend(std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(|open| open.path().read_link().ok()));
         for (_, dataset) in datasets {
             let (holder, properties) = (PathBuf::from(dataset.filename()), dataset.dcpl().explained()?);
             files.extend(properties.external().iter().flat_map(|storage| candidates(&holder, &storage.name)));
             for [file, source] in virtual_sources(&dataset)? {
-                let places = candidates(&holder, &file).into_iter();
-                waiting.extend(places.map(|place| (place, Some(source.clone()))));
+                waiting.extend(candidates(&holder, &file).into_iter().map(|place| (place, Some(source.clone()))));
             }
-            files.push(holder);
         }
     }
     Ok(files)
