@@ -10,47 +10,43 @@
 #[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]
 compile_error!("arraybench measures through Linux's /proc, on 64-bit little-endian processors");
 
-mod advise;
-mod analysis;
-mod backend;
-mod backends;
-mod bench;
-mod cache;
-mod case;
-mod cgroup;
-mod cli;
-mod cluster;
-mod codec;
-mod compress;
-mod conformance;
-mod convert;
+// Each of these imports only from those above it. tests/layers.rs holds them to that.
+mod base;
+
+mod sys;
+
 mod data;
-mod emulator;
-mod error;
-mod h5;
-mod harness;
-mod interrupt;
-mod location;
-mod machine;
-mod measure;
-mod os;
-mod plan;
-mod record;
-mod registry;
-mod report;
-mod runner;
-mod seed;
-mod source;
+
 mod storage;
-#[cfg(test)]
-mod testing;
-mod text;
-mod textfile;
+
+mod backend;
+
+mod formats;
+
+mod source;
+
 mod workload;
 
+mod model;
+
+mod measure;
+
+mod analysis;
+
+mod runner;
+
+mod report;
+
+mod plan;
+
+mod advise;
+
+mod convert;
+
+mod cli;
+
 pub use backend::{ArrayBackend, Reader, Spec, Writer};
-pub use codec::Codec;
-pub use conformance::check_conformance;
-pub use data::{Batch, BatchMut, Column, ColumnMut, Dtype, Element, Field, Region};
-pub use error::{Error, Result};
-pub use harness::Harness;
+pub use base::error::{Error, Result};
+pub use cli::Harness;
+pub use data::{Batch, BatchMut, Codec, Column, ColumnMut, Dtype, Element, Field, Region};
+pub use measure::conformance::check_conformance;

@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
-use self::space::{Layout, Space};
+use self::space::{Layout, SearchSpace};
 use crate::analysis::advice::{Candidate, Goal};
-use crate::case::{Case, LIMIT, Workload};
-use crate::error::Result;
+use crate::backend::RAW;
+use crate::base::error::Result;
+use crate::model::Case;
+use crate::model::record::Record;
 use crate::plan::{Options, Planner};
-use crate::record::Record;
 use crate::runner::{self, Program, Runner, Task};
+use crate::workload::Workload;
 
 /// The share of the budget by which the search ends, and the share that one layout may take in it.
 const SEARCH: f64 = 0.65;
@@ -44,7 +46,7 @@ struct Tried {
     layout: Layout,
     task: Task,
     /// Its cost, raised if it breaks a limit, so that the search moves towards those that keep them.
-    merit: f64,
+    score: f64,
     /// What starting it and one trial take, with everything round the timed part.
     overhead: [Duration; 2],
 }
@@ -61,37 +63,36 @@ impl Adviser<'_> {
         let least = if self.planner.registry().peer(&task.case.backend).is_some() { 6 } else { 1 };
         task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
         let began = Instant::now();
-        let mut session = self.runner.start(&task, &Program::this())?;
-        let (mut overhead, mut merit) = ([began.elapsed(), Duration::ZERO], f64::INFINITY);
+        let mut run = self.runner.start(&task, &Program::this())?;
+        let (mut overhead, mut score) = ([began.elapsed(), Duration::ZERO], f64::INFINITY);
         for _ in 0..SEARCH_TRIALS {
             let before = Instant::now();
-            session.trial()?;
+            run.trial()?;
             overhead[1] = before.elapsed();
-            merit =
-                Candidate::of(session.record(), None, &self.goal).map_or(f64::INFINITY, |candidate| candidate.merit());
-            if merit > rival * CLEAR_LOSS || began.elapsed() + 2 * overhead[1] > task.timeout {
+            score = Candidate::of(run.record(), None, &self.goal).map_or(f64::INFINITY, |candidate| candidate.score());
+            if score > rival * CLEAR_LOSS || began.elapsed() + 2 * overhead[1] > task.timeout {
                 break;
             }
         }
-        Ok((Tried { layout, task, merit, overhead }, session.finish()))
+        Ok((Tried { layout, task, score, overhead }, run.finish()))
     }
 
     /// Each format in turn tries a neighbour of its best layouts so far, until none is left or time is up.
     fn search(&mut self, bar: &ProgressBar, keep: &mut dyn FnMut(&Record) -> Result<()>) -> Result<Vec<Tried>> {
-        let mut spaces = Space::all(&mut self.planner, &self.options, &self.goal)?;
+        let mut spaces = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?;
         let mut tried: Vec<Tried> = Vec::new();
         while !spaces.is_empty() {
             let mut space = spaces.remove(0);
             let own = tried
                 .iter()
                 .filter(|tried| tried.task.case.backend == space.backend)
-                .sorted_by(|a, b| a.merit.total_cmp(&b.merit))
+                .sorted_by(|a, b| a.score.total_cmp(&b.score))
                 .collect_vec();
-            let best = own.first().map_or(f64::INFINITY, |best| best.merit);
+            let best = own.first().map_or(f64::INFINITY, |best| best.score);
             let promising = own
                 .iter()
                 .take(2)
-                .filter(|tried| tried.merit <= best * CLEAR_LOSS)
+                .filter(|tried| tried.score <= best * CLEAR_LOSS)
                 .map(|tried| tried.layout)
                 .collect_vec();
             let Some((layout, task)) =
@@ -100,7 +101,7 @@ impl Adviser<'_> {
                 continue;
             };
             bar.set_position(self.start.elapsed().as_millis() as u64);
-            bar.set_message(crate::text::printable(&format!("searching: {}", task.case.id)));
+            bar.set_message(crate::base::text::printable(&format!("searching: {}", task.case.id)));
             let (measured, record) = self.screen(layout, task, best)?;
             keep(&record)?;
             tried.push(measured);
@@ -111,11 +112,11 @@ impl Adviser<'_> {
 
     /// The best of each format and all that are close to the leader, with as many trials as fit.
     fn finalists(&self, mut tried: Vec<Tried>) -> Vec<Task> {
-        tried.retain(|tried| tried.merit.is_finite());
-        tried.sort_by(|a, b| a.merit.total_cmp(&b.merit));
-        let Some(leader) = tried.first().map(|leader| leader.merit) else { return Vec::new() };
+        tried.retain(|tried| tried.score.is_finite());
+        tried.sort_by(|a, b| a.score.total_cmp(&b.score));
+        let Some(leader) = tried.first().map(|leader| leader.score) else { return Vec::new() };
         let bests = tried.iter().unique_by(|tried| &tried.task.case.backend);
-        let close = tried.iter().filter(|tried| tried.merit <= leader * CLOSE);
+        let close = tried.iter().filter(|tried| tried.score <= leader * CLOSE);
         let (mut left, mut tasks) = (self.at(0.9).saturating_duration_since(Instant::now()), Vec::new());
         let writes = self.goal.write_weight > 0.0 && self.options.workload != [Workload::Write];
         for tried in bests.chain(close).unique_by(|tried| &tried.task.case.id).take(MOST_FINALISTS) {
@@ -126,7 +127,7 @@ impl Adviser<'_> {
             };
             let Some(trials) = FINAL_TRIALS.into_iter().find(affordable) else { continue };
             left = left.saturating_sub(start + trial * trials as u32);
-            let trials = if tried.merit <= leader * CLOSE { MOST_TRIALS } else { trials };
+            let trials = if tried.score <= leader * CLOSE { MOST_TRIALS } else { trials };
             let (mut own, case) = (vec![tried.task.clone()], &tried.task.case);
             let sibling =
                 |workload, backend, params| Case::new(workload, backend, params, self.options.threads.is_empty());
@@ -138,7 +139,7 @@ impl Adviser<'_> {
                 });
             }
             if tasks.is_empty() {
-                own.push(Task { case: sibling(case.workload, LIMIT, case.params.of_limit()), ..tried.task.clone() });
+                own.push(Task { case: sibling(case.workload, RAW, case.params.of_limit()), ..tried.task.clone() });
             }
             tasks.extend(own.into_iter().map(|task| Task {
                 trials,

@@ -3,12 +3,13 @@
 use itertools::{Itertools, iproduct};
 
 use crate::analysis::advice::Goal;
-use crate::case::{LIMIT, Workload};
-use crate::codec::Codec;
-use crate::error::{Error, Result};
+use crate::backend::RAW;
+use crate::base::error::{Error, Result};
+use crate::data::Codec;
+use crate::model::record::{NO_CHUNKS, ROWS_PER_SHARD};
 use crate::plan::{Options, Planner, Shape, Shard};
-use crate::record::{NO_CHUNKS, ROWS_PER_SHARD};
 use crate::runner::Task;
+use crate::workload::Workload;
 
 /// Unless the user asks for them, layouts with more files than this are not tried: one would use up the budget.
 const MOST_FILES: u64 = 5000;
@@ -16,7 +17,7 @@ const MOST_FILES: u64 = 5000;
 /// A position in the lists of chunks, codecs and shards.
 pub(super) type Layout = [usize; 3];
 
-pub(super) struct Space {
+pub(super) struct SearchSpace {
     pub backend: String,
     /// In the order in which to try them, other things being equal.
     untried: Vec<(Layout, Task)>,
@@ -35,11 +36,11 @@ fn chunks(options: &Options, row: &[u64]) -> Vec<Shape> {
     tiles.map(|(side, steps)| vec![steps, side, side]).chain(rows).map(Shape).collect()
 }
 
-impl Space {
+impl SearchSpace {
     /// One space for each backend that can store the data.
     pub(super) fn all(planner: &mut Planner, options: &Options, goal: &Goal) -> Result<Vec<Self>> {
         let plain = Options {
-            backend: vec![LIMIT.to_owned()],
+            backend: vec![RAW.to_owned()],
             chunk: Vec::new(),
             shard: Vec::new(),
             codec: Vec::new(),
@@ -63,7 +64,7 @@ impl Space {
         };
 
         let mut spaces = Vec::new();
-        for backend in planner.backends(options).into_iter().filter(|name| name != LIMIT) {
+        for backend in planner.backends(options).into_iter().filter(|name| name != RAW) {
             let mut untried: Vec<(Layout, Task)> = Vec::new();
             for ((c, chunk), (z, &codec), (s, shard)) in
                 iproduct!(chunks.iter().enumerate(), codecs.iter().enumerate(), shards.iter().enumerate())

@@ -3,8 +3,9 @@
 use itertools::Itertools;
 
 use super::{Entry, Summary};
-use crate::case::{Params, Workload};
-use crate::record::{NOTE, Record};
+use crate::model::Params;
+use crate::model::record::{NOTE, Record};
+use crate::workload::Workload;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Goal {
@@ -56,7 +57,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Lower is better. Any layout within the limits beats all others, which rank by how far over they are.
-    pub(crate) fn merit(&self) -> f64 {
+    pub(crate) fn score(&self) -> f64 {
         if self.fits() { self.cost.median } else { 1e20 * self.excess }
     }
 }
@@ -76,7 +77,7 @@ pub(crate) fn rank<'a>(records: &'a [Record], goal: &Goal) -> Vec<Candidate<'a>>
     let candidates = own
         .filter_map(|record| Candidate::of(record, write_of(record), goal))
         .filter(|candidate| !candidate.entry.is_limit);
-    let mut ranked = candidates.sorted_by(|a, b| a.merit().total_cmp(&b.merit())).collect_vec();
+    let mut ranked = candidates.sorted_by(|a, b| a.score().total_cmp(&b.score())).collect_vec();
     // A figure that comes with a caveat does not win a tie.
     let is_plain = |candidate: &Candidate| !candidate.entry.record.settings.contains_key(NOTE);
     let plain = ranked.iter().position(is_plain).filter(|&at| ranked[0].ties(&ranked[at]));
@@ -89,8 +90,8 @@ pub(crate) fn rank<'a>(records: &'a [Record], goal: &Goal) -> Vec<Candidate<'a>>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::Trial;
-    use crate::testing::record;
+    use crate::model::record::Trial;
+    use crate::model::testing::record;
 
     fn read(backend: &str, time: u64, write: u64, size: u64) -> Record {
         let mut record = record(backend, &[time]);

@@ -1,14 +1,16 @@
 //! Records that did the same work, ranked, beside their limit.
 
 use super::{Summary, median, quantile};
-use crate::case::{Facet, LIMIT, Params, Workload};
-use crate::record::{Record, Status, Trial};
+use crate::backend::RAW;
+use crate::model::record::{Record, Status, Trial};
+use crate::model::{Parameter, Params};
+use crate::workload::Workload;
 
 pub(crate) struct Comparison<'a> {
     pub workload: Workload,
     pub params: &'a Params,
     pub section: Option<&'a str>,
-    pub work: Vec<Facet>,
+    pub work: Vec<Parameter>,
     /// The limit, then the rest from fastest to slowest, then those without a time. Where there
     /// are peers, each format's libraries stay together, behind its fastest.
     pub entries: Vec<Entry<'a>>,
@@ -34,7 +36,7 @@ impl<'a> Entry<'a> {
         Self {
             record,
             time,
-            is_limit: record.case.backend == LIMIT && time.is_some(),
+            is_limit: record.case.backend == RAW && time.is_some(),
             multiple: None,
             place: None,
             tied: false,
@@ -123,7 +125,7 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
             && limit.case.workload == workload
             && limit.case.params.work(workload) == params.of_limit().work(workload)
     };
-    let limits: Vec<&Record> = records.iter().filter(|record| record.case.backend == LIMIT).collect();
+    let limits: Vec<&Record> = records.iter().filter(|record| record.case.backend == RAW).collect();
     let mut groups: Vec<Comparison> = Vec::new();
     for record in records {
         let (workload, params) = (record.case.workload, &record.case.params);
@@ -166,7 +168,7 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
             params.batch,
             &params.chunk,
             &params.shard,
-            params.codec != crate::Codec::None,
+            params.codec != crate::data::Codec::None,
             params.workers,
             group.work.clone(),
         )
@@ -177,13 +179,13 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Codec;
-    use crate::testing::record;
+    use crate::data::Codec;
+    use crate::model::testing::record;
 
     #[test]
     fn overlapping_intervals_tie_and_the_limit_is_not_ranked() {
         let records =
-            [record("slow", &[50, 60]), record("b", &[21, 30]), record(LIMIT, &[10, 10]), record("a", &[20, 22])];
+            [record("slow", &[50, 60]), record("b", &[21, 30]), record(RAW, &[10, 10]), record("a", &[20, 22])];
         let [group] = &comparisons(&records)[..] else { panic!() };
         let found: Vec<_> =
             group.entries.iter().map(|e| (e.record.case.backend.as_str(), e.place, e.tied, e.multiple)).collect();
@@ -201,7 +203,7 @@ mod tests {
         let (mut compressed, mut larger) = (record("a", &[30]), record("a", &[90]));
         compressed.case.params.codec = Codec::Zstd(3);
         larger.case.params.rows *= 2;
-        let records = [record(LIMIT, &[10]), compressed, larger];
+        let records = [record(RAW, &[10]), compressed, larger];
         let multiples: Vec<Vec<_>> =
             comparisons(&records).iter().map(|group| group.entries.iter().map(|e| e.multiple).collect()).collect();
         assert_eq!(multiples, [vec![Some(1.0), Some(3.0)], vec![None]]);

@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Change, Entry, Verdict};
-use crate::record::{Record, Status, Trial};
-use crate::text;
+use crate::base::text;
+use crate::model::record::{Record, Status, Trial};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Finding {
@@ -134,7 +134,7 @@ pub(crate) fn differences(old: &[Record], new: &[Record]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::record;
+    use crate::model::testing::record;
 
     fn with_calls(calls: [u64; 2]) -> Record {
         let mut record = record("a", &[10, 10]);

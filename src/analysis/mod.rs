@@ -10,6 +10,6 @@ mod wilcoxon;
 
 pub(crate) use comparison::{Comparison, Entry, comparisons};
 pub(crate) use finding::{Finding, compare, differences};
-pub(crate) use paired::{Change, Rule, Verdict};
+pub(crate) use paired::{Change, GateRule, Verdict};
 pub(crate) use summary::{Summary, median, quantile};
 pub(crate) use trend::steps;

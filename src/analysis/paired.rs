@@ -2,7 +2,7 @@
 
 use super::median;
 use super::wilcoxon::{WalshAverages, p_above_zero};
-use crate::text::named_enum;
+use crate::base::text::named_enum;
 
 /// Pairs taken from one pair of processes.
 const PAIRS_PER_PROCESS: usize = 5;
@@ -56,7 +56,7 @@ impl Change {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Rule {
+pub(crate) struct GateRule {
     /// The smallest change that matters, as a share.
     pub threshold: f64,
     pub cases: usize,
@@ -64,7 +64,7 @@ pub(crate) struct Rule {
     pub most: usize,
 }
 
-impl Rule {
+impl GateRule {
     /// The fewest pairs with which a round among `cases` can find a change, even if the pair that
     /// differs least disagrees. By luck, `n` pairs do that well twice in 2^n rounds.
     pub(crate) fn fewest_pairs(cases: usize) -> usize {
@@ -133,13 +133,13 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::seed::{Purpose, Stream};
+    use crate::base::seed::{Purpose, SeededRng};
 
     /// The verdicts and the pairs used of 200 gates on a machine that drifts and sometimes stalls.
     fn simulate(ratio: f64, noise: f64, cases: usize) -> (impl Fn(Verdict) -> usize, usize) {
-        let mut stream = Stream::new(3, Purpose::Schedule, 0);
+        let mut stream = SeededRng::new(3, Purpose::Schedule, 0);
         let (mut verdicts, mut pairs, mut clock) = (Vec::new(), 0, 0.0_f64);
-        let bell = |stream: &mut Stream| (0..12).map(|_| f64::from(stream.between(-0.5, 0.5))).sum::<f64>();
+        let bell = |stream: &mut SeededRng| (0..12).map(|_| f64::from(stream.between(-0.5, 0.5))).sum::<f64>();
         for _ in 0..200 {
             let take = |count: usize| {
                 let luck = [0.01 * bell(&mut stream), 0.01 * bell(&mut stream) + ratio.ln()];
@@ -155,7 +155,7 @@ mod tests {
                 };
                 Ok::<_, ()>(Some((0..count).map(pair).collect()))
             };
-            let (verdict, change) = Rule { threshold: 0.05, cases, most: 120 }.decide(take).unwrap();
+            let (verdict, change) = GateRule { threshold: 0.05, cases, most: 120 }.decide(take).unwrap();
             verdicts.push(verdict);
             pairs += change.unwrap().pairs;
         }
@@ -196,7 +196,7 @@ mod tests {
                 (0..count).map(|n| if taken <= 30 { 0.2 } else { 0.0 } + (taken + n) as f64 * 1e-5).collect(),
             ))
         };
-        assert_eq!(Rule { threshold: 0.05, cases: 1, most: 120 }.decide(take).unwrap().0, Verdict::Inconclusive);
+        assert_eq!(GateRule { threshold: 0.05, cases: 1, most: 120 }.decide(take).unwrap().0, Verdict::Inconclusive);
     }
 
     #[test]
@@ -208,7 +208,7 @@ mod tests {
                 if pairs < 1.5 { -0.01 } else { 1.0 + pairs / 1e3 }
             };
             let take = |count| Ok::<_, ()>(Some((0..count).map(|_| pair()).collect()));
-            let rule = Rule { threshold: 0.05, cases, most: Rule::fewest_pairs(cases) };
+            let rule = GateRule { threshold: 0.05, cases, most: GateRule::fewest_pairs(cases) };
             assert_eq!(rule.decide(take).unwrap().0, Verdict::Regressed, "{cases}");
         }
     }
@@ -216,6 +216,6 @@ mod tests {
     #[test]
     fn too_few_pairs_decide_nothing() {
         let take = |count: usize| Ok::<_, ()>(Some(vec![0.0; count]));
-        assert_eq!(Rule { threshold: 0.05, cases: 1, most: 3 }.decide(take).unwrap().0, Verdict::Inconclusive);
+        assert_eq!(GateRule { threshold: 0.05, cases: 1, most: 3 }.decide(take).unwrap().0, Verdict::Inconclusive);
     }
 }

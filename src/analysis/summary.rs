@@ -61,7 +61,7 @@ pub(crate) fn median(values: &mut [f64]) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::seed::{Purpose, Stream};
+    use crate::base::seed::{Purpose, SeededRng};
 
     #[test]
     fn the_interval_uses_the_ranks_in_the_sign_tests_table() {
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn the_interval_holds_the_true_median_of_skewed_data() {
-        let mut stream = Stream::new(1, Purpose::Schedule, 0);
+        let mut stream = SeededRng::new(1, Purpose::Schedule, 0);
         let mut sample = || Summary::of((0..12).map(|_| f64::from(1.0 / stream.between(0.0, 1.0)))).unwrap();
         let held = (0..2000).map(|_| sample()).filter(|summary| (summary.low..=summary.high).contains(&2.0)).count();
         assert!((1900..1960).contains(&held), "{held}");

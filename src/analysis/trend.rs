@@ -41,10 +41,10 @@ pub(crate) fn steps(times: &[f64], threshold: f64) -> Vec<Step> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::seed::{Purpose, Stream};
+    use crate::base::seed::{Purpose, SeededRng};
 
     fn found(level: impl Fn(usize) -> f64, seed: u64) -> Vec<usize> {
-        let mut stream = Stream::new(seed, Purpose::Schedule, 0);
+        let mut stream = SeededRng::new(seed, Purpose::Schedule, 0);
         let times: Vec<f64> = (0..30).map(|run| level(run) * f64::from(stream.between(0.96, 1.04))).collect();
         steps(&times, 0.05).iter().map(|step| step.at).collect()
     }

@@ -78,11 +78,11 @@ mod tests {
     use std::process::Command;
 
     use super::*;
-    use crate::seed::{Purpose, Stream};
+    use crate::base::seed::{Purpose, SeededRng};
 
     #[test]
     fn p_values_match_scipy() {
-        let mut stream = Stream::new(0, Purpose::Schedule, 0);
+        let mut stream = SeededRng::new(0, Purpose::Schedule, 0);
         let mut samples = Vec::new();
         for (count, shift, tied) in itertools::iproduct!([1, 5, 20, 50, 51, 120], [-0.3, 0.0, 0.1, 0.8], [false, true])
         {
@@ -106,7 +106,7 @@ mod tests {
 
     #[test]
     fn the_interval_ends_where_the_test_starts_to_reject() {
-        let mut stream = Stream::new(1, Purpose::Schedule, 0);
+        let mut stream = SeededRng::new(1, Purpose::Schedule, 0);
         for count in [10, 30, 90] {
             let values: Vec<f64> = (0..count).map(|_| f64::from(stream.between(0.0, 1.0))).collect();
             let [low, _] = WalshAverages::of(&values).unwrap().interval(0.025).unwrap();

@@ -8,18 +8,18 @@ use itertools::Itertools;
 use super::Exit;
 use crate::advise::Adviser;
 use crate::analysis::advice::{Goal, rank};
-use crate::backends::peers::Peer;
-use crate::case::Workload;
-use crate::error::{Error, Result};
-use crate::location::Location;
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, named_enum, say};
+use crate::formats::Registry;
+use crate::formats::peers::Peer;
+use crate::model::record::{NO_CHUNKS, Record};
 use crate::plan::{self, Options, Planner};
-use crate::record::{NO_CHUNKS, Record};
-use crate::registry::Registry;
+use crate::report;
 use crate::report::advice::Advice;
 use crate::runner::Runner;
-use crate::text::say;
-use crate::text::{self, named_enum};
-use crate::{interrupt, report};
+use crate::storage::Location;
+use crate::sys::interrupt;
+use crate::workload::Workload;
 
 /// Unless `--rows` says otherwise, the trials take this many bytes of the data per second of budget.
 const SAMPLE_RATE: f64 = 1e6;
@@ -77,7 +77,7 @@ fn next_steps(
     winner: &Record,
     options: &Options,
     registry: &Registry,
-    fields: &[crate::Field],
+    fields: &[crate::data::Field],
     rows: u64,
 ) -> Result<Vec<String>> {
     let (backend, mut params) = (winner.format(), winner.case.params.clone());
@@ -85,10 +85,10 @@ fn next_steps(
     let copy = Location::Local(name.clone().into());
     let out = if storage.is_s3() { storage.address()?.join(&name) } else { copy.clone() };
     // Of a peer's options, those that its format's backend lacks do not change the store.
-    let plain = crate::Spec { options: BTreeMap::new(), ..params.spec(&out, fields) };
+    let plain = crate::backend::Spec { options: BTreeMap::new(), ..params.spec(&out, fields) };
     params.option.retain(|key, value| {
         let options = BTreeMap::from([(key.clone(), value.clone())]);
-        registry.check(backend, &crate::Spec { options, ..plain.clone() }).is_ok()
+        registry.check(backend, &crate::backend::Spec { options, ..plain.clone() }).is_ok()
     });
     let params = &params;
     let mut words = options.data_arguments();
@@ -116,15 +116,15 @@ fn next_steps(
             text::count(rows)
         ));
     }
-    let spec = crate::Spec { rows, ..params.spec(&out, fields) };
+    let spec = crate::backend::Spec { rows, ..params.spec(&out, fields) };
     let own = registry.get(backend)?;
-    let python = |spec: &crate::Spec| {
+    let python = |spec: &crate::backend::Spec| {
         registry.peer(&winner.case.backend).map_or_else(|| own.python(spec), |peer| peer.python(spec))
     };
     let lead = format!("To open a copy in Python, once it is downloaded as {name}:");
     let python = python(&spec)
         .map(|lines| ("To open it in Python:".to_owned(), lines))
-        .or_else(|| Some((lead, python(&crate::Spec { location: copy, ..spec.clone() })?)));
+        .or_else(|| Some((lead, python(&crate::backend::Spec { location: copy, ..spec.clone() })?)));
     steps.extend(
         python.map(|(lead, lines)| format!("{lead}\n{}", lines.lines().map(|line| format!("  {line}")).join("\n"))),
     );

@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use super::Exit;
 use crate::backend::{ArrayBackend, Spec};
-use crate::codec::Codec;
-use crate::data::{Dtype, Field};
-use crate::error::Result;
-use crate::location::Location;
-use crate::location::s3::Access;
-use crate::registry::Registry;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::data::{Codec, Dtype, Field};
+use crate::formats::Registry;
 use crate::report::Table;
-use crate::text;
+use crate::storage::Location;
+use crate::storage::s3::Access;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::Exit;
 use crate::analysis::{Finding, Verdict, compare, differences};
-use crate::error::{Error, Result};
-use crate::{record, report};
+use crate::base::error::{Error, Result};
+use crate::model::record;
+use crate::report;
 
 #[derive(clap::Args)]
 pub(super) struct Threshold {

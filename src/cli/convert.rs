@@ -4,17 +4,17 @@ use std::path::Path;
 
 use super::Exit;
 use crate::backend::ArrayBackend;
-use crate::cluster::Launch;
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::base::text::{self, say};
 use crate::convert::{Batching, Conversion, Job, Output, Split, Target};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::location::scheme;
+use crate::formats::Registry;
 use crate::measure::store;
 use crate::plan::{self, Options};
-use crate::registry::Registry;
+use crate::runner;
 use crate::source::Request;
-use crate::storage::{Site, Storage};
-use crate::text::say;
-use crate::{interrupt, runner, text};
+use crate::storage::{OpenStorage, Storage, scheme};
+use crate::sys::cluster::Launch;
+use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -39,7 +39,7 @@ fn job(word: &str) -> Result<Job> {
 }
 
 /// Where the store goes: at `out`, which with an `s3://` --dir is a name in that prefix.
-fn open_site(out: &Path, options: &Options) -> Result<Site> {
+fn open_site(out: &Path, options: &Options) -> Result<OpenStorage> {
     let dir = options.dir.as_ref().filter(|dir| scheme(dir).is_some() && scheme(out).is_none());
     if dir.is_some() && out.is_absolute() {
         return Err(Error::invalid("with --dir s3://, --out is the store's name inside that prefix"));
@@ -84,7 +84,7 @@ pub(super) fn run(
 
 fn convert(
     backend: &dyn ArrayBackend,
-    site: &Site,
+    site: &OpenStorage,
     job: Option<Job>,
     arguments: &Arguments,
     options: &Options,

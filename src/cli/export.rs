@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::Exit;
-use crate::error::Result;
-use crate::record;
+use crate::base::error::Result;
+use crate::model::record;
 use crate::report::export::{Format, export};
 
 #[derive(clap::Args)]

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use super::Exit;
 use super::compare::{Threshold, any_fails};
-use crate::analysis::{Finding, Rule, Verdict, differences};
+use crate::analysis::{Finding, GateRule, Verdict, differences};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
+use crate::base::text::say;
+use crate::formats::Registry;
+use crate::model::record::Record;
 use crate::plan::{self, Options, Section};
-use crate::record::Record;
-use crate::registry::Registry;
+use crate::report;
 use crate::runner::{self, Program, Runner};
-use crate::text::say;
-use crate::{interrupt, report};
+use crate::sys::interrupt;
 
 const DEFAULT_BACKENDS: [&str; 3] = ["zarr", "tiledb", "hdf5"];
 /// The most pairs in a round, by default and at all.
@@ -104,7 +105,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, mut sections: Vec<
     }
     let plan = plan::plan(&sections, &registry)?;
     super::warn(&plan.warnings);
-    let fewest = Rule::fewest_pairs(plan.tasks.len());
+    let fewest = GateRule::fewest_pairs(plan.tasks.len());
     if let Some(given) = plan.tasks.iter().map(|task| task.trials).min().filter(|&given| given < fewest) {
         say!("warning: --trials {given} is too few pairs to show a regression, so the gate takes {fewest}");
     }
@@ -121,7 +122,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments, mut sections: Vec<
     let ran = plan.tasks.iter().try_for_each(|task| {
         runner::release_others(&plan.tasks, &[task]);
         let most = task.trials.max(fewest);
-        let rule = Rule { threshold: arguments.threshold.threshold, cases: plan.tasks.len(), most };
+        let rule = GateRule { threshold: arguments.threshold.threshold, cases: plan.tasks.len(), most };
         let (finding, sides) = runner::gate(&runner, task, &programs, &rule, &bar)?;
         findings.push(finding);
         bar.inc(1);

@@ -3,11 +3,11 @@
 use clap::Command;
 
 /// A verb, the options and headings that mean nothing to it, and its own words for others.
-type Fitting = (&'static str, &'static [&'static str], &'static [(&'static str, &'static str)]);
+type VerbHelp = (&'static str, &'static [&'static str], &'static [(&'static str, &'static str)]);
 
 const BATCH: (&str, &str) = ("batch", "Rows per write call [default: 7000, or fewer where rows are large]");
 
-const FITTINGS: [Fitting; 4] = [
+const VERB_HELP: [VerbHelp; 4] = [
     (
         "advise",
         &["trials", "timeout", "keep"],
@@ -49,7 +49,7 @@ const FITTINGS: [Fitting; 4] = [
 
 /// Options that are left out still parse, so that one command line or suite serves every verb.
 pub(super) fn fit(command: Command) -> Command {
-    FITTINGS.iter().fold(command, |command, &(verb, unused, reworded)| {
+    VERB_HELP.iter().fold(command, |command, &(verb, unused, reworded)| {
         let fit = |option: clap::Arg| {
             let names = [option.get_help_heading(), option.get_long()];
             let is_unused = names.iter().flatten().any(|name| unused.contains(name));

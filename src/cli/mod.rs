@@ -2,10 +2,12 @@
 
 mod advise;
 mod backends;
+mod bench;
 mod compare;
 mod convert;
 mod export;
 mod gate;
+mod harness;
 mod help;
 mod report;
 mod requests;
@@ -17,12 +19,13 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+pub use harness::Harness;
 
-use crate::cluster::{Launch, World};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::say;
+use crate::formats::Registry;
 use crate::plan::Options;
-use crate::registry::Registry;
-use crate::text::say;
+use crate::sys::cluster::{Launch, World};
 
 /// A fair, verified benchmark of array storage formats.
 #[derive(Parser)]
@@ -97,7 +100,7 @@ pub(crate) fn exit_code(result: Result<Exit>) -> ExitCode {
     match result {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
-            let lines = error.to_string().lines().map(crate::text::printable).collect::<Vec<_>>();
+            let lines = error.to_string().lines().map(crate::base::text::printable).collect::<Vec<_>>();
             say!("error: {}", lines.join("\n"));
             ExitCode::from(match error.kind() {
                 ErrorKind::Invalid => 2,
@@ -125,6 +128,6 @@ pub(crate) fn print(text: impl std::fmt::Display) -> Result<()> {
 
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings {
-        say!("warning: {}", crate::text::printable(warning));
+        say!("warning: {}", crate::base::text::printable(warning));
     }
 }

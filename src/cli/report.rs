@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Exit;
-use crate::error::Result;
-use crate::text::say;
-use crate::{record, report};
+use crate::base::error::Result;
+use crate::base::text::say;
+use crate::model::record;
+use crate::report;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

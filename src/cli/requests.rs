@@ -1,16 +1,16 @@
 //! `arraybench requests`.
 
 use super::Exit;
-use crate::case::{LIMIT, Workload};
-use crate::error::{Error, Result};
+use crate::backend::RAW;
+use crate::base::error::{Error, Result};
+use crate::formats::Registry;
 use crate::plan::{self, Section};
-use crate::registry::Registry;
-use crate::workload::replay;
+use crate::workload::{Workload, replay};
 
 pub(super) fn run(registry: &Registry, mut sections: Vec<Section>) -> Result<Exit> {
     for Section { options, .. } in &mut sections {
         // Every backend gets the same requests.
-        (options.backend, options.option) = (vec![LIMIT.to_owned()], Vec::new());
+        (options.backend, options.option) = (vec![RAW.to_owned()], Vec::new());
         if options.batch.is_empty() {
             options.batch.push(7000);
         }

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::Exit;
-use crate::cluster::World;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::text::say;
+use crate::formats::Registry;
+use crate::model::record::{Record, ResultsFile, Status};
 use crate::plan::{self, Section};
-use crate::record::{Record, ResultsFile, Status};
-use crate::registry::Registry;
+use crate::report;
 use crate::runner::{self, Runner, Task};
-use crate::text::say;
-use crate::{interrupt, report};
+use crate::sys::cluster::World;
+use crate::sys::interrupt;
 
 /// A run's records as they come, in memory and in its results folder.
 pub(crate) struct Results {
@@ -42,7 +43,7 @@ impl Results {
         for record in self.records.iter().filter(|record| record.status == Status::Failed) {
             say!(
                 "{}",
-                crate::text::printable(&format!(
+                crate::base::text::printable(&format!(
                     "failed: {}: {}",
                     record.case.id,
                     record.reason.as_deref().unwrap_or_default()

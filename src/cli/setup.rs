@@ -1,10 +1,9 @@
 //! `arraybench setup`.
 
 use super::Exit;
-use crate::backends::peers;
-use crate::error::Result;
-use crate::registry::Registry;
-use crate::text::say;
+use crate::base::error::Result;
+use crate::base::text::say;
+use crate::formats::{Registry, peers};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::Exit;
 use super::compare::Threshold;
-use crate::error::{Error, Result};
-use crate::record::{self, Record};
+use crate::base::error::{Error, Result};
+use crate::base::text::say;
+use crate::model::record::{self, Record};
 use crate::report;
-use crate::text::say;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -1,10 +1,10 @@
 //! An output in a bucket. S3 cannot rename, so a store is copied into place inside the server.
 
 use super::output::taken;
-use crate::error::{Context, Error, Result};
-use crate::interrupt;
-use crate::location::overlap;
-use crate::location::s3::Object;
+use crate::base::error::{Context, Error, Result};
+use crate::storage::overlap;
+use crate::storage::s3::Object;
+use crate::sys::interrupt;
 
 /// Whether a reader needs this file to open the store at all.
 fn is_metadata(name: &str) -> bool {

@@ -13,10 +13,10 @@ use itertools::Itertools;
 
 use super::output::taken;
 use super::{Conversion, Target, replace};
-use crate::backends::{self, FIELDS_FILE};
-use crate::codec::Codec;
-use crate::error::{Context, Error, Result};
-use crate::location::{Listing, Location};
+use crate::base::error::{Context, Error, Result};
+use crate::data::Codec;
+use crate::formats::{self, FIELDS_FILE};
+use crate::storage::{Listing, Location};
 
 /// Of this many of the other jobs' shards, about [`SAMPLE_SIZE`] bytes are compared. The last is compared whole.
 const SAMPLES: usize = 16;
@@ -88,7 +88,7 @@ impl Conversion<'_> {
     }
 
     fn files(&self, target: &Target, shard: u64) -> Vec<String> {
-        backends::shard_files(self.backend.name(), &target.spec, shard)
+        formats::shard_files(self.backend.name(), &target.spec, shard)
     }
 
     /// Whether one of this conversion's jobs writes a shard or an index with this name.
@@ -114,8 +114,8 @@ impl Conversion<'_> {
         let only = |keep: &dyn Fn(&str) -> bool| {
             let names = old.names.iter().filter(|name| keep(name)).cloned().collect();
             let some = Listing { root: place.clone(), names, special: None };
-            let in_parts = some.pick_in_folders(|_, part| backends::store_files(part, fields));
-            (BTreeSet::from_iter([backends::store_files(&some, fields), in_parts].concat()), some.names)
+            let in_parts = some.pick_in_folders(|_, part| formats::store_files(part, fields));
+            (BTreeSet::from_iter([formats::store_files(&some, fields), in_parts].concat()), some.names)
         };
         let is_shard = |name: &&String| shard_number(name.rsplit('/').next().unwrap_or(name)).is_some();
         let (other_stores, _) = only(&|name| self.owner(name).is_none());
@@ -176,7 +176,7 @@ impl Conversion<'_> {
         let rows = all.start..all.start.saturating_add((size / self.feed.row_size()?).max(1)).min(all.end);
         let sample = target.write_sample(self.backend, &mut self.feed, rows.clone(), &staging.store())?;
         let ours =
-            staging.store().join(backends::shard_files(self.backend.name(), &sample, shard).pop().unwrap_or_default());
+            staging.store().join(formats::shard_files(self.backend.name(), &sample, shard).pop().unwrap_or_default());
         let theirs = target.under(&self.output.location()).join(self.files(target, shard).pop().unwrap_or_default());
 
         let length: u64 = ours.files().at(&ours)?.iter().map(|(_, length)| length).sum();

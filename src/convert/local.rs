@@ -8,7 +8,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use super::output::taken;
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()

@@ -15,12 +15,12 @@ pub(crate) use split::Split;
 pub(crate) use target::{Batching, Target};
 
 use crate::backend::ArrayBackend;
-use crate::error::Result;
-use crate::source::Feed;
+use crate::base::error::Result;
+use crate::source::RowStream;
 
 pub(crate) struct Conversion<'a> {
     pub backend: &'a dyn ArrayBackend,
-    pub feed: Feed,
+    pub feed: RowStream,
     pub targets: Vec<Target>,
     pub output: Output,
     pub job: Option<Job>,

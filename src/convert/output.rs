@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::jobs::foreign;
 use super::{bucket, local};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::location::{Listing, Location};
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::base::text::say;
 use crate::measure::store;
-use crate::text::say;
+use crate::storage::{Listing, Location};
 
 pub(crate) struct Output {
     folder: Location,

@@ -8,10 +8,10 @@ use walkdir::WalkDir;
 
 use super::Conversion;
 use super::output::Staging;
-use crate::backends;
+use crate::base::error::{Context, Error, Result};
 use crate::data::Field;
-use crate::error::{Context, Error, Result};
-use crate::location::Listing;
+use crate::formats;
+use crate::storage::Listing;
 
 /// A folder of stores may be a split, or someone's collection. It is taken for a split if its stores
 /// have the names of this conversion's parts, or these.
@@ -87,7 +87,7 @@ impl Conversion<'_> {
         }
         let (place, fields) = (self.output.location(), self.feed.fields());
         let old = Listing::of(&place).at(&place)?;
-        let unmarked = match (backends::unmarked_files(self.backend.name(), fields), staging) {
+        let unmarked = match (formats::unmarked_files(self.backend.name(), fields), staging) {
             (Some(names), _) => names,
             (None, None) => return refuse_others(&old, |_| true),
             (None, Some(staging)) => {
@@ -101,7 +101,7 @@ impl Conversion<'_> {
         };
         let store_files = |listing: &Listing| {
             let named = unmarked.iter().filter(|name| listing.names.contains(*name)).cloned().collect();
-            without_added_arrays(std::cmp::max_by_key(backends::store_files(listing, fields), named, Vec::len), fields)
+            without_added_arrays(std::cmp::max_by_key(formats::store_files(listing, fields), named, Vec::len), fields)
         };
         let mut own = BTreeSet::from_iter(store_files(&old));
         if own.is_empty() {

@@ -4,9 +4,10 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
-use crate::error::{Error, Result};
-use crate::seed::{Purpose, Stream};
-use crate::{machine, text};
+use crate::base::error::{Error, Result};
+use crate::base::seed::{Purpose, SeededRng};
+use crate::base::text;
+use crate::sys::machine;
 
 /// The shuffled numbers of all rows, and each part's sorted copy of its own.
 const BYTES_PER_ROW: u64 = 16;
@@ -49,7 +50,7 @@ impl Split {
             )));
         }
         let mut order = (0..rows).collect_vec();
-        Stream::new(seed, Purpose::Split, 0).shuffle(&mut order);
+        SeededRng::new(seed, Purpose::Split, 0).shuffle(&mut order);
         let (mut start, mut reached) = (0, 0.0);
         let part = |(index, (name, share)): (usize, &(String, f64))| {
             reached += share;
@@ -76,7 +77,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(100))]
+        #![proptest_config(crate::base::testing::seeded(100))]
 
         #[test]
         fn each_row_is_in_one_part_of_the_right_size(rows in 10..500_u64, seed: u64) {

@@ -7,13 +7,14 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 
 use crate::backend::{ArrayBackend, Spec};
+use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::data::{BatchMut, ColumnMut, Fingerprint, aligned, steps};
-use crate::error::{Error, Result};
-use crate::location::Location;
 use crate::measure::store;
-use crate::record::{NO_CHUNKS, ROWS_PER_SHARD};
-use crate::source::Feed;
-use crate::{machine, text};
+use crate::model::record::{NO_CHUNKS, ROWS_PER_SHARD};
+use crate::source::RowStream;
+use crate::storage::Location;
+use crate::sys::machine;
 
 /// Each batch costs a fingerprint, and in some formats a fragment, so none is smaller than this.
 const SMALLEST_BATCH: u64 = 1 << 20;
@@ -110,7 +111,7 @@ impl Target {
     pub(super) fn write(
         &self,
         backend: &dyn ArrayBackend,
-        feed: &mut Feed,
+        feed: &mut RowStream,
         rows: Range<u64>,
         location: &Location,
         bar: &ProgressBar,
@@ -127,11 +128,11 @@ impl Target {
     pub(super) fn write_sample(
         &self,
         backend: &dyn ArrayBackend,
-        feed: &mut Feed,
+        feed: &mut RowStream,
         rows: Range<u64>,
         location: &Location,
     ) -> Result<Spec> {
-        let (location, codec) = (location.clone(), crate::Codec::None);
+        let (location, codec) = (location.clone(), crate::data::Codec::None);
         let spec = Spec { location, first_row: rows.start, rows: rows.end, codec, ..self.spec.clone() };
         self.append(backend, feed, &spec, rows, &ProgressBar::hidden()).map(|_| spec)
     }
@@ -139,7 +140,7 @@ impl Target {
     fn append(
         &self,
         backend: &dyn ArrayBackend,
-        feed: &mut Feed,
+        feed: &mut RowStream,
         spec: &Spec,
         rows: Range<u64>,
         bar: &ProgressBar,
@@ -168,7 +169,7 @@ impl Target {
     fn verify(&self, backend: &dyn ArrayBackend, spec: &Spec, written: Vec<Written>, bar: &ProgressBar) -> Result<()> {
         let (mut reader, mut read) = (backend.open(spec)?, 0);
         for Written { rows, sizes, fingerprint: wanted } in written {
-            crate::interrupt::check()?;
+            crate::sys::interrupt::check()?;
             // At any other point, a new reader would go through the same index or the same gzip stream again.
             let starts_shard = self.batching.shard.is_some_and(|shard| rows.start.is_multiple_of(shard));
             if read > REOPEN_AFTER && (starts_shard || spec.location.local().is_some_and(store::is_mapped)) {

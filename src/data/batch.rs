@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ndarray::ArrayViewD;
 
 use super::{Element, Field};
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 /// Consecutive rows to write, as one column per field.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use crate::text::named_enum;
+use crate::base::text::named_enum;
 
 named_enum! {
     /// The type of an array field's elements. Values are little-endian, in C order.

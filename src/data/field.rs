@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Dtype;
-use crate::text;
+use crate::base::text;
 
 /// One named part of every row: an array of fixed shape, or bytes of any length.
 ///

@@ -24,7 +24,7 @@ pub(crate) struct Run<'a> {
 
 /// Everything that one request needs from one chunk.
 #[derive(Debug)]
-pub(crate) struct Touch<'a> {
+pub(crate) struct ChunkRequest<'a> {
     pub chunk: u64,
     pub runs: Vec<Run<'a>>,
 }
@@ -153,18 +153,18 @@ impl Grid {
     }
 
     /// Shares `out` among the chunks that the request touches. Each comes once, in order.
-    pub(crate) fn plan<'a>(&self, selection: &Selection, mut out: &'a mut [u8]) -> Vec<Touch<'a>> {
+    pub(crate) fn plan<'a>(&self, selection: &Selection, mut out: &'a mut [u8]) -> Vec<ChunkRequest<'a>> {
         let mut chunks = BTreeMap::<u64, Vec<Run>>::new();
         self.runs(selection, |chunk, offset, size| {
             let (run, rest) = std::mem::take(&mut out).split_at_mut(size);
             out = rest;
             chunks.entry(chunk).or_default().push(Run { offset, out: run });
         });
-        chunks.into_iter().map(|(chunk, runs)| Touch { chunk, runs }).collect()
+        chunks.into_iter().map(|(chunk, runs)| ChunkRequest { chunk, runs }).collect()
     }
 }
 
-impl Touch<'_> {
+impl ChunkRequest<'_> {
     /// Copies the runs out of `bytes`, which are the chunk's from `start` on.
     pub(crate) fn scatter(&mut self, start: usize, bytes: &[u8]) {
         for run in &mut self.runs {
@@ -195,7 +195,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(300))]
+        #![proptest_config(crate::base::testing::seeded(300))]
 
         #[test]
         fn runs_name_the_elements_of_a_box_in_order(

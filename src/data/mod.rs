@@ -1,16 +1,18 @@
 //! What a dataset is made of: dtypes, fields, batches of rows, and the grids that cut them up.
 
 mod batch;
+mod codec;
+pub(crate) mod compress;
 mod dtype;
 mod field;
 mod fingerprint;
 pub(crate) mod grid;
-pub(crate) mod npy;
 mod rows;
 mod selection;
 mod table;
 
 pub use batch::{Batch, BatchMut, Column, ColumnMut};
+pub use codec::Codec;
 pub use dtype::{Dtype, Element};
 pub use field::Field;
 pub(crate) use fingerprint::Fingerprint;

@@ -11,8 +11,8 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Column, Field, Selection, aligned};
-use crate::error::{Context, Result};
-use crate::os;
+use crate::base::error::{Context, Result};
+use crate::sys::os;
 
 /// A dataset, held as one page-aligned buffer per field.
 ///
@@ -146,7 +146,7 @@ impl TableBuilder {
         if size > disk.f_bavail.saturating_mul(disk.f_frsize) {
             return Err(format!(
                 "there is no room for a copy of {} of data; take a part with --rows",
-                crate::text::bytes(size)
+                crate::base::text::bytes(size)
             ))
             .in_input(dir);
         }

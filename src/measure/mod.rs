@@ -1,9 +1,10 @@
 //! One trial: prepare, time, count, verify, clean up. Nothing else in the crate times a backend.
 
-mod access;
-mod library;
+pub(crate) mod conformance;
+mod driver;
 mod outcome;
 mod read;
+mod serve;
 mod stopwatch;
 pub(crate) mod store;
 mod verify;
@@ -11,23 +12,23 @@ mod write;
 
 use std::cell::Cell;
 
-pub(crate) use library::{Foreign, Library, Work};
+pub(crate) use driver::{Driver, Foreign, Work};
 pub(crate) use outcome::Outcome;
 #[cfg(test)]
 pub(crate) use read::read_back;
-pub(crate) use read::{fills_of, read};
+pub(crate) use read::{read, stretches_of};
 pub(crate) use write::write;
 
 use self::stopwatch::PeakMemory;
 use crate::backend::Spec;
-use crate::case::{CacheState, Params, SyncMode};
+use crate::base::error::{Context, Error, Result};
 use crate::data::{Requests, Table};
-use crate::error::{Context, Error, Result};
-use crate::location::s3::{CLIENT, Traffic};
-use crate::machine;
+use crate::model::{CacheState, Params, SyncMode};
+use crate::storage::s3::{CLIENT, Traffic};
+use crate::sys::machine;
 
 /// What watches each timed stretch from just outside it.
-pub(crate) trait Bracket {
+pub(crate) trait TimerHooks {
     /// Whether this section's peak memory is wanted.
     fn watches_memory(&self) -> bool {
         false
@@ -42,11 +43,11 @@ pub(crate) trait Bracket {
     }
 }
 
-impl Bracket for () {}
+impl TimerHooks for () {}
 
 /// One case, ready for trials.
-pub(crate) struct Subject<'a> {
-    pub library: Library<'a>,
+pub(crate) struct PreparedCase<'a> {
+    pub library: Driver<'a>,
     pub spec: Spec,
     pub params: Params,
     pub table: Table,
@@ -65,7 +66,7 @@ pub(crate) struct Subject<'a> {
 }
 
 /// Meets the other processes around the timed stretches, and notes their peak memory and their traffic.
-struct Watch<'a> {
+struct Observer<'a> {
     meet: &'a mut dyn FnMut() -> Result<()>,
     /// Whether to meet between stretches too, and not only before the first and after the last.
     meets_between: bool,
@@ -77,7 +78,7 @@ struct Watch<'a> {
     traffic: Traffic,
 }
 
-impl Bracket for Watch<'_> {
+impl TimerHooks for Observer<'_> {
     /// Later trials reuse the first one's heap, so only the first shows what the work needs.
     fn watches_memory(&self) -> bool {
         self.first
@@ -101,7 +102,7 @@ impl Bracket for Watch<'_> {
     }
 }
 
-impl Subject<'_> {
+impl PreparedCase<'_> {
     /// Writes the store that a read workload needs.
     pub(crate) fn prepare(&self) -> Result<Option<Outcome>> {
         match (self.spec.location.local(), self.params.cache, self.params.sync) {
@@ -118,11 +119,11 @@ impl Subject<'_> {
         self.watched(false, 1, &mut || Ok(()), |spec, watch| self.write(spec, SyncMode::Durable, watch)).map(Some)
     }
 
-    fn write(&self, spec: &Spec, sync: SyncMode, bracket: &mut dyn Bracket) -> Result<Outcome> {
+    fn write(&self, spec: &Spec, sync: SyncMode, hooks: &mut dyn TimerHooks) -> Result<Outcome> {
         spec.location.remove().at(&spec.location)?;
         spec.location.local().map(store::settle).transpose()?;
         store::wake_memory(self.stored.get().max(self.table.size()) * 5 / 4);
-        let outcome = self.library.write(spec, &self.table, self.params.batch, sync, bracket)?;
+        let outcome = self.library.write(spec, &self.table, self.params.batch, sync, hooks)?;
         let (stored_bytes, files) = store::size(&spec.location)?;
         self.stored.set(stored_bytes);
         Ok(Outcome { stored_bytes: Some(stored_bytes), files: Some(files), ..outcome })
@@ -134,12 +135,12 @@ impl Subject<'_> {
         first: bool,
         stretches: usize,
         meet: &mut dyn FnMut() -> Result<()>,
-        work: impl FnOnce(&Spec, &mut Watch) -> Result<Outcome>,
+        work: impl FnOnce(&Spec, &mut Observer) -> Result<Outcome>,
     ) -> Result<Outcome> {
         // TileDB opens its connections anew with each store, and so every backend does.
         let spec = Spec { location: self.spec.location.reconnected()?, ..self.spec.clone() };
         let meets_between = self.shared_stretches.is_some();
-        let mut watch = Watch {
+        let mut watch = Observer {
             meet,
             meets_between,
             stretches,
@@ -153,7 +154,7 @@ impl Subject<'_> {
         if spec.location.local().is_none() {
             outcome.trial.count(watch.traffic);
         }
-        if matches!(self.library, Library::Own(_)) {
+        if matches!(self.library, Driver::Own(_)) {
             outcome.peak_rss_bytes = watch.peak;
         }
         Ok(outcome)
@@ -161,7 +162,7 @@ impl Subject<'_> {
 
     /// Runs one verified trial. `meet` returns when every process of the case has called it.
     pub(crate) fn trial(&self, first: bool, meet: &mut dyn FnMut() -> Result<()>) -> Result<Outcome> {
-        let stretches = self.requests.as_ref().map_or(1, |requests| fills_of(&self.table, requests).len());
+        let stretches = self.requests.as_ref().map_or(1, |requests| stretches_of(&self.table, requests).len());
         let outcome = self.watched(first, stretches, meet, |spec, watch| {
             if let Some(requests) = &self.requests {
                 let state = self.params.cache.filter(|_| self.sets_cache);

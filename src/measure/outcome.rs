@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Trial;
+use crate::model::record::Trial;
 
 /// A trial, with what else it showed about the case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

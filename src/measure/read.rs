@@ -5,12 +5,12 @@
 
 use memmap2::MmapMut;
 
-use super::access::Access;
+use super::serve::RequestServer;
 use super::stopwatch::Stopwatch;
-use super::{Bracket, Outcome, store, verify};
+use super::{Outcome, TimerHooks, store, verify};
 use crate::backend::{ArrayBackend, Spec};
+use crate::base::error::{Context, Error, Result};
 use crate::data::{BatchMut, ColumnMut, Requests, Table, steps};
-use crate::error::{Context, Error, Result};
 
 /// The arena's size, unless one request needs more.
 const ARENA: usize = 128 << 20;
@@ -21,18 +21,18 @@ pub(super) const READING_BACK: &str = "reading the store back";
 const POISON: u8 = 0xa5;
 
 /// Splits requests of these sizes into the runs that fill the arena once.
-fn fills(sizes: &[Vec<usize>], arena: usize) -> Vec<std::ops::Range<usize>> {
-    let (mut fills, mut start, mut used) = (Vec::new(), 0, 0);
+fn stretches(sizes: &[Vec<usize>], arena: usize) -> Vec<std::ops::Range<usize>> {
+    let (mut stretches, mut start, mut used) = (Vec::new(), 0, 0);
     for (index, sizes) in sizes.iter().enumerate() {
         let size: usize = sizes.iter().sum();
         if used + size > arena && index > start {
-            fills.push(start..index);
+            stretches.push(start..index);
             (start, used) = (index, 0);
         }
         used += size;
     }
-    fills.push(start..sizes.len());
-    fills
+    stretches.push(start..sizes.len());
+    stretches
 }
 
 /// Times the requests, and checks every byte that comes back.
@@ -41,14 +41,14 @@ pub(crate) fn read(
     spec: &Spec,
     table: &Table,
     requests: &Requests,
-    bracket: &mut dyn Bracket,
+    hooks: &mut dyn TimerHooks,
 ) -> Result<Outcome> {
-    read_in(ARENA, backend, spec, table, requests, bracket)
+    read_in(ARENA, backend, spec, table, requests, hooks)
 }
 
 /// The runs of requests that each fill the arena once.
-pub(crate) fn fills_of(table: &Table, requests: &Requests) -> Vec<std::ops::Range<usize>> {
-    fills(&requests.selections().iter().map(|selection| table.sizes(selection)).collect::<Vec<_>>(), ARENA)
+pub(crate) fn stretches_of(table: &Table, requests: &Requests) -> Vec<std::ops::Range<usize>> {
+    stretches(&requests.selections().iter().map(|selection| table.sizes(selection)).collect::<Vec<_>>(), ARENA)
 }
 
 /// Requests for every row, a few chunks at a time.
@@ -70,20 +70,20 @@ fn read_in(
     spec: &Spec,
     table: &Table,
     requests: &Requests,
-    bracket: &mut dyn Bracket,
+    hooks: &mut dyn TimerHooks,
 ) -> Result<Outcome> {
     let selections = requests.selections();
     let sizes: Vec<_> = selections.iter().map(|selection| table.sizes(selection)).collect();
-    let fills = fills(&sizes, arena);
+    let stretches = stretches(&sizes, arena);
     let map = |field: usize| {
-        let needs = fills.iter().map(|fill| sizes[fill.clone()].iter().filter_map(|sizes| sizes.get(field)).sum());
+        let needs = stretches.iter().map(|fill| sizes[fill.clone()].iter().filter_map(|sizes| sizes.get(field)).sum());
         MmapMut::map_anon(needs.max().unwrap_or(0)).context(|| "cannot get memory for the requests")
     };
     let mut areas: Vec<_> = (0..spec.fields.len()).map(map).collect::<Result<_>>()?;
 
     let (mut stopwatch, mut calls) = (Stopwatch::new(), Vec::with_capacity(selections.len()));
     let (mut access, mut open_ns) = (None, 0);
-    for fill in fills {
+    for fill in stretches {
         for area in &mut areas {
             area.fill(POISON);
         }
@@ -98,12 +98,12 @@ fn read_in(
         };
         let mut outputs: Vec<_> = sizes[fill.clone()].iter().map(place).collect();
 
-        bracket.before()?;
+        hooks.before()?;
         stopwatch.time(|laps| {
             let access = if let Some(access) = &mut access {
                 access
             } else {
-                let opened = access.insert(Access::new(backend.open(spec)?, table, requests));
+                let opened = access.insert(RequestServer::new(backend.open(spec)?, table, requests));
                 open_ns = laps.lap();
                 opened
             };
@@ -113,7 +113,7 @@ fn read_in(
             }
             Ok::<_, Error>(())
         })?;
-        bracket.after()?;
+        hooks.after()?;
         selections[fill]
             .iter()
             .zip(&outputs)
@@ -135,6 +135,6 @@ mod tests {
     #[test]
     fn requests_fill_the_arena_in_order_and_a_large_one_goes_alone() {
         let sizes = [vec![3, 1], vec![5, 1], vec![50, 1], vec![9], vec![1]];
-        assert_eq!(super::fills(&sizes, 10), [0..2, 2..3, 3..5]);
+        assert_eq!(super::stretches(&sizes, 10), [0..2, 2..3, 3..5]);
     }
 }

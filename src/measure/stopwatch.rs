@@ -6,8 +6,8 @@ use std::os::unix::fs::FileExt;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Outcome;
-use crate::record::Trial;
-use crate::{machine, os};
+use crate::model::record::Trial;
+use crate::sys::{machine, os};
 
 /// The most per-call times that a trial keeps.
 const MOST_CALLS: usize = 1000;

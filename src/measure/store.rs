@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use rustix::fs::{Advice, fadvise, syncfs};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::case::CacheState;
-use crate::error::{Context, Error, Result};
-use crate::location::Location;
-use crate::{cgroup, machine, os};
+use crate::base::error::{Context, Error, Result};
+use crate::model::CacheState;
+use crate::storage::Location;
+use crate::sys::{cgroup, machine, os};
 
 fn entries(store: &Path) -> Result<Vec<DirEntry>> {
     WalkDir::new(store).into_iter().collect::<Result<_, _>>().context(|| "cannot list the store")

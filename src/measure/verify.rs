@@ -1,11 +1,11 @@
 //! Comparing what a reader returned with the source, byte for byte.
 
+use crate::base::error::{Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{BatchMut, Column, Region, Selection, Table};
-use crate::error::{Error, Result};
 
 pub(super) fn request(table: &Table, selection: &Selection, out: &BatchMut) -> Result<()> {
-    let mut columns = out.columns().iter().map(crate::ColumnMut::as_column).enumerate();
+    let mut columns = out.columns().iter().map(crate::data::ColumnMut::as_column).enumerate();
     columns.try_for_each(|(field, found)| match selection {
         Selection::Regions(wanted) => regions(table, wanted, found.bytes()),
         _ => rows(table, field, selection, found),

@@ -1,11 +1,11 @@
 //! A timed write: create, append, finish, and then sync.
 
 use super::stopwatch::Stopwatch;
-use super::{Bracket, Outcome, store};
+use super::{Outcome, TimerHooks, store};
 use crate::backend::{ArrayBackend, Spec};
-use crate::case::SyncMode;
+use crate::base::error::Result;
 use crate::data::{Table, steps};
-use crate::error::Result;
+use crate::model::SyncMode;
 
 pub(crate) fn write(
     backend: &dyn ArrayBackend,
@@ -13,11 +13,11 @@ pub(crate) fn write(
     table: &Table,
     batch: u64,
     sync: SyncMode,
-    bracket: &mut dyn Bracket,
+    hooks: &mut dyn TimerHooks,
 ) -> Result<Outcome> {
     let mut calls = Vec::with_capacity(table.rows().div_ceil(batch) as usize);
     let mut stopwatch = Stopwatch::new();
-    bracket.before()?;
+    hooks.before()?;
     let (open_ns, finish_ns, sync_ns) = stopwatch.time(|laps| {
         let mut writer = backend.create(spec)?;
         let open_ns = laps.lap();
@@ -36,7 +36,7 @@ pub(crate) fn write(
         let synced = synced.map(|path| store::sync(path).map(|()| laps.lap()));
         Ok((open_ns, finish_ns, synced.transpose()?))
     })?;
-    bracket.after()?;
+    hooks.after()?;
     let mut outcome = stopwatch.into_outcome(&calls);
     (outcome.trial.open_ns, outcome.trial.finish_ns, outcome.trial.sync_ns) = (Some(open_ns), Some(finish_ns), sync_ns);
     Ok(outcome)

@@ -7,12 +7,12 @@ use itertools::{Itertools, iproduct};
 
 use super::Options;
 use super::options::{Shape, optional, or};
-use crate::case::{Params, Workload};
-use crate::error::{Error, Result};
-use crate::runner::Input;
-use crate::source::{Collection, Feed, Generator, Labels, Recipe, Request};
-use crate::text::say;
-use crate::{machine, text};
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, say};
+use crate::model::Params;
+use crate::source::{GeneratedData, Generator, Input, Labels, Request, RowStream, UserData};
+use crate::sys::machine;
+use crate::workload::Workload;
 
 /// A dataset, and the parameters that name it.
 #[derive(Clone)]
@@ -111,7 +111,7 @@ impl Options {
         }))
     }
 
-    fn recipes(&self, workload: Workload) -> Vec<Recipe> {
+    fn recipes(&self, workload: Workload) -> Vec<GeneratedData> {
         let labels = if workload == Workload::Pk { Labels::Identities } else { Labels::Classes };
         let default = if workload == Workload::Patches { Generator::Radar } else { Generator::Random };
         let of_generator = |generator: Generator| {
@@ -122,7 +122,7 @@ impl Options {
                 or(&self.dtype, dtype),
                 or(&self.seed, 0)
             );
-            grid.map(move |(rows, Shape(shape), dtype, seed)| Recipe {
+            grid.map(move |(rows, Shape(shape), dtype, seed)| GeneratedData {
                 generator,
                 rows,
                 shape,
@@ -140,21 +140,21 @@ impl Options {
 }
 
 /// Opens the user's files, and says what was understood.
-fn open(request: &Request) -> Result<Collection> {
-    let collection = Collection::open(request)?;
+fn open(request: &Request) -> Result<UserData> {
+    let collection = UserData::open(request)?;
     say!("{}", collection.notes.iter().map(|note| text::printable(note)).join("\n"));
     Ok(collection)
 }
 
 /// The one dataset that options without lists name.
-pub(crate) fn feed(options: &Options) -> Result<Feed> {
+pub(crate) fn feed(options: &Options) -> Result<RowStream> {
     if let Some(request) = options.request()? {
-        return Ok(Feed::Files(Box::new(open(&request)?)));
+        return Ok(RowStream::Files(Box::new(open(&request)?)));
     }
     let recipe = options.recipes(options.workload.first().copied().unwrap_or(Workload::Write)).remove(0);
     recipe.check(1)?;
     let fields = recipe.fields();
-    Ok(Feed::Generated(recipe, fields))
+    Ok(RowStream::Generated(recipe, fields))
 }
 
 /// The inputs of a run, so that cases on the same data share one.
@@ -195,7 +195,7 @@ impl Inputs {
     }
 
     /// Reads as many rows of `collection` as `request` asks for, to serve that request from now on.
-    pub(super) fn stage(&mut self, collection: &mut Collection, request: Request, options: &Options) -> Result<Data> {
+    pub(super) fn stage(&mut self, collection: &mut UserData, request: Request, options: &Options) -> Result<Data> {
         let rows = request.rows.unwrap_or(collection.rows());
         let (dataset, name) = collection.stage(rows, options.memory(), &options.local_dir())?;
         let first = &collection.fields()[0];
@@ -208,7 +208,7 @@ impl Inputs {
             .clone())
     }
 
-    fn generated(&mut self, recipe: Recipe, batch: u64) -> Result<Data> {
+    fn generated(&mut self, recipe: GeneratedData, batch: u64) -> Result<Data> {
         let batch = batch.min(recipe.rows);
         recipe.check(batch)?;
         let params = Params {

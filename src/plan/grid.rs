@@ -9,16 +9,17 @@ use super::data::Inputs;
 use super::options::{Shape, Shard, optional, or};
 use super::sampling::{self, Drawer, Drawn};
 use super::{Options, Section};
-use crate::backend::Tuning;
-use crate::case::{CacheState, Case, LIMIT, Params, SyncMode, Workload};
-use crate::codec::Codec;
-use crate::data::{Field, Requests};
-use crate::error::{Error, ErrorKind, Result};
-use crate::location::Location;
-use crate::registry::Registry;
+use crate::backend::{RAW, Tuning};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text;
+use crate::data::{Codec, Field, Requests};
+use crate::formats::Registry;
+use crate::model::{CacheState, Case, Params, SyncMode};
 use crate::runner::{self, Task};
-use crate::source::Feed;
-use crate::{machine, text};
+use crate::source::RowStream;
+use crate::storage::{Location, Storage};
+use crate::sys::machine;
+use crate::workload::Workload;
 
 const MOST_CASES: usize = 2000;
 /// The most write calls in a trial, and the most chunks in a field.
@@ -167,6 +168,17 @@ fn layouts(options: &Options, workload: Workload, field: &Field, data: &Params) 
     .collect()
 }
 
+/// Puts the kind of storage in a case's parameters. They name no folder, bucket or host.
+fn on_storage(params: Params, storage: &Storage) -> Params {
+    let latency = storage.latency();
+    Params {
+        dir: storage.is_s3().then(|| "s3".to_owned()),
+        s3_endpoint: storage.is_embedded().then(|| "embedded".to_owned()),
+        s3_latency: (!latency.is_zero()).then(|| format!("{}ms", latency.as_micros() as f64 / 1e3)),
+        ..params
+    }
+}
+
 fn refuse_idle(requests: &Requests, workers: usize) -> Result<()> {
     if workers == 1 || (0..workers).all(|worker| !requests.share(worker, workers).selections().is_empty()) {
         return Ok(());
@@ -191,14 +203,14 @@ fn cases(
     let mut cases = Vec::new();
     for &name in &names {
         // Plain files stand beside a layout that they cannot have, doing the same work plainly.
-        if name == LIMIT && names.len() > 1 {
+        if name == RAW && names.len() > 1 {
             cases.push(case(name, work.of_limit()));
             if options.backend.is_empty() && library_options(options, name)[0].is_empty() {
                 continue;
             }
         }
         for (tuning, option) in iproduct!(or(&options.tuning, Tuning::Tuned), library_options(options, name)) {
-            let params = Params { tuning: if name == LIMIT { Tuning::Tuned } else { tuning }, option, ..work.clone() };
+            let params = Params { tuning: if name == RAW { Tuning::Tuned } else { tuning }, option, ..work.clone() };
             match backends.check(name, &params.spec(place, fields)) {
                 Err(error) if error.kind() == ErrorKind::Invalid => return Err(error),
                 _ => cases.push(case(name, params)),
@@ -248,8 +260,8 @@ impl<'a> Planner<'a> {
     }
 
     /// Uses data that is already open for these options, so that it is not opened again.
-    pub(crate) fn adopt(&mut self, feed: Feed, options: &Options) -> Result<()> {
-        if let (Feed::Files(mut collection), Some(request)) = (feed, options.request()?) {
+    pub(crate) fn adopt(&mut self, feed: RowStream, options: &Options) -> Result<()> {
+        if let (RowStream::Files(mut collection), Some(request)) = (feed, options.request()?) {
             self.inputs.stage(&mut collection, request, options)?;
         }
         Ok(())
@@ -282,7 +294,7 @@ impl<'a> Planner<'a> {
                     (data.input.fields(), Drawer { options, workload, input: &data.input, drawn: &mut self.drawn });
                 for (choice, mut work) in iproduct!(
                     sampling::choices(options, workload),
-                    layouts(options, workload, &fields[0], &storage.mark(data.params.clone()))?
+                    layouts(options, workload, &fields[0], &on_storage(data.params.clone(), &storage))?
                 ) {
                     let requests = choice.map(|choice| drawer.requests(&choice, &mut work)).transpose()?;
                     requests.iter().try_for_each(|requests| refuse_idle(requests, work.processes()))?;

@@ -10,15 +10,14 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::backend::Tuning;
-use crate::case::{CacheState, SyncMode, Workload};
-use crate::cgroup;
-use crate::cluster::Ranks;
-use crate::codec::Codec;
-use crate::data::Dtype;
-use crate::error::{Error, Result};
-use crate::location::scheme;
-use crate::storage::Storage;
-use crate::{cache, text};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::data::{Codec, Dtype};
+use crate::model::{CacheState, SyncMode};
+use crate::storage::{Storage, scheme};
+use crate::sys::cluster::Ranks;
+use crate::sys::{cache, cgroup};
+use crate::workload::Workload;
 
 const DATA: &str = "Data";
 const FILES: &str = "Your own data";

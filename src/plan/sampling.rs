@@ -8,12 +8,13 @@ use sha2::{Digest, Sha256};
 
 use super::Options;
 use super::options::{Shape, optional, or};
-use crate::case::{DEFAULT_SHARD, Params, Workload};
+use crate::backend::DEFAULT_SHARD;
+use crate::base::error::{Context, Error, Result};
+use crate::base::{text, textfile};
 use crate::data::{Field, Requests};
-use crate::error::{Context, Error, Result};
-use crate::runner::Input;
-use crate::workload::{self, Sampled, approx_shuffle, patches, pk, replay, shuffle};
-use crate::{text, textfile};
+use crate::model::Params;
+use crate::source::Input;
+use crate::workload::{self, Sampled, Workload, approx_shuffle, patches, pk, replay, shuffle};
 
 const READ_BATCH: u64 = 64;
 const BATCHES: u64 = 100;
@@ -46,8 +47,8 @@ pub(super) fn refuse_unused(options: &Options, workloads: &[Workload]) -> Result
     use Workload::{ApproxShuffle, Patches, Pk, Replay, Scan, Shuffle, Write};
     let reads = [Scan, Shuffle, ApproxShuffle, Pk, Patches, Replay];
     let flags: [(&str, bool, &[Workload]); 14] = [
-        ("sync", options.sync.contains(&crate::case::SyncMode::Buffered), &[Write]),
-        ("cache", options.cache.contains(&crate::case::CacheState::Cold), &reads),
+        ("sync", options.sync.contains(&crate::model::SyncMode::Buffered), &[Write]),
+        ("cache", options.cache.contains(&crate::model::CacheState::Cold), &reads),
         ("batches", !options.batches.is_empty(), &reads),
         ("workers", options.workers.iter().any(|&workers| workers > 1), &reads),
         ("read-batch", !options.read_batch.is_empty(), &[Scan, Shuffle, ApproxShuffle, Patches]),

@@ -6,8 +6,8 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use toml::{Table, Value};
 
 use super::Options;
-use crate::error::{Context, Error, Result};
-use crate::{text, textfile};
+use crate::base::error::{Context, Error, Result};
+use crate::base::{text, textfile};
 
 const BUILT_IN: &[(&str, &str)] = &[("cliffs", include_str!("../../suites/cliffs.toml"))];
 

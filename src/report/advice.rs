@@ -4,17 +4,18 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::figures::Drawer;
+use super::figures::Plotter;
 use super::html::Part;
 use super::{Table, labels};
 use crate::analysis::advice::{Candidate, Goal};
 use crate::analysis::comparisons;
 use crate::backend::Tuning;
-use crate::case::{CacheState, Workload};
-use crate::codec::Codec;
-use crate::error::Result;
-use crate::record::{NO_CHUNKS, NOTE, Record, Status};
-use crate::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::data::Codec;
+use crate::model::CacheState;
+use crate::model::record::{NO_CHUNKS, NOTE, Record, Status};
+use crate::workload::Workload;
 
 pub(crate) struct Advice {
     pub verdict: Vec<String>,
@@ -211,7 +212,7 @@ impl Advice {
 
     /// Draws the page: this advice, the trade-offs that the search saw, and the finalists' trials.
     pub(crate) fn write(&self, finalists: &[Record], searched: &[Record], folder: &Path) -> Result<PathBuf> {
-        let figures = Drawer::new(searched)
+        let figures = Plotter::new(searched)
             .overviews(&comparisons(searched))
             .into_iter()
             .filter(|figure| figure.name.starts_with("trade-off"));

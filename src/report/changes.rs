@@ -9,9 +9,9 @@ use super::palette::Palette;
 use super::plot::{Bar, Bars, Chart, Figure, Scale, Unit};
 use super::{Table, labels};
 use crate::analysis::{Finding, Summary, Verdict};
-use crate::error::Result;
-use crate::record::Record;
-use crate::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::model::record::Record;
 
 fn change(finding: &Finding) -> [String; 4] {
     let Some(change) = finding.change else { return Default::default() };

@@ -5,9 +5,9 @@ use serde_json::{Map, Value, json};
 use super::labels::{self, Labels};
 use super::table;
 use crate::analysis::{Entry, comparisons};
-use crate::error::{Context, Result};
-use crate::record::Record;
-use crate::text::{self, named_enum};
+use crate::base::error::{Context, Result};
+use crate::base::text::{self, named_enum};
+use crate::model::record::Record;
 
 named_enum! {
     pub(crate) enum Format as "format" {

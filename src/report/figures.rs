@@ -6,17 +6,18 @@ use super::labels;
 use super::palette::Palette;
 use super::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use crate::analysis::{Comparison, Entry, Summary};
-use crate::case::{Facet, Workload};
-use crate::record::Record;
-use crate::text;
+use crate::base::text;
+use crate::model::Parameter;
+use crate::model::record::Record;
+use crate::workload::Workload;
 
-pub(super) struct Drawer {
+pub(super) struct Plotter {
     palette: Palette,
 }
 
 /// Comparisons that differ only in what a figure varies, and the parameters that they share.
 struct Family<'a, 'r> {
-    shared: Vec<Facet>,
+    shared: Vec<Parameter>,
     members: Vec<&'a Comparison<'r>>,
 }
 
@@ -30,7 +31,7 @@ fn families<'a, 'r>(comparisons: impl Iterator<Item = &'a Comparison<'r>>, varie
                 && varied.contains(&"chunk")
                 && ["read-batch", "batches"].contains(&name)
         };
-        let mut shared = labels::facets(comparison);
+        let mut shared = labels::parameters(comparison);
         // A read on S3 has no cache state, and stands beside a warm one.
         let is_usual = |name: &str, value: &str| varied.contains(&"dir") && (name, value) == ("cache", "warm");
         shared.retain(|(name, value)| !varied.contains(&name.as_str()) && !follows(name) && !is_usual(name, value));
@@ -85,7 +86,7 @@ fn things(workload: Workload) -> &'static str {
     if workload == Workload::Patches { "windows" } else { "rows" }
 }
 
-impl Drawer {
+impl Plotter {
     pub(super) fn new(records: &[Record]) -> Self {
         Self { palette: Palette::new(records) }
     }
@@ -247,7 +248,7 @@ impl Drawer {
             }
             // A size within 1% is no saving.
             marks.pop_if(|smaller| smaller.at.0 > size * 0.99);
-            let layout = labels::facets(comparison)
+            let layout = labels::parameters(comparison)
                 .into_iter()
                 .filter(|(name, _)| ["chunk", "shard", "codec"].contains(&name.as_str()));
             marks.push(Mark {
@@ -276,7 +277,7 @@ impl Drawer {
         let figure = |kind: &str, title: String, chart: Chart| Figure {
             name: format!("{number:02}-{workload}-{kind}"),
             title,
-            subtitle: labels::phrase(&labels::facets(comparison)),
+            subtitle: labels::phrase(&labels::parameters(comparison)),
             chart,
         };
         if comparison.timed().next().is_none() {

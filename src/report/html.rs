@@ -12,9 +12,9 @@ use serde::Serialize;
 use super::output::{self, PAGE, PLOTS};
 use super::plot::Figure;
 use super::table::Table;
-use crate::error::{Context, Result};
-use crate::record::Record;
-use crate::text;
+use crate::base::error::{Context, Result};
+use crate::base::text;
+use crate::model::record::Record;
 
 #[derive(Default, Serialize)]
 pub(super) struct Part {

@@ -3,12 +3,14 @@
 use itertools::Itertools;
 
 use crate::analysis::{Comparison, Summary};
-use crate::case::{Facet, Params, Workload};
-use crate::record::{Record, Status};
-use crate::{machine, text};
+use crate::base::text;
+use crate::model::record::{Record, Status};
+use crate::model::{Parameter, Params};
+use crate::sys::machine;
+use crate::workload::Workload;
 
 pub(super) struct Labels {
-    shared: Vec<Facet>,
+    shared: Vec<Parameter>,
 }
 
 /// A chunk or a shard as the command line takes it: its rows, unless it splits them.
@@ -20,9 +22,9 @@ pub(crate) fn rows_or_shape(shape: &[u64], params: &Params) -> String {
 }
 
 /// The parameters that a reader needs to be told, for there to be no doubt about the work.
-pub(super) fn facets(comparison: &Comparison) -> Vec<Facet> {
+pub(super) fn parameters(comparison: &Comparison) -> Vec<Parameter> {
     let params = comparison.params;
-    let shown = |(name, value): &Facet| {
+    let shown = |(name, value): &Parameter| {
         let value = match name.as_str() {
             "seed" if params.seed == 0 => return None,
             "chunk" => rows_or_shape(&params.chunk, params),
@@ -35,8 +37,8 @@ pub(super) fn facets(comparison: &Comparison) -> Vec<Facet> {
     comparison.work.iter().filter_map(shown).collect()
 }
 
-pub(super) fn phrase<'a>(facets: impl IntoIterator<Item = &'a Facet>) -> String {
-    text::printable(&text::join(facets.into_iter().map(|(name, value)| format!("{name} {value}")), ", "))
+pub(super) fn phrase<'a>(parameters: impl IntoIterator<Item = &'a Parameter>) -> String {
+    text::printable(&text::join(parameters.into_iter().map(|(name, value)| format!("{name} {value}")), ", "))
 }
 
 /// `7000x10`: the rows in a batch, and the number of batches.
@@ -47,9 +49,10 @@ pub(super) fn batching(comparison: &Comparison) -> String {
 
 impl Labels {
     pub(super) fn new(comparisons: &[Comparison]) -> Self {
-        let all: Vec<_> = comparisons.iter().map(facets).collect();
-        let in_titles = |(name, _): &Facet| name == "batch" || name == "chunk";
-        let everywhere = |facet: &&Facet| !in_titles(facet) && all.iter().all(|others| others.contains(facet));
+        let all: Vec<_> = comparisons.iter().map(parameters).collect();
+        let in_titles = |(name, _): &Parameter| name == "batch" || name == "chunk";
+        let everywhere =
+            |parameter: &&Parameter| !in_titles(parameter) && all.iter().all(|others| others.contains(parameter));
         Self { shared: all.iter().take(1).flatten().filter(everywhere).cloned().collect() }
     }
 
@@ -58,9 +61,11 @@ impl Labels {
     }
 
     pub(super) fn title(&self, comparison: &Comparison) -> String {
-        let facets = facets(comparison);
+        let parameters = parameters(comparison);
         let is_write = comparison.workload == Workload::Write;
-        let own = facets.iter().filter(|facet| !(self.shared.contains(facet) || is_write && facet.0 == "batch"));
+        let own = parameters
+            .iter()
+            .filter(|parameter| !(self.shared.contains(parameter) || is_write && parameter.0 == "batch"));
         match comparison.workload {
             Workload::Write => format!("write {}: {}", batching(comparison), phrase(own)),
             Workload::ApproxShuffle => format!("approximate shuffle: {}", phrase(own)),

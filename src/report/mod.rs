@@ -21,19 +21,19 @@ pub(crate) use table::Table;
 
 use self::labels::Labels;
 use crate::analysis::comparisons;
-use crate::error::Result;
-use crate::record::Record;
+use crate::base::error::Result;
+use crate::model::record::Record;
 
 /// The comparison as text for a terminal.
 pub(crate) fn text(records: &[Record]) -> String {
     let comparisons = comparisons(records);
     let labels = Labels::new(&comparisons);
     let tables = comparisons.chunk_by(|a, b| a.section == b.section).flat_map(|section| {
-        let heading = section[0].section.map(|name| format!("== {} ==", crate::text::printable(name)));
+        let heading = section[0].section.map(|name| format!("== {} ==", crate::base::text::printable(name)));
         heading.into_iter().chain(section.iter().map(|comparison| table::of(comparison, &labels, false).to_string()))
     });
     let parts = std::iter::once(labels.shared()).chain(tables).chain(labels::cautions(records));
-    crate::text::join(parts, "\n\n")
+    crate::base::text::join(parts, "\n\n")
 }
 
 /// Draws the plots and the page in `folder`, and returns the page's path.
@@ -44,7 +44,7 @@ pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
 fn write_after(preface: Vec<html::Part>, records: &[Record], folder: &Path) -> Result<PathBuf> {
     let comparisons = comparisons(records);
     let labels = Labels::new(&comparisons);
-    let drawer = figures::Drawer::new(records);
+    let drawer = figures::Plotter::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
     page.parts = preface;
     page.parts.push(html::Part { figures: drawer.overviews(&comparisons), ..html::Part::default() });

@@ -3,8 +3,8 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Error, Result};
-use crate::record::{self, ResultsFile};
+use crate::base::error::{Context, Error, Result};
+use crate::model::record::{self, ResultsFile};
 
 pub(super) const PAGE: &str = "index.html";
 pub(super) const PLOTS: &str = "plots";
@@ -69,7 +69,7 @@ fn remove_results(folder: &Path) -> Result<()> {
 
 /// Starts the results in `folder`, which no other run can claim for as long as they are open.
 pub(crate) fn claim(folder: &Path) -> Result<ResultsFile> {
-    if crate::location::scheme(folder).is_some() {
+    if crate::storage::scheme(folder).is_some() {
         return Err(Error::invalid("--out is a folder for the results; the storage under test goes in --dir"));
     }
     let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder.join("."))).in_input(folder)?;

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use plotters::style::RGBColor;
 
-use super::plot::Look;
-use crate::case::LIMIT;
-use crate::record::Record;
-use crate::registry::Registry;
+use super::plot::SeriesStyle;
+use crate::backend::RAW;
+use crate::formats::Registry;
+use crate::model::record::Record;
 
 /// Okabe and Ito's colours, and then Paul Tol's, which people with colour blindness can tell apart.
 const COLOURS: [(u8, u8, u8); 12] = [
@@ -43,16 +43,16 @@ impl Palette {
         let series: Vec<Key> = records.into_iter().map(key).sorted().dedup().collect();
         let built_in = Registry::built_in();
         let formats = built_in.names().into_iter().chain(series.iter().map(|key| key.0.as_str()));
-        Self { formats: formats.filter(|&format| format != LIMIT).unique().map(str::to_owned).collect(), series }
+        Self { formats: formats.filter(|&format| format != RAW).unique().map(str::to_owned).collect(), series }
     }
 
-    pub(super) fn look(&self, record: &Record) -> Look {
+    pub(super) fn look(&self, record: &Record) -> SeriesStyle {
         let own = key(record);
         let colour = self.formats.iter().position(|format| *format == own.0).map_or(GREY, |index| {
             let (red, green, blue) = COLOURS[index % COLOURS.len()];
             RGBColor(red, green, blue)
         });
         let mut variants = self.series.iter().filter(|other| other.0 == own.0);
-        Look { colour, pattern: variants.position(|other| *other == own).unwrap_or(0) }
+        SeriesStyle { colour, pattern: variants.position(|other| *other == own).unwrap_or(0) }
     }
 }

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::labels::Labels;
 use crate::analysis::{Comparison, Entry};
-use crate::case::{SyncMode, Workload};
-use crate::record::{NOTE, SYNCS_ITSELF, Status};
-use crate::text;
+use crate::base::text;
+use crate::model::SyncMode;
+use crate::model::record::{NOTE, SYNCS_ITSELF, Status};
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Table {

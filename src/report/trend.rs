@@ -9,9 +9,9 @@ use super::palette::Palette;
 use super::plot::{Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use super::{Table, labels};
 use crate::analysis::{Entry, Verdict, steps};
-use crate::error::Result;
-use crate::record::Record;
-use crate::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::model::record::Record;
 
 /// Draws the runs, each with its name, and returns the table of lasting steps and the page's path.
 pub(crate) fn write(runs: &[(String, Vec<Record>)], threshold: f64, folder: &Path) -> Result<(Table, PathBuf)> {

@@ -2,21 +2,21 @@
 
 use indicatif::ProgressBar;
 
-use super::{Program, Runner, Session, Task};
-use crate::analysis::{Finding, Rule, Verdict};
-use crate::error::Result;
-use crate::record::{Record, Status};
-use crate::seed::Stream;
-use crate::text;
+use super::{CaseRun, Program, Runner, Task};
+use crate::analysis::{Finding, GateRule, Verdict};
+use crate::base::error::Result;
+use crate::base::seed::SeededRng;
+use crate::base::text;
+use crate::model::record::{Record, Status};
 
 /// Once this many pairs agree that a counter rose, more timings would change nothing.
 const ENOUGH_FOR_COUNTERS: usize = 15;
 
 /// The baseline's record and the candidate's, with the trials of all their processes.
 #[derive(Default)]
-struct Sides([Option<Record>; 2]);
+struct BothRecords([Option<Record>; 2]);
 
-impl Sides {
+impl BothRecords {
     fn add(&mut self, side: usize, mut record: Record) {
         if let Some(earlier) = self.0[side].take().filter(|_| record.status == Status::Ok) {
             record.trials.splice(..0, earlier.trials);
@@ -24,7 +24,7 @@ impl Sides {
         self.0[side] = Some(record);
     }
 
-    fn finding(&self, task: &Task, rule: &Rule) -> Finding {
+    fn finding(&self, task: &Task, rule: &GateRule) -> Finding {
         Finding::of(&task.case.id, self.0[0].as_ref(), self.0[1].as_ref(), rule.threshold)
     }
 
@@ -34,24 +34,30 @@ impl Sides {
 }
 
 /// Starts a process of each build, and returns the log ratios of up to `count` pairs.
-fn sitting(runner: &Runner, task: &Task, programs: &[Program; 2], count: usize, sides: &mut Sides) -> Result<Vec<f64>> {
-    let (mut random, mut order) = (Stream::for_schedule(), [0, 1]);
+fn run_pairs(
+    runner: &Runner,
+    task: &Task,
+    programs: &[Program; 2],
+    count: usize,
+    sides: &mut BothRecords,
+) -> Result<Vec<f64>> {
+    let (mut random, mut order) = (SeededRng::for_schedule(), [0, 1]);
     random.shuffle(&mut order);
-    let mut sessions: Vec<(usize, Session)> = Vec::new();
+    let mut runs: Vec<(usize, CaseRun)> = Vec::new();
     for side in order {
-        sessions.push((side, runner.start(task, &programs[side])?));
+        runs.push((side, runner.start(task, &programs[side])?));
     }
     let mut logs = Vec::new();
     for _ in 0..count {
-        random.shuffle(&mut sessions);
+        random.shuffle(&mut runs);
         let mut times = [None; 2];
-        for (side, session) in &mut sessions {
-            times[*side] = session.trial()?.map(|trial| trial.wall_ns as f64);
+        for (side, run) in &mut runs {
+            times[*side] = run.trial()?.map(|trial| trial.wall_ns as f64);
         }
         logs.extend(times[1].zip(times[0]).map(|(candidate, baseline)| (candidate / baseline).ln()));
     }
-    for (side, session) in sessions {
-        sides.add(side, session.finish());
+    for (side, run) in runs {
+        sides.add(side, run.finish());
     }
     Ok(logs)
 }
@@ -61,10 +67,10 @@ pub(crate) fn gate(
     runner: &Runner,
     task: &Task,
     programs: &[Program; 2],
-    rule: &Rule,
+    rule: &GateRule,
     bar: &ProgressBar,
 ) -> Result<(Finding, [Option<Record>; 2])> {
-    let mut sides = Sides::default();
+    let mut sides = BothRecords::default();
     let (timed, change) = rule.decide(|count| {
         match sides.finding(task, rule).verdict {
             Verdict::Regressed if sides.pairs() >= ENOUGH_FOR_COUNTERS => return Ok(None),
@@ -72,7 +78,7 @@ pub(crate) fn gate(
             _ => {}
         }
         bar.set_message(text::printable(&format!("{} pairs of {}", sides.pairs(), task.case.id)));
-        sitting(runner, task, programs, count, &mut sides).map(|logs| (logs.len() == count).then_some(logs))
+        run_pairs(runner, task, programs, count, &mut sides).map(|logs| (logs.len() == count).then_some(logs))
     })?;
     let mut finding = sides.finding(task, rule);
     finding.change = change.filter(|_| finding.verdict != Verdict::MeasuredDifferently);

@@ -1,8 +1,8 @@
 //! Running cases in worker processes: the protocol, the time limits and the order of trials.
 
-mod crew;
+mod case_run;
 mod gate;
-mod input;
+mod group;
 mod peer;
 mod process;
 mod protocol;
@@ -10,7 +10,6 @@ mod ranks;
 mod revision;
 mod schedule;
 mod scratch;
-mod session;
 mod shared;
 pub(crate) mod worker;
 
@@ -18,17 +17,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use case_run::CaseRun;
 pub(crate) use gate::gate;
-pub(crate) use input::Input;
 pub(crate) use process::{Program, withheld_variables};
 pub(crate) use ranks::serve;
 pub(crate) use schedule::{interleave, progress_bar, release_others};
-pub(crate) use session::Session;
 pub(crate) use shared::Runner;
 
-use crate::case::Case;
 use crate::data::{Requests, Selection};
-use crate::record::Status;
+use crate::model::Case;
+use crate::model::record::Status;
+use crate::source::Input;
 use crate::storage::Storage;
 
 /// A case, with all that it takes to run it.

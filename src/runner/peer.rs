@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::process::{Deadline, Process, out_of_turn};
 use super::protocol::{Job, Order, Reply};
-use crate::backends::peers::Peer;
-use crate::error::{Error, Result};
-use crate::measure::{Bracket, Foreign, Outcome, Work, store};
+use crate::base::error::{Error, Result};
+use crate::formats::peers::Peer;
+use crate::measure::{Foreign, Outcome, TimerHooks, Work, store};
 
 /// The parent holds the whole worker to the case's time limit.
 const NO_LIMIT: Duration = Duration::from_hours(24 * 365);
@@ -23,8 +23,8 @@ impl Python {
         let store = job.store.clone();
         let (mut process, _) = Process::start_helper(peer.command(job.python.as_deref())?, Deadline::after(NO_LIMIT))
             .map_err(|error| Error::unavailable(error.about("Python did not start")))?;
-        process.say(&Order::Prepare(Box::new(job)))?;
-        match process.hear(Deadline::after(NO_LIMIT))? {
+        process.send(&Order::Prepare(Box::new(job)))?;
+        match process.receive(Deadline::after(NO_LIMIT))? {
             Reply::Ready { version, .. } => Ok((Self { process: process.into(), store }, version)),
             _ => Err(out_of_turn()),
         }
@@ -32,15 +32,15 @@ impl Python {
 }
 
 impl Foreign for Python {
-    fn run(&self, work: Work, bracket: &mut dyn Bracket) -> Result<Outcome> {
+    fn run(&self, work: Work, hooks: &mut dyn TimerHooks) -> Result<Outcome> {
         let mut process = self.process.borrow_mut();
         let (mut order, mut timing, mut sync_cpu_ns) = (Order::Work(work), false, 0);
         loop {
-            process.say(&std::mem::replace(&mut order, Order::Go {}))?;
-            match process.hear(Deadline::after(NO_LIMIT))? {
-                Reply::Waiting {} if std::mem::take(&mut timing) => bracket.after()?,
+            process.send(&std::mem::replace(&mut order, Order::Go {}))?;
+            match process.receive(Deadline::after(NO_LIMIT))? {
+                Reply::Waiting {} if std::mem::take(&mut timing) => hooks.after()?,
                 Reply::Waiting {} => {
-                    bracket.before()?;
+                    hooks.before()?;
                     timing = true;
                 }
                 Reply::Sync {} => sync_cpu_ns = store::sync_costing(&self.store)?,

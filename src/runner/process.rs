@@ -15,9 +15,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use super::protocol::{Order, Reply, VERSION, WORKER_FLAG, send};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::location::s3::Access;
-use crate::{interrupt, machine, os};
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::storage::s3::Access;
+use crate::sys::{interrupt, machine, os};
 
 /// How often a waiting parent looks for Ctrl-C and at the clock.
 pub(super) const TICK: Duration = Duration::from_millis(200);
@@ -103,7 +103,7 @@ impl Process {
         // It holds the worker's end of the socket, which would hide the worker's death.
         drop(command);
         let mut process = Self { child, socket: BufReader::new(ours), log };
-        match process.hear(deadline)? {
+        match process.receive(deadline)? {
             Reply::Hello { protocol: VERSION, backends } => Ok((process, backends)),
             Reply::Hello { protocol, .. } => Err(Error::invalid(format!(
                 "{} speaks worker protocol {protocol}, and this build speaks {VERSION}; use builds of the same protocol",
@@ -113,12 +113,12 @@ impl Process {
         }
     }
 
-    pub(super) fn say(&mut self, order: &Order) -> Result<()> {
+    pub(super) fn send(&mut self, order: &Order) -> Result<()> {
         send(self.socket.get_ref(), order).map_err(|_| self.cause_of_death())
     }
 
     /// The next reply. An error that the worker reports becomes ours.
-    pub(super) fn hear(&mut self, deadline: Deadline) -> Result<Reply> {
+    pub(super) fn receive(&mut self, deadline: Deadline) -> Result<Reply> {
         let mut line = Vec::new();
         loop {
             match self.socket.read_until(b'\n', &mut line) {
@@ -168,7 +168,7 @@ impl Process {
         let size = self.log.read_at(&mut tail, start).unwrap_or(0);
         let said = String::from_utf8_lossy(&tail[..size]);
         let lines = said.lines().map(str::trim).filter(|line| !line.is_empty() && !line.contains("RUST_BACKTRACE"));
-        match crate::text::join(lines, " ") {
+        match crate::base::text::join(lines, " ") {
             said if said.is_empty() => Error::failed(format!("the worker crashed ({status})")),
             said => Error::failed(format!("the worker crashed ({status}): {said}")),
         }

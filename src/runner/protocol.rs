@@ -22,11 +22,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::case::Case;
+use crate::base::error::ErrorKind;
 use crate::data::{Requests, SharedTable};
-use crate::error::ErrorKind;
 use crate::measure::{Outcome, Work};
-use crate::record::Revision;
+use crate::model::Case;
+use crate::model::record::Revision;
 
 pub(super) const VERSION: u32 = 1;
 

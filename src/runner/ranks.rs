@@ -10,24 +10,24 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::crew::Crew;
+use super::group::WorkerGroup;
 use super::process::{Deadline, TICK, out_of_turn};
 use super::protocol::{Job, Order, Reply};
 use super::{Program, Runner, Task, release_others};
-use crate::cluster::{STOPPING, World};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::interrupt;
-use crate::location::Location;
-use crate::location::s3::Access;
+use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::source::Dataset;
+use crate::storage::Location;
+use crate::storage::s3::Access;
+use crate::sys::cluster::{STOPPING, World};
+use crate::sys::interrupt;
 
 /// How long after a case's time limit rank 0 still waits for another rank to say so itself.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// What rank 0 asks of the crew with this number, and the time that is left of the case's limit.
 #[derive(Serialize, Deserialize)]
-struct Errand {
-    crew: u64,
+struct RankOrder {
+    group: u64,
     left: Duration,
     limit: Duration,
     step: Step,
@@ -57,7 +57,7 @@ enum Answer {
 pub(super) struct Remote<'a> {
     world: &'a World,
     rank: usize,
-    crew: u64,
+    group: u64,
 }
 
 impl<'a> Remote<'a> {
@@ -69,24 +69,24 @@ impl<'a> Remote<'a> {
         access: Option<Access>,
         deadline: Deadline,
     ) -> Result<Self> {
-        thread_local!(static CREWS: Cell<u64> = const { Cell::new(0) });
-        let remote = Self { world, rank, crew: CREWS.replace(CREWS.get() + 1) };
+        thread_local!(static GROUPS: Cell<u64> = const { Cell::new(0) });
+        let remote = Self { world, rank, group: GROUPS.replace(GROUPS.get() + 1) };
         remote.ask(Step::Start { jobs, access }, deadline).map(|()| remote)
     }
 
     fn ask(&self, step: Step, deadline: Deadline) -> Result<()> {
-        self.world.send(self.rank, &Errand { crew: self.crew, left: deadline.left(), limit: deadline.limit, step })
+        self.world.send(self.rank, &RankOrder { group: self.group, left: deadline.left(), limit: deadline.limit, step })
     }
 
-    pub(super) fn say(&self, order: &Order, deadline: Deadline) -> Result<()> {
+    pub(super) fn send(&self, order: &Order, deadline: Deadline) -> Result<()> {
         self.ask(Step::Say(serde_json::to_value(order).context(|| "an order")?), deadline)
     }
 
-    pub(super) fn hear(&self, deadline: Deadline) -> Result<Vec<Reply>> {
+    pub(super) fn receive(&self, deadline: Deadline) -> Result<Vec<Reply>> {
         let about = |error: Error| error.about(format!("rank {}", self.rank));
         loop {
             match self.world.receive::<(u64, Answer)>(self.rank, TICK)? {
-                Some((crew, _)) if crew != self.crew => {}
+                Some((group, _)) if group != self.group => {}
                 Some((_, Answer::Replies(replies))) => return Ok(replies),
                 Some((_, Answer::Error(kind, message))) => return Err(about(Error::new(kind, message))),
                 Some((_, Answer::Stopped)) => return Err(out_of_turn()),
@@ -101,7 +101,7 @@ impl<'a> Remote<'a> {
         let _ = self.ask(Step::Stop { keep }, deadline);
         loop {
             match self.world.receive::<(u64, Answer)>(self.rank, deadline.left()) {
-                Ok(Some((crew, Answer::Stopped))) if crew == self.crew => return,
+                Ok(Some((group, Answer::Stopped))) if group == self.group => return,
                 Ok(Some(_)) => {}
                 Ok(None) => return self.world.abandon(self.rank),
                 Err(_) => return,
@@ -111,8 +111,8 @@ impl<'a> Remote<'a> {
 }
 
 /// A crew, with what it holds on this rank.
-struct Hosted<'a> {
-    crew: Crew,
+struct HostedGroup<'a> {
+    group: WorkerGroup,
     task: &'a Task,
     /// Workers map it through our descriptors.
     _dataset: Arc<Dataset>,
@@ -120,23 +120,23 @@ struct Hosted<'a> {
     store: Option<Location>,
 }
 
-impl Drop for Hosted<'_> {
+impl Drop for HostedGroup<'_> {
     fn drop(&mut self) {
-        self.crew = Crew::default();
+        self.group = WorkerGroup::default();
         self.store.iter().for_each(Location::clean_up);
     }
 }
 
 /// A rank other than 0.
-struct Agent<'a> {
+struct RankServer<'a> {
     runner: &'a Runner<'a>,
     tasks: &'a [Task],
-    crews: HashMap<u64, Hosted<'a>>,
+    groups: HashMap<u64, HostedGroup<'a>>,
     /// Scratch folders that were not here, since this rank has a disk of its own.
     made: Vec<PathBuf>,
 }
 
-impl Agent<'_> {
+impl RankServer<'_> {
     fn start(
         &mut self,
         number: u64,
@@ -148,7 +148,7 @@ impl Agent<'_> {
         let task = self.tasks.iter().find(|task| task.case.id == job.case.id);
         let task = task.ok_or_else(|| Error::failed("it has other options or other data than rank 0"))?;
         self.runner.set_up(&task.case.backend)?;
-        let current: Vec<_> = self.crews.values().map(|hosted| hosted.task).chain([task]).collect();
+        let current: Vec<_> = self.groups.values().map(|hosted| hosted.task).chain([task]).collect();
         release_others(self.tasks, &current);
         let dataset = task.input.load()?;
 
@@ -170,23 +170,24 @@ impl Agent<'_> {
         for job in &mut jobs {
             job.input = dataset.table.share();
         }
-        let hosted = Hosted { crew: Crew::default(), task, _dataset: dataset, store: writes.then_some(store) };
-        let hosted = self.crews.entry(number).insert_entry(hosted).into_mut();
-        let ready = hosted.crew.start(&Program::this(), jobs, access.as_ref(), deadline);
+        let hosted =
+            HostedGroup { group: WorkerGroup::default(), task, _dataset: dataset, store: writes.then_some(store) };
+        let hosted = self.groups.entry(number).insert_entry(hosted).into_mut();
+        let ready = hosted.group.start(&Program::this(), jobs, access.as_ref(), deadline);
         ready.map_err(|error| access.iter().fold(error, |error, access| access.redact(&error)))
     }
 
-    fn run(&mut self, crew: u64, step: Step, deadline: Deadline) -> Result<Answer> {
+    fn run(&mut self, group: u64, step: Step, deadline: Deadline) -> Result<Answer> {
         match step {
-            Step::Start { jobs, access } => self.start(crew, jobs, access, deadline).map(Answer::Replies),
+            Step::Start { jobs, access } => self.start(group, jobs, access, deadline).map(Answer::Replies),
             Step::Say(order) => {
-                let hosted = self.crews.get_mut(&crew).ok_or_else(out_of_turn)?;
-                hosted.crew.say(&serde_json::from_value(order).context(|| "an order")?)?;
-                let replies = hosted.crew.hear(deadline).map(Answer::Replies);
+                let hosted = self.groups.get_mut(&group).ok_or_else(out_of_turn)?;
+                hosted.group.send(&serde_json::from_value(order).context(|| "an order")?)?;
+                let replies = hosted.group.receive(deadline).map(Answer::Replies);
                 replies.map_err(|error| Access::from_environment().redact(&error))
             }
             Step::Stop { keep } => {
-                if let Some(mut hosted) = self.crews.remove(&crew) {
+                if let Some(mut hosted) = self.groups.remove(&group) {
                     hosted.store.take_if(|_| keep);
                 }
                 Ok(Answer::Stopped)
@@ -195,9 +196,9 @@ impl Agent<'_> {
     }
 }
 
-impl Drop for Agent<'_> {
+impl Drop for RankServer<'_> {
     fn drop(&mut self) {
-        self.crews.clear();
+        self.groups.clear();
         // They stay if stores were kept in them.
         self.made.iter().for_each(|folder| drop(std::fs::remove_dir(folder)));
     }
@@ -205,28 +206,28 @@ impl Drop for Agent<'_> {
 
 /// Does rank 0's errands until it leaves.
 pub(crate) fn serve(world: &World, runner: &Runner, tasks: &[Task]) -> Result<()> {
-    let mut agent = Agent { runner, tasks, crews: HashMap::new(), made: Vec::new() };
+    let mut agent = RankServer { runner, tasks, groups: HashMap::new(), made: Vec::new() };
     // An errand that comes while the workers are busy can only be to stop them.
     let early = RefCell::new(None);
-    let give_way = || match world.receive::<Errand>(0, Duration::ZERO)? {
-        Some(errand) => {
-            early.replace(Some(errand));
+    let give_way = || match world.receive::<RankOrder>(0, Duration::ZERO)? {
+        Some(order) => {
+            early.replace(Some(order));
             Err(Error::failed("rank 0 gave the case up"))
         }
         None => Ok(()),
     };
     loop {
         interrupt::check()?;
-        let errand = match early.take().map_or_else(|| world.receive(0, TICK), |errand| Ok(Some(errand))) {
-            Ok(Some(errand)) => errand,
+        let order = match early.take().map_or_else(|| world.receive(0, TICK), |order| Ok(Some(order))) {
+            Ok(Some(order)) => order,
             Ok(None) => continue,
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             Err(error) => return Err(error),
         };
-        let Errand { crew, left, limit, step } = errand;
+        let RankOrder { group, left, limit, step } = order;
         let deadline = Deadline { limit, give_way: Some(&give_way), ..Deadline::after(left) };
         let answer =
-            agent.run(crew, step, deadline).unwrap_or_else(|error| Answer::Error(error.kind(), error.to_string()));
-        world.send(0, &(crew, answer))?;
+            agent.run(group, step, deadline).unwrap_or_else(|error| Answer::Error(error.kind(), error.to_string()));
+        world.send(0, &(group, answer))?;
     }
 }

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::case::Case;
-use crate::codec::Codec;
-use crate::record::Revision;
+use crate::data::Codec;
+use crate::model::Case;
+use crate::model::record::Revision;
 
 /// The revision at which this build measures `case`, whose backend has resolved `settings`.
 pub(super) fn of(case: &Case, settings: &BTreeMap<String, String>) -> Revision {

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Input, Program, Runner, Session, Task};
-use crate::error::Result;
-use crate::record::Record;
-use crate::seed::Stream;
-use crate::text;
+use super::{CaseRun, Input, Program, Runner, Task};
+use crate::base::error::Result;
+use crate::base::seed::SeededRng;
+use crate::base::text;
+use crate::model::record::Record;
 
 /// The most cases whose workers and stores are there at once, unless one comparison has more.
 const WAVE: usize = 40;
@@ -79,8 +79,8 @@ pub(crate) fn interleave(
         release_others(tasks, &wave);
         let mut live = Vec::new();
         let result = rounds(runner, &wave, until, &mut live, &bar, &mut done);
-        for (task, session) in live.into_iter().filter(|(_, session)| !session.record().trials.is_empty()) {
-            let mut record = session.finish();
+        for (task, run) in live.into_iter().filter(|(_, run)| !run.record().trials.is_empty()) {
+            let mut record = run.finish();
             record.warnings.push(format!("interrupted after {} of {} trials", record.trials.len(), task.trials));
             done(task, record)?;
         }
@@ -94,17 +94,16 @@ fn rounds<'a>(
     runner: &'a Runner,
     wave: &[&'a Task],
     until: Option<Instant>,
-    live: &mut Vec<(&'a Task, Session<'a>)>,
+    live: &mut Vec<(&'a Task, CaseRun<'a>)>,
     bar: &ProgressBar,
     done: &mut impl FnMut(&Task, Record) -> Result<()>,
 ) -> Result<()> {
-    let mut retire = |live: &mut Vec<(&Task, Session)>, all: bool| {
-        let ended = live.extract_if(.., |(task, session)| {
-            all || !session.is_alive() || session.record().trials.len() == task.trials
-        });
-        ended.collect::<Vec<_>>().into_iter().try_for_each(|(task, session)| {
-            bar.inc((task.trials - session.record().trials.len()) as u64);
-            done(task, session.finish())
+    let mut retire = |live: &mut Vec<(&Task, CaseRun)>, all: bool| {
+        let ended =
+            live.extract_if(.., |(task, run)| all || !run.is_alive() || run.record().trials.len() == task.trials);
+        ended.collect::<Vec<_>>().into_iter().try_for_each(|(task, run)| {
+            bar.inc((task.trials - run.record().trials.len()) as u64);
+            done(task, run.finish())
         })
     };
     let announce = |task: &Task| bar.set_message(text::printable(&task.case.id));
@@ -114,15 +113,15 @@ fn rounds<'a>(
         bar.inc(1);
         retire(live, false)?;
     }
-    let mut random = Stream::for_schedule();
+    let mut random = SeededRng::for_schedule();
     while !live.is_empty() {
         let began = Instant::now();
         let mut order: Vec<usize> = (0..live.len()).collect();
         random.shuffle(&mut order);
         for index in order {
-            let (task, session) = &mut live[index];
+            let (task, run) = &mut live[index];
             announce(task);
-            bar.inc(session.trial()?.is_some().into());
+            bar.inc(run.trial()?.is_some().into());
         }
         retire(live, until.is_some_and(|until| Instant::now() + began.elapsed() > until))?;
     }

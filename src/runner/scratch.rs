@@ -2,12 +2,11 @@
 
 use std::cell::Cell;
 
-use crate::error::{Context, Result};
-use crate::location::Location;
-use crate::storage::{Site, Storage};
+use crate::base::error::{Context, Result};
+use crate::storage::{Location, OpenStorage, Storage};
 
 pub(super) struct Scratch {
-    pub site: Site,
+    pub site: OpenStorage,
     folder: Location,
     stores: Cell<usize>,
 }

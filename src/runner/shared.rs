@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::scratch::Scratch;
-use super::{Program, Session, Task};
-use crate::cluster::World;
-use crate::error::Result;
-use crate::interrupt;
-use crate::machine::RunInfo;
-use crate::record::Record;
-use crate::registry::Registry;
+use super::{CaseRun, Program, Task};
+use crate::base::error::Result;
+use crate::formats::Registry;
+use crate::model::record::Record;
 use crate::storage::Storage;
+use crate::sys::cluster::World;
+use crate::sys::interrupt;
+use crate::sys::machine::RunInfo;
 
 pub(crate) struct Runner<'a> {
     backends: &'a Registry,
@@ -74,14 +74,14 @@ impl<'a> Runner<'a> {
 
     /// Starts a case's workers and runs their warm-up trial. It fails only when interrupted: any
     /// other error ends the session and becomes its record.
-    pub(crate) fn start(&self, task: &Task, program: &Program) -> Result<Session<'a>> {
+    pub(crate) fn start(&self, task: &Task, program: &Program) -> Result<CaseRun<'a>> {
         let mut record = Record::new(task.case.clone(), task.storage.describe(self.info.clone()));
         record.section.clone_from(&task.section);
         record.format = self.backends.peer(&task.case.backend).map(|peer| peer.format.name().to_owned());
-        let mut session = Session::new(task, record);
+        let mut run = CaseRun::new(task, record);
         let scratch = self.check(task).and_then(|()| self.scratch(&task.storage));
-        let started = scratch.and_then(|scratch| session.launch(task, program, scratch, self.world));
-        session.absorb(started)?;
-        Ok(session)
+        let started = scratch.and_then(|scratch| run.launch(task, program, scratch, self.world));
+        run.absorb(started)?;
+        Ok(run)
     }
 }

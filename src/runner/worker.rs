@@ -11,20 +11,20 @@ use super::peer::Python;
 pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION, send};
 use super::revision;
-use crate::error::{Context, Error, Result};
-use crate::location::Location;
-use crate::location::s3::Access;
-use crate::measure::{Library, Subject};
-use crate::registry::Registry;
+use crate::base::error::{Context, Error, Result};
+use crate::formats::Registry;
+use crate::measure::{Driver, PreparedCase};
+use crate::storage::Location;
+use crate::storage::s3::Access;
 
 struct Parent(BufReader<UnixStream>);
 
 impl Parent {
-    fn say(&self, reply: &Reply) -> Result<()> {
+    fn send(&self, reply: &Reply) -> Result<()> {
         send(self.0.get_ref(), reply).context(|| format!("{WORKER_FLAG} is for arraybench's own use"))
     }
 
-    fn hear(&mut self) -> Result<Order> {
+    fn receive(&mut self) -> Result<Order> {
         let mut line = String::new();
         self.0.read_line(&mut line)?;
         serde_json::from_str(&line).context(|| "the worker cannot understand its parent")
@@ -46,16 +46,16 @@ fn die_with(socket: UnixStream) -> Result<()> {
 pub(crate) fn serve(backends: &Registry) -> Result<()> {
     let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let mut parent = Parent(BufReader::new(socket.try_clone()?));
-    parent.say(&Reply::Hello {
+    parent.send(&Reply::Hello {
         protocol: VERSION,
         backends: backends.names().into_iter().map(str::to_owned).collect(),
     })?;
     die_with(socket)?;
-    let served = match parent.hear() {
+    let served = match parent.receive() {
         Ok(Order::Prepare(job)) => run(backends, *job, &mut parent),
         other => other.and(Err(Error::failed("the worker was given no job"))),
     };
-    served.or_else(|error| parent.say(&Reply::Error { kind: error.kind(), message: error.to_string() }))
+    served.or_else(|error| parent.send(&Reply::Error { kind: error.kind(), message: error.to_string() }))
 }
 
 fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
@@ -72,24 +72,34 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
         let settings = peer.check(&spec)?;
         peer.check_requests(job.requests.as_ref())?;
         let (python, version) = Python::start(peer, Job { requests: None, settings: settings.clone(), ..job.clone() })?;
-        (Library::Foreign(Box::new(python)), version, settings)
+        (Driver::Foreign(Box::new(python)), version, settings)
     } else {
         let backend = backends.get(&job.case.backend)?;
-        (Library::Own(backend), backend.version()?, backend.check(&spec)?)
+        (Driver::Own(backend), backend.version()?, backend.check(&spec)?)
     };
     let revision = revision::of(&job.case, &settings);
     let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job;
     let params = case.params;
-    let subject =
-        Subject { library, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored: 0.into() };
-    parent.say(&Reply::Ready { version, settings, revision, preparation: subject.prepare()? })?;
+    let subject = PreparedCase {
+        library,
+        spec,
+        params,
+        table,
+        requests,
+        leads,
+        sets_cache,
+        shared_stretches,
+        keep,
+        stored: 0.into(),
+    };
+    parent.send(&Reply::Ready { version, settings, revision, preparation: subject.prepare()? })?;
 
     let mut first = true;
     loop {
-        parent.hear()?;
+        parent.receive()?;
         let outcome = subject.trial(std::mem::take(&mut first), &mut || {
-            parent.say(&Reply::Waiting {}).and_then(|()| parent.hear()).map(drop)
+            parent.send(&Reply::Waiting {}).and_then(|()| parent.receive()).map(drop)
         })?;
-        parent.say(&Reply::Done(outcome))?;
+        parent.send(&Reply::Done(outcome))?;
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Only arithmetic that IEEE 754 defines exactly is used, so every machine draws the same pixels.
 
-use crate::seed::Stream;
+use crate::base::seed::SeededRng;
 
 /// Each digit's stroke, through points on a grid of 5 across and 9 down.
 const STROKES: [&[(u8, u8)]; 10] = [
@@ -19,7 +19,7 @@ const STROKES: [&[(u8, u8)]; 10] = [
 ];
 
 /// The brightness, from 0 to 255, of each pixel of one shaky rendering of `digit`.
-pub(super) fn draw(stream: &mut Stream, digit: u8, shape: &[u64]) -> Vec<f32> {
+pub(super) fn draw(stream: &mut SeededRng, digit: u8, shape: &[u64]) -> Vec<f32> {
     let (height, width) = (shape[0] as usize, shape[1] as usize);
     let (scale_y, scale_x) = (height as f32 / 28.0, width as f32 / 28.0);
     let (across, down, slant) = (stream.between(2.0, 3.4), stream.between(1.9, 2.3), stream.between(-0.6, 0.3));

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use super::{Collection, Recipe};
+use super::{GeneratedData, UserData};
+use crate::base::error::Result;
 use crate::data::{Field, Rows};
-use crate::error::Result;
 
-pub(crate) enum Feed {
-    Generated(Recipe, Vec<Field>),
-    Files(Box<Collection>),
+pub(crate) enum RowStream {
+    Generated(GeneratedData, Vec<Field>),
+    Files(Box<UserData>),
 }
 
-impl Feed {
+impl RowStream {
     pub(crate) fn fields(&self) -> &[Field] {
         match self {
             Self::Generated(_, fields) => fields,
@@ -53,7 +53,7 @@ impl Feed {
     /// Reads rows, whose numbers rise.
     pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
         match self {
-            Self::Generated(recipe, _) => crate::interrupt::check().map(|()| recipe.make(rows.iter().copied())),
+            Self::Generated(recipe, _) => crate::sys::interrupt::check().map(|()| recipe.make(rows.iter().copied())),
             Self::Files(files) => files.read(rows),
         }
     }

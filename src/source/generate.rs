@@ -3,10 +3,10 @@
 use rayon::prelude::*;
 
 use super::{Conditions, Dataset, blobs, digits, radar, random};
+use crate::base::error::{Error, Result};
+use crate::base::seed::{Purpose, SeededRng};
+use crate::base::text::{self, named_enum};
 use crate::data::{Dtype, Field, Rows, TableBuilder, steps};
-use crate::error::{Error, Result};
-use crate::seed::{Purpose, Stream};
-use crate::text::{self, named_enum};
 
 named_enum! {
     pub(crate) enum Generator as "generated data" {
@@ -43,7 +43,7 @@ const VIEWS: u64 = 11;
 
 /// Everything that decides a generated dataset.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Recipe {
+pub(crate) struct GeneratedData {
     pub generator: Generator,
     pub rows: u64,
     /// Of one row. For `blobs`, its mean length.
@@ -55,7 +55,7 @@ pub(crate) struct Recipe {
     pub memory: u64,
 }
 
-impl Recipe {
+impl GeneratedData {
     pub(crate) fn fields(&self) -> Vec<Field> {
         let image = Field::array(Field::IMAGE, self.dtype, &self.shape);
         let label = Field::array(Field::LABEL, Dtype::U8, &[]);
@@ -121,9 +121,9 @@ impl Recipe {
     }
 
     fn push_row(&self, row: u64, rows: &mut Rows) {
-        let mut stream = Stream::new(self.seed, Purpose::Row, row);
+        let mut stream = SeededRng::new(self.seed, Purpose::Row, row);
         let label = match self.labels {
-            Labels::Classes => Stream::new(self.seed, Purpose::Label, row).below(10),
+            Labels::Classes => SeededRng::new(self.seed, Purpose::Label, row).below(10),
             Labels::Identities => self.sequence(row) / VIEWS / CONDITIONS.len() as u64,
         } as u8;
         let size = self.row_size() as usize - 1;
@@ -182,7 +182,11 @@ mod tests {
     use sha2::{Digest, Sha256};
 
     use super::*;
-    use crate::testing::recipe;
+
+    fn recipe(generator: Generator, rows: u64) -> GeneratedData {
+        let (_, shape, dtype) = generator.defaults();
+        GeneratedData { generator, rows, shape, dtype, seed: 0, labels: Labels::Classes, memory: 1 << 30 }
+    }
 
     #[test]
     fn digits_all_differ_and_compress_like_mnist() {
@@ -198,7 +202,7 @@ mod tests {
     fn generated_bytes_are_frozen() {
         let digest = |&generator: &Generator| {
             let table = recipe(generator, 20).generate(1, || Ok(())).unwrap().table;
-            let bytes: Vec<_> = table.batch(0..20).columns().iter().map(crate::Column::bytes).collect();
+            let bytes: Vec<_> = table.batch(0..20).columns().iter().map(crate::data::Column::bytes).collect();
             text::hex(&Sha256::digest(bytes.concat())[..4])
         };
         assert_eq!(
@@ -209,7 +213,7 @@ mod tests {
 
     #[test]
     fn data_over_the_budget_repeats_and_batches_cross_the_seam() {
-        let recipe = Recipe { memory: 785 * 200, ..recipe(Generator::Random, 1000) };
+        let recipe = GeneratedData { memory: 785 * 200, ..recipe(Generator::Random, 1000) };
         let (period, table) = (recipe.period().unwrap(), recipe.generate(30, || Ok(())).unwrap().table);
         assert!(recipe.footprint(30) <= recipe.memory);
         let across = table.batch(3 * period - 10..3 * period + 20);
@@ -220,7 +224,7 @@ mod tests {
 
     #[test]
     fn identities_have_every_condition_from_eleven_views() {
-        let recipe = Recipe { labels: Labels::Identities, shape: vec![1], ..recipe(Generator::Random, 13_640) };
+        let recipe = GeneratedData { labels: Labels::Identities, shape: vec![1], ..recipe(Generator::Random, 13_640) };
         let data = recipe.generate(1, || Ok(())).unwrap();
         let pairs: Vec<_> =
             (0..13_640).map(|row| (data.table.value(1, row)[0], data.conditions.of_row[row as usize])).collect();

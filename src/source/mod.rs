@@ -5,12 +5,14 @@ mod digits;
 mod feed;
 mod files;
 mod generate;
+mod input;
 mod radar;
 mod random;
 
-pub(crate) use feed::Feed;
-pub(crate) use files::{Collection, Request};
-pub(crate) use generate::{Generator, Labels, Recipe};
+pub(crate) use feed::RowStream;
+pub(crate) use files::{Request, UserData};
+pub(crate) use generate::{GeneratedData, Generator, Labels};
+pub(crate) use input::Input;
 
 use crate::data::Table;
 

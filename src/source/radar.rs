@@ -1,7 +1,7 @@
 //! Frames of rain rate in mm/h: mostly dry, with drifting cells of which few are heavy, and gaps.
 
+use crate::base::seed::{Purpose, SeededRng};
 use crate::data::Dtype;
-use crate::seed::{Purpose, Stream};
 
 /// The frames that one cell lasts.
 const LIFE: u64 = 24;
@@ -20,7 +20,7 @@ pub(super) fn fill(seed: u64, time: u64, shape: &[u64], dtype: Dtype, out: &mut 
     for slot in 0..cells {
         // Each slot holds one cell after another, and the slots are out of step.
         let clock = time + slot * 7;
-        let mut stream = Stream::new(seed, Purpose::Storm, clock / LIFE * cells + slot);
+        let mut stream = SeededRng::new(seed, Purpose::Storm, clock / LIFE * cells + slot);
         let age = (clock % LIFE) as f32;
         let x = stream.between(0.0, width as f32) + (age - 12.0) * stream.between(0.5, 2.0);
         let y = stream.between(0.0, height as f32) + (age - 12.0) * stream.between(-0.8, 0.8);
@@ -41,7 +41,7 @@ pub(super) fn fill(seed: u64, time: u64, shape: &[u64], dtype: Dtype, out: &mut 
         }
     }
 
-    let mut stream = Stream::new(seed, Purpose::Row, time);
+    let mut stream = SeededRng::new(seed, Purpose::Row, time);
     if stream.below(12) == 0 {
         let gap = if dtype.is_float() { f32::NAN } else { f32::INFINITY };
         let (top, left) = (stream.index(height), stream.index(width));

@@ -1,9 +1,9 @@
 //! Random elements, which no codec can shrink.
 
+use crate::base::seed::SeededRng;
 use crate::data::Dtype;
-use crate::seed::Stream;
 
-pub(super) fn fill(stream: &mut Stream, dtype: Dtype, row: &mut [u8]) {
+pub(super) fn fill(stream: &mut SeededRng, dtype: Dtype, row: &mut [u8]) {
     stream.fill(row);
     if dtype.is_float() {
         // Without the exponent's top bit, every float is finite and so equal to itself.

@@ -1,8 +1,8 @@
 //! How record formats are usually shuffled: shards in random order, each read from its start,
 //! through a buffer from which rows leave at random.
 
+use crate::base::seed::{Purpose, SeededRng};
 use crate::data::{Requests, steps};
-use crate::seed::{Purpose, Stream};
 
 pub(crate) struct Options {
     pub rows: u64,
@@ -15,7 +15,7 @@ pub(crate) struct Options {
 
 /// The batches of one epoch, or the first `batches` of them.
 pub(crate) fn requests(&Options { rows, shard, buffer, size, batches, seed }: &Options) -> Requests {
-    let mut random = Stream::new(seed, Purpose::Requests, 0);
+    let mut random = SeededRng::new(seed, Purpose::Requests, 0);
     let mut stream: Vec<_> = steps(0..rows, shard).collect();
     random.shuffle(&mut stream);
 
@@ -39,7 +39,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(100))]
+        #![proptest_config(crate::base::testing::seeded(100))]
 
         #[test]
         fn each_row_leaves_once_and_only_after_it_has_entered(rows in 1..200_u64, shard in 1..50_u64, buffer in 1..60_u64, seed: u64) {

@@ -6,7 +6,20 @@ pub(crate) mod pk;
 pub(crate) mod replay;
 pub(crate) mod shuffle;
 
+use crate::base::text::named_enum;
 use crate::data::{Requests, steps};
+
+named_enum! {
+    pub(crate) enum Workload as "workload" {
+        Write = "write",
+        Scan = "scan",
+        Shuffle = "shuffle",
+        ApproxShuffle = "approx-shuffle",
+        Pk = "pk",
+        Patches = "patches",
+        Replay = "replay",
+    }
+}
 
 /// Every row in order, `size` at a time, for at most `batches` requests.
 pub(crate) fn scan(rows: u64, size: u64, batches: u64) -> Requests {
@@ -33,7 +46,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(100))]
+        #![proptest_config(crate::base::testing::seeded(100))]
 
         #[test]
         fn workers_read_each_row_of_an_epoch_once(rows in 1..200_u64, size in 1..20_u64, workers in 1..6_usize, seed: u64) {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Sampled;
+use crate::base::error::{Error, Result};
+use crate::base::seed::{Purpose, SeededRng};
 use crate::data::Requests;
-use crate::error::{Error, Result};
-use crate::seed::{Purpose, Stream};
 
 pub(crate) struct Options {
     pub identities: usize,
@@ -38,7 +38,7 @@ impl Identity {
         self.0.iter().map(of_group).sum()
     }
 
-    fn draw(&self, stream: &mut Stream, count: usize, batch: &mut Vec<u64>) {
+    fn draw(&self, stream: &mut SeededRng, count: usize, batch: &mut Vec<u64>) {
         let mut rows = Vec::new();
         for group in &self.0 {
             let mut conditions: Vec<_> = group.iter().collect();
@@ -68,14 +68,14 @@ pub(crate) fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, options:
     }
     let warning = (!left_out.is_empty()).then(|| {
         let more = if left_out.len() > 10 { ", ..." } else { "" };
-        let labels = crate::text::join(left_out.iter().take(10), ", ");
+        let labels = crate::base::text::join(left_out.iter().take(10), ", ");
         format!(
             "{} identities are left out, since their conditions can give fewer than {k} rows: {labels}{more}",
             left_out.len()
         )
     });
 
-    let mut stream = Stream::new(options.seed, Purpose::Requests, 0);
+    let mut stream = SeededRng::new(options.seed, Purpose::Requests, 0);
     let batch = |_| {
         let mut batch = Vec::with_capacity(p * k);
         for identity in stream.draw(&mut usable, p) {
@@ -96,7 +96,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::on_threads;
+    use crate::base::testing::on_threads;
 
     const CONDITIONS: &[&str] = &["nm-01", "nm-02", "nm-03", "bg-01", "bg-02", "a-b-1"];
 
@@ -132,7 +132,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(100))]
+        #![proptest_config(crate::base::testing::seeded(100))]
 
         #[test]
         fn batches_are_what_the_definition_allows(

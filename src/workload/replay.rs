@@ -4,9 +4,9 @@ use std::io::Write;
 
 use serde_json::Value;
 
+use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::data::{Region, Requests, Selection};
-use crate::error::{Error, Result};
-use crate::text;
 
 pub(crate) fn print(requests: &Requests, mut out: impl Write) -> std::io::Result<()> {
     for selection in requests.selections() {

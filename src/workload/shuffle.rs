@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use crate::base::seed::{Purpose, SeededRng};
 use crate::data::{Requests, steps};
-use crate::seed::{Purpose, Stream};
 
 /// `batches` batches of `size` rows. An epoch's last batch is short where the rows run out.
 pub(crate) fn requests(rows: u64, size: u64, batches: u64, seed: u64) -> Requests {
-    let mut stream = Stream::new(seed, Purpose::Requests, 0);
+    let mut stream = SeededRng::new(seed, Purpose::Requests, 0);
     // A Fisher-Yates shuffle that stores only the rows it has moved, however many there are.
     let mut moved = HashMap::new();
     let places = std::iter::repeat_with(|| steps(0..rows, size)).flatten().take(batches as usize);
@@ -26,7 +26,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(100))]
+        #![proptest_config(crate::base::testing::seeded(100))]
 
         #[test]
         fn each_epoch_has_each_row_once(rows in 1..200_u64, size in 1..70_u64, seed: u64) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::canvas;
-use crate::text;
+use crate::base::text;
 
 #[derive(Clone)]
 pub(crate) enum Unit {

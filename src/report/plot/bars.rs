@@ -5,8 +5,8 @@ use plotters::style::text_anchor::HPos;
 
 use super::axis::Axis;
 use super::canvas::{self, Canvas, FAINT, GRID, INK, MARGIN, RIGHT};
-use super::{Bars, Look};
-use crate::error::Result;
+use super::{Bars, SeriesStyle};
+use crate::base::error::Result;
 
 const ROW: f64 = 28.0;
 
@@ -46,6 +46,6 @@ impl Bars {
             }
         }
         let limit = self.limit.map(|limit| axis.place(limit));
-        limit.map_or(Ok(()), |x| canvas.line(&[(x, top), (x, bottom)], Look { colour: INK, pattern: 2 }, 1.0))
+        limit.map_or(Ok(()), |x| canvas.line(&[(x, top), (x, bottom)], SeriesStyle { colour: INK, pattern: 2 }, 1.0))
     }
 }

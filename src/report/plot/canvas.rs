@@ -4,9 +4,9 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Look, WIDTH};
-use crate::error::{Error, Result};
-use crate::text;
+use super::{SeriesStyle, WIDTH};
+use crate::base::error::{Error, Result};
+use crate::base::text;
 
 pub(super) type Point = (f64, f64);
 
@@ -87,7 +87,7 @@ impl<B: DrawingBackend> Canvas<B> {
         Ok(heading_height(subtitle))
     }
 
-    pub(super) fn line(&self, points: &[Point], look: Look, width: f64) -> Result<()> {
+    pub(super) fn line(&self, points: &[Point], look: SeriesStyle, width: f64) -> Result<()> {
         let (points, style) =
             (points.iter().map(|&point| self.pixel(point)).collect::<Vec<_>>(), self.stroke(look.colour, width));
         let [dash, gap] = [[0.0, 0.0], [8.0, 5.0], [2.0, 4.0], [14.0, 4.0]][look.pattern % 4]
@@ -101,11 +101,11 @@ impl<B: DrawingBackend> Canvas<B> {
     }
 
     pub(super) fn rule(&self, from: Point, to: Point, colour: RGBColor) -> Result<()> {
-        self.line(&[from, to], Look { colour, pattern: 0 }, 1.0)
+        self.line(&[from, to], SeriesStyle { colour, pattern: 0 }, 1.0)
     }
 
     /// A filled box, which is paler where its look has a pattern.
-    pub(super) fn block(&self, from: Point, to: Point, look: Look) -> Result<()> {
+    pub(super) fn block(&self, from: Point, to: Point, look: SeriesStyle) -> Result<()> {
         let style = look.colour.mix(if look.pattern == 0 { 1.0 } else { 0.55 }).filled();
         self.area.draw(&Rectangle::new([self.pixel(from), self.pixel(to)], style)).map_err(Error::failed)
     }
@@ -117,7 +117,7 @@ impl<B: DrawingBackend> Canvas<B> {
     }
 
     /// A series' marker: a dot, with a hole where its look has a pattern.
-    pub(super) fn dot(&self, at: Point, look: Look) -> Result<()> {
+    pub(super) fn dot(&self, at: Point, look: SeriesStyle) -> Result<()> {
         let disc = |radius: f64, colour: RGBColor| {
             self.area.draw(&Circle::new(self.pixel(at), radius * self.zoom, colour.filled()))
         };

@@ -6,7 +6,7 @@ use plotters::style::text_anchor::HPos;
 use super::Lines;
 use super::axis::Axis;
 use super::canvas::{self, Canvas, FAINT, GRID, INK, LINE, MARGIN, Point, RIGHT};
-use crate::error::Result;
+use crate::base::error::Result;
 
 const PLOT: f64 = 300.0;
 /// The room above the plot for the y axis' label, and below it for the x axis.

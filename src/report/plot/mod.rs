@@ -12,7 +12,7 @@ use plotters::prelude::*;
 
 use self::canvas::Canvas;
 use crate::analysis::Summary;
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 
 const WIDTH: u32 = 820;
 /// A PNG has this many pixels for each of the SVG's, since its lines are not smoothed.
@@ -33,7 +33,7 @@ pub(super) enum Chart {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Look {
+pub(super) struct SeriesStyle {
     pub colour: RGBColor,
     /// Sets apart series of one colour. 0 is solid.
     pub pattern: usize,
@@ -48,7 +48,7 @@ pub(super) struct Bars {
 
 pub(super) struct Bar {
     pub label: String,
-    pub look: Look,
+    pub look: SeriesStyle,
     pub value: Summary,
     pub remark: String,
 }
@@ -63,7 +63,7 @@ pub(super) struct Lines {
 
 pub(super) struct Series {
     pub label: String,
-    pub look: Look,
+    pub look: SeriesStyle,
     pub points: Vec<(f64, Summary)>,
     pub joined: bool,
 }

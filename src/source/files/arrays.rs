@@ -5,14 +5,14 @@ use std::io::{BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::opener::{Opener, Packing};
+use super::opener::{PackedFile, Packing};
 use super::{Part, Request, Source, open_member, row_size};
-use crate::data::npy::Header;
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
 use crate::data::{Dtype, Rows, Selection};
-use crate::error::{Context, Error, Result};
-use crate::text;
+use crate::formats::npy::header::Header;
 
-pub(super) fn open_idx(opener: Opener) -> Result<Part> {
+pub(super) fn open_idx(opener: PackedFile) -> Result<Part> {
     let mut input = opener.open()?;
     let mut word = || {
         let mut word = [0; 4];
@@ -33,7 +33,7 @@ pub(super) fn open_idx(opener: Opener) -> Result<Part> {
     in_order("an IDX file", opener, header)
 }
 
-pub(super) fn open_npy(opener: Opener, request: &Request) -> Result<Part> {
+pub(super) fn open_npy(opener: PackedFile, request: &Request) -> Result<Part> {
     let header = Header::read(opener.open()?)?;
     if !header.fortran_order || header.shape.len() < 2 {
         return in_order("a NumPy array", opener, header);
@@ -47,7 +47,7 @@ pub(super) fn open_npy(opener: Opener, request: &Request) -> Result<Part> {
             .context(|| format!("cannot unpack it in {}", request.scratch.display()))?;
         let claimed = header.size as u64 + header.shape[0] * row_size(header.dtype, &header.shape)?;
         let length = std::io::copy(&mut opener.open()?.take(claimed + 1), &mut file)?;
-        check_size(&Opener { packing: Packing::Plain, length, ..opener }, &header)?;
+        check_size(&PackedFile { packing: Packing::Plain, length, ..opener }, &header)?;
         file
     };
     Part::array("a NumPy array in Fortran order", header.dtype, &header.shape.clone(), Transposed { file, header })
@@ -70,10 +70,11 @@ pub(super) fn open_npz(path: &Path, member: Option<&str>, request: &Request) -> 
         };
         let start = entry.data_start().unwrap_or_default();
         let length = entry.compressed_size().min(path.metadata()?.len().saturating_sub(start));
-        arrays.push((name, Opener { path: path.to_owned(), packing, start, length }));
+        arrays.push((name, PackedFile { path: path.to_owned(), packing, start, length }));
     }
     // A member that cannot be read says so only if it is chosen.
-    let shape = |opener: &Opener| opener.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default();
+    let shape =
+        |opener: &PackedFile| opener.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default();
     let members: Vec<_> = arrays.iter().map(|(name, opener)| (name.clone(), shape(opener))).collect();
     open_member(&members, member, |name| match arrays.iter().find(|(other, _)| other == name) {
         Some((_, opener)) => open_npy(opener.clone(), request),
@@ -82,7 +83,7 @@ pub(super) fn open_npz(path: &Path, member: Option<&str>, request: &Request) -> 
 }
 
 /// Refuses a header that does not match its file, before anything of that size is allocated.
-fn check_size(opener: &Opener, header: &Header) -> Result<()> {
+fn check_size(opener: &PackedFile, header: &Header) -> Result<()> {
     let row = row_size(header.dtype, &header.shape)?;
     let (size, exact) = opener.size();
     let (held, claimed) = (size.saturating_sub(header.size as u64), row * header.shape[0]);
@@ -99,7 +100,7 @@ fn check_size(opener: &Opener, header: &Header) -> Result<()> {
     }
 }
 
-fn in_order(kind: &str, opener: Opener, header: Header) -> Result<Part> {
+fn in_order(kind: &str, opener: PackedFile, header: Header) -> Result<Part> {
     check_size(&opener, &header)?;
     let row_size = row_size(header.dtype, &header.shape)?;
     Part::array(kind, header.dtype, &header.shape.clone(), InOrder { opener, header, row_size, input: None })
@@ -112,7 +113,7 @@ fn to_little_endian(header: &Header, bytes: &mut [u8]) {
 }
 
 struct InOrder {
-    opener: Opener,
+    opener: PackedFile,
     header: Header,
     row_size: u64,
     /// The open file, and how much of it has been read.

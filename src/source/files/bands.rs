@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Source;
+use crate::base::error::Result;
 use crate::data::Rows;
-use crate::error::Result;
 
 /// Neighbouring chunks are read in one call, up to about this many bytes.
 const READ_SIZE: u64 = 16 << 20;

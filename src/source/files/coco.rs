@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::image::{self, Root};
+use super::image::{self, ImageRoot};
 use super::labels::{self, Labels};
-use super::opener::Opener;
+use super::opener::PackedFile;
 use super::{Part, Request, Source, arrays};
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
 use crate::data::{Field, Rows};
-use crate::error::{Context, Error, Result};
-use crate::text;
 
 const LARGEST: u64 = 8 << 30;
 
@@ -62,7 +62,7 @@ impl<'a> Object<'a> {
 /// The text with `null` for each bare `NaN` and `Infinity`, which Python writes and JSON forbids.
 fn read_json(path: &Path) -> Result<String> {
     let mut text = String::new();
-    Opener::file(path)?.open_text()?.take(LARGEST + 1).read_to_string(&mut text)?;
+    PackedFile::file(path)?.open_text()?.take(LARGEST + 1).read_to_string(&mut text)?;
     if text.len() as u64 > LARGEST {
         return Err(Error::invalid("it is over the limit of 8 GiB"));
     }
@@ -130,8 +130,8 @@ struct Coco {
     text: String,
     /// Per row, the image's name and where in `text` its object, annotations and categories are.
     rows: Vec<Entry>,
-    images: Root,
-    embeddings: Option<Root>,
+    images: ImageRoot,
+    embeddings: Option<ImageRoot>,
     fields: Vec<Field>,
     request: Request,
 }
@@ -144,7 +144,7 @@ struct Entry {
 }
 
 /// The rows that the options keep, their labels if each has exactly one, and notes on the rest.
-fn join(text: &str, root: &Root, request: &Request) -> Result<(Vec<Entry>, Option<Labels>, Vec<String>)> {
+fn join(text: &str, root: &ImageRoot, request: &Request) -> Result<(Vec<Entry>, Option<Labels>, Vec<String>)> {
     let document: Document = serde_json::from_str(text).context(|| "it is not COCO JSON")?;
     let mut joins = Joins::of(&document)?;
     let place = |raw: &RawValue| {
@@ -216,11 +216,11 @@ fn join(text: &str, root: &Root, request: &Request) -> Result<(Vec<Entry>, Optio
 }
 
 pub(super) fn open(path: &Path, folder: &Path, request: &Request) -> Result<Part> {
-    let (text, images) = (read_json(path)?, Root::new(folder)?);
+    let (text, images) = (read_json(path)?, ImageRoot::new(folder)?);
     let (rows, labels, notes) = join(&text, &images, request)?;
     let first =
         rows.first().ok_or_else(|| Error::invalid(format!("no image is left. {}", notes.join("; "))))?.name.clone();
-    let embeddings = request.embeddings.as_deref().map(Root::new).transpose()?;
+    let embeddings = request.embeddings.as_deref().map(ImageRoot::new).transpose()?;
     let mut coco = Coco { text, rows, images, embeddings, fields: Vec::new(), request: request.clone() };
     let image = coco.images.require(&first).and_then(|path| image::load(&path, request.decode));
     let fields = image.and_then(|(image, _)| {
@@ -239,10 +239,10 @@ impl Coco {
         let flat = root.find(Path::new(name.file_name().unwrap_or_default()))?;
         let path = root.require(&name).or_else(|missing| flat.ok_or(missing))?;
         let read = || {
-            let mut part = arrays::open_npy(Opener::file(&path)?, &self.request)?;
+            let mut part = arrays::open_npy(PackedFile::file(&path)?, &self.request)?;
             let (array, mut rows) = (part.fields[0].clone(), Rows::new(&part.fields));
             let field =
-                Field::array("embedding", array.dtype().unwrap_or(crate::Dtype::U8), &array.shape_of(part.rows));
+                Field::array("embedding", array.dtype().unwrap_or(crate::data::Dtype::U8), &array.shape_of(part.rows));
             if field.row_size().is_some_and(|size| size as u64 > super::LARGEST_ROW) {
                 return Err(Error::invalid("it is over the limit of 1 GiB"));
             }

@@ -8,12 +8,13 @@ use sha2::{Digest, Sha256};
 
 use super::labels::{self, Encoded, Labels};
 use super::{Part, Request, coco};
+use crate::base::error::{Context, Error, Result};
+use crate::base::{text, textfile};
 use crate::data::{Dtype, Field, Fingerprint, Rows, TableBuilder, steps};
-use crate::error::{Context, Error, Result};
 use crate::source::{Conditions, Dataset};
-use crate::{interrupt, text, textfile};
+use crate::sys::interrupt;
 
-pub(crate) struct Collection {
+pub(crate) struct UserData {
     parts: Vec<(PathBuf, Part)>,
     /// The number of each part's first row.
     starts: Vec<u64>,
@@ -149,7 +150,7 @@ fn wanted_rows(labels: Option<&Labels>, request: &Request, notes: &mut Vec<Strin
     Ok(kept)
 }
 
-impl Collection {
+impl UserData {
     pub(crate) fn open(request: &Request) -> Result<Self> {
         let mut parts = open_parts(request)?;
         let found = parts[0].1.fields.clone();

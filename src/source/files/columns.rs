@@ -3,7 +3,7 @@
 use super::Request;
 use super::labels::Labels;
 use super::sheet::{LABEL_NAMES, Row, Sheet};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub(super) struct Columns {
     label: Option<(usize, Vec<String>)>,

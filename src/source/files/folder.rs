@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::columns::Columns;
-use super::image::{self, Images, Root};
+use super::image::{self, ImageRoot, Images};
 use super::labels::{self, Labels};
 use super::sheet::{FILE_NAMES, Sheet};
 use super::{Part, Request};
-use crate::error::{Context, Error, Result};
-use crate::text;
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
 
 /// What file managers and archivers leave behind.
 fn is_litter(entry: &DirEntry) -> bool {
@@ -78,7 +78,7 @@ pub(super) fn lists_images(sheet: &Sheet) -> bool {
 }
 
 /// Tables often leave the extension out.
-fn find(root: &Root, name: &Path) -> Result<Option<PathBuf>> {
+fn find(root: &ImageRoot, name: &Path) -> Result<Option<PathBuf>> {
     let endings = ["", ".jpg", ".png", ".jpeg", ".JPG", ".PNG", ".JPEG"];
     let with = |ending: &str| {
         let mut name = name.as_os_str().to_owned();
@@ -90,7 +90,7 @@ fn find(root: &Root, name: &Path) -> Result<Option<PathBuf>> {
 
 /// The images that a table lists, that exist and that have a wanted label, in the table's order.
 pub(super) fn open_table(sheet: &Sheet, folder: &Path, request: &Request) -> Result<Part> {
-    let root = Root::new(folder)?;
+    let root = ImageRoot::new(folder)?;
     let column = name_column(sheet).or_else(|| sheet.named(FILE_NAMES)).unwrap_or(sheet.has_index().into());
     let (mut side, mut records) = (Columns::with_labels(sheet, request, Some(column))?, sheet.records()?);
     let (mut paths, mut seen) = (Vec::new(), HashMap::new());

@@ -9,11 +9,11 @@ use itertools::{Itertools, iproduct};
 
 use super::bands::{Bands, Ranges};
 use super::{Part, open_member};
+use crate::base::error::{Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Dtype, Field};
-use crate::error::{Error, Result};
-use crate::h5::calls::{Explained, Numbers, descriptor, virtual_sources};
-use crate::h5::filters;
+use crate::formats::hdf5::calls::{Explained, NumericDataset, descriptor, virtual_sources};
+use crate::formats::hdf5::filters;
 
 /// Groups may link to each other in a circle.
 const DEEPEST: usize = 8;
@@ -124,14 +124,14 @@ struct Hdf5 {
     dtype: Dtype,
     grid: Grid,
     /// The dataset is open only while it is being read, since its cache goes with it.
-    numbers: Option<Numbers>,
+    numbers: Option<NumericDataset>,
 }
 
 impl Ranges for Hdf5 {
     fn read(&mut self, rows: Range<u64>) -> Result<Vec<u8>> {
         let numbers = match &mut self.numbers {
             Some(numbers) => numbers,
-            closed => closed.insert(Numbers::new(self.file.dataset(&self.name).explained()?, self.dtype)?),
+            closed => closed.insert(NumericDataset::new(self.file.dataset(&self.name).explained()?, self.dtype)?),
         };
         let ranges = self.grid.whole(rows);
         let mut bytes = vec![0; self.grid.box_size(&ranges)];

@@ -7,8 +7,8 @@ use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
 
 use super::{LARGEST_ROW, Request, Source};
+use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, Rows};
-use crate::error::{Context, Error, Result};
 
 pub(super) fn format(bytes: &[u8]) -> Option<ImageFormat> {
     image::guess_format(bytes).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg))
@@ -21,9 +21,9 @@ pub(super) fn has_image_extension(name: &Path) -> bool {
 
 /// A folder, out of which no name in a table or JSON file can lead.
 #[derive(Clone)]
-pub(super) struct Root(PathBuf);
+pub(super) struct ImageRoot(PathBuf);
 
-impl Root {
+impl ImageRoot {
     pub(super) fn new(folder: &Path) -> Result<Self> {
         folder.canonicalize().map(Self).at(folder)
     }

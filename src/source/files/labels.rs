@@ -5,12 +5,12 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::columns::Columns;
-use super::opener::{Content, Opener};
+use super::opener::{Content, PackedFile};
 use super::pixels::{Number, integer_type, number};
 use super::sheet::Sheet;
 use super::{LARGEST_ROW, Part, Request, open_array, split_member};
+use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, Rows};
-use crate::error::{Context, Error, Result};
 
 pub(super) enum Labels {
     /// Class names, or numbers as they were written.
@@ -79,7 +79,7 @@ impl Labels {
             if let Some(part) = open_array(&path, member.as_deref(), request)? {
                 return Ok((Self::from_part(part)?, None));
             }
-            if Opener::file(&path)?.content()? != Content::Text {
+            if PackedFile::file(&path)?.content()? != Content::Text {
                 return Err(Error::invalid("labels must be IDX, .npy, .npz, HDF5, Zarr, or text with one per line"));
             }
             let sheet = Sheet::open(&path, request)?;

@@ -17,14 +17,14 @@ mod zarr;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use collection::Collection;
+pub(crate) use collection::UserData;
 use walkdir::{DirEntry, WalkDir};
 
 use self::labels::Labels;
-use self::opener::{Content, Opener};
+use self::opener::{Content, PackedFile};
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
 use crate::data::{Dtype, Field, Rows};
-use crate::error::{Context, Error, Result};
-use crate::text;
 
 /// The largest row, and so the most that a header can make us allocate.
 const LARGEST_ROW: u64 = 1 << 30;
@@ -142,7 +142,7 @@ fn split_member(path: &Path) -> (PathBuf, Option<String>) {
 fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     let (path, member) = &split_member(given);
     if path.is_file()
-        && Opener::file(path).and_then(|file| file.content()).is_ok_and(|content| content == Content::Hdf5)
+        && PackedFile::file(path).and_then(|file| file.content()).is_ok_and(|content| content == Content::Hdf5)
     {
         return hdf5::linked_files(path, member.as_deref()).in_input(path);
     }
@@ -177,14 +177,14 @@ fn open_member(
 
 /// Opens anything that holds an array, or returns `None` if `path` is something else.
 fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Option<Part>> {
-    let content = if path.is_dir() { None } else { Some(Opener::file(path)?.content()?) };
+    let content = if path.is_dir() { None } else { Some(PackedFile::file(path)?.content()?) };
     match content {
         None if zarr::is_zarr(path) => zarr::open(path, member, request.memory).map(Some),
         Some(Content::Hdf5) => hdf5::open(path, member, request.memory).map(Some),
         Some(Content::Zip) => arrays::open_npz(path, member, request).map(Some),
         _ if member.is_some() => Err(Error::invalid("only .npz, HDF5 and Zarr have members to name after a colon")),
-        Some(Content::Npy) => arrays::open_npy(Opener::file(path)?, request).map(Some),
-        Some(Content::Idx) => arrays::open_idx(Opener::file(path)?).map(Some),
+        Some(Content::Npy) => arrays::open_npy(PackedFile::file(path)?, request).map(Some),
+        Some(Content::Idx) => arrays::open_idx(PackedFile::file(path)?).map(Some),
         _ => Ok(None),
     }
 }
@@ -202,7 +202,7 @@ fn open(given: &Path, table: &mut Option<&Path>, request: &Request) -> Result<Pa
         None => (path.as_path(), request.image_dir.as_deref().or(path.parent()).unwrap_or(Path::new(""))),
     };
     let root = if root.as_os_str().is_empty() { Path::new(".") } else { root };
-    let open_list = || match Opener::file(list)?.content()? {
+    let open_list = || match PackedFile::file(list)?.content()? {
         Content::Json => coco::open(list, root, request),
         Content::Text => {
             let sheet = sheet::Sheet::open(list, request)?;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::{DeflateDecoder, MultiGzDecoder};
 
-use crate::data::npy;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::formats::npy::header as npy;
 
 /// Deflate cannot shrink anything by more than this.
 const DEFLATE_LIMIT: u64 = 1032;
@@ -34,7 +34,7 @@ pub(super) enum Packing {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Opener {
+pub(super) struct PackedFile {
     pub path: PathBuf,
     pub packing: Packing,
     /// Where in the file the packed bytes lie.
@@ -56,7 +56,7 @@ impl<R: Read> Read for Summed<R> {
     }
 }
 
-impl Opener {
+impl PackedFile {
     pub(super) fn file(path: &Path) -> Result<Self> {
         let found = std::fs::metadata(path)?;
         if !found.is_file() || found.len() == 0 {
@@ -105,7 +105,7 @@ impl Opener {
         // HDF5 may start with a user block, as MATLAB's files do.
         let hdf5 = [0, 512, 1024, 2048]
             .iter()
-            .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(crate::h5::SIGNATURE)));
+            .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(crate::formats::hdf5::SIGNATURE)));
         Ok(match head[..] {
             _ if head.starts_with(npy::MAGIC) => Content::Npy,
             [0, 0, 0x08..=0x0e, ..] => Content::Idx,

@@ -5,8 +5,8 @@ use half::f16;
 use super::columns::Columns;
 use super::sheet::{Records, Row, Sheet};
 use super::{Part, Request, Source};
+use crate::base::error::{Error, Result};
 use crate::data::{Dtype, Rows};
-use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(super) enum Number {
@@ -121,7 +121,7 @@ pub(super) fn open(sheet: Sheet, request: &Request) -> Result<Part> {
         }
         side.take(&row)?;
         rows += 1;
-        crate::interrupt::check()?;
+        crate::sys::interrupt::check()?;
     }
     let dtype = request.dtype.or(integer_type(least, most).filter(|_| !floats)).unwrap_or(Dtype::F64);
     let kind =

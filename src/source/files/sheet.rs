@@ -7,9 +7,9 @@ use csv::{ByteRecord, ReaderBuilder, Trim};
 use itertools::Itertools;
 
 use super::Request;
-use super::opener::Opener;
-use crate::error::{Error, Result};
-use crate::text;
+use super::opener::PackedFile;
+use crate::base::error::{Error, Result};
+use crate::base::text;
 
 /// How much of the start of a file decides its delimiter and its header.
 const SAMPLE_LINES: usize = 30;
@@ -20,7 +20,7 @@ pub(super) const FILE_NAMES: &[&str] =
     &["image", "filename", "file_name", "file", "path", "image_name", "image_id", "name", "id"];
 
 pub(super) struct Sheet {
-    opener: Opener,
+    opener: PackedFile,
     delimiter: u8,
     /// The records before the data: titles, and the header.
     skip: usize,
@@ -81,7 +81,7 @@ impl Read for Lines {
 }
 
 impl Records {
-    fn new(opener: &Opener, delimiter: u8) -> Result<Self> {
+    fn new(opener: &PackedFile, delimiter: u8) -> Result<Self> {
         let lines = Lines {
             input: BufReader::with_capacity(1 << 16, Box::new(opener.open_text()?)),
             line: std::io::Cursor::default(),
@@ -149,7 +149,7 @@ fn is_number(cell: &str) -> bool {
     cell.replace(',', ".").replace('−', "-").parse::<f64>().is_ok()
 }
 
-fn sample(opener: &Opener, delimiter: u8) -> Result<Vec<Vec<String>>> {
+fn sample(opener: &PackedFile, delimiter: u8) -> Result<Vec<Vec<String>>> {
     let (mut records, mut rows) = (Records::new(opener, delimiter)?, Vec::new());
     while rows.len() < SAMPLE_LINES
         && let Some(row) = records.next_any()?
@@ -195,7 +195,7 @@ fn is_header(row: &[String], next: Option<&Vec<String>>, request: &Request) -> R
 
 impl Sheet {
     pub(super) fn open(path: &Path, request: &Request) -> Result<Self> {
-        let opener = Opener::file(path)?;
+        let opener = PackedFile::file(path)?;
         // A comma comes after the rest, since it may be a decimal mark. Spaces separate only numbers.
         let mut chosen = None;
         for delimiter in *b"\t;|, " {

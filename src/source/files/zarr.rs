@@ -12,8 +12,8 @@ use zarrs_filesystem::FilesystemStore;
 
 use super::bands::{Bands, Ranges};
 use super::{LARGEST_ROW, Part, open_member, row_size};
+use crate::base::error::{Error, Result};
 use crate::data::Dtype;
-use crate::error::{Error, Result};
 
 pub(super) fn is_zarr(path: &Path) -> bool {
     ["zarr.json", ".zarray", ".zgroup"].iter().any(|name| path.join(name).is_file())

@@ -1,4 +1,4 @@
-//! Space-time windows drawn equally often from each bin of intensity, as in precipitation nowcasting.
+//! SearchSpace-time windows drawn equally often from each bin of intensity, as in precipitation nowcasting.
 
 mod index;
 mod score;
@@ -8,10 +8,10 @@ mod tests;
 use std::ops::Range;
 
 use super::Sampled;
+use crate::base::error::{Error, Result};
+use crate::base::seed::{Purpose, SeededRng};
+use crate::base::text;
 use crate::data::{Region, Requests, Table};
-use crate::error::{Error, Result};
-use crate::seed::{Purpose, Stream};
-use crate::text;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -81,7 +81,7 @@ pub(crate) fn requests(table: &Table, missing: Option<f64>, options: &Options) -
         return Err(Error::invalid(format!("every --window {} has a missing patch", text::shape(&options.window))));
     }
 
-    let mut stream = Stream::new(options.seed, Purpose::Requests, 0);
+    let mut stream = SeededRng::new(options.seed, Purpose::Requests, 0);
     let mut draw = |_| {
         let bin = stream.index(decks.len());
         let (candidates, dealt) = &mut decks[bin];

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::Options;
+use crate::base::error::{Error, Result};
 use crate::data::Table;
-use crate::error::{Error, Result};
 
 /// The bin of a patch with a gap in it.
 pub(super) const MISSING: u8 = u8::MAX;

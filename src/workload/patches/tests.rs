@@ -2,8 +2,8 @@ use ndarray::{Array3, s};
 use proptest::prelude::*;
 
 use super::*;
+use crate::base::testing::{on_threads, seeded};
 use crate::data::{Dtype, Field, Rows, TableBuilder};
-use crate::testing::{on_threads, seeded};
 
 fn table(pixels: &Array3<f32>, dtype: Dtype) -> Table {
     let fields = [Field::array("image", dtype, &[pixels.dim().1 as u64, pixels.dim().2 as u64])];

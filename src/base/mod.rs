@@ -1,0 +1,8 @@
+//! What every other layer uses: errors, the wording of numbers, and seeded random numbers.
+
+pub(crate) mod error;
+pub(crate) mod seed;
+#[cfg(test)]
+pub(crate) mod testing;
+pub(crate) mod text;
+pub(crate) mod textfile;

@@ -1,0 +1,182 @@
+//! Names, shapes and amounts, to and from text.
+
+use std::fmt::Display;
+
+use crate::base::error::Error;
+
+/// The error for a word that is not among `valid`, with the nearest spelling.
+pub(crate) fn unknown<S: AsRef<str>>(what: &str, word: &str, valid: &[S]) -> Error {
+    let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
+    if valid.is_empty() {
+        return Error::invalid(format!("unknown {what} '{word}'; there are none"));
+    }
+    let lower = word.to_lowercase();
+    let hint = valid
+        .iter()
+        .map(|name| {
+            (strsim::jaro_winkler(&lower, name).max(strsim::normalized_damerau_levenshtein(&lower, name)), name)
+        })
+        .filter(|(likeness, _)| *likeness >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or_else(|| ".".to_owned(), |(_, name)| format!("; did you mean '{name}'?"));
+    Error::invalid(format!("unknown {what} '{word}'{hint} Choose from: {}", valid.join(", ")))
+}
+
+/// Declares an enum whose variants have one spelling, on the command line and in results.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $vis:vis enum $name:ident as $what:literal {
+        $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+
+    }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        $(#[$meta])*
+        $vis enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $text)] $variant,)+
+        }
+
+        impl $name {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::base::error::Error;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                let found = Self::ALL.iter().copied().find(|value| value.name() == word);
+                found.ok_or_else(|| $crate::base::text::unknown($what, word, &[$($text),+]))
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+/// Writes a line to standard error. Where `eprintln!` would panic because nobody listens any more,
+/// as after `2>&1 | head`, the line is dropped and the command goes on.
+macro_rules! say {
+    ($($format:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($format)*);
+    }};
+}
+pub(crate) use say;
+
+pub(crate) fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// `28x28`.
+pub(crate) fn shape(extents: &[u64]) -> String {
+    join(extents, "x")
+}
+
+/// `70,000`.
+pub(crate) fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// Three significant digits, or the whole number where that is longer.
+pub(crate) fn figure(value: f64) -> String {
+    match value.abs() {
+        size if size >= 99.95 => count(value.round() as u64),
+        size if size >= 9.995 => format!("{value:.1}"),
+        size if size >= 0.9995 || size == 0.0 => format!("{value:.2}"),
+        size => format!("{value:.*}", (2.0 - size.log10().floor()).min(9.0) as usize),
+    }
+}
+
+fn scaled(mut value: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        value /= 1000.0;
+        unit += 1;
+    }
+    let number = if unit == 0 { format!("{value:.0}") } else { figure(value) };
+    format!("{number} {}", units[unit])
+}
+
+/// `54.9 MB`, in decimal units.
+pub(crate) fn bytes(amount: u64) -> String {
+    scaled(amount as f64, &["B", "kB", "MB", "GB", "TB", "PB", "EB"])
+}
+
+/// `97.1 ms`.
+pub(crate) fn duration(nanoseconds: f64) -> String {
+    scaled(nanoseconds, &["ns", "µs", "ms", "s"])
+}
+
+/// `+4.2%` for a ratio of 1.042.
+pub(crate) fn change(ratio: f64) -> String {
+    format!("{:+.1}%", (ratio - 1.0) * 100.0)
+}
+
+/// `95.0-101 ms`, or `980 ms-1.02 s`.
+pub(crate) fn interval(low_ns: f64, high_ns: f64) -> String {
+    let (low, high) = (duration(low_ns), duration(high_ns));
+    match low.split_once(' ') {
+        Some((number, unit)) if high.split(' ').nth(1) == Some(unit) => format!("{number}-{high}"),
+        _ => format!("{low}-{high}"),
+    }
+}
+
+/// Reads `64MiB`, `1.5GB` or a plain number of bytes.
+pub(crate) fn parse_bytes(word: &str) -> Result<u64, Error> {
+    word.parse::<bytesize::ByteSize>()
+        .map(|size| size.as_u64())
+        .map_err(|_| Error::invalid(format!("'{word}' is not a size; write it like 64MiB or 2GB")))
+}
+
+/// One line of text that can neither steer a terminal nor break XML.
+pub(crate) fn printable(text: &str) -> String {
+    let unfit = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    text.chars().map(|c| if unfit(c) { ' ' } else { c }).collect()
+}
+
+/// Text that Markdown shows as it is.
+pub(crate) fn markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in printable(text).chars() {
+        if "\\`*_[]<>|&#~!$@".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    join(bytes.iter().map(|byte| format!("{byte:02x}")), "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_only_a_near_spelling() {
+        let near = unknown("backend", "zar", &["raw", "zarr"]).to_string();
+        assert!(near.contains("did you mean 'zarr'"), "{near}");
+        let far = unknown("backend", "qqq", &["raw", "zarr"]).to_string();
+        assert_eq!(far, "unknown backend 'qqq'. Choose from: raw, zarr");
+    }
+
+    #[test]
+    fn amounts_keep_three_digits_across_unit_boundaries() {
+        assert_eq!(bytes(999), "999 B");
+        assert_eq!(bytes(999_600), "1.00 MB");
+        assert_eq!(bytes(54_950_001), "55.0 MB");
+        assert_eq!(duration(97_140_000.0), "97.1 ms");
+        assert_eq!(duration(4.2e12), "4,200 s");
+        assert_eq!(figure(0.012_34), "0.0123");
+    }
+}

@@ -1,0 +1,75 @@
+//! Compressors for the formats whose libraries leave them to the caller.
+
+use std::cell::RefCell;
+use std::io::Write;
+
+use zarrs::array::codec::bytes_to_bytes::blosc;
+
+use crate::base::error::{Context, Error, Result};
+use crate::data::Codec;
+
+thread_local! {
+    // A zstd context costs more to make than a small chunk does to code.
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
+
+/// Compresses to a zstd frame, a bare LZ4 block, a zlib stream or a Blosc buffer.
+pub(crate) fn encode(codec: Codec, element: usize, bytes: &[u8]) -> Result<Vec<u8>> {
+    let with_blosc = |level: u8, compressor| {
+        let level = level.try_into().context(|| "bad Blosc level")?;
+        blosc::blosc_compress_bytes(bytes, level, blosc::BloscShuffleMode::Shuffle, element, compressor, 0, 1)
+            .context(|| codec)
+    };
+    match codec {
+        Codec::None => Ok(bytes.to_vec()),
+        Codec::Zstd(level) => COMPRESSOR
+            .with_borrow_mut(|zstd| zstd.set_compression_level(level.into()).and_then(|()| zstd.compress(bytes)))
+            .context(|| codec),
+        Codec::Lz4 => lz4::block::compress(bytes, None, false).context(|| codec),
+        Codec::Gzip(level) => {
+            let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(level.into()));
+            zlib.write_all(bytes).and_then(|()| zlib.finish()).context(|| codec)
+        }
+        Codec::BloscZstd(level) => with_blosc(level, blosc::BloscCompressor::Zstd),
+        Codec::BloscLz4(level) => with_blosc(level, blosc::BloscCompressor::LZ4),
+    }
+}
+
+/// Undoes [`encode`]. The result must fill `out` exactly.
+pub(crate) fn decode(codec: Codec, bytes: &[u8], out: &mut [u8]) -> Result<()> {
+    let family = || format!("damaged {} data", codec.family());
+    let copy = |bytes: &[u8], out: &mut [u8]| {
+        if bytes.len() == out.len() {
+            out.copy_from_slice(bytes);
+        }
+        bytes.len()
+    };
+    let size = match codec {
+        Codec::None => copy(bytes, out),
+        Codec::Zstd(_) => DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes, out)).context(family)?,
+        Codec::Lz4 => {
+            lz4::block::decompress_to_buffer(bytes, Some(out.len().try_into().context(family)?), out).context(family)?
+        }
+        Codec::Gzip(_) => {
+            let mut zlib = flate2::Decompress::new(true);
+            if zlib.decompress(bytes, out, flate2::FlushDecompress::Finish).context(family)?
+                != flate2::Status::StreamEnd
+            {
+                return Err(Error::failed(family()));
+            }
+            zlib.total_out() as usize
+        }
+        Codec::BloscZstd(_) | Codec::BloscLz4(_) => match blosc::blosc_validate(bytes) {
+            Some(size) if size == out.len() => {
+                copy(&blosc::blosc_decompress_bytes(bytes, size, 1).context(family)?, out)
+            }
+            _ => return Err(Error::failed(family())),
+        },
+    };
+    if size == out.len() {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("a chunk holds {size} bytes where {} belong", out.len())))
+    }
+}

@@ -1,0 +1,62 @@
+//! Stores with one file per field, which holds the rows back to back after any header.
+
+use std::io::Write;
+
+use super::{Medium, Settings};
+use crate::backend::{Spec, Writer};
+use crate::base::error::{Context, Error, Result};
+use crate::data::{Batch, Field};
+use crate::storage::{Location, RandomAccessFile, Sink};
+
+/// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
+pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
+    let settings = Settings::resolve(backend, &[], spec)?;
+    spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
+    spec.refuse_shards()?;
+    spec.refuse_split_rows()?;
+    Ok(settings.with(crate::model::record::NO_CHUNKS, "true"))
+}
+
+pub(in crate::formats) struct FlatWriter {
+    files: Vec<(Location, Sink)>,
+    medium: Medium,
+}
+
+impl FlatWriter {
+    /// `file` gives the name of a field's file, and its header.
+    pub(in crate::formats) fn create(spec: &Spec, file: impl Fn(&Field) -> (String, Vec<u8>)) -> Result<Self> {
+        spec.location.create_dir().at(&spec.location)?;
+        let create = |field| {
+            let (name, header) = file(field);
+            let path = spec.location.join(name);
+            let mut file = path.create().at(&path)?;
+            file.write_all(&header).at(&path)?;
+            Ok((path, file))
+        };
+        Ok(Self { files: spec.fields.iter().map(create).collect::<Result<_>>()?, medium: Medium::of(spec) })
+    }
+}
+
+impl Writer for FlatWriter {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        let mut columns = self.files.iter_mut().zip(batch.columns());
+        columns.try_for_each(|((path, file), column)| file.write_all(column.bytes()).at(path))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.medium.each(self.files, false, |(path, file)| file.finish().at(&path))
+    }
+}
+
+/// Fails unless a file has the size that its contents call for.
+pub(in crate::formats) fn expect_size(found: u64, wanted: u64) -> Result<()> {
+    if found == wanted {
+        return Ok(());
+    }
+    Err(Error::failed(format!("the file ends at offset {found}, where it should end at {wanted}")))
+}
+
+/// As [`expect_size`], where the size is known. An object that is short fails the read that needs its end.
+pub(in crate::formats) fn expect_size_of(blob: &RandomAccessFile, wanted: u64) -> Result<()> {
+    blob.size()?.map_or(Ok(()), |found| expect_size(found, wanted))
+}

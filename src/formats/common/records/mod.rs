@@ -1,0 +1,164 @@
+//! Formats that store one record per row, in a folder of shards.
+//!
+//! Beside each uncompressed shard lies an index, `0000.idx`, with a line `OFFSET LENGTH` per record.
+//! For TFRecord that is the form of Python's `tfrecord` and of NVIDIA DALI. For tar shards it is our own.
+
+mod indexed;
+mod stream;
+mod write;
+
+use std::io::Read;
+use std::ops::Range;
+
+use flate2::read::MultiGzDecoder;
+
+use super::{CheckedReader, Medium, Settings};
+use crate::backend::{DEFAULT_SHARD, Reader, Spec, Writer};
+use crate::base::error::{Error, Result};
+use crate::data::{Batch, Codec, ColumnMut};
+use crate::model::record::{NO_CHUNKS, ROWS_PER_SHARD};
+use crate::storage::{Listing, Location};
+
+const INDEX: &str = "idx";
+
+/// How the bytes at the start of a shard's unread part begin.
+pub(in crate::formats) enum Framing {
+    /// With a record of this size.
+    Record(usize),
+    /// With something that needs this many bytes to tell.
+    Needs(usize),
+    /// With the shard's trailer.
+    End,
+}
+
+pub(in crate::formats) trait RecordFormat: Send + Sync + 'static {
+    const EXTENSION: &str;
+    /// What follows the last record.
+    const TRAILER: &[u8];
+
+    /// Appends the record of the batch's row `index`, which is the dataset's `row`.
+    fn encode(&self, batch: &Batch, index: usize, row: u64, out: &mut Vec<u8>) -> Result<()>;
+
+    fn frame(&self, bytes: &[u8]) -> Result<Framing>;
+
+    /// Checks one whole record, and pushes one value to each column.
+    fn decode(&self, record: &[u8], columns: &mut [ColumnMut]) -> Result<()>;
+}
+
+pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
+    let settings = Settings::resolve(backend, &[], spec)?;
+    spec.refuse_codec(|codec| matches!(codec, Codec::Gzip(_)), "its readers expect gzip or no compression")?;
+    spec.refuse_split_rows()?;
+    Ok(settings.with(NO_CHUNKS, "true").with(ROWS_PER_SHARD, &Layout::rows_per_shard(spec).to_string()))
+}
+
+pub(in crate::formats) fn create<F: RecordFormat>(spec: &Spec, format: F) -> Result<Box<dyn Writer>> {
+    Ok(Box::new(write::RecordWriter::create(Layout::new::<F>(spec), format, spec.first_row)?))
+}
+
+pub(in crate::formats) fn open<F: RecordFormat>(spec: &Spec, format: F) -> Box<dyn Reader> {
+    let layout = Layout::new::<F>(spec);
+    match layout.gzip {
+        Some(_) => CheckedReader::reader(spec, stream::GzipReader::new(layout, format)),
+        None => CheckedReader::reader(spec, indexed::IndexedReader::new(layout, format)),
+    }
+}
+
+/// The names of one shard's files, the shard itself last.
+pub(in crate::formats) fn shard_files<F: RecordFormat>(spec: &Spec, shard: u64) -> Vec<String> {
+    let layout = Layout::new::<F>(spec);
+    let index = layout.gzip.is_none().then(|| layout.name(shard, INDEX));
+    index.into_iter().chain([layout.shard_name(shard)]).collect()
+}
+
+/// The numbered shards whose first `size` bytes, once unpacked, `is_ours` accepts, and their indexes.
+pub(in crate::formats) fn store_files<F: RecordFormat>(
+    listing: &Listing,
+    size: u64,
+    is_ours: impl Fn(&[u8]) -> bool,
+) -> Vec<String> {
+    let starts_well = |name: &String| {
+        let unpack = |file| Box::new(MultiGzDecoder::new(file)) as Box<dyn Read>;
+        let file = listing.open(name).map(|file| if name.ends_with(F::EXTENSION) { file } else { unpack(file) });
+        let mut head = Vec::new();
+        file.is_some_and(|file| file.take(size).read_to_end(&mut head).is_ok()) && is_ours(&head)
+    };
+    let mut files = listing.matching(&format!(r"\d{{4,}}\.{}(\.gz)?", F::EXTENSION));
+    files.retain(starts_well);
+    let indexes = files.iter().filter_map(|name| Some(format!("{}{INDEX}", name.strip_suffix(F::EXTENSION)?)));
+    indexes.filter(|index| listing.head(index, 2) == b"0 ").chain(files.iter().cloned()).collect()
+}
+
+/// Which rows are in which file.
+struct Layout {
+    folder: Location,
+    medium: Medium,
+    extension: &'static str,
+    gzip: Option<u8>,
+    rows: u64,
+    per_shard: u64,
+}
+
+impl Layout {
+    fn rows_per_shard(spec: &Spec) -> u64 {
+        spec.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0])
+    }
+
+    fn new<F: RecordFormat>(spec: &Spec) -> Self {
+        Self {
+            folder: spec.location.clone(),
+            medium: Medium::of(spec),
+            extension: F::EXTENSION,
+            gzip: if let Codec::Gzip(level) = spec.codec { Some(level) } else { None },
+            rows: spec.rows,
+            per_shard: Self::rows_per_shard(spec),
+        }
+    }
+
+    fn shards(&self) -> u64 {
+        self.rows.div_ceil(self.per_shard)
+    }
+
+    fn rows_of(&self, shard: u64) -> Range<u64> {
+        shard * self.per_shard..((shard + 1) * self.per_shard).min(self.rows)
+    }
+
+    /// Names have one length, so that they sort in order.
+    fn name(&self, shard: u64, extension: &str) -> String {
+        let digits = (self.shards() - 1).to_string().len().max(4);
+        format!("{shard:0digits$}.{extension}")
+    }
+
+    fn shard_name(&self, shard: u64) -> String {
+        self.name(shard, self.extension) + if self.gzip.is_some() { ".gz" } else { "" }
+    }
+
+    fn path(&self, shard: u64) -> Location {
+        self.folder.join(self.shard_name(shard))
+    }
+
+    fn index_path(&self, shard: u64) -> Location {
+        self.folder.join(self.name(shard, INDEX))
+    }
+}
+
+/// The fields found in one record so far. A dataset has far fewer than 64.
+#[derive(Default)]
+pub(in crate::formats) struct Seen(u64);
+
+impl Seen {
+    pub(in crate::formats) fn once(&mut self, field: usize, columns: &[ColumnMut]) -> Result<()> {
+        if self.0 >> field & 1 == 1 {
+            return Err(Error::failed(format!("the row has {} twice", columns[field].field())));
+        }
+        self.0 |= 1 << field;
+        Ok(())
+    }
+
+    pub(in crate::formats) fn all(&self, columns: &[ColumnMut]) -> Result<()> {
+        match columns.get(self.0.trailing_ones() as usize) {
+            Some(column) => Err(Error::failed(format!("the row has no {}", column.field()))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Safe forms of the HDF5 calls that hdf5-metno does not offer on plain bytes.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_void};
+use std::ops::Range;
+
+use hdf5_metno::dataset::Layout;
+use hdf5_metno::types::{FloatSize, IntSize, TypeDescriptor};
+use hdf5_metno::{Dataset, Dataspace, Datatype, Hyperslab, SliceOrIndex, h5check};
+use hdf5_metno_sys::h5d::{H5Dread, H5Dwrite, H5Dwrite_chunk};
+use hdf5_metno_sys::h5i::hid_t;
+use hdf5_metno_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename};
+
+use crate::base::error::{Error, Result};
+use crate::data::Dtype;
+
+/// The library's message, with the operating system's where there is one beneath it.
+pub(crate) fn explain(error: &hdf5_metno::Error) -> Error {
+    let stack = error.stack();
+    let mut frames = stack.iter().flat_map(|stack| stack.iter());
+    let cause = frames.find_map(|frame| frame.desc().split("error message = '").nth(1)?.split('\'').next());
+    match (cause, stack.as_ref().and_then(|stack| stack.top())) {
+        (Some(cause), Some(top)) => Error::failed(format!("{}: {cause}", top.description())),
+        _ => Error::failed(error),
+    }
+}
+
+/// Adds [`explain`] to the library's results.
+pub(crate) trait Explained<T> {
+    fn explained(self) -> Result<T>;
+}
+
+impl<T> Explained<T> for hdf5_metno::Result<T> {
+    fn explained(self) -> Result<T> {
+        self.map_err(|error| explain(&error))
+    }
+}
+
+pub(crate) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
+    use TypeDescriptor::{Float, Integer, Unsigned, VarLenArray};
+    match dtype {
+        None => VarLenArray(Box::new(Unsigned(IntSize::U1))),
+        Some(Dtype::U8) => Unsigned(IntSize::U1),
+        Some(Dtype::U16) => Unsigned(IntSize::U2),
+        Some(Dtype::U32) => Unsigned(IntSize::U4),
+        Some(Dtype::U64) => Unsigned(IntSize::U8),
+        Some(Dtype::I8) => Integer(IntSize::U1),
+        Some(Dtype::I16) => Integer(IntSize::U2),
+        Some(Dtype::I32) => Integer(IntSize::U4),
+        Some(Dtype::I64) => Integer(IntSize::U8),
+        Some(Dtype::F16) => Float(FloatSize::U2),
+        Some(Dtype::F32) => Float(FloatSize::U4),
+        Some(Dtype::F64) => Float(FloatSize::U8),
+    }
+}
+
+/// The file and the dataset that each part of a virtual dataset comes from. The crate's own list
+/// also asks for each source's shape, which the library does not know until it has opened the source.
+pub(crate) fn virtual_sources(dataset: &Dataset) -> Result<Vec<[String; 2]>> {
+    let (properties, mut count) = (dataset.dcpl().explained()?, 0);
+    if properties.layout() != Layout::Virtual {
+        return Ok(Vec::new());
+    }
+    let source = |index| {
+        [H5Pget_virtual_filename, H5Pget_virtual_dsetname].map(|get| {
+            let mut name = [0_u8; 4096];
+            // SAFETY: the lock is held, and the library writes no more than the length that it is given.
+            unsafe { get(properties.id(), index, name.as_mut_ptr().cast(), name.len() - 1) };
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+        })
+    };
+    hdf5_metno::sync::sync(|| {
+        // SAFETY: the lock is held, and `count` outlives the call.
+        h5check(unsafe { H5Pget_virtual_count(properties.id(), &raw mut count) }).explained()?;
+        Ok((0..count).map(source).collect())
+    })
+}
+
+/// A dataset of numbers, read and written as bytes.
+pub(crate) struct NumericDataset {
+    dataset: Dataset,
+    space: Dataspace,
+    memory_type: Datatype,
+    element: usize,
+}
+
+impl NumericDataset {
+    pub(crate) fn new(dataset: Dataset, dtype: Dtype) -> Result<Self> {
+        let memory_type = Datatype::from_descriptor(&descriptor(Some(dtype))).explained()?;
+        Ok(Self { space: dataset.space().explained()?, dataset, memory_type, element: dtype.size() })
+    }
+
+    /// Calls `transfer(memory space, file space)` for a box, having checked that it is `size` bytes.
+    fn transfer(&self, ranges: &[Range<u64>], size: usize, transfer: impl FnOnce(hid_t, hid_t) -> i32) -> Result<()> {
+        let slices = ranges.iter().map(|range| SliceOrIndex::from(range.start as usize..range.end as usize));
+        let in_file = self.space.select(Hyperslab::from(slices.collect::<Vec<_>>())).explained()?;
+        let shape: Vec<usize> = ranges.iter().map(|range| (range.end - range.start) as usize).collect();
+        if shape.iter().product::<usize>() * self.element != size {
+            return Err(Error::failed(format!("{size} bytes are not the box {ranges:?}")));
+        }
+        let in_memory = Dataspace::try_new(shape).explained()?;
+        hdf5_metno::sync::sync(|| h5check(transfer(in_memory.id(), in_file.id())).map(drop).explained())
+    }
+
+    pub(crate) fn read(&self, ranges: &[Range<u64>], out: &mut [u8]) -> Result<()> {
+        let (size, buffer) = (out.len(), out.as_mut_ptr().cast::<c_void>());
+        // SAFETY: `transfer` holds the library's lock and has matched the memory space to `out`.
+        self.transfer(ranges, size, |memory, file| unsafe {
+            H5Dread(self.dataset.id(), self.memory_type.id(), memory, file, H5P_DEFAULT, buffer)
+        })
+    }
+
+    pub(crate) fn write(&self, ranges: &[Range<u64>], bytes: &[u8]) -> Result<()> {
+        // SAFETY: `transfer` holds the library's lock and has matched the memory space to `bytes`.
+        self.transfer(ranges, bytes.len(), |memory, file| unsafe {
+            H5Dwrite(self.dataset.id(), self.memory_type.id(), memory, file, H5P_DEFAULT, bytes.as_ptr().cast())
+        })
+    }
+
+    /// Stores the chunk that starts at `origin`, as its filters would have encoded it.
+    pub(crate) fn write_chunk(&self, origin: &[u64], encoded: &[u8]) -> Result<()> {
+        // The library reads one offset per dimension, of which there are at most 32.
+        let mut offsets = [0; 32];
+        offsets[..origin.len()].copy_from_slice(origin);
+        hdf5_metno::sync::sync(|| {
+            // SAFETY: the lock is held, and both pointers are good for the lengths read.
+            let status = unsafe {
+                H5Dwrite_chunk(
+                    self.dataset.id(),
+                    H5P_DEFAULT,
+                    0,
+                    offsets.as_ptr(),
+                    encoded.len(),
+                    encoded.as_ptr().cast(),
+                )
+            };
+            h5check(status).map(drop).explained()
+        })
+    }
+}

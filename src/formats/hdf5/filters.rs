@@ -1,0 +1,123 @@
+//! How each codec is stored in an HDF5 chunk, and the zstd and LZ4 filters that the library lacks.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_uint, c_void};
+use std::sync::LazyLock;
+
+use hdf5_metno::filters::{Blosc, BloscShuffle, Filter};
+use hdf5_metno::h5check;
+use hdf5_metno_sys::h5::{H5allocate_memory, H5free_memory};
+use hdf5_metno_sys::h5z::{H5Z_CLASS_T_VERS, H5Z_FLAG_REVERSE, H5Z_class2_t, H5Z_func_t, H5Zregister};
+
+use super::calls::Explained;
+use crate::base::error::{Error, Result};
+use crate::data::{Codec, compress};
+
+/// The HDF Group's registered filter numbers, which hdf5plugin gives to h5py.
+const ZSTD: i32 = 32015;
+const LZ4: i32 = 32004;
+
+pub(crate) fn pipeline(codec: Codec) -> Vec<Filter> {
+    match codec {
+        Codec::None => vec![],
+        Codec::Zstd(level) => vec![Filter::user(ZSTD, &[level.into()])],
+        Codec::Lz4 => vec![Filter::user(LZ4, &[0])],
+        Codec::Gzip(level) => vec![Filter::deflate(level)],
+        Codec::BloscZstd(level) => vec![Filter::blosc(Blosc::ZStd, level, BloscShuffle::Byte)],
+        Codec::BloscLz4(level) => vec![Filter::blosc(Blosc::LZ4, level, BloscShuffle::Byte)],
+    }
+}
+
+/// A chunk as the codec's filter stores it.
+///
+/// For LZ4 that is the total size, the block size, and then each block behind its stored size,
+/// all big-endian. A block that did not shrink is stored as it is. We write one block.
+pub(crate) fn encode(codec: Codec, element: usize, chunk: &[u8]) -> Result<Vec<u8>> {
+    let encoded = compress::encode(codec, element, chunk)?;
+    if codec != Codec::Lz4 {
+        return Ok(encoded);
+    }
+    let block = if encoded.len() < chunk.len() { &encoded } else { chunk };
+    let sizes = [(chunk.len() as u32).to_be_bytes(), (block.len() as u32).to_be_bytes()];
+    Ok([&(chunk.len() as u64).to_be_bytes(), sizes.as_flattened(), block].concat())
+}
+
+/// Undoes [`encode`].
+pub(crate) fn decode(codec: Codec, encoded: &[u8], chunk: &mut [u8]) -> Result<()> {
+    if codec != Codec::Lz4 {
+        return compress::decode(codec, encoded, chunk);
+    }
+    let damaged = || Error::failed("damaged lz4 data");
+    let mut rest = encoded.get(8..).ok_or_else(damaged)?;
+    let size = |rest: &mut &[u8]| {
+        let (size, after) = rest.split_first_chunk().ok_or_else(damaged)?;
+        *rest = after;
+        Ok::<_, Error>(u32::from_be_bytes(*size) as usize)
+    };
+    for out in chunk.chunks_mut(size(&mut rest)?.max(1)) {
+        let stored = size(&mut rest)?;
+        let block = rest.split_off(..stored).ok_or_else(damaged)?;
+        compress::decode(if stored == out.len() { Codec::None } else { Codec::Lz4 }, block, out)?;
+    }
+    Ok(())
+}
+
+fn run(codec: Codec, reverse: bool, input: &[u8]) -> Option<Vec<u8>> {
+    if !reverse {
+        return encode(codec, 1, input).ok();
+    }
+    let size = match codec {
+        Codec::Lz4 => u64::from_be_bytes(*input.first_chunk()?),
+        _ => zstd::zstd_safe::get_frame_content_size(input).ok()??,
+    };
+    let mut chunk = vec![0; u32::try_from(size).ok()? as usize];
+    decode(codec, input, &mut chunk).ok().map(|()| chunk)
+}
+
+/// The library's filter callback. It swaps `*buffer` for the result and returns its size, or 0.
+unsafe extern "C" fn filter<const ID: i32>(
+    flags: c_uint,
+    parameter_count: usize,
+    parameters: *const c_uint,
+    size: usize,
+    capacity: *mut usize,
+    buffer: *mut *mut c_void,
+) -> usize {
+    // SAFETY: the library passes `parameter_count` parameters and a buffer of its own with `size`
+    // valid bytes, and takes back any buffer that came from its allocator.
+    unsafe {
+        let level = if parameter_count > 0 { *parameters as u8 } else { 3 };
+        let codec = if ID == ZSTD { Codec::Zstd(level) } else { Codec::Lz4 };
+        let input = std::slice::from_raw_parts((*buffer).cast(), size);
+        let Some(output) = run(codec, flags & H5Z_FLAG_REVERSE != 0, input) else { return 0 };
+        let replacement = H5allocate_memory(output.len(), 0);
+        if replacement.is_null() {
+            return 0;
+        }
+        replacement.cast::<u8>().copy_from_nonoverlapping(output.as_ptr(), output.len());
+        H5free_memory(buffer.replace(replacement));
+        *capacity = output.len();
+        output.len()
+    }
+}
+
+/// Makes the zstd and LZ4 filters known to the library, once.
+pub(crate) fn register() -> Result<()> {
+    fn one(id: i32, name: &'static CStr, filter: H5Z_func_t) -> Result<()> {
+        let class = H5Z_class2_t {
+            version: H5Z_CLASS_T_VERS.cast_signed(),
+            id,
+            encoder_present: 1,
+            decoder_present: 1,
+            name: name.as_ptr(),
+            can_apply: None,
+            set_local: None,
+            filter,
+        };
+        // SAFETY: the lock is held, the library copies `class`, and its pointers are static.
+        hdf5_metno::sync::sync(|| h5check(unsafe { H5Zregister((&raw const class).cast()) }).map(drop).explained())
+    }
+    static REGISTERED: LazyLock<Result<()>> =
+        LazyLock::new(|| one(ZSTD, c"zstd", Some(filter::<ZSTD>)).and_then(|()| one(LZ4, c"lz4", Some(filter::<LZ4>))));
+    REGISTERED.clone()
+}

@@ -1,0 +1,121 @@
+//! NumPy's `.npy` files, one per field, read through memory maps.
+
+pub(crate) mod header;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
+use memmap2::Mmap;
+
+use super::common::flat::{self, FlatWriter};
+use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, chunks};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer};
+use crate::base::error::{Context, Result};
+use crate::data::grid::Grid;
+use crate::data::{ColumnMut, Dtype, Field, Selection};
+use crate::storage::Listing;
+use crate::sys::os;
+
+pub(super) struct Npy;
+
+fn file_name(field: &Field) -> String {
+    format!("{}.npy", field.name())
+}
+
+/// Any folder may hold arrays, so only those of these fields are taken for a store.
+pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
+    fields
+        .iter()
+        .map(file_name)
+        .filter(|name| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC)
+        .collect()
+}
+
+/// The type and shape of a field's whole array. `check` has refused bytes fields.
+fn array(spec: &Spec, field: &Field) -> (Dtype, Vec<u64>) {
+    (field.dtype().unwrap_or(Dtype::U8), field.shape_of(spec.rows))
+}
+
+impl ArrayBackend for Npy {
+    fn name(&self) -> &'static str {
+        "npy"
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(OWN_VERSION.to_owned())
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let settings = flat::check("npy", spec)?;
+        spec.path()?;
+        spec.refuse_bytes_fields()?;
+        Ok(settings.into_map())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        Some(format!(
+            "import numpy\ndata = numpy.load({path} + \"/{}.npy\", mmap_mode=\"r\")\nrow = data[0]",
+            field.name()
+        ))
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        let writer = FlatWriter::create(spec, |field| {
+            let (dtype, shape) = array(spec, field);
+            (file_name(field), header::encode(dtype, &shape))
+        });
+        Ok(Box::new(writer?))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        let arrays = spec.fields.iter().map(|field| {
+            let path = spec.path()?.join(file_name(field));
+            Mapped::open(&path, spec, field).at(&path)
+        });
+        Ok(CheckedReader::reader(spec, NpyReader(arrays.collect::<Result<_>>()?)))
+    }
+}
+
+struct Mapped {
+    map: Mmap,
+    start: usize,
+    grid: Grid,
+}
+
+impl Mapped {
+    fn open(path: &Path, spec: &Spec, field: &Field) -> Result<Self> {
+        let map = os::map(&File::open(path)?)?;
+        let header = header::Header::read(&map[..])?;
+        let (dtype, shape) = array(spec, field);
+        header.expect(dtype, &shape)?;
+        let grid = Grid::of_rows(field, spec.rows, spec.rows);
+        flat::expect_size(map.len() as u64, (header.size + grid.chunk_size()) as u64)?;
+        Ok(Self { map, start: header.size, grid })
+    }
+
+    fn read(&self, selection: &Selection, mut out: &mut [u8]) -> Result<()> {
+        let elements = &self.map[self.start..];
+        if matches!(selection, Selection::Range(_)) {
+            return chunks::each_span(Medium::Files, self.grid.plan(selection, out), |mut span| {
+                span.request.scatter(0, elements);
+                Ok(())
+            });
+        }
+        self.grid.runs(selection, |_, offset, size| {
+            let (run, rest) = std::mem::take(&mut out).split_at_mut(size);
+            run.copy_from_slice(&elements[offset..offset + size]);
+            out = rest;
+        });
+        Ok(())
+    }
+}
+
+struct NpyReader(Vec<Mapped>);
+
+impl ReadSelection for NpyReader {
+    fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
+        self.0.iter().zip(columns).try_for_each(|(array, column)| array.read(selection, column.bytes_mut()))
+    }
+}

@@ -1,0 +1,87 @@
+//! Starting a peer: the Python to use, its pinned libraries, and the worker that ships in the binary.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use sha2::{Digest, Sha256};
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
+use crate::sys::cache;
+
+const PYTHON: &str = "python3";
+const REQUIREMENTS: &str = include_str!("requirements.txt");
+
+macro_rules! sources {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("python/", $name)))),*] };
+}
+
+const SOURCES: &[(&str, &str)] = sources![
+    "__main__.py",
+    "shards.py",
+    "spec.py",
+    "stopwatch.py",
+    "trials.py",
+    "with_h5py.py",
+    "with_tensorstore.py",
+    "with_tfrecord.py",
+    "with_tiledb.py",
+    "with_webdataset.py",
+    "with_zarr.py",
+    "zarr_layout.py"
+];
+
+/// The worker as a zip archive in memory, which Python can run for as long as this process lives.
+fn worker() -> Result<String> {
+    fn pack() -> Result<File, Box<dyn std::error::Error>> {
+        let mut archive = zip::ZipWriter::new(File::from(memfd_create("arraybench-peer", MemfdFlags::CLOEXEC)?));
+        for (name, source) in SOURCES {
+            archive.start_file(*name, zip::write::SimpleFileOptions::default())?;
+            archive.write_all(source.as_bytes())?;
+        }
+        Ok(archive.finish()?)
+    }
+    static ARCHIVE: LazyLock<Result<File>> = LazyLock::new(|| pack().context(|| "cannot pack the Python worker"));
+    Ok(format!("/proc/{}/fd/{}", std::process::id(), ARCHIVE.as_ref().map_err(Clone::clone)?.as_raw_fd()))
+}
+
+/// The cache's name for the pinned libraries. Wheels are built for one version of Python.
+fn environment() -> Result<String> {
+    let script = "import sys; print(sys.implementation.cache_tag)";
+    let tag = cache::run(PYTHON, Command::new(PYTHON).args(["-S", "-c", script]))?;
+    let pins = text::hex(&Sha256::digest(REQUIREMENTS)[..6]);
+    Ok(format!("peers-{pins}-{tag}-{}", std::env::consts::ARCH))
+}
+
+/// Installs the pinned libraries in the cache, unless they are there.
+pub(crate) fn install() -> Result<PathBuf> {
+    cache::entry(&environment()?, "the Python peers", |folder| {
+        // With `--target` there is no need for the venv module, which some distributions leave out.
+        let mut pip = Command::new(PYTHON);
+        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--target"]).arg(folder).args(REQUIREMENTS.lines());
+        cache::run("pip install", &mut pip)
+            .map(drop)
+            .map_err(|error| error.about("the peers need Python 3.11 or later"))
+    })
+}
+
+/// The command that runs one of the worker's modules, in the user's Python or the pinned libraries.
+pub(super) fn command(python: Option<&Path>, module: &str) -> Result<Command> {
+    let mut command = Command::new(python.unwrap_or(Path::new(PYTHON)));
+    if python.is_none() {
+        let installed = environment().and_then(|name| cache::find(&name)).map_err(Error::unavailable)?;
+        let folder = installed.ok_or_else(|| {
+            Error::unavailable("it is not installed; run `arraybench setup --peers`, or name a Python with --python")
+        })?;
+        // No other packages are in sight.
+        command.arg("-S").env("PYTHONPATH", folder);
+    }
+    // numpy's BLAS would otherwise start a spinning thread for each core.
+    command.arg(worker()?).arg(module).env("OPENBLAS_NUM_THREADS", "1");
+    Ok(command)
+}

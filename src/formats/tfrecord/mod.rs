@@ -1,0 +1,127 @@
+//! TFRecord: shards of `tf.train.Example` messages, each framed by its length and two checksums.
+
+mod example;
+
+use std::collections::BTreeMap;
+
+use super::common::OWN_VERSION;
+use super::common::records::{self, Framing, RecordFormat};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer};
+use crate::base::error::{Context, Error, Result};
+use crate::data::{Batch, ColumnMut, Field};
+use crate::storage::Listing;
+
+/// The length as a `u64`, and its checksum.
+const HEADER: usize = 12;
+/// The message's checksum.
+const FOOTER: usize = 4;
+
+/// Says what the bytes of each feature are. It lies beside the shards.
+pub(crate) const FIELDS_FILE: &str = "fields.json";
+
+pub(super) fn shard_files(spec: &Spec, shard: u64) -> Vec<String> {
+    records::shard_files::<Frames>(spec, shard)
+}
+
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    let is_framed = |head: &[u8]| head.len() == HEADER && Frames.frame(head).is_ok();
+    let shards = records::store_files::<Frames>(listing, HEADER as u64, is_framed);
+    let described = listing.json(FIELDS_FILE)["fields"][0]["feature"].is_string();
+    shards.into_iter().chain(described.then(|| FIELDS_FILE.to_owned())).collect()
+}
+
+pub(super) struct TfRecord;
+
+impl ArrayBackend for TfRecord {
+    fn name(&self) -> &'static str {
+        "tfrecord"
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(OWN_VERSION.to_owned())
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        Ok(records::check("tfrecord", spec)?.into_map())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        spec.location.local()?;
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let gzip = if spec.codec == crate::data::Codec::None { "" } else { ", compression_type=\"gzip\"" };
+        Some(format!(
+            "import glob, numpy, tfrecord\nshards = sorted(glob.glob({path} + \"/*.tfrecord*\"))\n\
+data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
+            super::common::python_array(field, &format!("next(data)[\"{}\"]", field.name()))
+        ))
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        let writer = records::create(spec, Frames)?;
+        // An Example cannot say what its bytes are.
+        let describe = |field: &Field| {
+            serde_json::json!({
+                "name": field.name(),
+                "feature": if field.single_integer().is_some() { "int64" } else { "bytes" },
+                "dtype": field.dtype().map(crate::data::Dtype::numpy_name),
+                "shape": field.shape(),
+            })
+        };
+        let note =
+            serde_json::json!({"rows": spec.rows, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
+        let path = spec.location.join(FIELDS_FILE);
+        path.write(format!("{note:#}\n").as_bytes()).at(&path)?;
+        Ok(writer)
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(records::open(spec, Frames))
+    }
+}
+
+fn masked_crc(bytes: &[u8]) -> [u8; 4] {
+    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+struct Frames;
+
+impl RecordFormat for Frames {
+    const EXTENSION: &str = "tfrecord";
+    const TRAILER: &[u8] = &[];
+
+    fn encode(&self, batch: &Batch, index: usize, _row: u64, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len() + HEADER;
+        out.resize(start, 0);
+        example::encode(batch, index, out);
+        if out.len() - start > i32::MAX as usize {
+            return Err(Error::unsupported("a protocol buffer holds less than 2 GiB"));
+        }
+        let length = ((out.len() - start) as u64).to_le_bytes();
+        out[start - HEADER..][..8].copy_from_slice(&length);
+        out[start - 4..start].copy_from_slice(&masked_crc(&length));
+        out.extend_from_slice(&masked_crc(&out[start..]));
+        Ok(())
+    }
+
+    fn frame(&self, bytes: &[u8]) -> Result<Framing> {
+        let Some((length, rest)) = bytes.split_first_chunk::<8>().filter(|_| bytes.len() >= HEADER) else {
+            return Ok(Framing::Needs(HEADER));
+        };
+        if rest[..4] != masked_crc(length) {
+            return Err(Error::failed("the record's length has a wrong checksum"));
+        }
+        let size = (u64::from_le_bytes(*length) as usize).saturating_add(HEADER + FOOTER);
+        Ok(if size <= bytes.len() { Framing::Record(size) } else { Framing::Needs(size) })
+    }
+
+    fn decode(&self, record: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
+        if !matches!(self.frame(record)?, Framing::Record(size) if size == record.len()) {
+            return Err(Error::failed("the record's length is not the one in the index"));
+        }
+        let (message, sum) = record[HEADER..].split_at(record.len() - HEADER - FOOTER);
+        if sum != masked_crc(message) {
+            return Err(Error::failed("the record's data has a wrong checksum"));
+        }
+        example::decode(message, columns)
+    }
+}

@@ -1,0 +1,211 @@
+//! TileDB, through our own binding to its C library.
+//!
+//! The store is one dense array with a cell per row and an attribute per field. Where chunks split
+//! a row, it is a group with one array per field and a cell per element.
+
+mod binding;
+mod ffi;
+mod library;
+mod read;
+mod s3;
+mod write;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use self::binding::Context;
+use super::common::{CheckedReader, Setting, Settings};
+use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use crate::base::error::{Error, Result};
+use crate::data::{Codec, Field};
+use crate::model::record::SYNCS_ITSELF;
+use crate::storage::{Listing, Location};
+
+/// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
+const SETTINGS: &[Setting] = &[
+    Setting { key: "cell", tuned: "row", stock: "element" },
+    Setting { key: "order", tuned: "global", stock: "row-major" },
+    Setting { key: "consolidate", tuned: "false", stock: "false" },
+    Setting { key: "sm.mem.malloc_trim", tuned: "false", stock: "true" },
+    Setting { key: "vfs.min_batch_gap", tuned: "0", stock: "512000" },
+    Setting { key: "vfs.min_batch_size", tuned: "0", stock: "20971520" },
+];
+
+fn is_library_key(key: &str) -> bool {
+    key.starts_with("sm.") || key.starts_with("vfs.")
+}
+
+struct Config {
+    /// Whether each field is an array of its own, with a cell per element.
+    grouped: bool,
+    /// Whether all batches go into one fragment.
+    global_order: bool,
+    consolidate: bool,
+    settings: BTreeMap<String, String>,
+}
+
+/// One array of a store.
+struct Part {
+    uri: String,
+    /// The fields that are its attributes.
+    fields: Range<usize>,
+    shape: Vec<u64>,
+    tile: Vec<u64>,
+}
+
+impl Part {
+    /// The ranges that select `rows` whole.
+    fn ranges(&self, rows: impl IntoIterator<Item = Range<u64>>) -> Vec<Vec<Range<u64>>> {
+        let whole = |&extent: &u64| std::iter::once(0..extent).collect();
+        std::iter::once(rows.into_iter().collect()).chain(self.shape[1..].iter().map(whole)).collect()
+    }
+}
+
+impl Config {
+    fn of(spec: &Spec) -> Result<Self> {
+        Self::named("tiledb", spec)
+    }
+
+    fn named(backend: &'static str, spec: &Spec) -> Result<Self> {
+        if let Some((key, _)) = spec.options().find(|(key, _)| s3::is_secret(key)) {
+            return Err(Error::invalid(format!(
+                "--option {backend}.{key} would put a secret in the results; S3 keys go in the AWS_ variables"
+            )));
+        }
+        // If the library is missing, the case is `unavailable` whatever the key.
+        let known = |key: &str| is_library_key(key) && binding::has_setting(key).unwrap_or(true);
+        let settings = Settings::resolve_open(backend, SETTINGS, spec, known)?;
+        let grouped = settings.choice("cell", &["row", "element"])? == "element" || spec.splits_rows();
+
+        // Batches arrive row by row, which is tile by tile only while tiles hold whole rows.
+        let global_order = settings.choice("order", &["global", "row-major"])? == "global" && !spec.splits_rows();
+        let consolidate = settings.flag("consolidate")?;
+        let settings = settings.with("order", if global_order { "global" } else { "row-major" });
+        let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_map();
+        if spec.url().is_some() && spec.tuned() {
+            s3::tune(spec, &mut settings);
+        }
+        for key in ["sm.compute_concurrency_level", "sm.io_concurrency_level"] {
+            settings.entry(key.to_owned()).or_insert_with(|| spec.threads.to_string());
+        }
+        // The library would otherwise take over Ctrl-C.
+        settings.entry("sm.enable_signal_handlers".to_owned()).or_insert_with(|| "false".to_owned());
+        Ok(Self { grouped, global_order, consolidate, settings })
+    }
+
+    /// The settings, with those that follow from the layout.
+    fn into_record(self, spec: &Spec) -> BTreeMap<String, String> {
+        let mut settings = self.settings;
+        if !write::in_pieces(spec) {
+            settings.insert("filter_list.max_chunk_size".to_owned(), "0".to_owned());
+        }
+        if spec.codec == Codec::Lz4 {
+            settings.insert("lz4_level".to_owned(), "1".to_owned());
+        }
+        if spec.url().is_none() {
+            settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
+        }
+        settings
+    }
+
+    fn context(&self, spec: &Spec) -> Result<Context> {
+        let connection = spec.location.object().map(s3::connection).transpose()?.unwrap_or_default();
+        let settings = self.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let connection = connection.iter().map(|(key, value)| (*key, value.as_str()));
+        Context::new(connection.chain(settings.filter(|(key, _)| is_library_key(key))))
+    }
+
+    fn parts(&self, spec: &Spec) -> Result<Vec<Part>> {
+        let root = uri(spec)?;
+        if !self.grouped {
+            return Ok(vec![Part {
+                uri: root,
+                fields: 0..spec.fields.len(),
+                shape: vec![spec.rows],
+                tile: vec![spec.chunk[0]],
+            }]);
+        }
+        let part = |(index, field): (usize, &Field)| Part {
+            uri: format!("{root}/{}", field.name()),
+            fields: index..index + 1,
+            shape: field.shape_of(spec.rows),
+            tile: spec.chunk(field),
+        };
+        Ok(spec.fields.iter().enumerate().map(part).collect())
+    }
+}
+
+fn uri(spec: &Spec) -> Result<String> {
+    let Location::Local(path) = &spec.location else { return Ok(spec.location.to_string()) };
+    let path = std::path::absolute(path)?.into_os_string().into_string();
+    path.map_err(|path| Error::unsupported(format!("TileDB needs a UTF-8 path, and {} is not one", path.display())))
+}
+
+/// The same settings for another binding of the library, which cannot write in global order.
+pub(super) fn row_major_settings(backend: &'static str, spec: &Spec) -> Result<BTreeMap<String, String>> {
+    let mut spec = spec.clone();
+    spec.options.entry("order".to_owned()).or_insert_with(|| "row-major".to_owned());
+    let config = Config::named(backend, &spec)?;
+    refuse(config.global_order, || "the library writes only in row-major order".into())?;
+    Ok(config.into_record(&spec))
+}
+
+/// The files of an array, or of a group and the arrays in it. The library names them by time and a UUID.
+pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+    const STAMP: &str = r"__\d+_\d+_[0-9a-f]{32}(_\d+)?";
+    let stamped = format!(r"__(schema|commits|meta|fragment_meta|group)/({STAMP}(\.(wrt|con|ign|vac|meta))?)?");
+    let fragments = format!(r"__fragments/({STAMP}/(__fragment_metadata|[ad]\d+(_var|_validity)?)\.tdb)?");
+    let own = listing.matching(&format!(
+        r"{stamped}|{fragments}|__labels/|__schema/__enumerations/(__[0-9a-f_]+)?|__tiledb_group\.tdb"
+    ));
+    if own.iter().any(|name| name == "__tiledb_group.tdb") {
+        [own, listing.pick_in_folders(|_, member| store_files(member))].concat()
+    } else if listing.matching(&format!("__schema/{STAMP}")).is_empty() {
+        Vec::new()
+    } else {
+        own
+    }
+}
+
+pub(super) struct TileDb;
+
+impl ArrayBackend for TileDb {
+    fn name(&self) -> &'static str {
+        "tiledb"
+    }
+
+    fn version(&self) -> Result<String> {
+        binding::version().map(|[major, minor, patch]| format!("TileDB {major}.{minor}.{patch}"))
+    }
+
+    fn setup(&self) -> Result<()> {
+        library::locate().map(drop)
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let config = Config::of(spec)?;
+        spec.refuse_codec(|codec| write::compression(codec).is_some(), "TileDB has no Blosc filter")?;
+        spec.refuse_shards()?;
+        let too_wide = spec.fields.iter().any(|field| field.elements() >= u64::from(u32::MAX));
+        refuse(too_wide, || "a TileDB cell holds fewer than 2^32 values".into())?;
+        Ok(config.into_record(spec))
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let name = field.name();
+        let member = if Config::of(spec).ok()?.grouped { format!(" + \"/{name}\"") } else { String::new() };
+        Some(format!(
+            "import numpy, tiledb\ndata = tiledb.open({path}{member})\nrow = {}",
+            super::common::python_array(field, &format!("data[0:1][\"{name}\"][0]"))
+        ))
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::TileDbWriter::create(spec, &Config::of(spec)?)?))
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        Ok(CheckedReader::reader(spec, read::TileDbReader::open(spec, &Config::of(spec)?)?))
+    }
+}

@@ -1,0 +1,92 @@
+//! A Zarr store in a bucket.
+
+use std::io::ErrorKind::NotFound;
+use std::sync::Arc;
+
+use object_store::GetRange;
+use object_store::prefix::PrefixStore;
+use zarrs::storage::byte_range::{ByteRange, ByteRangeIterator};
+use zarrs::storage::storage_adapter::async_to_sync::{AsyncToSyncBlockOn, AsyncToSyncStorageAdapter};
+use zarrs::storage::{
+    Bytes, MaybeBytesIterator, OffsetBytesIterator, ReadableStorageTraits, ReadableWritableStorage, StorageError,
+    StoreKey, StorePrefix, WritableStorageTraits, store_set_partial_many,
+};
+use zarrs_object_store::AsyncObjectStore;
+
+use crate::base::error::Result;
+use crate::storage::s3::{Object, block_on};
+
+type Stored<T = ()> = Result<T, StorageError>;
+
+/// With `direct`, a store of ours. zarrs' own asks for an object's size before each ranged read,
+/// which doubles the wait, and sends even the largest object in one request.
+pub(super) fn store(root: &Object, direct: bool) -> Result<ReadableWritableStorage> {
+    let (bucket, prefix) = root.store()?;
+    Ok(if direct {
+        Arc::new(Direct(root.clone()))
+    } else {
+        let store = AsyncObjectStore::new(PrefixStore::new(bucket.clone(), prefix));
+        Arc::new(AsyncToSyncStorageAdapter::new(Arc::new(store), Blocking))
+    })
+}
+
+struct Blocking;
+
+impl AsyncToSyncBlockOn for Blocking {
+    fn block_on<F: Future>(&self, future: F) -> F::Output {
+        block_on(future)
+    }
+}
+
+struct Direct(Object);
+
+fn if_there<T>(result: std::io::Result<T>) -> Stored<Option<T>> {
+    match result {
+        Err(error) if error.kind() == NotFound => Ok(None),
+        result => Ok(Some(result?)),
+    }
+}
+
+impl ReadableStorageTraits for Direct {
+    fn get_partial_many<'a>(&'a self, key: &StoreKey, ranges: ByteRangeIterator<'a>) -> Stored<MaybeBytesIterator<'a>> {
+        let object = self.0.join(key.as_str());
+        let get = |range| match range {
+            ByteRange::FromStart(0, None) => object.get(None),
+            ByteRange::FromStart(start, None) => object.get(Some(GetRange::Offset(start))),
+            ByteRange::FromStart(start, Some(length)) => object.range(start..start.saturating_add(length)),
+            ByteRange::Suffix(length) => object.get(Some(GetRange::Suffix(length))),
+        };
+        let found = if_there(ranges.map(get).collect::<std::io::Result<Vec<_>>>())?;
+        Ok(found.map(|found| Box::new(found.into_iter().map(Ok)) as _))
+    }
+
+    fn size_key(&self, key: &StoreKey) -> Stored<Option<u64>> {
+        if_there(self.0.join(key.as_str()).size())
+    }
+
+    fn supports_get_partial(&self) -> bool {
+        true
+    }
+}
+
+impl WritableStorageTraits for Direct {
+    fn set(&self, key: &StoreKey, value: Bytes) -> Stored {
+        Ok(self.0.join(key.as_str()).put(value)?)
+    }
+
+    fn set_partial_many(&self, key: &StoreKey, values: OffsetBytesIterator) -> Stored {
+        store_set_partial_many(self, key, values)
+    }
+
+    fn erase(&self, key: &StoreKey) -> Stored {
+        Ok(self.0.delete([key.as_str().to_owned()])?)
+    }
+
+    fn erase_prefix(&self, prefix: &StorePrefix) -> Stored {
+        Ok(self.0.join(prefix.as_str().trim_end_matches('/')).remove()?)
+    }
+
+    fn supports_set_partial(&self) -> bool {
+        false
+    }
+}

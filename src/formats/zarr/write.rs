@@ -1,0 +1,92 @@
+//! Writing a Zarr store.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use zarrs::array::{Array, ArrayBytes, ArrayBytesOffsets, ArrayMetadataOptions, ArraySubset, CodecOptions};
+use zarrs::group::Group;
+use zarrs::storage::ReadableWritableStorageTraits as Store;
+
+use super::{Config, codec_options, metadata};
+use crate::backend::{Spec, Writer};
+use crate::base::error::{Context, Result};
+use crate::data::{Batch, Codec, Column, aligned};
+use crate::formats::common::Medium;
+
+pub(super) struct ZarrWriter {
+    arrays: Vec<Array<dyn Store>>,
+    options: CodecOptions,
+    medium: Medium,
+    /// The rows in one file: a shard, or else a chunk.
+    rows_per_file: u64,
+    /// Whether to hand files of whole, uncompressed rows straight to the store.
+    plain_files: bool,
+    written: u64,
+}
+
+impl ZarrWriter {
+    pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
+        spec.location.create_dir().at(&spec.location)?;
+        let (store, medium) = (config.store(spec, true)?, Medium::of(spec));
+        let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.location)?;
+        let array = |field| {
+            let metadata = metadata::array(spec, config, field)?;
+            Array::new_with_metadata(store.clone(), &format!("/{}", field.name()), metadata).context(|| field)
+        };
+        let arrays: Vec<_> = spec.fields.iter().map(array).collect::<Result<_>>()?;
+
+        // Where each document is synced or sent, writing them together shares the wait.
+        let options = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
+        medium.each(arrays.iter().map(Some).chain([None]), true, |array| match array {
+            Some(array) => array.store_metadata_opt(&options).at(&spec.location),
+            None => group.store_metadata().at(&spec.location),
+        })?;
+        let rows_per_file = metadata::shard_shape(spec, &spec.fields[0]).map_or(spec.chunk[0], |shard| shard[0]);
+        let plain_files =
+            config.direct_chunks && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
+        Ok(Self { arrays, options: codec_options(spec), medium, rows_per_file, plain_files, written: 0 })
+    }
+
+    fn store(&self, array: &Array<dyn Store>, rows: Range<u64>, column: Column) -> Result<()> {
+        let field = column.field();
+        if self.plain_files && field.dtype().is_some() && column.rows() as u64 == self.rows_per_file {
+            // Such a chunk is its own encoding. zarrs would copy borrowed bytes once more to own them.
+            let mut at = vec![0; array.dimensionality()];
+            at[0] = rows.start / self.rows_per_file;
+            return array
+                .storage()
+                .set(&array.chunk_key(&at), column.to_owned_bytes())
+                .context(|| format!("writing {}", field.name()));
+        }
+        let bytes = if field.dtype().is_some() {
+            ArrayBytes::new_flen(Cow::Borrowed(column.bytes()))
+        } else {
+            let offsets: Vec<usize> = (0..=column.rows()).map(|row| column.offset(row)).collect();
+            ArrayBytes::new_vlen(column.bytes(), ArrayBytesOffsets::new(offsets).context(|| field)?)
+                .context(|| field)?
+        };
+        let ranges: Vec<_> = std::iter::once(rows).chain(field.shape().iter().map(|&extent| 0..extent)).collect();
+        let subset = ArraySubset::new_with_ranges(&ranges);
+        array.store_array_subset_opt(&subset, bytes, &self.options).context(|| format!("writing {}", field.name()))
+    }
+}
+
+impl Writer for ZarrWriter {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        let (start, end) = (self.written, self.written + batch.rows() as u64);
+        // Given one file's rows at a time, zarrs borrows them. Given more, it copies them first.
+        let mut parts = Vec::new();
+        for rows in aligned(start..end, self.rows_per_file) {
+            let within = (rows.start - start) as usize..(rows.end - start) as usize;
+            let columns = self.arrays.iter().zip(batch.columns());
+            parts.extend(columns.map(|(array, column)| (array, rows.clone(), column.slice(within.clone()))));
+        }
+        self.medium.each(parts, true, |(array, rows, column)| self.store(array, rows, column))?;
+        self.written = end;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

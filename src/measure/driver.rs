@@ -1,0 +1,83 @@
+//! What does the timed work: a backend in this process, or a library in another.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, TimerHooks, read, write};
+use crate::backend::{ArrayBackend, Spec};
+use crate::base::error::Result;
+use crate::data::{Requests, Table};
+use crate::model::SyncMode;
+
+/// One timed section, for a library in another process.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    Write {
+        batch: u64,
+        durable: bool,
+        watch_memory: bool,
+    },
+    /// `fills` are the runs of requests whose results are held at once.
+    Read {
+        requests: Requests,
+        stretches: Vec<Range<usize>>,
+        watch_memory: bool,
+    },
+}
+
+/// A library in another process, which times and verifies its own work.
+pub(crate) trait Foreign {
+    fn run(&self, work: Work, hooks: &mut dyn TimerHooks) -> Result<Outcome>;
+}
+
+pub(crate) enum Driver<'a> {
+    Own(&'a dyn ArrayBackend),
+    Foreign(Box<dyn Foreign>),
+}
+
+impl Driver<'_> {
+    pub(super) fn write(
+        &self,
+        spec: &Spec,
+        table: &Table,
+        batch: u64,
+        sync: SyncMode,
+        hooks: &mut dyn TimerHooks,
+    ) -> Result<Outcome> {
+        match self {
+            Self::Own(backend) => write(*backend, spec, table, batch, sync, hooks),
+            Self::Foreign(library) => {
+                let (durable, watch_memory) = (sync == SyncMode::Durable, hooks.watches_memory());
+                library.run(Work::Write { batch, durable, watch_memory }, hooks)
+            }
+        }
+    }
+
+    pub(super) fn read(
+        &self,
+        spec: &Spec,
+        table: &Table,
+        requests: &Requests,
+        hooks: &mut dyn TimerHooks,
+    ) -> Result<Outcome> {
+        match self {
+            Self::Own(backend) => read(*backend, spec, table, requests, hooks),
+            Self::Foreign(library) => {
+                let (stretches, watch_memory) = (read::stretches_of(table, requests), hooks.watches_memory());
+                library.run(Work::Read { requests: requests.clone(), stretches, watch_memory }, hooks)
+            }
+        }
+    }
+
+    pub(super) fn read_back(&self, spec: &Spec, table: &Table) -> Result<()> {
+        match self {
+            Self::Own(backend) => read::read_back(*backend, spec, table),
+            Self::Foreign(_) => {
+                let read = self.read(spec, table, &read::whole_store(spec, table), &mut ());
+                read.map(drop).map_err(|error| error.about(read::READING_BACK))
+            }
+        }
+    }
+}

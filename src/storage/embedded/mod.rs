@@ -1,0 +1,142 @@
+//! The embedded S3 server: s3s-fs on loopback, with random keys, a meter and a delay.
+
+mod files;
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use s3s::auth::SimpleAuth;
+use s3s::service::{S3Service, S3ServiceBuilder};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::base::error::{Context, Error, Result};
+use crate::storage::Location;
+use crate::storage::s3::{Access, Object, Traffic, TrafficCounter, content_length, random_hex};
+
+pub(crate) struct EmbeddedServer {
+    runtime: Option<Runtime>,
+    /// It holds the bucket as a folder, and beside it the server's own files, whose names start with a dot.
+    folder: PathBuf,
+    access: Access,
+    front: Arc<Front>,
+    kept: AtomicBool,
+}
+
+/// What every request goes through.
+struct Front {
+    service: S3Service,
+    meter: TrafficCounter,
+    latency: Duration,
+}
+
+impl Front {
+    async fn answer(self: Arc<Self>, request: hyper::Request<Incoming>) -> Result<s3s::HttpResponse, s3s::HttpError> {
+        if !self.latency.is_zero() {
+            tokio::time::sleep(self.latency).await;
+        }
+        let (method, up) = (request.method().clone(), content_length(request.headers()).unwrap_or(0));
+        let response = self.service.call(request.map(s3s::Body::from)).await;
+        let length =
+            |answer: &s3s::HttpResponse| content_length(answer.headers()).unwrap_or(answer.size_hint().lower());
+        self.meter.count(&method, up, response.as_ref().ok().map(|answer| (answer.status(), length(answer))));
+        response
+    }
+
+    async fn serve(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            let Ok((socket, _)) = listener.accept().await else {
+                // Descriptors may be short until another connection closes.
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                continue;
+            };
+            let front = self.clone();
+            // Without it, a small answer waits 40 ms for the last one to be acknowledged.
+            let _ = socket.set_nodelay(true);
+            let service = service_fn(move |request| front.clone().answer(request));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        }
+    }
+}
+
+/// Refuses a name that the server would.
+pub(crate) fn check_bucket(name: &str) -> Result<()> {
+    if s3s::path::check_bucket_name(name) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the bucket's name '{name}' must be 3 to 63 lower-case letters, digits and hyphens")))
+}
+
+impl EmbeddedServer {
+    /// Starts a server with one empty bucket, whose data goes in a new folder inside `dir`.
+    pub(crate) fn start(dir: &Path, bucket: &str, latency: Duration) -> Result<Self> {
+        check_bucket(bucket)?;
+        let starting = || "cannot start the embedded S3 server";
+        let runtime = Builder::new_multi_thread().max_blocking_threads(16).enable_all().build().context(starting)?;
+        let listener = runtime.block_on(async {
+            let socket = TcpSocket::new_v4()?;
+            socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+            socket.listen(4096)
+        });
+        let listener = listener.context(starting)?;
+        let (key_id, secret_key) = (random_hex(10)?, random_hex(20)?);
+        let access = Access::only(&format!("http://{}", listener.local_addr()?), &key_id, &secret_key);
+
+        let folder = Location::Local(dir.to_owned()).new_folder("arraybench-s3-");
+        let folder = folder.context(|| format!("cannot write in {}", dir.display()))?.address();
+        let files = fs::create_dir(folder.join(bucket)).at(&folder).and_then(|()| files::Files::new(&folder));
+        let mut service = S3ServiceBuilder::new(files.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?);
+        service.set_auth(SimpleAuth::from_single(key_id, secret_key));
+        let front = Arc::new(Front { service: service.build(), meter: TrafficCounter::new(), latency });
+        runtime.spawn(front.clone().serve(listener));
+        Ok(Self { runtime: Some(runtime), folder, access, front, kept: false.into() })
+    }
+
+    pub(crate) fn access(&self) -> &Access {
+        &self.access
+    }
+
+    /// The traffic since the last call.
+    pub(crate) fn traffic(&self) -> Traffic {
+        self.front.meter.take()
+    }
+
+    fn path(&self, object: &Object) -> PathBuf {
+        self.folder.join(object.bucket()).join(object.key())
+    }
+
+    /// Clears what earlier trials would cost the next: empty folders, which slow a store's
+    /// listings, and writes that are still on their way to the disk. No request may be under way.
+    pub(crate) fn settle(&self, store: &Object) -> Result<()> {
+        let entries = walkdir::WalkDir::new(self.path(store)).contents_first(true).into_iter().flatten();
+        entries.filter(|entry| entry.file_type().is_dir()).for_each(|entry| drop(fs::remove_dir(entry.path())));
+        rustix::fs::syncfs(fs::File::open(&self.folder).at(&self.folder)?).at(&self.folder)
+    }
+
+    /// Has the bucket's folder outlast the server, and returns where the store is in it.
+    pub(crate) fn keep(&self, store: &Object) -> PathBuf {
+        self.kept.store(true, Ordering::Relaxed);
+        self.path(store)
+    }
+}
+
+impl Drop for EmbeddedServer {
+    fn drop(&mut self) {
+        self.runtime = None;
+        let is_litter = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+        if *self.kept.get_mut() {
+            let litter = fs::read_dir(&self.folder).into_iter().flatten().flatten().filter(is_litter);
+            litter.for_each(|entry| drop(fs::remove_file(entry.path())));
+        } else {
+            Location::Local(self.folder.clone()).clean_up();
+        }
+    }
+}

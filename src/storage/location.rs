@@ -1,0 +1,248 @@
+//! Where a store or one of its files is: on a file system, or in an S3 bucket.
+//!
+//! The calls follow `std::fs`, and like those leave it to the caller to name the place in an error.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind::NotFound, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use walkdir::WalkDir;
+
+use super::s3::{self, Access, Object, Upload};
+use crate::base::error::{Error, Place, Result};
+use crate::base::text::say;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Location {
+    Local(PathBuf),
+    /// An object, or the prefix of several.
+    S3(Object),
+}
+
+/// The scheme of a path that is really a URL.
+pub(crate) fn scheme(path: &Path) -> Option<&str> {
+    let (scheme, _) = path.to_str()?.split_once("://")?;
+    (!scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())).then_some(scheme)
+}
+
+impl Location {
+    /// A path or an `s3://` URL. It does no I/O.
+    pub(crate) fn parse(path: &Path, access: &Access) -> Result<Self> {
+        match scheme(path) {
+            None => Ok(Self::Local(path.to_owned())),
+            Some("s3") => Object::parse(&path.to_string_lossy(), access).map(Self::S3),
+            Some(other) => Err(Error::invalid(format!(
+                "{other}:// is not a folder or s3://bucket/prefix; name an S3-compatible server with --s3-endpoint"
+            ))),
+        }
+    }
+
+    /// What [`Location::parse`] takes.
+    pub(crate) fn address(&self) -> PathBuf {
+        match self {
+            Self::Local(path) => path.clone(),
+            Self::S3(object) => object.to_string().into(),
+        }
+    }
+
+    pub(crate) fn local(&self) -> Option<&Path> {
+        if let Self::Local(path) = self { Some(path) } else { None }
+    }
+
+    pub(crate) fn object(&self) -> Option<&Object> {
+        if let Self::S3(object) = self { Some(object) } else { None }
+    }
+
+    pub(crate) fn join(&self, name: impl AsRef<str>) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.join(name.as_ref())),
+            Self::S3(object) => Self::S3(object.join(name.as_ref())),
+        }
+    }
+
+    /// The same place, through a client that is ready and has no connection open.
+    pub(crate) fn reconnected(&self) -> Result<Self> {
+        Ok(self.object().map(Object::reconnected).transpose()?.map_or_else(|| self.clone(), Self::S3))
+    }
+
+    /// A new, empty folder inside this one, whose name starts with `stem`. The caller removes it.
+    pub(crate) fn new_folder(&self, stem: &str) -> io::Result<Self> {
+        match self {
+            Self::Local(path) => {
+                fs::create_dir_all(path)?;
+                Ok(Self::Local(tempfile::Builder::new().prefix(stem).tempdir_in(path.canonicalize()?)?.keep()))
+            }
+            Self::S3(_) => {
+                let folder = self.join(format!("{stem}{}", s3::random_hex(6)?));
+                if folder.exists()? { Err(io::ErrorKind::AlreadyExists.into()) } else { Ok(folder) }
+            }
+        }
+    }
+
+    /// A bucket has no folders to make.
+    pub(crate) fn create_dir(&self) -> io::Result<()> {
+        self.local().map_or(Ok(()), fs::create_dir)
+    }
+
+    pub(crate) fn create(&self) -> io::Result<Sink> {
+        match self {
+            Self::Local(path) => File::create_new(path).map(Sink::File),
+            Self::S3(object) => Ok(Sink::Object(Box::new(Upload::new(object.clone())))),
+        }
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Local(path) => fs::write(path, bytes),
+            Self::S3(object) => object.put(Bytes::copy_from_slice(bytes)),
+        }
+    }
+
+    pub(crate) fn read(&self) -> io::Result<Bytes> {
+        match self {
+            Self::Local(path) => fs::read(path).map(Bytes::from),
+            Self::S3(object) => object.get(None),
+        }
+    }
+
+    pub(crate) fn stream(&self) -> io::Result<Box<dyn Read>> {
+        Ok(match self {
+            Self::Local(path) => Box::new(File::open(path)?),
+            Self::S3(object) => Box::new(object.stream()?),
+        })
+    }
+
+    /// Gets ready for reads at any offset. For an object that takes no request.
+    pub(crate) fn open(self) -> io::Result<RandomAccessFile> {
+        Ok(RandomAccessFile { file: self.local().map(File::open).transpose()?, location: self })
+    }
+
+    pub(crate) fn exists(&self) -> io::Result<bool> {
+        match self {
+            Self::Local(path) => Ok(path.symlink_metadata().is_ok()),
+            Self::S3(object) => Ok(!object.list()?.is_empty()),
+        }
+    }
+
+    /// The name from here on, and the size, of every file at or under this place.
+    pub(crate) fn files(&self) -> io::Result<Vec<(String, u64)>> {
+        let path = match self {
+            Self::Local(path) => path,
+            Self::S3(object) => return object.list(),
+        };
+        let mut files = Vec::new();
+        for entry in WalkDir::new(path) {
+            let entry = entry?;
+            if entry.file_type().is_file() {
+                let name = entry.path().strip_prefix(path).unwrap_or(entry.path());
+                files.push((name.to_string_lossy().into_owned(), entry.metadata()?.len()));
+            }
+        }
+        Ok(files)
+    }
+
+    /// The names of what is here, if anything is, while other processes may be changing it.
+    pub(crate) fn names(&self) -> io::Result<Vec<String>> {
+        match self.local().map(fs::read_dir) {
+            None => Ok(self.files()?.into_iter().map(|(name, _)| name).collect()),
+            Some(Err(error)) if error.kind() == NotFound => Ok(Vec::new()),
+            Some(entries) => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+        }
+    }
+
+    /// Deletes a store of ours, if it is there.
+    pub(crate) fn remove(&self) -> io::Result<()> {
+        match self {
+            Self::S3(object) => object.remove(),
+            Self::Local(path) => match fs::symlink_metadata(path) {
+                Err(error) if error.kind() == NotFound => Ok(()),
+                Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+                _ => fs::remove_file(path),
+            },
+        }
+    }
+
+    /// As [`Location::remove`], after a writer that may have died. It only warns of what it cannot do.
+    pub(crate) fn clean_up(&self) {
+        if let Err(error) = self.remove() {
+            say!("warning: scratch data may be left at {self}: {error}");
+        } else if let Some(Err(error)) = self.object().map(Object::abort_uploads) {
+            say!("warning: unfinished uploads may be left at {self}: {error}");
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(path) => path.display().fmt(f),
+            Self::S3(object) => object.fmt(f),
+        }
+    }
+}
+
+impl Place for Location {
+    fn name(&self) -> impl fmt::Display {
+        self
+    }
+}
+
+/// A file or an object that is being written from its start.
+pub(crate) enum Sink {
+    File(File),
+    Object(Box<Upload>),
+}
+
+impl Sink {
+    /// An object appears only now.
+    pub(crate) fn finish(self) -> io::Result<()> {
+        match self {
+            Self::File(_) => Ok(()),
+            Self::Object(upload) => upload.finish(),
+        }
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::File(file) => file.write(bytes),
+            Self::Object(upload) => upload.write(bytes).map(|()| bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A file or an object that is read at any offset.
+pub(crate) struct RandomAccessFile {
+    pub location: Location,
+    file: Option<File>,
+}
+
+impl RandomAccessFile {
+    /// From now on, each read opens the file anew.
+    pub(crate) fn close(&mut self) {
+        self.file = None;
+    }
+
+    /// The size, where it takes no request to know it.
+    pub(crate) fn size(&self) -> io::Result<Option<u64>> {
+        self.file.as_ref().map(|file| Ok(file.metadata()?.len())).transpose()
+    }
+
+    pub(crate) fn read_exact_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
+        match (&self.file, &self.location) {
+            (Some(file), _) => file.read_exact_at(out, offset),
+            (None, Location::Local(path)) => File::open(path)?.read_exact_at(out, offset),
+            (None, Location::S3(object)) => {
+                object.range(offset..offset + out.len() as u64).map(|bytes| out.copy_from_slice(&bytes))
+            }
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Where stores are kept: files, S3, and the embedded S3 server.
+
+pub(crate) mod embedded;
+mod listing;
+mod location;
+mod overlap;
+pub(crate) mod s3;
+mod site;
+
+pub(crate) use listing::Listing;
+pub(crate) use location::{Location, RandomAccessFile, Sink, scheme};
+pub(crate) use overlap::{IN_FLIGHT, overlap, waiting};
+pub(crate) use site::{OpenStorage, Storage};

@@ -1,0 +1,121 @@
+//! The storage under test: a folder, a bucket, or a bucket on the embedded server.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::base::error::{Error, Result};
+use crate::storage::embedded::{self, EmbeddedServer};
+use crate::storage::s3::{Access, parse_endpoint};
+use crate::storage::{Location, scheme};
+use crate::sys::machine::{self, RunInfo};
+
+#[derive(Clone, Debug, PartialEq)]
+enum Endpoint {
+    Embedded,
+    Url(String),
+}
+
+impl FromStr for Endpoint {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        if word == "embedded" {
+            return Ok(Self::Embedded);
+        }
+        parse_endpoint(word)
+            .map(Self::Url)
+            .map_err(|error| Error::invalid(format!("--s3-endpoint: {error}; or write embedded")))
+    }
+}
+
+/// The storage as the options name it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Storage {
+    dir: PathBuf,
+    /// A folder for what cannot be in a bucket: a copy of the user's data, and the embedded server's.
+    local: PathBuf,
+    endpoint: Option<Endpoint>,
+    latency: Duration,
+}
+
+/// The storage, ready for use.
+pub(crate) struct OpenStorage {
+    pub root: Location,
+    pub server: Option<EmbeddedServer>,
+}
+
+impl Storage {
+    pub(crate) fn new(dir: &Path, local: PathBuf, endpoint: Option<&str>, latency: Option<Duration>) -> Result<Self> {
+        let endpoint = endpoint.map(str::parse).transpose()?;
+        let storage = Self { dir: dir.to_owned(), local, endpoint, latency: latency.unwrap_or_default() };
+        match (storage.address()?, &storage.endpoint) {
+            (Location::S3(root), Some(Endpoint::Embedded)) => embedded::check_bucket(root.bucket())?,
+            _ if latency.is_some() && !storage.is_embedded() => {
+                return Err(Error::invalid("--s3-latency has no effect without --s3-endpoint embedded"));
+            }
+            (Location::S3(root), _) => drop(root.access().endpoint()?),
+            (Location::Local(_), None) => {}
+            (Location::Local(_), Some(_)) => {
+                return Err(Error::invalid("--s3-endpoint has no effect without --dir s3://bucket/prefix"));
+            }
+        }
+        Ok(storage)
+    }
+
+    pub(crate) fn is_s3(&self) -> bool {
+        scheme(&self.dir).is_some()
+    }
+
+    pub(crate) fn is_embedded(&self) -> bool {
+        self.endpoint == Some(Endpoint::Embedded)
+    }
+
+    /// Where it is, for checks that do no I/O.
+    pub(crate) fn address(&self) -> Result<Location> {
+        match &self.endpoint {
+            Some(Endpoint::Url(url)) => Location::parse(&self.dir, &Access::from_environment().at(url)),
+            _ => Location::parse(&self.dir, &Access::from_environment()),
+        }
+    }
+
+    pub(crate) fn open(&self) -> Result<OpenStorage> {
+        match self.address()? {
+            Location::S3(root) if self.is_embedded() => {
+                let server = EmbeddedServer::start(&self.local, root.bucket(), self.latency)?;
+                Ok(OpenStorage { root: Location::parse(&self.dir, server.access())?, server: Some(server) })
+            }
+            root => Ok(OpenStorage { root, server: None }),
+        }
+    }
+
+    /// The delay that the embedded server adds to each request.
+    pub(crate) fn latency(&self) -> Duration {
+        self.latency
+    }
+
+    /// Puts the file system in a run's description.
+    pub(crate) fn describe(&self, run: RunInfo) -> RunInfo {
+        let (file_system, mount_options) = match (self.is_s3(), self.is_embedded()) {
+            (false, _) => machine::file_system(&self.dir).unzip(),
+            (true, false) => (Some("s3".to_owned()), None),
+            (true, true) => (Some("s3, emulated".to_owned()), None),
+        };
+        RunInfo { file_system, mount_options, ..run }
+    }
+}
+
+impl OpenStorage {
+    /// The error without any key in it.
+    pub(crate) fn redact(&self, error: Error) -> Error {
+        match self.root.object() {
+            Some(root) => root.access().redact(&error),
+            None => error,
+        }
+    }
+
+    /// Where a store will be after this process ends.
+    pub(crate) fn keep(&self, store: &Location) -> PathBuf {
+        self.server.as_ref().zip(store.object()).map_or_else(|| store.address(), |(server, store)| server.keep(store))
+    }
+}
