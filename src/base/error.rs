@@ -1,5 +1,6 @@
 //! The one error type, and the kinds that decide a row's status and the exit code.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -69,9 +70,16 @@ impl Error {
     }
 }
 
+/// Any library's error as a failure. One of ours keeps its kind, even from inside an I/O error.
+fn from_cause(cause: &(impl Display + Any)) -> Error {
+    let any: &dyn Any = cause;
+    let wrapped = || any.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref();
+    any.downcast_ref::<Error>().or_else(wrapped).cloned().unwrap_or_else(|| Error::failed(cause))
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::failed(error)
+        from_cause(&error)
     }
 }
 
@@ -92,7 +100,7 @@ impl Place for PathBuf {
     }
 }
 
-/// Turns any library's error into a failure that says what was being done.
+/// Puts what was being done in front of an error's message.
 pub(crate) trait Context<T>: Sized {
     fn context<S: Display>(self, subject: impl FnOnce() -> S) -> Result<T>;
 
@@ -100,17 +108,29 @@ pub(crate) trait Context<T>: Sized {
         self.context(|| place.name())
     }
 
-    /// As [`Context::at`], for a file that the user gave us.
+    /// As [`Context::at`], for a file that the user gave us. What fails there is bad input.
     fn in_input(self, path: &Path) -> Result<T> {
-        // Whatever stopped the reading, after Ctrl-C it is no fault of the file's.
-        self.at(path).map_err(|error| {
-            crate::sys::interrupt::check().err().unwrap_or_else(|| error.into_kind(ErrorKind::Invalid))
-        })
+        self.at(path).map_err(|error| if error.kind() == ErrorKind::Failed { Error::invalid(error) } else { error })
     }
 }
 
-impl<T, E: Display> Context<T> for Result<T, E> {
+impl<T, E: Display + Any> Context<T> for Result<T, E> {
     fn context<S: Display>(self, subject: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|cause| Error::failed(cause).about(subject()))
+        self.map_err(|cause| from_cause(&cause).about(subject()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_its_kind_through_any_context() {
+        let (file, ours) = (Path::new("a.h5"), Error::new(ErrorKind::Interrupted, "stop"));
+        let kind = |result: Result<()>| result.unwrap_err().kind();
+        assert_eq!(kind(Err(ours.clone()).context(|| "row 3").in_input(file)), ErrorKind::Interrupted);
+        assert_eq!(kind(Err(std::io::Error::other(ours)).at(file)), ErrorKind::Interrupted);
+        assert_eq!(kind(Err("broken").at(file)), ErrorKind::Failed);
+        assert_eq!(kind(Err("broken").in_input(file)), ErrorKind::Invalid);
     }
 }

@@ -1,6 +1,6 @@
 //! Names, shapes and amounts, to and from text.
 
-use std::fmt::Display;
+use itertools::join;
 
 use crate::base::error::Error;
 
@@ -70,10 +70,6 @@ macro_rules! say {
     }};
 }
 pub(crate) use say;
-
-pub(crate) fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
-}
 
 /// `28x28`.
 pub(crate) fn shape(extents: &[u64]) -> String {
@@ -152,10 +148,6 @@ pub(crate) fn markdown(text: &str) -> String {
         escaped.push(c);
     }
     escaped
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    join(bytes.iter().map(|byte| format!("{byte:02x}")), "")
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::Exit;
 use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::Result;
-use crate::base::text;
 use crate::data::{Codec, Dtype, Field};
 use crate::formats::Registry;
 use crate::report::Table;
@@ -32,7 +31,7 @@ fn supports(registry: &Registry, name: &str) -> Vec<String> {
     let codecs = Codec::ALL.into_iter().filter(|&codec| accepts(Spec { codec, ..plain.clone() }));
     vec![
         name.to_owned(),
-        text::join(codecs.map(Codec::family), ", "),
+        itertools::join(codecs.map(Codec::family), ", "),
         yes(Spec { chunk: vec![1, 2, 2], ..plain.clone() }),
         yes(Spec { shard: Some(vec![4, 4, 4]), ..plain.clone() }),
         yes(Spec::plain(&here, &[Field::bytes(Field::IMAGE, "jpg")], 8)),
@@ -60,7 +59,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
         row.insert(1, version.unwrap_or_else(|_| "unavailable".to_owned()));
     }
     let note = |alike: &[(String, String)]| {
-        format!("{}: {}", text::join(alike.iter().map(|(_, name)| name), ", "), alike[0].0)
+        format!("{}: {}", itertools::join(alike.iter().map(|(_, name)| name), ", "), alike[0].0)
     };
     table.notes = missing.chunk_by(|a, b| a.0 == b.0).map(note).collect();
     super::print(table).map(|()| Exit::Fine)

@@ -26,6 +26,7 @@ use crate::base::text::say;
 use crate::formats::Registry;
 use crate::plan::Options;
 use crate::sys::cluster::{Launch, World};
+use crate::sys::interrupt;
 
 /// A fair, verified benchmark of array storage formats.
 #[derive(Parser)]
@@ -100,6 +101,8 @@ pub(crate) fn exit_code(result: Result<Exit>) -> ExitCode {
     match result {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
+            // After Ctrl-C a helper process may have died first, which is no fault of its own.
+            let error = interrupt::check().err().filter(|_| error.kind() != ErrorKind::Interrupted).unwrap_or(error);
             let lines = error.to_string().lines().map(crate::base::text::printable).collect::<Vec<_>>();
             say!("error: {}", lines.join("\n"));
             ExitCode::from(match error.kind() {

@@ -16,7 +16,7 @@ pub use codec::Codec;
 pub use dtype::{Dtype, Element};
 pub use field::Field;
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use rows::Rows;
+pub(crate) use rows::{RowSource, Rows};
 pub use selection::Region;
 pub(crate) use selection::{Requests, Selection, aligned, steps};
 pub(crate) use table::{SharedTable, Table, TableBuilder};

@@ -1,6 +1,7 @@
 //! Rows that own their bytes, for sources to build up.
 
 use super::{Batch, Column, Field};
+use crate::base::error::Result;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rows {
@@ -38,5 +39,19 @@ impl Rows {
     pub(crate) fn batch(&self) -> Batch<'_> {
         let columns = self.fields.iter().zip(&self.bytes).zip(&self.offsets);
         Batch::new(columns.map(|((field, bytes), offsets)| Column::new(field, bytes, offsets)).collect())
+    }
+}
+
+/// Rows that can be read on demand.
+pub(crate) trait RowSource {
+    /// Appends these rows, which rise, to the leading fields of `out`.
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()>;
+
+    /// Frees what was kept for the next rows, since those will come from another source.
+    fn release(&mut self) {}
+
+    /// The files that it reads, where a list names them.
+    fn listed_files(&self) -> Vec<std::path::PathBuf> {
+        Vec::new()
     }
 }

@@ -2,8 +2,10 @@
 //! `peers` builds on them.
 
 mod common;
+pub(crate) mod foreign;
 pub(crate) mod hdf5;
 mod hub;
+pub(crate) mod idx;
 pub(crate) mod npy;
 pub(crate) mod peers;
 mod raw;
@@ -11,7 +13,7 @@ mod registry;
 mod tfrecord;
 mod tiledb;
 mod webdataset;
-mod zarr;
+pub(crate) mod zarr;
 
 use std::sync::Arc;
 

@@ -168,14 +168,14 @@ impl Case {
         let parts = parameters
             .filter(|(name, _)| !(all_cores && name == "threads"))
             .map(|(name, value)| if name == "data" { value } else { format!("{name}={value}") });
-        let id = format!("{workload}/{backend}/{}", text::join(parts, "/"));
+        let id = format!("{workload}/{backend}/{}", itertools::join(parts, "/"));
         Self { id, workload, backend: backend.to_owned(), params }
     }
 
     /// The backend's name, with whatever is special about its settings.
     pub(crate) fn series(&self) -> String {
         let describe = |(name, value): Parameter| if name == "tuning" { value } else { format!("{name}={value}") };
-        match text::join(self.params.variant().into_iter().map(describe), ", ") {
+        match itertools::join(self.params.variant().into_iter().map(describe), ", ") {
             variant if variant.is_empty() => self.backend.clone(),
             variant => format!("{} ({variant})", self.backend),
         }

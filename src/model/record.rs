@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text::{named_enum, say};
+use crate::base::textfile;
 use crate::model::Case;
 use crate::storage::s3::Traffic;
 use crate::sys::machine::RunInfo;
@@ -204,8 +205,8 @@ impl ResultsFile {
 /// Reads a results file, or the one in a folder. A cut-off last line costs only a warning.
 pub(crate) fn read(path: &Path) -> Result<Vec<Record>> {
     let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
-    let bytes = std::fs::read(&path).in_input(&path)?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let mut bytes = Vec::new();
+    File::open(&path).and_then(|file| textfile::decoded(file).read_to_end(&mut bytes)).in_input(&path)?;
     let mut lines = bytes.trim_ascii_end().split(|&byte| byte == b'\n').zip(1..).peekable();
     let mut records = Vec::new();
     while let Some((line, number)) = lines.next() {

@@ -63,9 +63,10 @@ pub(super) fn refuse_unused(options: &Options, workloads: &[Workload]) -> Result
         ("scale-table", options.scale_table.is_some(), &[Patches]),
     ];
     match flags.iter().find(|(_, given, users)| *given && !users.iter().any(|user| workloads.contains(user))) {
-        Some((flag, _, users)) => {
-            Err(Error::invalid(format!("--{flag} has no effect without --workload {}", text::join(*users, " or "))))
-        }
+        Some((flag, _, users)) => Err(Error::invalid(format!(
+            "--{flag} has no effect without --workload {}",
+            itertools::join(*users, " or ")
+        ))),
         None => Ok(()),
     }
 }
@@ -108,7 +109,7 @@ pub(super) struct Drawer<'a> {
 }
 
 fn fingerprint(bytes: &[u8]) -> String {
-    text::hex(&Sha256::digest(bytes)[..8])
+    hex::encode(&Sha256::digest(bytes)[..8])
 }
 
 fn scale_table(path: &Path) -> Result<Vec<f64>> {
@@ -183,7 +184,7 @@ impl Drawer<'_> {
                 let options = patches::Options { size, batches, seed, ..self.patch_options(*patch, window)? };
                 set("patch", (*patch).into());
                 set("window", text::shape(window).into());
-                set("bins", text::join(&options.bins, ",").into());
+                set("bins", itertools::join(&options.bins, ",").into());
                 set("sample-range", format!("{}:{}", options.sample_range.start, options.sample_range.end).into());
                 if let Some(table) = &options.scale_table {
                     set("scale-table", fingerprint(bytemuck::cast_slice(table)).into());
@@ -204,7 +205,10 @@ impl Drawer<'_> {
             .map_err(|_| Error::invalid(format!("--window {} must be like 4x2x2", text::shape(window))))?;
         let bins = if self.options.bins.is_empty() { vec![1.0, 5.0, 20.0] } else { self.options.bins.clone() };
         if bins.len() > 200 || !bins.iter().all(|edge| edge.is_finite()) || !bins.is_sorted_by(|a, b| a < b) {
-            return Err(Error::invalid(format!("--bins {} must be up to 200 rising numbers", text::join(&bins, ","))));
+            return Err(Error::invalid(format!(
+                "--bins {} must be up to 200 rising numbers",
+                itertools::join(&bins, ",")
+            )));
         }
         let sample_range = self.options.sample_range.clone().unwrap_or(0..window[0]);
         if sample_range.end > window[0] {

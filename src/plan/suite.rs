@@ -86,7 +86,7 @@ impl Section {
                 ("shape" | "window", Value::Array(items)) if items.len() > 1 && items.iter().all(Value::is_integer) => {
                     return Err(Error::invalid(format!(
                         "write '{key}' as text, such as \"{}\"",
-                        text::join(items, "x")
+                        itertools::join(items, "x")
                     )));
                 }
                 (_, value) => {

@@ -99,5 +99,5 @@ fn markdown(records: &[Record]) -> String {
     let labels = Labels::new(&comparisons);
     let tables = comparisons.iter().map(|comparison| table::of(comparison, &labels, false).titled_markdown());
     let cautions = labels::cautions(records).into_iter().map(|caution| text::markdown(&caution));
-    text::join(std::iter::once(text::markdown(&labels.shared())).chain(tables).chain(cautions), "\n\n")
+    itertools::join(std::iter::once(text::markdown(&labels.shared())).chain(tables).chain(cautions), "\n\n")
 }

@@ -65,7 +65,7 @@ fn machine(records: &[Record]) -> Vec<(&'static str, String)> {
 }
 
 fn pairs(settings: &std::collections::BTreeMap<String, String>) -> String {
-    text::join(settings.iter().map(|(key, value)| format!("{key}={value}")), "; ")
+    itertools::join(settings.iter().map(|(key, value)| format!("{key}={value}")), "; ")
 }
 
 impl Page {

@@ -38,7 +38,7 @@ pub(super) fn parameters(comparison: &Comparison) -> Vec<Parameter> {
 }
 
 pub(super) fn phrase<'a>(parameters: impl IntoIterator<Item = &'a Parameter>) -> String {
-    text::printable(&text::join(parameters.into_iter().map(|(name, value)| format!("{name} {value}")), ", "))
+    text::printable(&itertools::join(parameters.into_iter().map(|(name, value)| format!("{name} {value}")), ", "))
 }
 
 /// `7000x10`: the rows in a batch, and the number of batches.

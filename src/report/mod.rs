@@ -33,7 +33,7 @@ pub(crate) fn text(records: &[Record]) -> String {
         heading.into_iter().chain(section.iter().map(|comparison| table::of(comparison, &labels, false).to_string()))
     });
     let parts = std::iter::once(labels.shared()).chain(tables).chain(labels::cautions(records));
-    crate::base::text::join(parts, "\n\n")
+    itertools::join(parts, "\n\n")
 }
 
 /// Draws the plots and the page in `folder`, and returns the page's path.

@@ -38,7 +38,7 @@ impl Table {
             .into_iter()
             .chain(rows);
         let notes = self.notes.iter().map(|note| format!("\n- {}", text::markdown(note))).join("");
-        format!("{}\n{notes}", text::join(table, "\n")).trim_end().to_owned()
+        format!("{}\n{notes}", itertools::join(table, "\n")).trim_end().to_owned()
     }
 }
 
@@ -146,7 +146,7 @@ pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Ta
         .collect();
     let note = |remark: &String| {
         let subjects = remarks.iter().filter(|(other, _)| other == remark).map(|(_, entry)| entry.record.case.series());
-        format!("{}: {remark}", text::join(subjects, ", "))
+        format!("{}: {remark}", itertools::join(subjects, ", "))
     };
     Table {
         title: labels.title(comparison),

@@ -168,7 +168,7 @@ impl Process {
         let size = self.log.read_at(&mut tail, start).unwrap_or(0);
         let said = String::from_utf8_lossy(&tail[..size]);
         let lines = said.lines().map(str::trim).filter(|line| !line.is_empty() && !line.contains("RUST_BACKTRACE"));
-        match crate::base::text::join(lines, " ") {
+        match itertools::join(lines, " ") {
             said if said.is_empty() => Error::failed(format!("the worker crashed ({status})")),
             said => Error::failed(format!("the worker crashed ({status}): {said}")),
         }

@@ -203,7 +203,7 @@ mod tests {
         let digest = |&generator: &Generator| {
             let table = recipe(generator, 20).generate(1, || Ok(())).unwrap().table;
             let bytes: Vec<_> = table.batch(0..20).columns().iter().map(crate::data::Column::bytes).collect();
-            text::hex(&Sha256::digest(bytes.concat())[..4])
+            hex::encode(&Sha256::digest(bytes.concat())[..4])
         };
         assert_eq!(
             Generator::ALL.iter().map(digest).collect::<Vec<_>>(),

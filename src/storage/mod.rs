@@ -4,10 +4,12 @@ pub(crate) mod embedded;
 mod listing;
 mod location;
 mod overlap;
+mod packed;
 pub(crate) mod s3;
 mod site;
 
 pub(crate) use listing::Listing;
 pub(crate) use location::{Location, RandomAccessFile, Sink, scheme};
 pub(crate) use overlap::{IN_FLIGHT, overlap, waiting};
+pub(crate) use packed::{PackedFile, Packing};
 pub(crate) use site::{OpenStorage, Storage};

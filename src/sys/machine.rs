@@ -87,7 +87,7 @@ pub(crate) fn file_system(path: &Path) -> Option<(String, String)> {
         // Options with a value can name hosts, users and folders, which results should not carry.
         let public =
             |option: &&str| !option.contains('=') || ["data=", "compress"].iter().any(|key| option.starts_with(key));
-        let options = crate::base::text::join(options.split(',').filter(public), ",");
+        let options = itertools::join(options.split(',').filter(public), ",");
         path.starts_with(&point).then(|| (point.components().count(), kind.to_owned(), options))
     });
     holders.max_by_key(|(depth, ..)| *depth).map(|(_, kind, options)| (kind, options))

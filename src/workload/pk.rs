@@ -68,7 +68,7 @@ pub(crate) fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, options:
     }
     let warning = (!left_out.is_empty()).then(|| {
         let more = if left_out.len() > 10 { ", ..." } else { "" };
-        let labels = crate::base::text::join(left_out.iter().take(10), ", ");
+        let labels = itertools::join(left_out.iter().take(10), ", ");
         format!(
             "{} identities are left out, since their conditions can give fewer than {k} rows: {labels}{more}",
             left_out.len()

@@ -1,5 +1,6 @@
 //! What several backends need.
 
+pub(super) mod bands;
 mod checked;
 pub(super) mod chunks;
 pub(super) mod flat;
@@ -20,7 +21,7 @@ pub(super) fn python_array(field: &crate::data::Field, value: &str) -> String {
         Some(dtype) if !field.shape().is_empty() => format!(
             "numpy.frombuffer({value}, \"{}\").reshape({})",
             dtype.numpy_name(),
-            crate::base::text::join(field.shape(), ", ")
+            itertools::join(field.shape(), ", ")
         ),
         _ => value.to_owned(),
     }

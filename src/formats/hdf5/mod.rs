@@ -3,8 +3,9 @@
 //! The library runs under one lock. To use several threads, whole chunks are compressed outside
 //! it and written with `H5Dwrite_chunk`, and reads go to the addresses that `H5Dchunk_iter` gives.
 
-pub(crate) mod calls;
-pub(crate) mod filters;
+mod calls;
+mod filters;
+pub(crate) mod foreign;
 mod read;
 mod write;
 

@@ -11,7 +11,6 @@ use super::common::chunks::{self, ChunkUpdate};
 use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, Settings, flat, with_range};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
-use crate::base::text;
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Selection, compress};
 use crate::model::record::NOTE;
@@ -166,7 +165,7 @@ impl Tensor {
     }
 
     fn path(&self, chunk: u64) -> Location {
-        self.folder.join(text::join(self.grid.coordinates(chunk), "."))
+        self.folder.join(itertools::join(self.grid.coordinates(chunk), "."))
     }
 
     fn store(&self, chunk: u64, bytes: &[u8]) -> Result<()> {

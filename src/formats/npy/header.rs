@@ -4,7 +4,6 @@ use std::io::Read;
 
 use super::Dtype;
 use crate::base::error::{Context, Error, Result};
-use crate::base::text;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -23,7 +22,7 @@ pub(crate) struct Header {
 
 /// The header of a little-endian array in C order.
 pub(crate) fn encode(dtype: Dtype, shape: &[u64]) -> Vec<u8> {
-    let extents = text::join(shape, ", ") + if shape.len() == 1 { "," } else { "" };
+    let extents = itertools::join(shape, ", ") + if shape.len() == 1 { "," } else { "" };
     let fields = format!("{{'descr': '{}', 'fortran_order': False, 'shape': ({extents}), }}", dtype.typestr());
     let length = (10 + fields.len() + 1).next_multiple_of(64) - 10;
     let padded = format!("{fields:<0$}\n", length - 1);

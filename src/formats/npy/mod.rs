@@ -1,5 +1,6 @@
 //! NumPy's `.npy` files, one per field, read through memory maps.
 
+pub(crate) mod foreign;
 pub(crate) mod header;
 
 use std::collections::BTreeMap;

@@ -11,7 +11,6 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use sha2::{Digest, Sha256};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::text;
 use crate::sys::cache;
 
 const PYTHON: &str = "python3";
@@ -54,7 +53,7 @@ fn worker() -> Result<String> {
 fn environment() -> Result<String> {
     let script = "import sys; print(sys.implementation.cache_tag)";
     let tag = cache::run(PYTHON, Command::new(PYTHON).args(["-S", "-c", script]))?;
-    let pins = text::hex(&Sha256::digest(REQUIREMENTS)[..6]);
+    let pins = hex::encode(&Sha256::digest(REQUIREMENTS)[..6]);
     Ok(format!("peers-{pins}-{tag}-{}", std::env::consts::ARCH))
 }
 

@@ -7,7 +7,6 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::text;
 use crate::sys::cache;
 
 const WHEEL_VERSION: &str = "0.36.1";
@@ -61,7 +60,7 @@ fn fetch(folder: &Path) -> Result<()> {
 }
 
 fn unpack(wheel: &[u8], digest: &str, target: &Path) -> Result<()> {
-    let found = text::hex(&Sha256::digest(wheel));
+    let found = hex::encode(Sha256::digest(wheel));
     if found != digest {
         return Err(Error::failed(format!("the wheel's SHA-256 is {found}, not the pinned {digest}")));
     }

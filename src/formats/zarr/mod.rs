@@ -1,5 +1,6 @@
 //! Zarr, through the zarrs crate: a group with one array per field.
 
+pub(crate) mod foreign;
 mod metadata;
 mod objects;
 mod read;

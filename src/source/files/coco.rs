@@ -13,11 +13,13 @@ use serde_json::value::RawValue;
 
 use super::image::{self, ImageRoot};
 use super::labels::{self, Labels};
-use super::opener::PackedFile;
-use super::{Part, Request, Source, arrays};
+use super::{Part, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{Field, Rows};
+use crate::data::{Field, RowSource, Rows};
+use crate::formats::foreign::LARGEST_ROW;
+use crate::formats::npy;
+use crate::storage::PackedFile;
 
 const LARGEST: u64 = 8 << 30;
 
@@ -62,7 +64,7 @@ impl<'a> Object<'a> {
 /// The text with `null` for each bare `NaN` and `Infinity`, which Python writes and JSON forbids.
 fn read_json(path: &Path) -> Result<String> {
     let mut text = String::new();
-    PackedFile::file(path)?.open_text()?.take(LARGEST + 1).read_to_string(&mut text)?;
+    PackedFile::new(path)?.open_text()?.take(LARGEST + 1).read_to_string(&mut text)?;
     if text.len() as u64 > LARGEST {
         return Err(Error::invalid("it is over the limit of 8 GiB"));
     }
@@ -227,7 +229,7 @@ pub(super) fn open(path: &Path, folder: &Path, request: &Request) -> Result<Part
         Ok([Some(image), Some(Field::bytes("meta", "json")), coco.embedding(&first)?.map(|(field, _)| field)])
     });
     coco.fields = fields.context(|| format!("row 0, {}", first.display()))?.into_iter().flatten().collect();
-    Ok(Part { labels, notes, ..Part::new(KIND, coco.fields.clone(), coco.rows.len() as u64, coco) })
+    Ok(Part { labels, notes, ..Part::new(KIND, coco.fields.clone(), coco.rows.len() as u64, Box::new(coco)) })
 }
 
 pub(super) const KIND: &str = "COCO JSON";
@@ -239,15 +241,14 @@ impl Coco {
         let flat = root.find(Path::new(name.file_name().unwrap_or_default()))?;
         let path = root.require(&name).or_else(|missing| flat.ok_or(missing))?;
         let read = || {
-            let mut part = arrays::open_npy(PackedFile::file(&path)?, &self.request)?;
-            let (array, mut rows) = (part.fields[0].clone(), Rows::new(&part.fields));
-            let field =
-                Field::array("embedding", array.dtype().unwrap_or(crate::data::Dtype::U8), &array.shape_of(part.rows));
-            if field.row_size().is_some_and(|size| size as u64 > super::LARGEST_ROW) {
+            let mut array = npy::foreign::open_npy(PackedFile::new(&path)?, &self.request.scratch)?;
+            let field = Field::array("embedding", array.dtype, &array.shape);
+            if field.row_size().is_some_and(|size| size as u64 > LARGEST_ROW) {
                 return Err(Error::invalid("it is over the limit of 1 GiB"));
             }
-            part.source.read(&(0..part.rows).collect_vec(), &mut rows)?;
-            Ok((field, rows.batch().columns()[0].bytes().to_vec()))
+            let mut rows = Rows::new(std::slice::from_ref(&field));
+            array.source.read(&(0..array.shape[0]).collect_vec(), &mut rows)?;
+            Ok((field, rows.take(0)))
         };
         read().map(Some).at(&path)
     }
@@ -272,7 +273,7 @@ impl Coco {
     }
 }
 
-impl Source for Coco {
+impl RowSource for Coco {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let values = |&row: &u64| {
             let entry = &self.rows[row as usize];

@@ -311,7 +311,7 @@ impl UserData {
             .fold(hash, |hash, &index| hash.chain_update(&conditions.names[index as usize]).chain_update("\n"));
         Ok((
             Dataset { table: table.finish()?, conditions, missing: None },
-            format!("sha256-{}", text::hex(&hash.finalize()[..8])),
+            format!("sha256-{}", hex::encode(&hash.finalize()[..8])),
         ))
     }
 }

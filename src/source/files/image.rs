@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
 
-use super::{LARGEST_ROW, Request, Source};
+use super::Request;
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Dtype, Field, Rows};
+use crate::data::{Dtype, Field, RowSource, Rows};
+use crate::formats::foreign::LARGEST_ROW;
 
 pub(super) fn format(bytes: &[u8]) -> Option<ImageFormat> {
     image::guess_format(bytes).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg))
@@ -131,11 +132,11 @@ impl Images {
     pub(super) fn part(kind: &str, paths: Vec<PathBuf>, request: &Request) -> Result<super::Part> {
         let first = paths.first().ok_or_else(|| Error::invalid("it gives no PNG or JPEG images"))?;
         let (field, _) = load(first, request.decode).context(|| format!("row 0, {}", first.display()))?;
-        Ok(super::Part::new(kind, vec![field.clone()], paths.len() as u64, Self { paths, field }))
+        Ok(super::Part::new(kind, vec![field.clone()], paths.len() as u64, Box::new(Self { paths, field })))
     }
 }
 
-impl Source for Images {
+impl RowSource for Images {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let load = |&row: &u64| {
             let path = &self.paths[row as usize];

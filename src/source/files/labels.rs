@@ -5,12 +5,13 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::columns::Columns;
-use super::opener::{Content, PackedFile};
+use super::content::{Content, content_of};
 use super::pixels::{Number, integer_type, number};
 use super::sheet::Sheet;
-use super::{LARGEST_ROW, Part, Request, open_array, split_member};
+use super::{Part, Request, open_array, split_member};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, Rows};
+use crate::formats::foreign::LARGEST_ROW;
 
 pub(super) enum Labels {
     /// Class names, or numbers as they were written.
@@ -69,7 +70,7 @@ impl Labels {
         let mut rows = Rows::new(&part.fields);
         crate::data::steps(0..part.rows, 1 << 16)
             .try_for_each(|step| part.source.read(&step.collect_vec(), &mut rows))?;
-        Ok(Self::Array(field, rows.batch().columns()[0].bytes().to_vec()))
+        Ok(Self::Array(field, rows.take(0)))
     }
 
     /// Reads a `--labels` file, and any conditions in it.
@@ -79,7 +80,7 @@ impl Labels {
             if let Some(part) = open_array(&path, member.as_deref(), request)? {
                 return Ok((Self::from_part(part)?, None));
             }
-            if PackedFile::file(&path)?.content()? != Content::Text {
+            if content_of(&path)? != Content::Text {
                 return Err(Error::invalid("labels must be IDX, .npy, .npz, HDF5, Zarr, or text with one per line"));
             }
             let sheet = Sheet::open(&path, request)?;

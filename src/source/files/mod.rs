@@ -1,33 +1,29 @@
 //! The user's own data, as rows on demand. docs/data.md says how each kind is recognised, and what
 //! of it stays in memory.
 
-mod arrays;
-mod bands;
 mod coco;
 mod collection;
 mod columns;
+mod content;
 mod folder;
-mod hdf5;
 mod image;
 mod labels;
-mod opener;
 mod pixels;
 mod sheet;
-mod zarr;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use collection::UserData;
 use walkdir::{DirEntry, WalkDir};
 
+use self::content::{Content, content_of};
 use self::labels::Labels;
-use self::opener::{Content, PackedFile};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{Dtype, Field, Rows};
-
-/// The largest row, and so the most that a header can make us allocate.
-const LARGEST_ROW: u64 = 1 << 30;
+use crate::data::{Dtype, Field, RowSource};
+use crate::formats::foreign::{Contents, ForeignArray};
+use crate::formats::{hdf5, idx, npy, zarr};
+use crate::storage::PackedFile;
 
 /// What the user said about their data.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,27 +61,13 @@ impl Request {
     }
 }
 
-/// Rows that can be read on demand.
-trait Source {
-    /// Appends these rows, which rise, to the leading fields of `out`.
-    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()>;
-
-    /// Frees what was kept for the next rows, since those will come from another source.
-    fn release(&mut self) {}
-
-    /// The files that it reads, where a list names them.
-    fn listed_files(&self) -> Vec<PathBuf> {
-        Vec::new()
-    }
-}
-
 /// One of the user's files or folders, opened.
 struct Part {
     /// What it was taken for, such as `an IDX file`.
     kind: String,
     fields: Vec<Field>,
     rows: u64,
-    source: Box<dyn Source>,
+    source: Box<dyn RowSource>,
     labels: Option<Labels>,
     conditions: Option<Vec<String>>,
     /// What was left out or decided on the way.
@@ -93,38 +75,14 @@ struct Part {
 }
 
 impl Part {
-    fn new(kind: &str, fields: Vec<Field>, rows: u64, source: impl Source + 'static) -> Self {
-        Self {
-            kind: kind.to_owned(),
-            fields,
-            rows,
-            source: Box::new(source),
-            labels: None,
-            conditions: None,
-            notes: Vec::new(),
-        }
-    }
-
-    /// An array of `shape`, rows first.
-    fn array(kind: &str, dtype: Dtype, shape: &[u64], source: impl Source + 'static) -> Result<Self> {
-        row_size(dtype, shape)?;
-        Ok(Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source))
+    fn new(kind: &str, fields: Vec<Field>, rows: u64, source: Box<dyn RowSource>) -> Self {
+        Self { kind: kind.to_owned(), fields, rows, source, labels: None, conditions: None, notes: Vec::new() }
     }
 }
 
-/// The size of one row of an array, if the array is within the limits.
-fn row_size(dtype: Dtype, shape: &[u64]) -> Result<u64> {
-    let size = shape.iter().skip(1).fold(dtype.size() as u64, |size, &extent| size.saturating_mul(extent));
-    match shape {
-        [] => Err(Error::invalid("it holds one number, and no rows")),
-        _ if shape.contains(&0) => Err(Error::invalid(format!("it is empty: its shape is {}", text::shape(shape)))),
-        [rows, ..] if size > LARGEST_ROW || *rows > u32::MAX.into() || shape.len() > 17 => {
-            Err(Error::invalid(format!(
-                "its shape {} is over the limits of 4 billion rows, 1 GiB per row and 16 dimensions in a row",
-                text::shape(shape)
-            )))
-        }
-        _ => Ok(size),
+impl From<ForeignArray> for Part {
+    fn from(ForeignArray { kind, dtype, shape, source }: ForeignArray) -> Self {
+        Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source)
     }
 }
 
@@ -141,27 +99,25 @@ fn split_member(path: &Path) -> (PathBuf, Option<String>) {
 /// the other files in which an HDF5 file keeps data.
 fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     let (path, member) = &split_member(given);
-    if path.is_file()
-        && PackedFile::file(path).and_then(|file| file.content()).is_ok_and(|content| content == Content::Hdf5)
-    {
-        return hdf5::linked_files(path, member.as_deref()).in_input(path);
+    if path.is_file() && content_of(path).is_ok_and(|content| content == Content::Hdf5) {
+        return hdf5::foreign::linked_files(path, member.as_deref()).in_input(path);
     }
     Ok(WalkDir::new(path).follow_links(true).into_iter().flatten().map(DirEntry::into_path).collect())
 }
 
-/// Opens a member of a file that holds several arrays. Unless one is named, it takes the only
-/// array, or one array with the labels that plainly belong to it.
-fn open_member(
-    members: &[(String, Vec<u64>)],
-    named: Option<&str>,
-    open: impl Fn(&str) -> Result<Part>,
-) -> Result<Part> {
+/// Takes one array from a file's contents. Unless one is named, that is the only array, or one
+/// array with the labels that plainly belong to it.
+fn choose_array(contents: Contents, named: Option<&str>) -> Result<Part> {
+    let (members, open) = match contents {
+        Contents::Array(array) => return Ok(array.into()),
+        Contents::Members(members, open) => (members, open),
+    };
     let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
-    let open = |name: &str| open(name).context(|| name.to_owned());
+    let open = |name: &str| open(name).map(Part::from).context(|| name.to_owned());
     if let Some(name) = named.map(|name| name.trim_matches('/')) {
         return if names.contains(&name) { open(name) } else { Err(text::unknown("array", name, &names)) };
     }
-    match members {
+    match &members[..] {
         [(only, _)] => open(only),
         [(data, shape), (labels, rows)] | [(labels, rows), (data, shape)] if shape.len() > 1 && *rows == shape[..1] => {
             let notes = vec![format!("'{data}' is taken as the data, and '{labels}' as its labels")];
@@ -177,16 +133,19 @@ fn open_member(
 
 /// Opens anything that holds an array, or returns `None` if `path` is something else.
 fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Option<Part>> {
-    let content = if path.is_dir() { None } else { Some(PackedFile::file(path)?.content()?) };
-    match content {
-        None if zarr::is_zarr(path) => zarr::open(path, member, request.memory).map(Some),
-        Some(Content::Hdf5) => hdf5::open(path, member, request.memory).map(Some),
-        Some(Content::Zip) => arrays::open_npz(path, member, request).map(Some),
-        _ if member.is_some() => Err(Error::invalid("only .npz, HDF5 and Zarr have members to name after a colon")),
-        Some(Content::Npy) => arrays::open_npy(PackedFile::file(path)?, request).map(Some),
-        Some(Content::Idx) => arrays::open_idx(PackedFile::file(path)?).map(Some),
-        _ => Ok(None),
-    }
+    let content = if path.is_dir() { None } else { Some(content_of(path)?) };
+    let contents = match content {
+        None if zarr::foreign::is_zarr(path) => zarr::foreign::open(path, member, request.memory)?,
+        Some(Content::Hdf5) => hdf5::foreign::open(path, member, request.memory)?,
+        Some(Content::Zip) => npy::foreign::open_npz(path, &request.scratch)?,
+        _ if member.is_some() => {
+            return Err(Error::invalid("only .npz, HDF5 and Zarr have members to name after a colon"));
+        }
+        Some(Content::Npy) => Contents::Array(npy::foreign::open_npy(PackedFile::new(path)?, &request.scratch)?),
+        Some(Content::Idx) => Contents::Array(idx::open(PackedFile::new(path)?)?),
+        _ => return Ok(None),
+    };
+    choose_array(contents, member).map(Some)
 }
 
 /// Opens one `--data` path. `table` is the `--labels` file that goes with it, which a folder of
@@ -202,7 +161,7 @@ fn open(given: &Path, table: &mut Option<&Path>, request: &Request) -> Result<Pa
         None => (path.as_path(), request.image_dir.as_deref().or(path.parent()).unwrap_or(Path::new(""))),
     };
     let root = if root.as_os_str().is_empty() { Path::new(".") } else { root };
-    let open_list = || match PackedFile::file(list)?.content()? {
+    let open_list = || match content_of(list)? {
         Content::Json => coco::open(list, root, request),
         Content::Text => {
             let sheet = sheet::Sheet::open(list, request)?;

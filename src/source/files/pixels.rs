@@ -4,9 +4,10 @@ use half::f16;
 
 use super::columns::Columns;
 use super::sheet::{Records, Row, Sheet};
-use super::{Part, Request, Source};
+use super::{Part, Request};
 use crate::base::error::{Error, Result};
-use crate::data::{Dtype, Rows};
+use crate::data::{Dtype, RowSource, Rows};
+use crate::formats::foreign::ForeignArray;
 
 #[derive(Clone, Copy)]
 pub(super) enum Number {
@@ -128,11 +129,16 @@ pub(super) fn open(sheet: Sheet, request: &Request) -> Result<Part> {
         if sheet.header.is_some() { "a table of numbers with a header" } else { "a table of numbers without a header" };
     let notes = sheet.has_index().then(|| "its first column has no name, so it is left out as row numbers".to_owned());
     let (labels, conditions) = side.finish();
-    let part = Part::array(kind, dtype, &[rows, columns.len() as u64], Pixels { sheet, columns, dtype, cursor: None })?;
+    let part = Part::from(ForeignArray::new(
+        kind,
+        dtype,
+        &[rows, columns.len() as u64],
+        Pixels { sheet, columns, dtype, cursor: None },
+    )?);
     Ok(Part { labels, conditions, notes: notes.into_iter().collect(), ..part })
 }
 
-impl Source for Pixels {
+impl RowSource for Pixels {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let (mut records, mut next) = match self.cursor.take() {
             Some((records, next)) if rows.first().is_none_or(|&first| next <= first) => (records, next),

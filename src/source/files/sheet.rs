@@ -7,9 +7,9 @@ use csv::{ByteRecord, ReaderBuilder, Trim};
 use itertools::Itertools;
 
 use super::Request;
-use super::opener::PackedFile;
 use crate::base::error::{Error, Result};
 use crate::base::text;
+use crate::storage::PackedFile;
 
 /// How much of the start of a file decides its delimiter and its header.
 const SAMPLE_LINES: usize = 30;
@@ -20,7 +20,7 @@ pub(super) const FILE_NAMES: &[&str] =
     &["image", "filename", "file_name", "file", "path", "image_name", "image_id", "name", "id"];
 
 pub(super) struct Sheet {
-    opener: PackedFile,
+    file: PackedFile,
     delimiter: u8,
     /// The records before the data: titles, and the header.
     skip: usize,
@@ -81,9 +81,9 @@ impl Read for Lines {
 }
 
 impl Records {
-    fn new(opener: &PackedFile, delimiter: u8) -> Result<Self> {
+    fn new(file: &PackedFile, delimiter: u8) -> Result<Self> {
         let lines = Lines {
-            input: BufReader::with_capacity(1 << 16, Box::new(opener.open_text()?)),
+            input: BufReader::with_capacity(1 << 16, Box::new(file.open_text()?)),
             line: std::io::Cursor::default(),
         };
         let reader = ReaderBuilder::new()
@@ -149,8 +149,8 @@ fn is_number(cell: &str) -> bool {
     cell.replace(',', ".").replace('−', "-").parse::<f64>().is_ok()
 }
 
-fn sample(opener: &PackedFile, delimiter: u8) -> Result<Vec<Vec<String>>> {
-    let (mut records, mut rows) = (Records::new(opener, delimiter)?, Vec::new());
+fn sample(file: &PackedFile, delimiter: u8) -> Result<Vec<Vec<String>>> {
+    let (mut records, mut rows) = (Records::new(file, delimiter)?, Vec::new());
     while rows.len() < SAMPLE_LINES
         && let Some(row) = records.next_any()?
     {
@@ -195,18 +195,18 @@ fn is_header(row: &[String], next: Option<&Vec<String>>, request: &Request) -> R
 
 impl Sheet {
     pub(super) fn open(path: &Path, request: &Request) -> Result<Self> {
-        let opener = PackedFile::file(path)?;
+        let file = PackedFile::new(path)?;
         // A comma comes after the rest, since it may be a decimal mark. Spaces separate only numbers.
         let mut chosen = None;
         for delimiter in *b"\t;|, " {
-            let rows = sample(&opener, delimiter)?;
+            let rows = sample(&file, delimiter)?;
             let plausible = delimiter != b' ' || rows.last().is_some_and(|row| row.iter().any(|cell| is_number(cell)));
             if usual_width(&rows) > 1 && plausible {
                 chosen = Some((delimiter, rows));
                 break;
             }
         }
-        let (delimiter, rows) = chosen.map_or_else(|| sample(&opener, b'\t').map(|rows| (b'\t', rows)), Ok)?;
+        let (delimiter, rows) = chosen.map_or_else(|| sample(&file, b'\t').map(|rows| (b'\t', rows)), Ok)?;
         let mut width = usual_width(&rows);
 
         // A short row of numbers is ragged data, and not a title.
@@ -225,11 +225,11 @@ impl Sheet {
         });
         let skip = titles + usize::from(has_header && (commented.is_none() || request.header.is_none()));
         width = header.as_ref().map_or(width, Vec::len);
-        Ok(Self { first: rows.get(skip).ok_or_else(empty)?.clone(), opener, delimiter, skip, header, width })
+        Ok(Self { first: rows.get(skip).ok_or_else(empty)?.clone(), file, delimiter, skip, header, width })
     }
 
     pub(super) fn records(&self) -> Result<Records> {
-        let mut records = Records::new(&self.opener, self.delimiter)?;
+        let mut records = Records::new(&self.file, self.delimiter)?;
         (0..self.skip).try_for_each(|_| records.next_any().map(drop))?;
         Ok(records)
     }

@@ -41,7 +41,7 @@ impl Files {
             return Ok(());
         };
         let target = self.root.join(&*bucket).join(folder);
-        let link = format!(".{}", crate::base::text::hex(&Sha256::digest(target.as_os_str().as_encoded_bytes())[..8]));
+        let link = format!(".{}", hex::encode(&Sha256::digest(target.as_os_str().as_encoded_bytes())[..8]));
         if for_writing {
             std::fs::create_dir_all(&target).map_err(S3Error::internal_error)?;
         }

@@ -35,8 +35,8 @@ const LARGEST_COPY: u64 = 5_000_000_000;
 /// Unguessable text, of two digits for each of `bytes`.
 pub(crate) fn random_hex(bytes: usize) -> io::Result<String> {
     let mut random = vec![0; bytes];
-    std::fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
-    Ok(crate::base::text::hex(&random))
+    getrandom::fill(&mut random).map_err(io::Error::other)?;
+    Ok(hex::encode(random))
 }
 
 struct Bucket {

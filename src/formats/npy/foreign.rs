@@ -1,59 +1,44 @@
-//! Arrays whose elements follow a header: IDX, `.npy` and the members of `.npz`.
+//! `.npy` and `.npz` files that any program wrote, in either byte order and either memory order.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::opener::{PackedFile, Packing};
-use super::{Part, Request, Source, open_member, row_size};
+use super::header::Header;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{Dtype, Rows, Selection};
-use crate::formats::npy::header::Header;
+use crate::data::{RowSource, Rows, Selection};
+use crate::formats::foreign::{Contents, ForeignArray, row_size};
+use crate::storage::{PackedFile, Packing};
 
-pub(super) fn open_idx(opener: PackedFile) -> Result<Part> {
-    let mut input = opener.open()?;
-    let mut word = || {
-        let mut word = [0; 4];
-        input.read_exact(&mut word).map(|()| word).map_err(|_| Error::invalid("the IDX header is cut off"))
-    };
-    let [_, _, code, rank] = word()?;
-    let dtype = match code {
-        0x08 => Dtype::U8,
-        0x09 => Dtype::I8,
-        0x0b => Dtype::I16,
-        0x0c => Dtype::I32,
-        0x0d => Dtype::F32,
-        0x0e => Dtype::F64,
-        _ => return Err(Error::invalid(format!("IDX has no type {code:#04x}"))),
-    };
-    let shape = (0..rank).map(|_| Ok(u32::from_be_bytes(word()?).into())).collect::<Result<_>>()?;
-    let header = Header { dtype, shape, big_endian: true, fortran_order: false, size: 4 + 4 * usize::from(rank) };
-    in_order("an IDX file", opener, header)
-}
-
-pub(super) fn open_npy(opener: PackedFile, request: &Request) -> Result<Part> {
-    let header = Header::read(opener.open()?)?;
+/// `scratch` is a folder for a temporary file.
+pub(crate) fn open_npy(packed: PackedFile, scratch: &Path) -> Result<ForeignArray> {
+    let header = Header::read(packed.open()?)?;
     if !header.fortran_order || header.shape.len() < 2 {
-        return in_order("a NumPy array", opener, header);
+        return in_order("a NumPy array", packed, header);
     }
-    check_size(&opener, &header)?;
+    check_size(&packed, &header)?;
     // A row's elements lie all over the file, so a packed one is unpacked first.
-    let file = if opener.packing == Packing::Plain {
-        File::open(&opener.path)?
+    let file = if packed.packing == Packing::Plain {
+        File::open(&packed.path)?
     } else {
-        let mut file = tempfile::tempfile_in(&request.scratch)
-            .context(|| format!("cannot unpack it in {}", request.scratch.display()))?;
+        let mut file =
+            tempfile::tempfile_in(scratch).context(|| format!("cannot unpack it in {}", scratch.display()))?;
         let claimed = header.size as u64 + header.shape[0] * row_size(header.dtype, &header.shape)?;
-        let length = std::io::copy(&mut opener.open()?.take(claimed + 1), &mut file)?;
-        check_size(&PackedFile { packing: Packing::Plain, length, ..opener }, &header)?;
+        let length = std::io::copy(&mut packed.open()?.take(claimed + 1), &mut file)?;
+        check_size(&PackedFile { packing: Packing::Plain, length, ..packed }, &header)?;
         file
     };
-    Part::array("a NumPy array in Fortran order", header.dtype, &header.shape.clone(), Transposed { file, header })
+    ForeignArray::new(
+        "a NumPy array in Fortran order",
+        header.dtype,
+        &header.shape.clone(),
+        Transposed { file, header },
+    )
 }
 
-pub(super) fn open_npz(path: &Path, member: Option<&str>, request: &Request) -> Result<Part> {
+pub(crate) fn open_npz(path: &Path, scratch: &Path) -> Result<Contents> {
     let mut archive = zip::ZipArchive::new(File::open(path)?).context(|| "the zip is damaged or cut off")?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
@@ -74,18 +59,20 @@ pub(super) fn open_npz(path: &Path, member: Option<&str>, request: &Request) -> 
     }
     // A member that cannot be read says so only if it is chosen.
     let shape =
-        |opener: &PackedFile| opener.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default();
-    let members: Vec<_> = arrays.iter().map(|(name, opener)| (name.clone(), shape(opener))).collect();
-    open_member(&members, member, |name| match arrays.iter().find(|(other, _)| other == name) {
-        Some((_, opener)) => open_npy(opener.clone(), request),
+        |packed: &PackedFile| packed.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default();
+    let members: Vec<_> = arrays.iter().map(|(name, packed)| (name.clone(), shape(packed))).collect();
+    let scratch = scratch.to_owned();
+    let open = move |name: &str| match arrays.iter().find(|(other, _)| other == name) {
+        Some((_, packed)) => open_npy(packed.clone(), &scratch),
         None => Err(Error::invalid("there is no such array")),
-    })
+    };
+    Ok(Contents::Members(members, Box::new(open)))
 }
 
 /// Refuses a header that does not match its file, before anything of that size is allocated.
-fn check_size(opener: &PackedFile, header: &Header) -> Result<()> {
+fn check_size(packed: &PackedFile, header: &Header) -> Result<()> {
     let row = row_size(header.dtype, &header.shape)?;
-    let (size, exact) = opener.size();
+    let (size, exact) = packed.size();
     let (held, claimed) = (size.saturating_sub(header.size as u64), row * header.shape[0]);
     let claim = format!("the header claims {} of {}", text::shape(&header.shape), header.dtype);
     match held.cmp(&claimed) {
@@ -100,10 +87,11 @@ fn check_size(opener: &PackedFile, header: &Header) -> Result<()> {
     }
 }
 
-fn in_order(kind: &str, opener: PackedFile, header: Header) -> Result<Part> {
-    check_size(&opener, &header)?;
+/// An array whose elements follow `header` in C order.
+pub(in crate::formats) fn in_order(kind: &'static str, packed: PackedFile, header: Header) -> Result<ForeignArray> {
+    check_size(&packed, &header)?;
     let row_size = row_size(header.dtype, &header.shape)?;
-    Part::array(kind, header.dtype, &header.shape.clone(), InOrder { opener, header, row_size, input: None })
+    ForeignArray::new(kind, header.dtype, &header.shape.clone(), InOrder { packed, header, row_size, input: None })
 }
 
 fn to_little_endian(header: &Header, bytes: &mut [u8]) {
@@ -113,7 +101,7 @@ fn to_little_endian(header: &Header, bytes: &mut [u8]) {
 }
 
 struct InOrder {
-    opener: PackedFile,
+    packed: PackedFile,
     header: Header,
     row_size: u64,
     /// The open file, and how much of it has been read.
@@ -125,7 +113,7 @@ impl InOrder {
     fn unpack(&mut self, start: u64, end: u64, out: &mut Vec<u8>) -> Result<()> {
         let (mut input, at) = match self.input.take() {
             Some((input, at)) if at <= start => (input, at),
-            _ => (self.opener.open()?, 0),
+            _ => (self.packed.open()?, 0),
         };
         let (skipped, held) = (std::io::copy(&mut input.by_ref().take(start - at), &mut std::io::sink())?, out.len());
         let read = input.by_ref().take(end - start).read_to_end(out);
@@ -146,9 +134,9 @@ impl InOrder {
     }
 }
 
-impl Source for InOrder {
+impl RowSource for InOrder {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
-        let plain = (self.opener.packing == Packing::Plain).then(|| File::open(&self.opener.path)).transpose()?;
+        let plain = (self.packed.packing == Packing::Plain).then(|| File::open(&self.packed.path)).transpose()?;
         let mut bytes = Vec::new();
         for span in Selection::Rows(rows).spans() {
             let [start, end] = [span.start, span.end].map(|row| self.header.size as u64 + row * self.row_size);
@@ -176,7 +164,7 @@ struct Transposed {
     header: Header,
 }
 
-impl Source for Transposed {
+impl RowSource for Transposed {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let Header { dtype, shape, size: start, .. } = &self.header;
         let (element, elements) = (dtype.size(), shape[1..].iter().product::<u64>());

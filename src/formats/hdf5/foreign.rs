@@ -1,4 +1,4 @@
-//! A dataset in an HDF5 file.
+//! The datasets in an HDF5 file that any program wrote.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use hdf5_metno::{Dataset, File, Group};
 use itertools::{Itertools, iproduct};
 
-use super::bands::{Bands, Ranges};
-use super::{Part, open_member};
+use super::calls::{Explained, NumericDataset, descriptor, virtual_sources};
+use super::filters;
 use crate::base::error::{Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Dtype, Field};
-use crate::formats::hdf5::calls::{Explained, NumericDataset, descriptor, virtual_sources};
-use crate::formats::hdf5::filters;
+use crate::formats::common::bands::{Bands, Ranges};
+use crate::formats::foreign::{Contents, ForeignArray, row_size};
 
 /// Groups may link to each other in a circle.
 const DEEPEST: usize = 8;
@@ -36,32 +36,39 @@ fn extents(sizes: &[usize]) -> Vec<u64> {
     sizes.iter().map(|&extent| extent as u64).collect()
 }
 
-pub(super) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Part> {
+/// `member` is opened at once if it is there, since a file may have too many others to list.
+pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Contents> {
     filters::register()?;
     let mut builder = hdf5_metno::FileBuilder::new();
     // A virtual dataset does not show its sources' chunks, so only this keeps them from one read to the next.
     // The cache of linked files is for `linked_files`, since a file that is open twice has one set of caches.
     builder.fapl().chunk_cache(8191, 64 << 20, 0.75).elink_file_cache_size(LINKED_FILES);
     let file = builder.open(path).explained()?;
-    let open = |name: &str| {
+    let root = file.clone();
+    let open = move |name: &str| {
         let dataset = file.dataset(name).explained()?;
         let found = dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?;
         let dtype = Dtype::ALL.iter().copied().find(|&dtype| descriptor(Some(dtype)) == found);
         let dtype = dtype.ok_or_else(|| Error::invalid(format!("it holds {found}, and not integers or floats")))?;
         let shape = extents(&dataset.shape());
-        super::row_size(dtype, &shape)?;
+        row_size(dtype, &shape)?;
         let grid = Grid::of_rows(&Field::array(Field::IMAGE, dtype, &shape[1..]), shape[0], 1);
         let chunk = dataset.chunk().map_or_else(|| grid.chunk_shape().to_vec(), |chunk| extents(&chunk));
         let hdf5 = Hdf5 { file: file.clone(), name: name.to_owned(), dtype, grid, numbers: None };
-        Part::array("an HDF5 dataset", dtype, &shape, Bands::new(hdf5, &shape, &chunk, dtype.size() as u64, memory))
+        ForeignArray::new(
+            "an HDF5 dataset",
+            dtype,
+            &shape,
+            Bands::new(hdf5, &shape, &chunk, dtype.size() as u64, memory),
+        )
     };
-    if let Some(name) = member.filter(|name| file.dataset(name).is_ok()) {
-        return open(name);
+    if let Some(name) = member.filter(|name| root.dataset(name).is_ok()) {
+        return open(name).map(Contents::Array);
     }
     let mut datasets = Vec::new();
-    list(&file, "", &mut datasets)?;
-    let members: Vec<_> = datasets.into_iter().map(|(name, dataset)| (name, extents(&dataset.shape()))).collect();
-    open_member(&members, member, open)
+    list(&root, "", &mut datasets)?;
+    let members = datasets.into_iter().map(|(name, dataset)| (name, extents(&dataset.shape()))).collect();
+    Ok(Contents::Members(members, Box::new(open)))
 }
 
 /// Where the library may look for a file that `holder` names: in the current folder, beside `holder`,
@@ -92,7 +99,7 @@ fn candidates(holder: &Path, name: &str) -> Vec<PathBuf> {
 
 /// The file itself, and those in which `member`, or else any dataset, keeps its values: through
 /// external links, as external storage, or as the sources of a virtual dataset.
-pub(super) fn linked_files(path: &Path, member: Option<&str>) -> Result<Vec<PathBuf>> {
+pub(crate) fn linked_files(path: &Path, member: Option<&str>) -> Result<Vec<PathBuf>> {
     let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
     let mut builder = hdf5_metno::FileBuilder::new();
     // With this cache, every file along a chain of external links stays open, and so shows in /proc.

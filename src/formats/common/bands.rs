@@ -2,23 +2,22 @@
 
 use std::ops::Range;
 
-use super::Source;
 use crate::base::error::Result;
-use crate::data::Rows;
+use crate::data::{RowSource, Rows};
 
 /// Neighbouring chunks are read in one call, up to about this many bytes.
 const READ_SIZE: u64 = 16 << 20;
 
 /// An array that gives any range of its rows.
-pub(super) trait Ranges {
+pub(in crate::formats) trait Ranges {
     fn read(&mut self, rows: Range<u64>) -> Result<Vec<u8>>;
 
-    /// As [`Source::release`].
+    /// As [`RowSource::release`].
     fn release(&mut self);
 }
 
 /// Reads whole bands, which are all the chunks that share their rows, and holds the last for the next call.
-pub(super) struct Bands<A> {
+pub(in crate::formats) struct Bands<A> {
     array: A,
     rows: u64,
     row_size: u64,
@@ -30,7 +29,7 @@ pub(super) struct Bands<A> {
 impl<A: Ranges> Bands<A> {
     /// `chunk` is the shape of what is decoded as one. A band of many chunks that is over `memory`
     /// is read in parts, and its chunks are then decoded once for each.
-    pub(super) fn new(array: A, shape: &[u64], chunk: &[u64], element: u64, memory: u64) -> Self {
+    pub(in crate::formats) fn new(array: A, shape: &[u64], chunk: &[u64], element: u64, memory: u64) -> Self {
         let size = |shape: &[u64]| shape.iter().fold(element, |size, &extent| size.saturating_mul(extent));
         let row_size = size(&shape[1..]);
         let height = chunk[0].min(memory.max(size(chunk)) / row_size).max(1);
@@ -38,7 +37,7 @@ impl<A: Ranges> Bands<A> {
     }
 }
 
-impl<A: Ranges> Source for Bands<A> {
+impl<A: Ranges> RowSource for Bands<A> {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let (height, size) = (self.height, self.row_size as usize);
         for (index, row) in rows.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! An array in a Zarr store, of version 2 or 3.
+//! The arrays in a Zarr store of version 2 or 3 that any program wrote.
 
 use std::ops::Range;
 use std::path::Path;
@@ -10,12 +10,12 @@ use zarrs::array::{
 };
 use zarrs_filesystem::FilesystemStore;
 
-use super::bands::{Bands, Ranges};
-use super::{LARGEST_ROW, Part, open_member, row_size};
 use crate::base::error::{Error, Result};
 use crate::data::Dtype;
+use crate::formats::common::bands::{Bands, Ranges};
+use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, row_size};
 
-pub(super) fn is_zarr(path: &Path) -> bool {
+pub(crate) fn is_zarr(path: &Path) -> bool {
     ["zarr.json", ".zarray", ".zgroup"].iter().any(|name| path.join(name).is_file())
 }
 
@@ -46,7 +46,7 @@ fn is_group(path: &Path) -> bool {
     path.join(".zgroup").is_file() || document.is_some_and(|document| document["node_type"] == "group")
 }
 
-fn open_one(path: &Path, memory: u64) -> Result<Part> {
+fn open_one(path: &Path, memory: u64) -> Result<ForeignArray> {
     let array = array(path)?;
     let dtype = Dtype::ALL.iter().copied().find(|&dtype| data_type(dtype) == *array.data_type());
     let dtype =
@@ -60,12 +60,12 @@ fn open_one(path: &Path, memory: u64) -> Result<Part> {
     // In a shard, each inner chunk is decoded on its own.
     let chunk: Vec<u64> = array.effective_subchunk_shape().unwrap_or(chunk).iter().map(|extent| extent.get()).collect();
     let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array };
-    Part::array("a Zarr array", dtype, &shape, Bands::new(zarr, &shape, &chunk, dtype.size() as u64, memory))
+    ForeignArray::new("a Zarr array", dtype, &shape, Bands::new(zarr, &shape, &chunk, dtype.size() as u64, memory))
 }
 
-pub(super) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Part> {
+pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Contents> {
     if !is_group(path) && member.is_none() {
-        return open_one(path, memory);
+        return open_one(path, memory).map(Contents::Array);
     }
     let nodes = walkdir::WalkDir::new(path)
         .min_depth(1)
@@ -76,7 +76,8 @@ pub(super) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Par
         let name = node.path().strip_prefix(path).unwrap_or(node.path()).to_string_lossy().into_owned();
         (name, array(node.path()).map(|array| array.shape().to_vec()).unwrap_or_default())
     });
-    open_member(&arrays.collect::<Vec<_>>(), member, |name| open_one(&path.join(name), memory))
+    let root = path.to_owned();
+    Ok(Contents::Members(arrays.collect(), Box::new(move |name| open_one(&root.join(name), memory))))
 }
 
 struct Zarr {

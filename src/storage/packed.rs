@@ -7,25 +7,13 @@ use std::path::{Path, PathBuf};
 use flate2::read::{DeflateDecoder, MultiGzDecoder};
 
 use crate::base::error::{Error, Result};
-use crate::formats::npy::header as npy;
+use crate::base::textfile;
 
 /// Deflate cannot shrink anything by more than this.
 const DEFLATE_LIMIT: u64 = 1032;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Content {
-    Idx,
-    Npy,
-    Zip,
-    Hdf5,
-    Json,
-    Image,
-    Text,
-    Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Packing {
+pub(crate) enum Packing {
     Plain,
     Gzip,
     /// A zip's member, with its CRC-32.
@@ -34,7 +22,7 @@ pub(super) enum Packing {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct PackedFile {
+pub(crate) struct PackedFile {
     pub path: PathBuf,
     pub packing: Packing,
     /// Where in the file the packed bytes lie.
@@ -57,7 +45,7 @@ impl<R: Read> Read for Summed<R> {
 }
 
 impl PackedFile {
-    pub(super) fn file(path: &Path) -> Result<Self> {
+    pub(crate) fn new(path: &Path) -> Result<Self> {
         let found = std::fs::metadata(path)?;
         if !found.is_file() || found.len() == 0 {
             return Err(Error::invalid(if found.is_file() {
@@ -72,7 +60,7 @@ impl PackedFile {
         Ok(Self { path: path.to_owned(), packing, start: 0, length: found.len() })
     }
 
-    pub(super) fn open(&self) -> Result<BufReader<Box<dyn Read>>> {
+    pub(crate) fn open(&self) -> Result<BufReader<Box<dyn Read>>> {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(self.start))?;
         let packed = file.take(self.length);
@@ -86,35 +74,15 @@ impl PackedFile {
     }
 
     /// As UTF-8 without a byte-order mark, from UTF-16 where there is one that says so.
-    pub(super) fn open_text(&self) -> Result<impl Read + use<>> {
-        Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.open()?))
+    pub(crate) fn open_text(&self) -> Result<impl Read + use<>> {
+        self.open().map(textfile::decoded)
     }
 
     /// The size of the contents, exactly or at the most.
-    pub(super) fn size(&self) -> (u64, bool) {
+    pub(crate) fn size(&self) -> (u64, bool) {
         match self.packing {
             Packing::Plain | Packing::Stored(_) => (self.length, true),
             Packing::Gzip | Packing::Deflated(_) => (self.length.saturating_mul(DEFLATE_LIMIT), false),
         }
-    }
-
-    pub(super) fn content(&self) -> Result<Content> {
-        let (mut head, mut text) = (Vec::new(), Vec::new());
-        self.open()?.take(4096).read_to_end(&mut head)?;
-        self.open_text()?.take(4096).read_to_end(&mut text)?;
-        // HDF5 may start with a user block, as MATLAB's files do.
-        let hdf5 = [0, 512, 1024, 2048]
-            .iter()
-            .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(crate::formats::hdf5::SIGNATURE)));
-        Ok(match head[..] {
-            _ if head.starts_with(npy::MAGIC) => Content::Npy,
-            [0, 0, 0x08..=0x0e, ..] => Content::Idx,
-            [b'P', b'K', 3 | 5, 4 | 6, ..] => Content::Zip,
-            _ if hdf5 => Content::Hdf5,
-            _ if super::image::format(&head).is_some() => Content::Image,
-            _ if text.iter().any(|&byte| byte < 9) => Content::Unknown,
-            _ if matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')) => Content::Json,
-            _ => Content::Text,
-        })
     }
 }
