@@ -4,7 +4,7 @@
 //! implement [`ArrayBackend`], prove it with [`check_conformance`], and give it to a [`Harness`],
 //! which is the whole command with your backend added. `examples/own_backend.rs` does all three.
 
-// These macros panic when their stream is closed. `say!` and `cli::print` do not.
+// These macros panic when their stream is closed. Those of `base::console` do not.
 #![cfg_attr(not(test), deny(clippy::print_stderr, clippy::print_stdout))]
 
 #[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]

@@ -2,6 +2,8 @@
 //! the finalists, since the best of many noisy measurements flatters itself.
 
 mod space;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 
@@ -12,10 +14,12 @@ use self::space::{Layout, SearchSpace};
 use crate::analysis::advice::{Candidate, Goal};
 use crate::backend::RAW;
 use crate::base::error::Result;
+use crate::formats::{self, Backend};
 use crate::model::Case;
 use crate::model::record::Record;
 use crate::plan::{Options, Planner};
-use crate::runner::{self, Program, Runner, Task};
+use crate::runner::{self, Runner, Task};
+use crate::sys::clock;
 use crate::workload::Workload;
 
 /// The share of the budget by which the search ends, and the share that one layout may take in it.
@@ -26,7 +30,7 @@ const SEARCH_TRIALS: usize = 3;
 const CLEAR_LOSS: f64 = 2.0;
 /// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
 const CLOSE: f64 = 1.6;
-const MOST_FINALISTS: usize = 14;
+pub(crate) const MOST_FINALISTS: usize = 14;
 /// A finalist gets the first of these that there is time for, or if it is close, up to `MOST_TRIALS`.
 const FINAL_TRIALS: [usize; 4] = [12, 6, 3, 1];
 const MOST_TRIALS: usize = 1000;
@@ -59,18 +63,18 @@ impl Adviser<'_> {
     fn screen(&self, layout: Layout, mut task: Task, rival: f64) -> Result<(Tried, Record)> {
         // A format's first layout is all that there is to say for it, so it gets longer.
         let share = if rival.is_finite() { ONE_LAYOUT } else { 3.0 * ONE_LAYOUT };
-        // A peer needs seconds to import its library.
-        let least = if self.planner.registry().peer(&task.case.backend).is_some() { 6 } else { 1 };
+        // Python needs seconds to import its library.
+        let least = if task.backend.python().is_some() { 6 } else { 1 };
         task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
-        let began = Instant::now();
-        let mut run = self.runner.start(&task, &Program::this())?;
-        let (mut overhead, mut score) = ([began.elapsed(), Duration::ZERO], f64::INFINITY);
+        let began = clock::now();
+        let mut run = self.runner.start(&task)?;
+        let (mut overhead, mut score) = ([clock::since(began), Duration::ZERO], f64::INFINITY);
         for _ in 0..SEARCH_TRIALS {
-            let before = Instant::now();
+            let before = clock::now();
             run.trial()?;
-            overhead[1] = before.elapsed();
+            overhead[1] = clock::since(before);
             score = Candidate::of(run.record(), None, &self.goal).map_or(f64::INFINITY, |candidate| candidate.score());
-            if score > rival * CLEAR_LOSS || began.elapsed() + 2 * overhead[1] > task.timeout {
+            if score > rival * CLEAR_LOSS || clock::since(began) + 2 * overhead[1] > task.timeout {
                 break;
             }
         }
@@ -79,7 +83,7 @@ impl Adviser<'_> {
 
     /// Each format in turn tries a neighbour of its best layouts so far, until none is left or time is up.
     fn search(&mut self, bar: &ProgressBar, keep: &mut dyn FnMut(&Record) -> Result<()>) -> Result<Vec<Tried>> {
-        let mut spaces = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?;
+        let mut spaces = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?.0;
         let mut tried: Vec<Tried> = Vec::new();
         while !spaces.is_empty() {
             let mut space = spaces.remove(0);
@@ -96,11 +100,11 @@ impl Adviser<'_> {
                 .map(|tried| tried.layout)
                 .collect_vec();
             let Some((layout, task)) =
-                space.next(&promising).filter(|_| tried.is_empty() || Instant::now() < self.at(SEARCH))
+                space.next(&promising).filter(|_| tried.is_empty() || clock::now() < self.at(SEARCH))
             else {
                 continue;
             };
-            bar.set_position(self.start.elapsed().as_millis() as u64);
+            bar.set_position(clock::since(self.start).as_millis() as u64);
             bar.set_message(crate::base::text::printable(&format!("searching: {}", task.case.id)));
             let (measured, record) = self.screen(layout, task, best)?;
             keep(&record)?;
@@ -117,7 +121,7 @@ impl Adviser<'_> {
         let Some(leader) = tried.first().map(|leader| leader.score) else { return Vec::new() };
         let bests = tried.iter().unique_by(|tried| &tried.task.case.backend);
         let close = tried.iter().filter(|tried| tried.score <= leader * CLOSE);
-        let (mut left, mut tasks) = (self.at(0.9).saturating_duration_since(Instant::now()), Vec::new());
+        let (mut left, mut tasks) = (self.at(0.9).saturating_duration_since(clock::now()), Vec::new());
         let writes = self.goal.write_weight > 0.0 && self.options.workload != [Workload::Write];
         for tried in bests.chain(close).unique_by(|tried| &tried.task.case.id).take(MOST_FINALISTS) {
             let [start, trial] =
@@ -129,8 +133,9 @@ impl Adviser<'_> {
             left = left.saturating_sub(start + trial * trials as u32);
             let trials = if tried.score <= leader * CLOSE { MOST_TRIALS } else { trials };
             let (mut own, case) = (vec![tried.task.clone()], &tried.task.case);
-            let sibling =
-                |workload, backend, params| Case::new(workload, backend, params, self.options.threads.is_empty());
+            let sibling = |workload, backend, params| {
+                Case::new(workload, backend, params, self.options.layout.threads.is_empty())
+            };
             if writes {
                 own.push(Task {
                     case: sibling(Workload::Write, &case.backend, case.params.of_write()),
@@ -139,7 +144,11 @@ impl Adviser<'_> {
                 });
             }
             if tasks.is_empty() {
-                own.push(Task { case: sibling(case.workload, RAW, case.params.of_limit()), ..tried.task.clone() });
+                own.push(Task {
+                    case: sibling(case.workload, RAW, case.params.of_raw()),
+                    backend: Backend::BuiltIn(&formats::raw::Raw),
+                    ..tried.task.clone()
+                });
             }
             tasks.extend(own.into_iter().map(|task| Task {
                 trials,
@@ -148,6 +157,12 @@ impl Adviser<'_> {
             }));
         }
         tasks
+    }
+
+    /// Every layout that the search may try, and one of each backend that can have none.
+    pub(crate) fn candidates(&mut self) -> Result<Vec<Task>> {
+        let (spaces, left_out) = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?;
+        Ok(spaces.into_iter().flat_map(SearchSpace::into_tasks).chain(left_out).collect())
     }
 
     /// Gives `searched` each record of the search, and `finished` each of the finalists'.

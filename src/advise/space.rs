@@ -4,12 +4,11 @@ use itertools::{Itertools, iproduct};
 
 use crate::analysis::advice::Goal;
 use crate::backend::RAW;
-use crate::base::error::{Error, Result};
-use crate::data::Codec;
-use crate::model::record::{NO_CHUNKS, ROWS_PER_SHARD};
-use crate::plan::{Options, Planner, Shape, Shard};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::values::Shape;
+use crate::data::{Codec, default_field};
+use crate::plan::{Options, Planner, Shard};
 use crate::runner::Task;
-use crate::workload::Workload;
 
 /// Unless the user asks for them, layouts with more files than this are not tried: one would use up the budget.
 const MOST_FILES: u64 = 5000;
@@ -25,91 +24,92 @@ pub(super) struct SearchSpace {
 }
 
 fn chunks(options: &Options, row: &[u64]) -> Vec<Shape> {
-    let batch = options.batch[0];
-    if !options.chunk.is_empty() {
-        return options.chunk.clone();
+    let batch = options.layout.batch[0];
+    if !options.layout.chunk.is_empty() {
+        return options.layout.chunk.clone();
     }
     let rows =
         (0..19).map(|power| 10_u64.pow(power)).take_while(|&rows| rows < batch).chain([batch]).map(|rows| vec![rows]);
     let tiles = iproduct!([32, 64, 128], [1, 4])
-        .filter(|&(side, _)| options.workload == [Workload::Patches] && row.iter().all(|&extent| side < extent));
+        .filter(|&(side, _)| options.workload[0].traits().reads_tiles && row.iter().all(|&extent| side < extent));
     tiles.map(|(side, steps)| vec![steps, side, side]).chain(rows).map(Shape).collect()
 }
 
 impl SearchSpace {
-    /// One space for each backend that can store the data.
-    pub(super) fn all(planner: &mut Planner, options: &Options, goal: &Goal) -> Result<Vec<Self>> {
-        let plain = Options {
-            backend: vec![RAW.to_owned()],
-            chunk: Vec::new(),
-            shard: Vec::new(),
-            codec: Vec::new(),
-            option: Vec::new(),
-            ..options.clone()
-        };
+    /// One space for each backend that can store the data, and a refused layout of each other one.
+    pub(super) fn all(planner: &mut Planner, options: &Options, goal: &Goal) -> Result<(Vec<Self>, Vec<Task>)> {
+        let mut plain = Options { backend: vec![RAW.to_owned()], ..options.without_layout() };
+        plain.layout.option.clear();
         let sample = planner.tasks(&plain)?.remove(0);
-        let (fields, rows) = (sample.input.fields(), sample.case.params.rows);
+        let (fields, rows) = (sample.input.fields(), sample.case.params.data.rows);
         let plain_size = sample.input.load()?.table.size() as f64 * goal.rows as f64 / rows as f64;
         let must_shrink = goal.max_size.is_some_and(|most| plain_size > most as f64);
-        let chunks = chunks(options, fields[0].shape());
-        let codecs = if options.codec.is_empty() {
+        let chunks = chunks(options, default_field(&fields).shape());
+        let codecs = if options.layout.codec.is_empty() {
             vec![Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::Gzip(6)]
         } else {
-            options.codec.clone()
+            options.layout.codec.clone()
         };
-        let shards = if options.shard.is_empty() {
-            vec![Shard(None), Shard(Some(Shape(options.batch.clone())))]
+        let shards = if options.layout.shard.is_empty() {
+            vec![Shard(None), Shard(Some(Shape(options.layout.batch.clone())))]
         } else {
-            options.shard.clone()
+            options.layout.shard.clone()
         };
 
-        let mut spaces = Vec::new();
+        let (mut spaces, mut left_out) = (Vec::new(), Vec::new());
         for backend in planner.backends(options).into_iter().filter(|name| name != RAW) {
-            let mut untried: Vec<(Layout, Task)> = Vec::new();
+            let (mut untried, mut refused) = (Vec::<(Layout, Task)>::new(), None);
             for ((c, chunk), (z, &codec), (s, shard)) in
                 iproduct!(chunks.iter().enumerate(), codecs.iter().enumerate(), shards.iter().enumerate())
             {
-                let option = options.option.iter().filter(|option| option.backend == backend).cloned().collect();
-                let one = Options {
-                    backend: vec![backend.clone()],
-                    chunk: vec![chunk.clone()],
-                    codec: vec![codec],
-                    shard: vec![shard.clone()],
-                    option,
-                    ..options.clone()
-                };
+                let mut one = Options { backend: vec![backend.clone()], ..options.clone() };
+                (one.layout.chunk, one.layout.codec, one.layout.shard) =
+                    (vec![chunk.clone()], vec![codec], vec![shard.clone()]);
+                one.layout.option.retain(|option| option.backend == backend);
                 let task = planner.tasks(&one)?.remove(0);
                 let params = &task.case.params;
-                let Ok(settings) = planner.registry().check(&backend, &params.spec(&task.storage.address()?, &fields))
-                else {
-                    continue;
+                let settings = match task.check() {
+                    Ok(settings) => settings,
+                    Err(error) => {
+                        // A backend that is broken gets to fail once, so that the user sees why.
+                        let is_broken = error.kind() != ErrorKind::Unsupported;
+                        if is_broken && untried.is_empty() {
+                            untried.push(([c, z, s], task));
+                        } else {
+                            refused.get_or_insert(task);
+                        }
+                        continue;
+                    }
                 };
-                let (chunkless, own_shards) = (settings.contains_key(NO_CHUNKS), settings.contains_key(ROWS_PER_SHARD));
+                let (chunkless, own_shards) = (settings.has_no_chunks, settings.standalone_shard_rows.is_some());
                 let pointless = (chunkless && c + 1 < chunks.len())
-                    || (options.shard.is_empty()
-                        && params.shard.is_some()
-                        && (own_shards || params.shard.as_ref() == Some(&params.chunk)));
+                    || (options.layout.shard.is_empty()
+                        && params.layout.shard.is_some()
+                        && (own_shards || params.layout.shard.as_ref() == Some(&params.layout.chunk)));
                 if !pointless {
                     untried.push(([c, z, s], task));
                 }
             }
-            if options.codec.is_empty() {
+            if options.layout.codec.is_empty() {
                 // Of the stand-ins, each is tried only where the format lacks the better codec.
                 for (better, stand_in) in [(Codec::Lz4, Codec::BloscLz4(5)), (Codec::Zstd(3), Codec::Gzip(6))] {
-                    let has_better = untried.iter().any(|(_, task)| task.case.params.codec == better);
-                    untried.retain(|(_, task)| !has_better || task.case.params.codec != stand_in);
+                    let has_better = untried.iter().any(|(_, task)| task.case.params.layout.codec == better);
+                    untried.retain(|(_, task)| !has_better || task.case.params.layout.codec != stand_in);
                 }
             }
-            let files =
-                |task: &Task| crate::data::grid::Grid::new(&fields[0], rows, task.case.params.chunk.clone()).chunks();
-            let is_plain_file = |task: &Task| task.case.params.shard.is_none() && files(task) > MOST_FILES;
-            let sharded = untried.iter().any(|(_, task)| task.case.params.shard.is_some());
-            untried.retain(|(_, task)| !(options.chunk.is_empty() && sharded && is_plain_file(task)));
+            let files = |task: &Task| {
+                crate::data::grid::Grid::new(default_field(&fields), rows, task.case.params.layout.chunk.clone())
+                    .chunks()
+            };
+            let is_plain_file = |task: &Task| task.case.params.layout.shard.is_none() && files(task) > MOST_FILES;
+            let sharded = untried.iter().any(|(_, task)| task.case.params.layout.shard.is_some());
+            untried.retain(|(_, task)| !(options.layout.chunk.is_empty() && sharded && is_plain_file(task)));
             // The search starts from the middle chunk. Larger ones come next, since they are quick to write.
             untried.sort_by_key(|([c, z, s], task)| {
-                let too_large = must_shrink && task.case.params.codec == Codec::None;
+                let too_large = must_shrink && task.case.params.layout.codec == Codec::None;
                 (too_large, *z, *s, *c != chunks.len() / 2, std::cmp::Reverse(*c))
             });
+            left_out.extend(refused.filter(|_| untried.is_empty()));
             spaces.extend((!untried.is_empty()).then_some(Self { backend, untried, started: false }));
         }
         if spaces.is_empty() {
@@ -119,7 +119,11 @@ impl SearchSpace {
                 if sample.storage.is_s3() { " on S3" } else { "" }
             )));
         }
-        Ok(spaces)
+        Ok((spaces, left_out))
+    }
+
+    pub(super) fn into_tasks(self) -> impl Iterator<Item = Task> {
+        self.untried.into_iter().map(|(_, task)| task)
     }
 
     /// The first layout, and after it an untried neighbour of one of `good`, which are best first.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Entry, Summary};
 use crate::model::Params;
-use crate::model::record::{NOTE, Record};
+use crate::model::record::Record;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ impl<'a> Candidate<'a> {
     /// `write` is the same layout's write workload. Without it, the write that made the store counts.
     pub(crate) fn of(record: &'a Record, write: Option<&Record>, goal: &Goal) -> Option<Self> {
         let entry = Entry::new(record);
-        let scale = goal.rows as f64 / record.case.params.rows as f64;
+        let scale = goal.rows as f64 / record.case.params.data.rows as f64;
         let once = || Summary::of(record.preparation.iter().map(|trial| trial.wall_ns as f64));
         let write = write.and_then(|write| Entry::new(write).time).or_else(once).map(|write| write.plus(scale, None));
         let pass = entry.time?.plus(goal.rows as f64 / record.logical_rows? as f64, None);
@@ -42,7 +42,7 @@ impl<'a> Candidate<'a> {
         let size = (record.stored_bytes? as f64 * scale) as u64;
         // A few files are there however many rows there are.
         let files = record.files.map(|files| {
-            if files <= 8 && record.case.params.shard.is_none() { files } else { (files as f64 * scale) as u64 }
+            if files <= 8 && record.case.params.layout.shard.is_none() { files } else { (files as f64 * scale) as u64 }
         })?;
         let over = |value: u64, limit: Option<u64>| limit.map_or(1.0, |limit| (value as f64 / limit as f64).max(1.0));
         Some(Self { entry, cost, write, size, files, excess: over(size, goal.max_size) * over(files, goal.max_files) })
@@ -71,7 +71,7 @@ pub(crate) fn rank<'a>(records: &'a [Record], goal: &Goal) -> Vec<Candidate<'a>>
                 && other.case.backend == read.case.backend
                 && other.case.params == params
         };
-        records.iter().find(same).filter(|_| read.case.workload != Workload::Write)
+        records.iter().find(same).filter(|_| read.case.workload.reads())
     };
     let own = records.iter().filter(|record| record.case.workload == goal.workload);
     let candidates = own
@@ -79,7 +79,7 @@ pub(crate) fn rank<'a>(records: &'a [Record], goal: &Goal) -> Vec<Candidate<'a>>
         .filter(|candidate| !candidate.entry.is_limit);
     let mut ranked = candidates.sorted_by(|a, b| a.score().total_cmp(&b.score())).collect_vec();
     // A figure that comes with a caveat does not win a tie.
-    let is_plain = |candidate: &Candidate| !candidate.entry.record.settings.contains_key(NOTE);
+    let is_plain = |candidate: &Candidate| candidate.entry.record.settings.note.is_none();
     let plain = ranked.iter().position(is_plain).filter(|&at| ranked[0].ties(&ranked[at]));
     if let Some(at) = plain {
         ranked[..=at].rotate_right(1);
@@ -104,7 +104,7 @@ mod tests {
     fn a_caveat_loses_a_tie_and_only_a_tie() {
         let goal = Goal { workload: Workload::Scan, max_size: None, max_files: None, write_weight: 0.0, rows: 100 };
         let mut noted = read("noted", 10, 1, 100);
-        noted.settings.insert(NOTE.to_owned(), "a caveat".to_owned());
+        noted.settings.note = Some("a caveat".to_owned());
         for (time, winner) in [(10, "plain"), (11, "noted")] {
             assert_eq!(rank(&[noted.clone(), read("plain", time, 1, 100)], &goal)[0].entry.record.case.backend, winner);
         }

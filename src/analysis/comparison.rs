@@ -123,7 +123,7 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
     let is_limit_of = |limit: &Record, workload: Workload, params: &Params| {
         Entry::new(limit).is_limit
             && limit.case.workload == workload
-            && limit.case.params.work(workload) == params.of_limit().work(workload)
+            && limit.case.params.work(workload) == params.of_raw().work(workload)
     };
     let limits: Vec<&Record> = records.iter().filter(|record| record.case.backend == RAW).collect();
     let mut groups: Vec<Comparison> = Vec::new();
@@ -163,13 +163,13 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
         (
             section,
             group.workload as usize,
-            &params.data,
-            params.rows,
-            params.batch,
-            &params.chunk,
-            &params.shard,
-            params.codec != crate::data::Codec::None,
-            params.workers,
+            &params.data.name,
+            params.data.rows,
+            params.layout.batch,
+            &params.layout.chunk,
+            &params.layout.shard,
+            params.layout.codec != crate::data::Codec::None,
+            params.reading.workers,
             group.work.clone(),
         )
     });
@@ -201,8 +201,8 @@ mod tests {
     #[test]
     fn a_compressed_case_borrows_the_plain_limit_and_other_work_does_not() {
         let (mut compressed, mut larger) = (record("a", &[30]), record("a", &[90]));
-        compressed.case.params.codec = Codec::Zstd(3);
-        larger.case.params.rows *= 2;
+        compressed.case.params.layout.codec = Codec::Zstd(3);
+        larger.case.params.data.rows *= 2;
         let records = [record(RAW, &[10]), compressed, larger];
         let multiples: Vec<Vec<_>> =
             comparisons(&records).iter().map(|group| group.entries.iter().map(|e| e.multiple).collect()).collect();

@@ -39,7 +39,7 @@ impl Finding {
     pub(crate) fn of(id: &str, old: Option<&Record>, new: Option<&Record>, threshold: f64) -> Self {
         let finding = |verdict, remarks| Self { id: id.to_owned(), verdict, change: None, remarks };
         let state =
-            |record: &Record| format!("{}: {}", record.status, record.reason.as_deref().unwrap_or("no reason given"));
+            |record: &Record| format!("{}: {}", record.status, record.short_reason().unwrap_or("no reason given"));
         let works = |record: &&Record| record.status == Status::Ok;
         let (old, new) = match (old.filter(works), new) {
             (Some(old), Some(new)) if works(&new) => (old, new),

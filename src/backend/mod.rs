@@ -1,13 +1,18 @@
 //! What a storage format implements to be measured.
 
+mod settings;
+mod spec;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
+
+pub(crate) use settings::Settings;
+pub use spec::Spec;
+pub(crate) use spec::{Tuning, refuse};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::{self, named_enum};
-use crate::data::{Batch, BatchMut, Codec, Field, Region};
-use crate::storage::Location;
+use crate::base::text;
+use crate::data::{Batch, BatchMut, Region};
 
 /// The backend that every other is measured against: plain files.
 pub(crate) const RAW: &str = "raw";
@@ -132,151 +137,4 @@ pub trait Reader {
         let _ = (regions, out);
         Err(Error::new(ErrorKind::NotImplemented, "regions"))
     }
-}
-
-named_enum! {
-    #[derive(Default)]
-    pub(crate) enum Tuning as "tuning" {
-        #[default]
-        Tuned = "tuned",
-        Stock = "stock",
-    }
-}
-
-/// Everything that a backend is told about one store.
-#[derive(Clone, Debug)]
-pub struct Spec {
-    pub(crate) location: Location,
-    pub(crate) fields: Vec<Field>,
-    pub(crate) rows: u64,
-    /// Where writing starts. It is 0 but for one job's share of a format whose shards stand alone.
-    pub(crate) first_row: u64,
-    /// Of the first field, rows first.
-    pub(crate) chunk: Vec<u64>,
-    /// Of the first field, rows first.
-    pub(crate) shard: Option<Vec<u64>>,
-    pub(crate) codec: Codec,
-    pub(crate) threads: usize,
-    pub(crate) tuning: Tuning,
-    pub(crate) options: BTreeMap<String, String>,
-}
-
-impl Spec {
-    /// The plainest layout: one uncompressed chunk.
-    pub(crate) fn plain(location: &Location, fields: &[Field], rows: u64) -> Self {
-        Self {
-            location: location.clone(),
-            fields: fields.to_vec(),
-            rows,
-            first_row: 0,
-            chunk: fields[0].shape_of(rows),
-            shard: None,
-            codec: Codec::None,
-            threads: 1,
-            tuning: Tuning::Tuned,
-            options: BTreeMap::new(),
-        }
-    }
-
-    /// The file or folder that is the store. Nothing is there before it is created.
-    ///
-    /// # Errors
-    /// [`Error::unsupported`] if the store is in a bucket. A backend that needs files passes it on.
-    pub fn path(&self) -> Result<&Path> {
-        self.location.local().ok_or_else(|| Error::unsupported("it needs a file system, and S3 is none"))
-    }
-
-    /// The store's `s3://bucket/key`, if it is in a bucket. It is one object, or the prefix of several.
-    ///
-    /// The usual `AWS_` environment variables name the server and the keys.
-    #[must_use]
-    pub fn url(&self) -> Option<String> {
-        self.location.object().map(ToString::to_string)
-    }
-
-    /// The fields of every row. There is at least one.
-    #[must_use]
-    pub fn fields(&self) -> &[Field] {
-        &self.fields
-    }
-
-    /// The number of rows in the finished store. There is at least one.
-    #[must_use]
-    pub fn rows(&self) -> u64 {
-        self.rows
-    }
-
-    /// The shape of a chunk of `field`, rows first. All fields have the same rows per chunk, and
-    /// only the first field's rows are ever split.
-    #[must_use]
-    pub fn chunk(&self, field: &Field) -> Vec<u64> {
-        self.fit(&self.chunk, field)
-    }
-
-    /// The shape of a shard of `field`, rows first, if the case asks for shards.
-    #[must_use]
-    pub fn shard(&self, field: &Field) -> Option<Vec<u64>> {
-        self.shard.as_ref().map(|shard| self.fit(shard, field))
-    }
-
-    fn fit(&self, shape: &[u64], field: &Field) -> Vec<u64> {
-        if *field == self.fields[0] { shape.to_vec() } else { field.shape_of(shape[0]) }
-    }
-
-    /// The compression for every field.
-    #[must_use]
-    pub fn codec(&self) -> Codec {
-        self.codec
-    }
-
-    /// The most threads that the library may work on. When it is measured, the global pool of
-    /// rayon 1 has this size.
-    #[must_use]
-    pub fn threads(&self) -> usize {
-        self.threads
-    }
-
-    /// Whether the library should run at its best, or else with its default settings.
-    #[must_use]
-    pub fn tuned(&self) -> bool {
-        self.tuning == Tuning::Tuned
-    }
-
-    /// The keys and values given as `--option NAME.KEY=VALUE` for this backend.
-    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()))
-    }
-
-    /// The store's path as a string in Python.
-    pub(crate) fn python_path(&self) -> String {
-        serde_json::Value::from(self.location.to_string()).to_string()
-    }
-
-    pub(crate) fn splits_rows(&self) -> bool {
-        self.chunk[1..] != *self.fields[0].shape()
-    }
-
-    pub(crate) fn refuse_codec(&self, has: impl Fn(Codec) -> bool, reason: &str) -> Result<()> {
-        refuse(self.codec != Codec::None && !has(self.codec), || format!("no {}: {reason}", self.codec.family()))
-    }
-
-    pub(crate) fn refuse_shards(&self) -> Result<()> {
-        refuse(self.shard.is_some(), || "the format has no shards".into())
-    }
-
-    pub(crate) fn refuse_split_rows(&self) -> Result<()> {
-        let split_shards = self.shard.as_ref().is_some_and(|shard| shard[1..] != *self.fields[0].shape());
-        refuse(self.splits_rows() || split_shards, || "the format cannot split a row".into())
-    }
-
-    pub(crate) fn refuse_bytes_fields(&self) -> Result<()> {
-        match self.fields.iter().find(|field| field.dtype().is_none()) {
-            Some(field) => Err(Error::unsupported(format!("{field} varies in length, and only arrays can be stored"))),
-            None => Ok(()),
-        }
-    }
-}
-
-pub(crate) fn refuse(condition: bool, reason: impl FnOnce() -> String) -> Result<()> {
-    if condition { Err(Error::unsupported(reason())) } else { Ok(()) }
 }

@@ -59,11 +59,6 @@ impl Error {
         self.0.0
     }
 
-    /// The same message under another kind.
-    pub(crate) fn into_kind(self, kind: ErrorKind) -> Self {
-        Self::new(kind, self)
-    }
-
     /// The same kind, with `subject` in front of the message.
     pub(crate) fn about(self, subject: impl Display) -> Self {
         Self::new(self.kind(), format!("{subject}: {self}"))

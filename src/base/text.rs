@@ -61,16 +61,6 @@ macro_rules! named_enum {
 }
 pub(crate) use named_enum;
 
-/// Writes a line to standard error. Where `eprintln!` would panic because nobody listens any more,
-/// as after `2>&1 | head`, the line is dropped and the command goes on.
-macro_rules! say {
-    ($($format:tt)*) => {{
-        use std::io::Write as _;
-        let _ = writeln!(std::io::stderr(), $($format)*);
-    }};
-}
-pub(crate) use say;
-
 /// `28x28`.
 pub(crate) fn shape(extents: &[u64]) -> String {
     join(extents, "x")

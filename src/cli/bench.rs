@@ -13,8 +13,8 @@ use itertools::Itertools;
 
 use crate::analysis::Entry;
 use crate::backend::RAW;
+use crate::base::console::{self, say};
 use crate::base::error::Result;
-use crate::base::text::say;
 use crate::cli::run::Results;
 use crate::cli::{self, Exit};
 use crate::data::Codec;
@@ -22,7 +22,7 @@ use crate::formats::Registry;
 use crate::model::record::{Record, Status};
 use crate::plan;
 use crate::report;
-use crate::runner::{CaseRun, Program, Runner, Task};
+use crate::runner::{CaseRun, Runner, Task, ThisMachine};
 use crate::sys::interrupt;
 
 /// How far the limit may move during one configuration before its ranking is in doubt.
@@ -33,13 +33,14 @@ struct Abandoned;
 
 fn group_name(task: &Task) -> String {
     let params = &task.case.params;
-    let name = format!("{}/{}x{}", task.case.workload, params.batch, params.rows.div_ceil(params.batch));
+    let name =
+        format!("{}/{}x{}", task.case.workload, params.layout.batch, params.data.rows.div_ceil(params.layout.batch));
     let extras = [
-        (params.chunk[0] != params.batch).then(|| format!("chunk{}", params.chunk[0])),
-        params.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
-        params.dir.clone(),
-        (params.workers > 1).then(|| format!("workers{}", params.workers)),
-        (params.codec != Codec::None).then(|| params.codec.to_string().replace(':', "")),
+        (params.layout.chunk[0] != params.layout.batch).then(|| format!("chunk{}", params.layout.chunk[0])),
+        params.layout.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
+        params.running.dir.clone(),
+        (params.reading.workers > 1).then(|| format!("workers{}", params.reading.workers)),
+        (params.layout.codec != Codec::None).then(|| params.layout.codec.to_string().replace(':', "")),
     ];
     std::iter::once(name).chain(extras.into_iter().flatten()).join("-")
 }
@@ -50,7 +51,7 @@ fn measure(group: &mut BenchmarkGroup<WallTime>, name: &str, runner: &Runner, ta
     let mut trial = || {
         let run = match &mut run {
             Some(run) => Some(run),
-            none => runner.start(task, &Program::this()).ok().map(|started| none.insert(started)),
+            none => runner.start(task).ok().map(|started| none.insert(started)),
         };
         match run.map(CaseRun::trial) {
             Some(Ok(Some(trial))) => Duration::from_nanos(trial.wall_ns),
@@ -110,7 +111,7 @@ fn compare<'a>(
             Some((_, before)) if before.status != Status::Ok => {}
             Some((_, before)) => {
                 let drift = merge(before, after);
-                cli::warn(drift.as_ref().map(|drift| format!("{RAW} {drift}")).as_slice());
+                console::warn(drift.as_ref().map(|drift| format!("{RAW} {drift}")).as_slice());
                 before.warnings.extend(drift);
             }
             None => records.push((limit, after)),
@@ -121,9 +122,11 @@ fn compare<'a>(
 
 pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     report::register_fonts()?;
-    let sections = plan::sections_of(suite)?;
-    let plan = plan::plan(&sections, registry)?;
-    cli::warn(&plan.warnings);
+    cli::start_logging(0);
+    let mut sections = plan::sections_of(suite)?;
+    let registry = cli::with_files(registry, &mut sections)?;
+    let plan = plan::plan(&sections, &registry)?;
+    console::warn(&plan.warnings);
     let tasks = plan.tasks;
     let options = &sections[0].options;
     let mut criterion = Criterion::default()
@@ -138,10 +141,10 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     let measuring = given("--bench") && !given("--test");
 
     interrupt::catch()?;
-    let runner = Runner::new(registry, "sequential");
-    let folder = options.out.as_deref().unwrap_or(Path::new("results/latest"));
+    let runner = Runner::new(&ThisMachine, "sequential");
+    let folder = options.running.out.as_deref().unwrap_or(Path::new("results/latest"));
     let (mut results, mut exit) = (None, Exit::Fine);
-    let key = |task: &&Task| (task.case.workload, task.case.params.of_limit());
+    let key = |task: &&Task| (task.case.workload, task.case.params.of_raw());
     let ran = tasks.iter().chunk_by(key).into_iter().try_for_each(|(_, tasks)| {
         let mut records = Vec::new();
         let compared = compare(&mut criterion, &runner, &tasks.collect_vec(), &mut records);
@@ -165,7 +168,7 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
             say!("\n{table}");
             Ok(())
         } else {
-            cli::print(format!("\n{table}"))
+            console::print(format!("\n{table}"))
         }
     };
     let concluded = results.map_or(Ok(exit), |results: Results| results.conclude(show));

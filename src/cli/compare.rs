@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::Exit;
 use crate::analysis::{Finding, Verdict, compare, differences};
+use crate::base::console;
 use crate::base::error::{Error, Result};
 use crate::model::record;
 use crate::report;
@@ -46,6 +47,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (old, new) = (record::read(&arguments.old)?, record::read(&arguments.new)?);
     let findings = compare(&old, &new, arguments.threshold.threshold);
     let table = report::changes::table(&findings, &differences(&old, &new));
-    super::print(if arguments.markdown { table.titled_markdown() } else { table.to_string() })?;
+    console::print(if arguments.markdown { table.titled_markdown() } else { table.to_string() })?;
     Ok(if any_fails(&findings) { Exit::Failed } else { Exit::Fine })
 }

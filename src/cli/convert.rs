@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::Exit;
-use crate::backend::ArrayBackend;
+use crate::base::console::{self, say};
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::base::text::{self, say};
+use crate::base::text;
 use crate::convert::{Batching, Conversion, Job, Output, Split, Target};
-use crate::formats::Registry;
+use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::plan::{self, Options};
 use crate::runner;
@@ -40,7 +40,7 @@ fn job(word: &str) -> Result<Job> {
 
 /// Where the store goes: at `out`, which with an `s3://` --dir is a name in that prefix.
 fn open_site(out: &Path, options: &Options) -> Result<OpenStorage> {
-    let dir = options.dir.as_ref().filter(|dir| scheme(dir).is_some() && scheme(out).is_none());
+    let dir = options.running.dir.as_ref().filter(|dir| scheme(dir).is_some() && scheme(out).is_none());
     if dir.is_some() && out.is_absolute() {
         return Err(Error::invalid("with --dir s3://, --out is the store's name inside that prefix"));
     }
@@ -51,7 +51,8 @@ fn open_site(out: &Path, options: &Options) -> Result<OpenStorage> {
             "--out ends in a slash; name the store itself, as in s3://bucket/datasets/mine.zarr",
         ));
     }
-    Storage::new(&out, options.local_dir(), options.s3_endpoint.as_deref(), options.s3_latency)?.open()
+    Storage::new(&out, options.running.local_dir(), options.running.s3_endpoint.as_deref(), options.running.s3_latency)?
+        .open()
 }
 
 pub(super) fn run(
@@ -60,21 +61,30 @@ pub(super) fn run(
     options: &Options,
     launch: Option<Launch>,
 ) -> Result<Exit> {
-    plan::refuse_grid("convert", options)?;
-    let (Some(name), Some(out)) = (options.backend.first(), &options.out) else {
+    options.refuse_grid("convert")?;
+    let (Some(name), Some(out)) = (options.backend.first(), &options.running.out) else {
         return Err(Error::invalid("convert needs --backend, and --out for the store to make"));
     };
     let backend = registry.get(name)?;
-    if let Some(option) = options.option.iter().find(|option| option.backend != *name) {
+    if let Some(option) = options.layout.option.iter().find(|option| option.backend != *name) {
         return Err(Error::invalid(format!("--option {}.{} has no effect on {name}", option.backend, option.key)));
     }
-    let threads = options.threads.first().map_or(0, |&threads| threads as usize);
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().context(|| "cannot start the threads")?;
+    if let Some(&threads) = options.layout.threads.first() {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads as usize)
+            .build_global()
+            .context(|| "cannot start the threads")?;
+    }
+    if let Some((peer, format)) = backend.python().zip(backend.format()) {
+        let instead =
+            |error| Error::invalid(format!("{name}: {error}; or --backend {} writes the same store", format.name()));
+        peer.version(options.running.python.as_deref()).map_err(instead)?;
+    }
     let job = arguments.job.or(launch.map(|launch| Job { index: launch.rank as u64, count: launch.size as u64 }));
     if let Some(launch) = launch.filter(|_| arguments.job.is_none()) {
         say!("This job writes only its share of the shards: {launch}");
     }
-    if job.is_some() && options.s3_endpoint.as_deref() == Some("embedded") {
+    if job.is_some() && options.running.s3_endpoint.as_deref() == Some("embedded") {
         return Err(Error::invalid("jobs cannot share the embedded server, since each would start its own"));
     }
     interrupt::catch()?;
@@ -82,19 +92,24 @@ pub(super) fn run(
     convert(backend, &site, job, arguments, options).map_err(|error| site.redact(error))
 }
 
+/// In a run, a layout that the backend refuses is a row. Here it is all that the user asked for.
+fn as_bad_usage(error: Error) -> Error {
+    if error.kind() == ErrorKind::Unsupported { Error::invalid(error) } else { error }
+}
+
 fn convert(
-    backend: &dyn ArrayBackend,
+    backend: &Backend,
     site: &OpenStorage,
     job: Option<Job>,
     arguments: &Arguments,
     options: &Options,
 ) -> Result<Exit> {
-    let (name, out) = (backend.name(), &site.root);
+    let (name, out, python) = (backend.name(), &site.root, options.running.python.as_deref());
     let inputs = options.request()?.as_ref().map(Request::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
-    let mut feed = plan::feed(options)?;
+    let mut feed = plan::open_rows(options)?;
 
-    let seed = options.seed.first().copied().unwrap_or(0);
+    let seed = options.data.seed.first().copied().unwrap_or(0);
     let parts = match &arguments.split {
         Some(split) => {
             split.apply(feed.rows(), seed)?.into_iter().map(|(name, rows)| (Some(name), Some(rows))).collect()
@@ -105,15 +120,15 @@ fn convert(
     for (part, rows) in parts {
         let params = plan::single_layout(
             options,
-            &feed.fields()[0],
+            feed.fields(),
             rows.as_ref().map_or(feed.rows(), |rows| rows.len() as u64),
             row_size,
         )?;
         let spec = params.spec(out, feed.fields());
-        let settings = backend.check(&spec).context(|| name).map_err(|error| error.into_kind(ErrorKind::Invalid))?;
-        let batching = Batching::new(&spec, &settings, params.batch, row_size, options.memory())?;
-        super::warn(batching.warning.as_slice());
-        if job.is_some() && batching.shard.is_none() {
+        let settings = backend.check(&spec, python).context(|| name).map_err(as_bad_usage)?;
+        let batching = Batching::new(&spec, &settings, params.layout.batch, row_size, options.data.memory())?;
+        console::warn(batching.warning.as_slice());
+        if job.is_some() && !Job::suits(backend, &spec) {
             return Err(Error::invalid(format!(
                 "--job and MPI ranks need shards that stand alone, as in webdataset and tfrecord, and {name} has none"
             )));
@@ -122,23 +137,23 @@ fn convert(
     }
     backend.setup()?;
 
-    let mut conversion = Conversion { backend, feed, targets, output, job };
+    let mut conversion = Conversion { backend, python, feed, targets, output, job };
     let (rows, bar) = (conversion.rows(), runner::progress_bar(conversion.rows() * 2));
     let converted = conversion.run(&bar);
     bar.finish_and_clear();
     converted?;
 
     if rows == 0 {
-        return super::print("This job has no shards to write.").map(|()| Exit::Fine);
+        return console::print("This job has no shards to write.").map(|()| Exit::Fine);
     }
     let size = job.is_none().then(|| store::size(&conversion.output.location())).transpose()?;
     let size = size
         .map(|(bytes, files)| format!(": {} in {} files", text::bytes(bytes), text::count(files)))
         .unwrap_or_default();
-    super::print(format!("Wrote and verified {} rows as {name} at {out}{size}", text::count(rows)))?;
+    console::print(format!("Wrote and verified {} rows as {name} at {out}{size}", text::count(rows)))?;
     if let Some(job) = job.filter(|_| rows < conversion.feed.rows()) {
         let all = text::count(conversion.feed.rows());
-        super::print(format!(
+        console::print(format!(
             "That is job {}/{}. The store has its {all} rows once every job has run.",
             job.index, job.count
         ))?;
@@ -147,14 +162,14 @@ fn convert(
         target
             .name
             .as_ref()
-            .map(|part| super::print(format!("  {part}: {} rows", text::count(target.spec.rows))))
+            .map(|part| console::print(format!("  {part}: {} rows", text::count(target.spec.rows))))
             .transpose()?;
     }
     if !conversion.feed.classes().is_empty() {
-        super::print(format!("The labels' names are in {}", conversion.output.classes()))?;
+        console::print(format!("The labels' names are in {}", conversion.output.classes()))?;
     }
     if site.server.is_some() {
-        super::print(format!("The embedded server has ended, and its copy is at {}", site.keep(out).display()))?;
+        console::print(format!("The embedded server has ended, and its copy is at {}", site.keep(out).display()))?;
     }
     Ok(Exit::Fine)
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Exit;
+use crate::base::console;
 use crate::base::error::Result;
 use crate::model::record;
 use crate::report::export::{Format, export};
@@ -18,5 +19,5 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    super::print(export(&record::read(&arguments.dir)?, arguments.format)?).map(|()| Exit::Fine)
+    console::print(export(&record::read(&arguments.dir)?, arguments.format)?).map(|()| Exit::Fine)
 }

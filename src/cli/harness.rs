@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::backend::ArrayBackend;
 use crate::base::error::{Error, Result};
 use crate::cli::{self, Exit, bench};
-use crate::formats::Registry;
+use crate::formats::{Backend, Registry};
 use crate::runner::worker;
 use crate::storage::s3::{Access, METADATA_SWITCH};
 use crate::sys::os;
@@ -34,7 +34,7 @@ impl Harness {
 
     /// Adds a backend, in place of any with the same name.
     pub fn backend(mut self, backend: impl ArrayBackend + 'static) -> Self {
-        self.registry.add(Arc::new(backend));
+        self.registry.add(Backend::Added(Arc::new(backend)));
         self
     }
 
@@ -59,13 +59,15 @@ impl Harness {
         let plain = |name: &&str| {
             !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
         };
-        cli::exit_code(if let Some(name) = self.registry.names().into_iter().find(|name| !plain(name)) {
-            Err(Error::invalid(format!("the backend name '{name}' must be lower-case letters, digits, - and _")))
-        } else if std::env::args_os().nth(1).is_some_and(|argument| argument == worker::WORKER_FLAG) {
-            worker::serve(&self.registry).map(|()| Exit::Fine)
-        } else {
-            parent(&self.registry)
-        })
+        ExitCode::from(cli::exit_status(
+            if let Some(name) = self.registry.rust_names().into_iter().find(|name| !plain(name)) {
+                Err(Error::invalid(format!("the backend name '{name}' must be lower-case letters, digits, - and _")))
+            } else if std::env::args_os().nth(1).is_some_and(|argument| argument == worker::WORKER_FLAG) {
+                worker::serve(&self.registry).map(|()| Exit::Fine)
+            } else {
+                parent(&self.registry)
+            },
+        ))
     }
 }
 
@@ -77,6 +79,6 @@ impl Default for Harness {
 
 impl std::fmt::Debug for Harness {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Harness").field("backends", &self.registry.names()).finish()
+        f.debug_struct("Harness").field("backends", &self.registry.rust_names()).finish()
     }
 }

@@ -13,7 +13,7 @@ const VERB_HELP: [VerbHelp; 4] = [
         &["trials", "timeout", "keep"],
         &[
             ("workload", "How the data will be read, or write [default: shuffle]"),
-            ("backend", "The formats to try [default: all]"),
+            ("backend", "The formats to try, or your own FILE.py [default: all]"),
             ("rows", "Rows to measure with [default: as many as suit the budget]"),
             BATCH,
             ("chunk", "The chunks to try, as rows or shapes [default: a search]"),
@@ -23,9 +23,9 @@ const VERB_HELP: [VerbHelp; 4] = [
     ),
     (
         "convert",
-        &["Reads", "Samplers", "workload", "sync", "trials", "timeout", "keep", "python"],
+        &["Reads", "Samplers", "workload", "sync", "trials", "timeout", "keep"],
         &[
-            ("backend", "The format to write; see `arraybench backends`"),
+            ("backend", "The format to write, or your own FILE.py; see `arraybench backends`"),
             (
                 "batch",
                 "Rows per write call, rounded to whole chunks or shards [default: 7000, or fewer where rows are large]",
@@ -39,7 +39,7 @@ const VERB_HELP: [VerbHelp; 4] = [
         "gate",
         &["keep"],
         &[
-            ("backend", "Backends and Python peers to gate [default: zarr,tiledb,hdf5]"),
+            ("backend", "Backends to gate, or your own FILE.py [default: zarr,tiledb,hdf5]"),
             ("batch", "Rows per write call [default: 7000]"),
             ("trials", "The most pairs in one round; an alarm takes two rounds [default: 120]"),
         ],

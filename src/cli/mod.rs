@@ -5,26 +5,32 @@ mod backends;
 mod bench;
 mod compare;
 mod convert;
+mod dry_run;
 mod export;
 mod gate;
 mod harness;
 mod help;
+mod next_steps;
 mod report;
 mod requests;
-pub(crate) mod run;
+mod run;
 mod setup;
+#[cfg(test)]
+mod tests;
 mod trend;
 
-use std::io::Write;
-use std::process::ExitCode;
+use std::collections::HashSet;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches, Parser};
 pub use harness::Harness;
 
+use crate::base::console::say;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::say;
+use crate::base::text;
 use crate::formats::Registry;
-use crate::plan::Options;
+use crate::model::record::{Record, Status};
+use crate::plan::{self, Options, Section};
+use crate::runner::{Host, ThisMachine};
 use crate::sys::cluster::{Launch, World};
 use crate::sys::interrupt;
 
@@ -35,7 +41,7 @@ use crate::sys::interrupt;
 enum Verb {
     /// Measure a grid of cases, print a table, and write results and a report
     #[command(after_help = "A comma list makes a grid: --backend raw,zarr --batch 1000,7000 --codec none,zstd")]
-    Run(Options),
+    Run(run::Arguments),
     /// Draw the table and the report again from stored results
     Report(report::Arguments),
     /// List the backends, their versions, and what each supports
@@ -67,70 +73,103 @@ pub(crate) enum Exit {
     Inconclusive = 3,
 }
 
+fn command() -> Command {
+    let verbose = Arg::new("verbose").short('v').long("verbose").global(true).action(ArgAction::Count);
+    help::fit(Verb::command()).arg(verbose.help("Log each step; -vv adds each trial, and RUST_LOG overrides both"))
+}
+
+/// Sends log messages to standard error. Workers have no logger, so nothing is logged while they are timed.
+fn start_logging(verbosity: u8) {
+    let filter = ["off", "arraybench=info", "arraybench=debug"][usize::from(verbosity.min(2))];
+    // A program of the user's own may have set its logger already.
+    let _ = env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(filter)).try_init();
+}
+
 pub(crate) fn main(registry: &Registry) -> Result<Exit> {
-    let matches = help::fit(Verb::command()).get_matches();
-    let verb = Verb::from_arg_matches(&matches).map_err(Error::invalid)?;
-    let sections = || crate::plan::sections(matches.subcommand().map_or(&matches, |(_, options)| options));
-    let only = || match &sections()?[..] {
-        [section] => Ok(section.options.clone()),
-        _ => Err(Error::invalid("this verb takes a suite of one case")),
+    let matches = command().get_matches();
+    start_logging(matches.get_count("verbose"));
+    dispatch(registry, &ThisMachine, &matches, Launch::detect())
+}
+
+/// `registry` with the Python files that `sections` name, which from now on name those backends.
+fn with_files(registry: &Registry, sections: &mut [Section]) -> Result<Registry> {
+    let mut registry = registry.clone();
+    for Section { options, .. } in sections {
+        registry.add_files(&mut options.backend, options.running.timeout())?;
+    }
+    Ok(registry)
+}
+
+fn dispatch(registry: &Registry, host: &dyn Host, matches: &ArgMatches, launch: Option<Launch>) -> Result<Exit> {
+    let grids = || {
+        let mut sections = plan::sections(matches.subcommand().map_or(matches, |(_, options)| options))?;
+        with_files(registry, &mut sections).map(|registry| (registry, sections))
     };
-    let launch = Launch::detect();
-    match verb {
-        Verb::Run(_) => match launch {
-            Some(launch) => World::with(launch, |world| run::run(registry, sections()?, Some(world))),
-            None => run::run(registry, sections()?, None),
-        },
+    let one_case = || {
+        let (registry, sections) = grids()?;
+        let [section] =
+            <[Section; 1]>::try_from(sections).map_err(|_| Error::invalid("this verb takes a suite of one case"))?;
+        Ok((registry, section.options))
+    };
+    match Verb::from_arg_matches(matches).map_err(Error::invalid)? {
+        Verb::Run(arguments) => {
+            let run = |world: Option<&World>| {
+                grids().and_then(|(registry, sections)| run::run(&registry, host, &arguments, sections, world))
+            };
+            launch.map_or_else(|| run(None), |launch| World::with(launch, |world| run(Some(world))))
+        }
         Verb::Gate(_) | Verb::Advise(_) if let Some(launch) = launch => Err(Error::invalid(format!(
             "only run and convert share their work among ranks; start this verb once. {launch}"
         ))),
+        Verb::Gate(arguments) => {
+            grids().and_then(|(registry, sections)| gate::run(registry, host, &arguments, sections))
+        }
+        Verb::Advise(arguments) => {
+            one_case().and_then(|(registry, options)| advise::run(&registry, host, &arguments, &options))
+        }
+        Verb::Convert(arguments) => {
+            one_case().and_then(|(registry, options)| convert::run(&registry, &arguments, &options, launch))
+        }
+        Verb::Requests(_) => grids().and_then(|(registry, sections)| requests::run(&registry, sections)),
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Backends(arguments) => backends::run(registry, &arguments),
-        Verb::Gate(arguments) => gate::run(registry, &arguments, sections()?),
         Verb::Compare(arguments) => compare::run(&arguments),
         Verb::Trend(arguments) => trend::run(&arguments),
         Verb::Export(arguments) => export::run(&arguments),
-        Verb::Advise(arguments) => advise::run(registry, &arguments, &only()?),
-        Verb::Convert(arguments) => convert::run(registry, &arguments, &only()?, launch),
         Verb::Setup(arguments) => setup::run(registry, &arguments),
-        Verb::Requests(_) => requests::run(registry, sections()?),
     }
 }
 
-pub(crate) fn exit_code(result: Result<Exit>) -> ExitCode {
+/// Text of several lines, none of which can steer a terminal.
+fn printable_lines(text: &str) -> String {
+    itertools::join(text.lines().map(text::printable), "\n")
+}
+
+/// Says why cases failed. A Python traceback is shown once, however many cases it ended.
+fn say_failures<'a>(records: impl IntoIterator<Item = &'a Record>) {
+    let mut shown = HashSet::new();
+    for record in records {
+        let (whole, short) = (record.reason.as_deref().unwrap_or_default(), record.short_reason().unwrap_or_default());
+        if record.status == Status::Failed || whole != short {
+            let reason = if shown.insert(whole) { whole } else { short };
+            say!("{}", printable_lines(&format!("{}: {}: {reason}", record.status, record.case.id)));
+        }
+    }
+}
+
+/// The status that a command ends with. It says the error, if there is one.
+fn exit_status(result: Result<Exit>) -> u8 {
     match result {
-        Ok(exit) => ExitCode::from(exit as u8),
+        Ok(exit) => exit as u8,
         Err(error) => {
             // After Ctrl-C a helper process may have died first, which is no fault of its own.
             let error = interrupt::check().err().filter(|_| error.kind() != ErrorKind::Interrupted).unwrap_or(error);
-            let lines = error.to_string().lines().map(crate::base::text::printable).collect::<Vec<_>>();
-            say!("error: {}", lines.join("\n"));
-            ExitCode::from(match error.kind() {
+            say!("error: {}", printable_lines(&error.to_string()));
+            match error.kind() {
                 ErrorKind::Invalid => 2,
                 ErrorKind::Interrupted => 130,
                 _ => 1,
-            })
+            }
         }
-    }
-}
-
-/// Writes results to standard output. A reader such as `head` may stop listening; that is no error.
-pub(crate) fn output(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::from(error).about("standard output"))
-        }
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn print(text: impl std::fmt::Display) -> Result<()> {
-    output(|out| writeln!(out, "{text}"))
-}
-
-pub(crate) fn warn(warnings: &[String]) {
-    for warning in warnings {
-        say!("warning: {}", crate::base::text::printable(warning));
     }
 }

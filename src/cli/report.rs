@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Exit;
+use crate::base::console::{self, say};
 use crate::base::error::Result;
-use crate::base::text::say;
 use crate::model::record;
 use crate::report;
 
@@ -17,7 +17,7 @@ pub(super) struct Arguments {
 pub(super) fn run(Arguments { dir }: &Arguments) -> Result<Exit> {
     let records = record::read(dir)?;
     let folder = if dir.is_dir() { dir } else { dir.parent().unwrap_or(Path::new(".")) };
-    super::print(report::text(&records))?;
+    console::print(report::text(&records))?;
     if let Some(verb) = report::drawn_by(folder) {
         say!("\nThe page in {} stays as `{verb}` drew it, with more than these results.", folder.display());
     } else {

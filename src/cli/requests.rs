@@ -2,6 +2,7 @@
 
 use super::Exit;
 use crate::backend::RAW;
+use crate::base::console;
 use crate::base::error::{Error, Result};
 use crate::formats::Registry;
 use crate::plan::{self, Section};
@@ -10,19 +11,19 @@ use crate::workload::{Workload, replay};
 pub(super) fn run(registry: &Registry, mut sections: Vec<Section>) -> Result<Exit> {
     for Section { options, .. } in &mut sections {
         // Every backend gets the same requests.
-        (options.backend, options.option) = (vec![RAW.to_owned()], Vec::new());
-        if options.batch.is_empty() {
-            options.batch.push(7000);
+        (options.backend, options.layout.option) = (vec![RAW.to_owned()], Vec::new());
+        if options.layout.batch.is_empty() {
+            options.layout.batch.push(7000);
         }
         if options.workload.is_empty() || options.workload.contains(&Workload::Write) {
             return Err(Error::invalid("name a read workload, such as --workload shuffle"));
         }
     }
     let plan = plan::plan(&sections, registry)?;
-    super::warn(&plan.warnings);
+    console::warn(&plan.warnings);
     let mut all = plan.tasks.iter().filter_map(|task| task.requests.as_deref());
     match all.next() {
-        Some(first) if all.all(|other| other == first) => super::output(|out| replay::print(first, out))?,
+        Some(first) if all.all(|other| other == first) => console::output(|out| replay::print(first, out))?,
         _ => return Err(Error::invalid("these options make a grid of different requests; give each one value")),
     }
     Ok(Exit::Fine)

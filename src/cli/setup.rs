@@ -1,9 +1,9 @@
 //! `arraybench setup`.
 
 use super::Exit;
+use crate::base::console::{self, say};
 use crate::base::error::Result;
-use crate::base::text::say;
-use crate::formats::{Registry, peers};
+use crate::formats::{Backend, Registry, python};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -15,17 +15,19 @@ pub(super) struct Arguments {
 pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
     let mut exit = Exit::Fine;
     let mut tell = |name: &str, version: Result<String>| match version {
-        Ok(version) => super::print(format!("{name}: ready, {version}")),
+        Ok(version) => console::print(format!("{name}: ready, {version}")),
         Err(error) => {
             say!("{name}: {error}");
             exit = Exit::Failed;
             Ok(())
         }
     };
-    registry.iter().try_for_each(|backend| tell(backend.name(), backend.setup().and_then(|()| backend.version())))?;
+    let (peers, in_rust): (Vec<_>, Vec<_>) = registry.iter().partition(|backend| backend.python().is_some());
+    let mut set_up = |backend: &Backend| tell(backend.name(), backend.setup().and_then(|()| backend.version(None)));
+    in_rust.into_iter().try_for_each(&mut set_up)?;
     if arguments.peers {
-        peers::install()?;
-        registry.peers().try_for_each(|peer| tell(peer.name, peer.version(None)))?;
+        python::install()?;
+        peers.into_iter().try_for_each(set_up)?;
     }
     Ok(exit)
 }

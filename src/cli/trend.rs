@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::Exit;
 use super::compare::Threshold;
+use crate::base::console::{self, say};
 use crate::base::error::{Error, Result};
-use crate::base::text::say;
 use crate::model::record::{self, Record};
 use crate::report;
 
@@ -26,7 +26,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let runs: Vec<Vec<Record>> = arguments.dirs.iter().map(|dir| record::read(dir)).try_collect()?;
     if !runs.iter().filter_map(|records| records[0].run.time.as_ref()).is_sorted() {
-        super::warn(&["the folders were not measured in this order; they are plotted as given".to_owned()]);
+        console::warn(&["the folders were not measured in this order; they are plotted as given".to_owned()]);
     }
     if let Some(out) = arguments.out.as_ref().filter(|out| out.join(record::FILE_NAME).exists()) {
         return Err(Error::invalid(format!("{} holds results and their report; pass another --out", out.display())));
@@ -45,7 +45,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let folder = arguments.out.clone().unwrap_or_else(|| report::default_folder("trend"));
     let (table, page) =
         report::trend::write(&names.into_iter().zip(runs).collect_vec(), arguments.threshold.threshold, &folder)?;
-    super::print(table)?;
+    console::print(table)?;
     say!("\nReport: {}", page.display());
     Ok(Exit::Fine)
 }

@@ -13,9 +13,11 @@ use itertools::Itertools;
 
 use super::output::taken;
 use super::{Conversion, Target, replace};
+use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::Codec;
-use crate::formats::{self, FIELDS_FILE};
+use crate::formats;
+use crate::formats::{Backend, Format};
 use crate::storage::{Listing, Location};
 
 /// Of this many of the other jobs' shards, about [`SAMPLE_SIZE`] bytes are compared. The last is compared whole.
@@ -32,6 +34,11 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Whether jobs can each write some of a backend's shards.
+    pub(crate) fn suits(backend: &Backend, spec: &Spec) -> bool {
+        matches!(backend, Backend::BuiltIn(format) if format.shard_files(spec, 0).is_some())
+    }
+
     /// This job's share of a target's shards.
     pub(crate) fn shards(self, target: &Target) -> Range<u64> {
         let edge = |index: u64| (u128::from(index) * u128::from(target.shards()) / u128::from(self.count)) as u64;
@@ -76,7 +83,7 @@ impl Conversion<'_> {
         for (turn, (index, shard)) in shards.collect_vec().into_iter().enumerate() {
             let (target, staging) = (&self.targets[index], self.output.stage()?);
             let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
-            target.write(self.backend, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
+            target.write(self.backend, None, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
             self.output.publish_shard(&staging, &folder, &files, self.feed.classes(), alone)?;
             // Two jobs may both have found the output empty. Whichever comes second sees the other now.
             if turn == 0 && alone {
@@ -87,8 +94,13 @@ impl Conversion<'_> {
         Ok(())
     }
 
+    /// Only a built-in format gets here, since [`Job::suits`] has been asked.
+    fn format(&self) -> &'static dyn Format {
+        self.backend.format().unwrap_or(&formats::raw::Raw)
+    }
+
     fn files(&self, target: &Target, shard: u64) -> Vec<String> {
-        formats::shard_files(self.backend.name(), &target.spec, shard)
+        self.format().shard_files(&target.spec, shard).unwrap_or_default()
     }
 
     /// Whether one of this conversion's jobs writes a shard or an index with this name.
@@ -103,7 +115,8 @@ impl Conversion<'_> {
             let file = name.strip_prefix(&target.name.as_ref().map(|part| format!("{part}/")).unwrap_or_default())?;
             // Another job may just have made the part's folder, which is then listed as empty.
             let is_folder = file.is_empty() && !name.is_empty();
-            (is_folder || file == FIELDS_FILE || self.writes(target, file)).then_some((target, file))
+            (is_folder || Some(file) == self.format().shared_file() || self.writes(target, file))
+                .then_some((target, file))
         })
     }
 
@@ -114,8 +127,8 @@ impl Conversion<'_> {
         let only = |keep: &dyn Fn(&str) -> bool| {
             let names = old.names.iter().filter(|name| keep(name)).cloned().collect();
             let some = Listing { root: place.clone(), names, special: None };
-            let in_parts = some.pick_in_folders(|_, part| formats::store_files(part, fields));
-            (BTreeSet::from_iter([formats::store_files(&some, fields), in_parts].concat()), some.names)
+            let in_parts = some.pick_in_folders(|_, part| replace::store_files(part, fields));
+            (BTreeSet::from_iter([replace::store_files(&some, fields), in_parts].concat()), some.names)
         };
         let is_shard = |name: &&String| shard_number(name.rsplit('/').next().unwrap_or(name)).is_some();
         let (other_stores, _) = only(&|name| self.owner(name).is_none());
@@ -132,8 +145,9 @@ impl Conversion<'_> {
             let there = old.names.iter().rfind(|name| self.owner(name).is_some_and(is_own));
             return there.map_or(Ok(()), |name| Err(taken(place.join(name))));
         }
-        let (known, replaced) =
-            only(&|name| self.owner(name).is_some_and(|owner| is_own(owner) || owner.1 == FIELDS_FILE));
+        let (known, replaced) = only(&|name| {
+            self.owner(name).is_some_and(|owner| is_own(owner) || Some(owner.1) == self.format().shared_file())
+        });
         // An index has no mark of its own, and is alone if its job was killed before the shard followed.
         let is_known =
             |name: &str| known.contains(name) || !replaced.contains(name) || name.rsplit('.').next() == Some("idx");
@@ -172,11 +186,13 @@ impl Conversion<'_> {
     /// Whether a shard in the output starts with the `size` bytes or so that this conversion would put in it.
     fn would_write(&mut self, index: usize, shard: u64, size: u64) -> Result<bool> {
         let (target, staging) = (&self.targets[index], self.output.stage()?);
+        let format = self.format();
         let all = target.rows_of(shard);
         let rows = all.start..all.start.saturating_add((size / self.feed.row_size()?).max(1)).min(all.end);
-        let sample = target.write_sample(self.backend, &mut self.feed, rows.clone(), &staging.store())?;
-        let ours =
-            staging.store().join(formats::shard_files(self.backend.name(), &sample, shard).pop().unwrap_or_default());
+        let sample = target.write_sample(format, &mut self.feed, rows.clone(), &staging.store())?;
+        let ours = staging
+            .store()
+            .join(self.format().shard_files(&sample, shard).unwrap_or_default().pop().unwrap_or_default());
         let theirs = target.under(&self.output.location()).join(self.files(target, shard).pop().unwrap_or_default());
 
         let length: u64 = ours.files().at(&ours)?.iter().map(|(_, length)| length).sum();

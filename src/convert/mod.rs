@@ -4,9 +4,12 @@ mod bucket;
 mod jobs;
 mod local;
 mod output;
+mod python;
 mod replace;
 mod split;
 mod target;
+
+use std::path::Path;
 
 use indicatif::ProgressBar;
 pub(crate) use jobs::Job;
@@ -14,12 +17,14 @@ pub(crate) use output::Output;
 pub(crate) use split::Split;
 pub(crate) use target::{Batching, Target};
 
-use crate::backend::ArrayBackend;
 use crate::base::error::Result;
+use crate::formats::Backend;
 use crate::source::RowStream;
 
 pub(crate) struct Conversion<'a> {
-    pub backend: &'a dyn ArrayBackend,
+    pub backend: &'a Backend,
+    /// The user's `--python`.
+    pub python: Option<&'a Path>,
     pub feed: RowStream,
     pub targets: Vec<Target>,
     pub output: Output,
@@ -46,7 +51,14 @@ impl Conversion<'_> {
         self.refuse_to_replace_strangers(None)?;
         let staging = self.output.stage()?;
         for target in &self.targets {
-            target.write(self.backend, &mut self.feed, 0..target.spec.rows, &target.under(&staging.store()), bar)?;
+            target.write(
+                self.backend,
+                self.python,
+                &mut self.feed,
+                0..target.spec.rows,
+                &target.under(&staging.store()),
+                bar,
+            )?;
         }
         // Writing may have taken hours, in which anything can have been put there.
         self.refuse_to_replace_strangers(Some(&staging))?;

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::jobs::foreign;
 use super::{bucket, local};
+use crate::base::console::say;
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::base::text::say;
 use crate::measure::store;
 use crate::storage::{Listing, Location};
 

@@ -45,6 +45,12 @@ fn is_like(old: &Listing, new: &Listing) -> bool {
     old.head("", 4) == new.head("", 4) || length(old).is_some_and(|old| Some(old) == length(new))
 }
 
+/// The files of a listing that belong to one store of a built-in format, known by their content.
+pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
+    let found = formats::BUILT_IN.iter().filter_map(|format| format.store_files(listing, fields));
+    found.max_by_key(Vec::len).unwrap_or_default()
+}
+
 /// A store's files, but for arrays that someone has added to one that we wrote. Such a store has a
 /// folder for one of `fields`, and ours have no other folders than the fields' and TileDB's.
 fn without_added_arrays(mut files: Vec<String>, fields: &[Field]) -> Vec<String> {
@@ -87,7 +93,13 @@ impl Conversion<'_> {
         }
         let (place, fields) = (self.output.location(), self.feed.fields());
         let old = Listing::of(&place).at(&place)?;
-        let unmarked = match (formats::unmarked_files(self.backend.name(), fields), staging) {
+        // A format that is known by its content needs no names.
+        let known_names = self.backend.format().and_then(|format| {
+            format
+                .file_names(fields)
+                .or_else(|| format.store_files(&Listing::empty(&place), fields).map(|_| Vec::new()))
+        });
+        let unmarked = match (known_names, staging) {
             (Some(names), _) => names,
             (None, None) => return refuse_others(&old, |_| true),
             (None, Some(staging)) => {
@@ -101,7 +113,7 @@ impl Conversion<'_> {
         };
         let store_files = |listing: &Listing| {
             let named = unmarked.iter().filter(|name| listing.names.contains(*name)).cloned().collect();
-            without_added_arrays(std::cmp::max_by_key(formats::store_files(listing, fields), named, Vec::len), fields)
+            without_added_arrays(std::cmp::max_by_key(self::store_files(listing, fields), named, Vec::len), fields)
         };
         let mut own = BTreeSet::from_iter(store_files(&old));
         if own.is_empty() {

@@ -1,17 +1,17 @@
 //! One store of a conversion: how its rows are cut into batches, written and read back.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
-use crate::backend::{ArrayBackend, Spec};
+use crate::backend::{ArrayBackend, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{BatchMut, ColumnMut, Fingerprint, aligned, steps};
+use crate::data::{BatchMut, Codec, ColumnMut, Fingerprint, Rows, aligned, steps};
+use crate::formats::{Backend, Code};
 use crate::measure::store;
-use crate::model::record::{NO_CHUNKS, ROWS_PER_SHARD};
 use crate::source::RowStream;
 use crate::storage::Location;
 use crate::sys::machine;
@@ -34,31 +34,24 @@ pub(crate) struct Batching {
 impl Batching {
     /// Batches of about `batch` rows that hold whole chunks and shards. A library that gets one in
     /// parts writes it again for each part, and TileDB keeps every copy.
-    pub(crate) fn new(
-        spec: &Spec,
-        settings: &BTreeMap<String, String>,
-        batch: u64,
-        row_size: u64,
-        memory: u64,
-    ) -> Result<Self> {
-        let (rows, shard) =
-            (batch.max(SMALLEST_BATCH / row_size), settings.get(ROWS_PER_SHARD).and_then(|rows| rows.parse().ok()));
+    pub(crate) fn new(spec: &Spec, settings: &Settings, batch: u64, row_size: u64, memory: u64) -> Result<Self> {
+        let (rows, shard) = (batch.max(SMALLEST_BATCH / row_size), settings.standalone_shard_rows);
         // Batches start anew with each shard, so that its bytes are the same whichever job writes it.
         let plain = Self { rows, boundary: shard.unwrap_or(spec.rows), shard, warning: None };
-        if settings.contains_key(NO_CHUNKS) {
+        if settings.has_no_chunks {
             return Ok(plain);
         }
         let (name, shape) = spec.shard.as_ref().map_or(("chunk", &spec.chunk), |shard| ("shard", shard));
         // The band is all the chunks or shards that share their rows.
         let band = shape[0].saturating_mul(row_size);
-        let one = band / spec.fields[0].elements().max(1) * shape[1..].iter().product::<u64>();
+        let one = band / spec.chunked().elements().max(1) * shape[1..].iter().product::<u64>();
         if let Some(available) = machine::memory_bytes().filter(|&available| one > available) {
             let (one, available) = (text::bytes(one), text::bytes(available));
             return Err(Error::invalid(format!(
                 "one {name} takes {one}, over the {available} of memory in which it is put together; lower --{name}"
             )));
         }
-        if band <= memory || shape[1..] == *spec.fields[0].shape() {
+        if band <= memory || shape[1..] == *spec.chunked().shape() {
             return Ok(Self { rows: (rows / shape[0]).max(1) * shape[0], ..plain });
         }
         let parts = band.div_ceil(memory.max(row_size));
@@ -107,17 +100,37 @@ impl Target {
         self.name.as_ref().map_or_else(|| folder.clone(), |name| folder.join(name))
     }
 
+    /// The rows of each batch within `rows`.
+    pub(super) fn batches(&self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        aligned(rows, self.batching.boundary).flat_map(|rows| steps(rows, self.batching.rows))
+    }
+
+    /// Reads some of this store's rows from the data.
+    pub(super) fn read(&self, feed: &mut RowStream, rows: Range<u64>) -> Result<Rows> {
+        match &self.rows {
+            Some(own) => feed.read(&own[rows.start as usize..rows.end as usize]),
+            None => feed.read(&rows.collect_vec()),
+        }
+    }
+
     /// Writes `rows` at `location`, syncs them, and reads them back.
     pub(super) fn write(
         &self,
-        backend: &dyn ArrayBackend,
+        backend: &Backend,
+        python: Option<&Path>,
         feed: &mut RowStream,
         rows: Range<u64>,
         location: &Location,
         bar: &ProgressBar,
     ) -> Result<()> {
         let spec = Spec { location: location.clone(), first_row: rows.start, ..self.spec.clone() };
+        log::info!("writing rows {rows:?} at {location}, {} at a time", self.batching.rows);
+        location.local().and_then(Path::parent).map(std::fs::create_dir_all).transpose()?;
         bar.set_message("writing");
+        let backend = match backend.code()? {
+            Code::Rust(backend) => backend,
+            Code::Python(backend) => return super::python::write(backend, python, self, &spec, feed, bar),
+        };
         let written = self.append(backend, feed, &spec, rows, bar)?;
         location.local().map(store::sync).transpose()?;
         bar.set_message("verifying");
@@ -132,7 +145,7 @@ impl Target {
         rows: Range<u64>,
         location: &Location,
     ) -> Result<Spec> {
-        let (location, codec) = (location.clone(), crate::data::Codec::None);
+        let (location, codec) = (location.clone(), Codec::None);
         let spec = Spec { location, first_row: rows.start, rows: rows.end, codec, ..self.spec.clone() };
         self.append(backend, feed, &spec, rows, &ProgressBar::hidden()).map(|_| spec)
     }
@@ -145,13 +158,9 @@ impl Target {
         rows: Range<u64>,
         bar: &ProgressBar,
     ) -> Result<Vec<Written>> {
-        spec.location.local().and_then(|path| path.parent()).map(std::fs::create_dir_all).transpose()?;
         let (mut writer, mut written) = (backend.create(spec)?, Vec::new());
-        for rows in aligned(rows, self.batching.boundary).flat_map(|rows| steps(rows, self.batching.rows)) {
-            let values = match &self.rows {
-                Some(own) => feed.read(&own[rows.start as usize..rows.end as usize]),
-                None => feed.read(&rows.clone().collect_vec()),
-            }?;
+        for rows in self.batches(rows) {
+            let values = self.read(feed, rows.clone())?;
             let (batch, mut fingerprint) = (values.batch(), Fingerprint::new(&spec.fields));
             fingerprint.add(batch.columns());
             if let Err(error) = writer.append(&batch) {

@@ -142,7 +142,9 @@ pub struct ColumnMut<'a> {
     field: &'a Field,
     bytes: &'a mut [u8],
     row_size: Option<usize>,
+    /// The bytes and the rows that have been pushed.
     filled: usize,
+    pushed: usize,
     /// For a bytes field, 0 and then the end of each row pushed.
     offsets: Vec<u64>,
 }
@@ -150,7 +152,7 @@ pub struct ColumnMut<'a> {
 impl<'a> ColumnMut<'a> {
     pub(crate) fn new(field: &'a Field, bytes: &'a mut [u8]) -> Self {
         let offsets = if field.dtype().is_none() { vec![0] } else { Vec::new() };
-        Self { field, bytes, row_size: field.row_size(), filled: 0, offsets }
+        Self { field, bytes, row_size: field.row_size(), filled: 0, pushed: 0, offsets }
     }
 
     /// The field that this column holds.
@@ -176,11 +178,15 @@ impl<'a> ColumnMut<'a> {
             Some(space) if size.is_none_or(|size| size == row.len()) => space.copy_from_slice(row),
             _ => return Err(Error::failed(format!("a value of {} bytes does not fit {}", row.len(), self.field))),
         }
-        self.filled = end;
+        (self.filled, self.pushed) = (end, self.pushed + 1);
         if size.is_none() {
             self.offsets.push(end as u64);
         }
         Ok(())
+    }
+
+    pub(crate) fn pushed(&self) -> usize {
+        self.pushed
     }
 
     /// What the reader left here.

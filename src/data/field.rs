@@ -79,6 +79,14 @@ impl Field {
     }
 }
 
+/// The field that a shape, a dtype or a region is of where none is named: in options, in ids, in
+/// files of requests, and in the public interface.
+pub(crate) const DEFAULT_FIELD: usize = 0;
+
+pub(crate) fn default_field(fields: &[Field]) -> &Field {
+    &fields[DEFAULT_FIELD]
+}
+
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.dtype {

@@ -15,11 +15,28 @@ pub(crate) struct Grid {
     clipped: bool,
 }
 
-/// Bytes that lie together both in a chunk, at `offset`, and in the request's output.
+/// Pieces of a chunk that lie at equal distances there, and side by side in the request's output.
+/// Whole rows are one piece. A thin slice is many small ones, which would cost more to list than to copy.
 #[derive(Debug)]
 pub(crate) struct Run<'a> {
+    /// Of the first piece, in the chunk.
     pub offset: usize,
+    /// Of each piece.
+    pub size: usize,
+    /// From the start of one piece to the start of the next.
+    pub stride: usize,
     pub out: &'a mut [u8],
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn contiguous(offset: usize, out: &'a mut [u8]) -> Self {
+        Self { offset, size: out.len(), stride: out.len(), out }
+    }
+
+    /// The part of the chunk from the first piece to the last.
+    pub(crate) fn extent(&self) -> Range<usize> {
+        self.offset..self.offset + (self.out.len() / self.size - 1) * self.stride + self.size
+    }
 }
 
 /// Everything that one request needs from one chunk.
@@ -152,14 +169,44 @@ impl Grid {
         }
     }
 
+    /// As [`Grid::runs`] for one box, with the runs that follow each other at equal distances in a
+    /// chunk as one call of `visit(chunk, offset, size, stride, count)`.
+    fn strided_runs(&self, ranges: &[Range<u64>], visit: &mut impl FnMut(u64, usize, usize, usize, usize)) {
+        let mut pending: Option<(u64, usize, usize, usize, usize)> = None;
+        self.runs_of_box(ranges, &mut |chunk, offset, size| match &mut pending {
+            Some((last_chunk, first, last_size, stride, count))
+                if (*last_chunk, *last_size) == (chunk, size)
+                    && (*count == 1 || offset == *first + *count * *stride) =>
+            {
+                (*stride, *count) = ((offset - *first) / *count, *count + 1);
+            }
+            _ => {
+                if let Some((chunk, offset, size, stride, count)) = pending.replace((chunk, offset, size, size, 1)) {
+                    visit(chunk, offset, size, stride, count);
+                }
+            }
+        });
+        if let Some((chunk, offset, size, stride, count)) = pending {
+            visit(chunk, offset, size, stride, count);
+        }
+    }
+
     /// Shares `out` among the chunks that the request touches. Each comes once, in order.
     pub(crate) fn plan<'a>(&self, selection: &Selection, mut out: &'a mut [u8]) -> Vec<ChunkRequest<'a>> {
         let mut chunks = BTreeMap::<u64, Vec<Run>>::new();
-        self.runs(selection, |chunk, offset, size| {
-            let (run, rest) = std::mem::take(&mut out).split_at_mut(size);
+        let mut add = |chunk, offset, size: usize, stride, count: usize| {
+            let (run, rest) = std::mem::take(&mut out).split_at_mut(size * count);
             out = rest;
-            chunks.entry(chunk).or_default().push(Run { offset, out: run });
-        });
+            chunks.entry(chunk).or_default().push(Run { offset, size, stride, out: run });
+        };
+        match selection {
+            Selection::Regions(regions) => {
+                regions.iter().for_each(|region| self.strided_runs(region.ranges(), &mut add));
+            }
+            Selection::Range(_) | Selection::Rows(_) => {
+                self.runs(selection, |chunk, offset, size| add(chunk, offset, size, size, 1));
+            }
+        }
         chunks.into_iter().map(|(chunk, runs)| ChunkRequest { chunk, runs }).collect()
     }
 }
@@ -168,7 +215,9 @@ impl ChunkRequest<'_> {
     /// Copies the runs out of `bytes`, which are the chunk's from `start` on.
     pub(crate) fn scatter(&mut self, start: usize, bytes: &[u8]) {
         for run in &mut self.runs {
-            run.out.copy_from_slice(&bytes[run.offset - start..][..run.out.len()]);
+            for (out, offset) in run.out.chunks_mut(run.size).zip((run.offset - start..).step_by(run.stride)) {
+                out.copy_from_slice(&bytes[offset..][..out.len()]);
+            }
         }
     }
 
@@ -204,7 +253,7 @@ mod tests {
         ) {
             let shape: Vec<u64> = dimensions.iter().map(|d| d.0).collect();
             let chunk: Vec<u64> = dimensions.iter().map(|d| d.1).collect();
-            let region = Region::new(dimensions.iter().map(|d| d.2.clone()).collect());
+            let region = Region::new(0, dimensions.iter().map(|d| d.2.clone()).collect());
             let grid = Grid::new(&Field::array("a", Dtype::U8, &shape[1..]), shape[0], chunk.clone());
             let grid = if clipped { grid.clipped() } else { grid };
 
@@ -224,7 +273,15 @@ mod tests {
             grid.runs(&Selection::Regions(std::slice::from_ref(&region)), |chunk, offset, size| {
                 found.extend((offset..offset + size).map(|offset| (chunk, offset)));
             });
-            prop_assert_eq!(found, wanted.iter().copied().collect::<Vec<_>>());
+            prop_assert_eq!(&found, &wanted.iter().copied().collect::<Vec<_>>());
+
+            // Each byte of a chunk is made from its place, so the output shows where strided runs took it from.
+            let byte = |chunk: u64, offset: usize| (chunk as usize * 37 + offset) as u8;
+            let mut out = vec![0; found.len()];
+            for mut request in grid.plan(&Selection::Regions(&[region]), &mut out) {
+                request.scatter(0, &(0..grid.chunk_size()).map(|offset| byte(request.chunk, offset)).collect::<Vec<_>>());
+            }
+            prop_assert_eq!(out, found.into_iter().map(|(chunk, offset)| byte(chunk, offset)).collect::<Vec<_>>());
         }
     }
 }

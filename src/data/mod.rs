@@ -15,6 +15,7 @@ pub use batch::{Batch, BatchMut, Column, ColumnMut};
 pub use codec::Codec;
 pub use dtype::{Dtype, Element};
 pub use field::Field;
+pub(crate) use field::{DEFAULT_FIELD, default_field};
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use rows::{RowSource, Rows};
 pub use selection::Region;

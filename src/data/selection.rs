@@ -5,45 +5,68 @@ use std::ops::Range;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Field;
+use super::{DEFAULT_FIELD, Field};
 
-/// A box in the first field: one half-open range per dimension, rows first.
+/// A box in one field: a half-open range per dimension, rows first. The field is the first, unless
+/// a reader is given a column of another to fill.
 ///
 /// It serialises as in a file of requests: `[[0, 4], [32, 64], [0, 32]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region(Vec<Range<u64>>);
+pub struct Region {
+    field: usize,
+    ranges: Vec<Range<u64>>,
+}
 
 impl Region {
-    pub(crate) fn new(ranges: Vec<Range<u64>>) -> Self {
-        Self(ranges)
+    pub(crate) fn new(field: usize, ranges: Vec<Range<u64>>) -> Self {
+        Self { field, ranges }
+    }
+
+    /// The field's place among the dataset's.
+    pub(crate) fn field(&self) -> usize {
+        self.field
     }
 
     /// The ranges, in elements. None is empty.
     #[must_use]
     pub fn ranges(&self) -> &[Range<u64>] {
-        &self.0
+        &self.ranges
     }
 
     pub(crate) fn elements(&self) -> u64 {
-        self.0.iter().map(|range| range.end - range.start).product()
+        self.ranges.iter().map(|range| range.end - range.start).product()
     }
 
     /// Whether this is a box with something in it, inside an array of `shape`.
     pub(crate) fn fits(&self, shape: &[u64]) -> bool {
-        self.0.len() == shape.len()
-            && self.0.iter().zip(shape).all(|(range, &extent)| range.start < range.end && range.end <= extent)
+        self.ranges.len() == shape.len()
+            && self.ranges.iter().zip(shape).all(|(range, &extent)| range.start < range.end && range.end <= extent)
     }
+}
+
+/// A region in JSON. One of the default field is just its ranges.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum RegionForm {
+    Default(Vec<[u64; 2]>),
+    Named { field: usize, ranges: Vec<[u64; 2]> },
 }
 
 impl Serialize for Region {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(|range| [range.start, range.end]))
+        let (field, ranges) = (self.field, self.ranges.iter().map(|range| [range.start, range.end]).collect());
+        if field == DEFAULT_FIELD { RegionForm::Default(ranges) } else { RegionForm::Named { field, ranges } }
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Region {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Vec::<[u64; 2]>::deserialize(deserializer)?.into_iter().map(|[start, end]| start..end).collect()))
+        let (field, ranges) = match RegionForm::deserialize(deserializer)? {
+            RegionForm::Default(ranges) => (DEFAULT_FIELD, ranges),
+            RegionForm::Named { field, ranges } => (field, ranges),
+        };
+        Ok(Self::new(field, ranges.into_iter().map(|[start, end]| start..end).collect()))
     }
 }
 
@@ -52,10 +75,19 @@ impl<'de> Deserialize<'de> for Region {
 pub(crate) enum Selection<'a> {
     Range(Range<u64>),
     Rows(&'a [u64]),
+    /// They are all of one field.
     Regions(&'a [Region]),
 }
 
 impl Selection<'_> {
+    /// Which of a dataset's `count` fields it asks for: all of them, or the one that its regions are of.
+    pub(crate) fn fields(&self, count: usize) -> Range<usize> {
+        match self {
+            Self::Regions([region, ..]) => region.field..region.field + 1,
+            _ => 0..count,
+        }
+    }
+
     /// The rows that it touches, in request order, as runs of consecutive rows.
     pub(crate) fn spans(&self) -> Vec<Range<u64>> {
         match self {
@@ -64,7 +96,7 @@ impl Selection<'_> {
                 let runs = rows.chunk_by(|a, b| a + 1 == *b);
                 runs.map(|run| run[0]..run[0] + run.len() as u64).collect()
             }
-            Self::Regions(regions) => regions.iter().map(|region| region.0[0].clone()).collect(),
+            Self::Regions(regions) => regions.iter().map(|region| region.ranges[0].clone()).collect(),
         }
     }
 
@@ -73,7 +105,7 @@ impl Selection<'_> {
         match self {
             Self::Regions(regions) => {
                 let elements = regions.iter().map(Region::elements).fold(0, u64::saturating_add);
-                Some(elements.saturating_mul(fields[0].dtype()?.size() as u64))
+                Some(elements.saturating_mul(fields[self.fields(fields.len()).start].dtype()?.size() as u64))
             }
             _ => Some(
                 (self.len() as u64).saturating_mul(fields.iter().map(Field::row_size).sum::<Option<usize>>()? as u64),

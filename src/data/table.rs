@@ -106,7 +106,7 @@ impl Table {
         self.held(field).row((row % self.period) as usize)
     }
 
-    /// The bytes that a request asks for, per field. Regions ask for the first field alone.
+    /// The bytes that a request asks for, for each of its fields.
     pub(crate) fn sizes(&self, selection: &Selection) -> Vec<usize> {
         if let Selection::Regions(_) = selection {
             return vec![selection.size(&self.fields).unwrap_or(0) as usize];

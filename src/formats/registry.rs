@@ -1,70 +1,181 @@
-//! The backends and peers that one program offers, by name.
+//! The backends that one program offers, by name.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::backend::{ArrayBackend, Spec};
+use super::python::{self, PythonBackend};
+use super::{BUILT_IN, Format};
+use crate::backend::{ArrayBackend, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::formats;
-use crate::formats::peers::{PEERS, Peer};
+use crate::data::Requests;
 
-/// The backends are in the order in which the program lists them.
+/// One entry of the registry.
 #[derive(Clone)]
-pub(crate) struct Registry(Vec<Arc<dyn ArrayBackend>>);
+pub(crate) enum Backend {
+    BuiltIn(&'static dyn Format),
+    /// Added by a program of the user's own.
+    Added(Arc<dyn ArrayBackend>),
+    Python(Arc<PythonBackend>),
+    /// Only another build has it, as `gate` found. That build decides what it can do.
+    InOtherBuild(String),
+}
+
+/// What does a backend's work.
+pub(crate) enum Code<'a> {
+    Rust(&'a dyn ArrayBackend),
+    Python(&'a PythonBackend),
+}
+
+impl Backend {
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(format) => format.name(),
+            Self::Added(backend) => backend.name(),
+            Self::Python(backend) => backend.name(),
+            Self::InOtherBuild(name) => name,
+        }
+    }
+
+    pub(crate) fn code(&self) -> Result<Code<'_>> {
+        match self {
+            Self::BuiltIn(format) => Ok(Code::Rust(*format)),
+            Self::Added(backend) => Ok(Code::Rust(&**backend)),
+            Self::Python(backend) => Ok(Code::Python(backend)),
+            Self::InOtherBuild(_) => Err(Error::unavailable("only another build has it")),
+        }
+    }
+
+    pub(crate) fn python(&self) -> Option<&PythonBackend> {
+        if let Self::Python(backend) = self { Some(backend) } else { None }
+    }
+
+    /// The user's own Python file, if it is one.
+    pub(crate) fn python_file(&self) -> Option<&Path> {
+        self.python()?.file()
+    }
+
+    /// The built-in format whose stores it writes, if it is that format's backend or one of its peers.
+    pub(crate) fn format(&self) -> Option<&'static dyn Format> {
+        match self {
+            Self::BuiltIn(format) => Some(*format),
+            Self::Python(backend) => backend.built_in_format(),
+            Self::Added(_) | Self::InOtherBuild(_) => None,
+        }
+    }
+
+    /// As [`ArrayBackend::setup`]. Nothing is fetched for Python unless the user runs `setup --peers`.
+    pub(crate) fn setup(&self) -> Result<()> {
+        if let Ok(Code::Rust(backend)) = self.code() { backend.setup() } else { Ok(()) }
+    }
+
+    /// As [`ArrayBackend::version`]. Here and below, `python` is the user's `--python`.
+    pub(crate) fn version(&self, python: Option<&Path>) -> Result<String> {
+        match self.code()? {
+            Code::Rust(backend) => backend.version(),
+            Code::Python(backend) => backend.version(python),
+        }
+    }
+
+    /// As [`ArrayBackend::check`].
+    pub(crate) fn check(&self, spec: &Spec, python: Option<&Path>) -> Result<Settings> {
+        match self.code() {
+            Ok(Code::Rust(backend)) => backend.check(spec).map(Settings::from),
+            Ok(Code::Python(backend)) => backend.check(spec, python),
+            Err(_) => Ok(Settings::default()),
+        }
+    }
+
+    /// As [`Format::check_requests`], where `processes` share them.
+    pub(crate) fn check_requests(
+        &self,
+        spec: &Spec,
+        requests: &Requests,
+        processes: usize,
+        python: Option<&Path>,
+    ) -> Result<()> {
+        match self {
+            Self::BuiltIn(format) => format.check_requests(spec, requests),
+            Self::Python(backend) => backend.describe(python)?.check_requests(requests, processes),
+            Self::Added(_) | Self::InOtherBuild(_) => Ok(()),
+        }
+    }
+
+    /// As [`Format::estimate_size`].
+    pub(crate) fn estimate_size(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
+        self.format().map_or(spec.rows.saturating_mul(row_size), |format| format.estimate_size(spec, batch, row_size))
+    }
+
+    /// As [`Format::revisions`].
+    pub(crate) fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
+        match self {
+            Self::BuiltIn(format) => format.revisions(spec, settings, requests),
+            // Release 1's peers filled buffers of the harness. They now return arrays of their own.
+            Self::Python(backend) => (backend.file().is_none() && requests.is_some()).into(),
+            Self::Added(_) | Self::InOtherBuild(_) => 0,
+        }
+    }
+
+    /// As [`ArrayBackend::python`].
+    pub(crate) fn python_lines(&self, spec: &Spec, python: Option<&Path>) -> Option<String> {
+        match self.code().ok()? {
+            Code::Rust(backend) => backend.python(spec),
+            Code::Python(backend) => backend.lines(spec, python),
+        }
+    }
+}
+
+/// The Rust backends come first, and otherwise they are in the order in which they were added.
+#[derive(Clone)]
+pub(crate) struct Registry(Vec<Backend>);
 
 impl Registry {
     pub(crate) fn built_in() -> Self {
-        Self(formats::built_in())
+        let peers = python::peers().map(|peer| Backend::Python(Arc::new(peer)));
+        Self(BUILT_IN.iter().copied().map(Backend::BuiltIn).chain(peers).collect())
     }
 
-    /// Adds a backend, in place of any backend or peer with the same name.
-    pub(crate) fn add(&mut self, backend: Arc<dyn ArrayBackend>) {
+    /// Adds a backend, in place of any with the same name.
+    pub(crate) fn add(&mut self, backend: Backend) {
         match self.0.iter_mut().find(|known| known.name() == backend.name()) {
             Some(known) => *known = backend,
             None => self.0.push(backend),
         }
+        self.0.sort_by_key(|backend| backend.python().is_some());
     }
 
-    /// The Rust backends.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &dyn ArrayBackend> {
-        self.0.iter().map(AsRef::as_ref)
-    }
-
-    /// The names of the Rust backends.
-    pub(crate) fn names(&self) -> Vec<&str> {
-        self.iter().map(ArrayBackend::name).collect()
-    }
-
-    pub(crate) fn peers(&self) -> impl Iterator<Item = &'static Peer> {
-        PEERS.iter().filter(|peer| self.iter().all(|backend| backend.name() != peer.name))
-    }
-
-    pub(crate) fn peer(&self, name: &str) -> Option<&'static Peer> {
-        self.peers().find(|peer| peer.name == name)
-    }
-
-    /// A Rust backend.
-    pub(crate) fn get(&self, name: &str) -> Result<&dyn ArrayBackend> {
-        if let Some(peer) = self.peer(name) {
-            return Err(Error::invalid(format!(
-                "{name} is a Python library, which is only measured; --backend {} writes the same store",
-                peer.format.name()
-            )));
+    /// Adds each value of `--backend` that is a Python file, and puts its backend's name in its place.
+    /// `limit` is how long a file may take to load.
+    pub(crate) fn add_files(&mut self, given: &mut [String], limit: Duration) -> Result<()> {
+        for word in given.iter_mut().filter(|word| Path::new(word).extension().is_some_and(|ending| ending == "py")) {
+            let backend = PythonBackend::from_file(Path::new(word), limit)?;
+            let name = backend.name().to_owned();
+            match self.get(&name) {
+                Ok(known) if known.python_file() == backend.file() => {}
+                Ok(_) => {
+                    return Err(Error::invalid(format!(
+                        "{word} would be the backend '{name}', and that name is taken; rename the file"
+                    )));
+                }
+                Err(_) => self.add(Backend::Python(Arc::new(backend))),
+            }
+            *word = name;
         }
-        self.iter().find(|backend| backend.name() == name).ok_or_else(|| {
-            let names: Vec<_> = self.names().into_iter().chain(self.peers().map(|peer| peer.name)).collect();
-            text::unknown("backend", name, &names)
-        })
+        Ok(())
     }
 
-    /// Fails unless a backend or a peer has this name.
-    pub(crate) fn know(&self, name: &str) -> Result<()> {
-        self.peer(name).map_or_else(|| self.get(name).map(drop), |_| Ok(()))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Backend> {
+        self.0.iter()
     }
 
-    /// [`ArrayBackend::check`] of a backend or a peer.
-    pub(crate) fn check(&self, name: &str, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        self.peer(name).map_or_else(|| self.get(name)?.check(spec), |peer| peer.check(spec))
+    /// The names of the Rust backends, which run when none is named.
+    pub(crate) fn rust_names(&self) -> Vec<&str> {
+        self.iter().filter(|backend| backend.python().is_none()).map(Backend::name).collect()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Result<&Backend> {
+        let found = self.iter().find(|backend| backend.name() == name);
+        found.ok_or_else(|| text::unknown("backend", name, &self.iter().map(Backend::name).collect::<Vec<_>>()))
     }
 }

@@ -19,7 +19,7 @@ pub(crate) enum Work {
         durable: bool,
         watch_memory: bool,
     },
-    /// `fills` are the runs of requests whose results are held at once.
+    /// `stretches` are the runs of requests whose results are held at once.
     Read {
         requests: Requests,
         stretches: Vec<Range<usize>>,
@@ -28,13 +28,13 @@ pub(crate) enum Work {
 }
 
 /// A library in another process, which times and verifies its own work.
-pub(crate) trait Foreign {
+pub(crate) trait RemoteDriver {
     fn run(&self, work: Work, hooks: &mut dyn TimerHooks) -> Result<Outcome>;
 }
 
 pub(crate) enum Driver<'a> {
     Own(&'a dyn ArrayBackend),
-    Foreign(Box<dyn Foreign>),
+    Remote(Box<dyn RemoteDriver>),
 }
 
 impl Driver<'_> {
@@ -48,7 +48,7 @@ impl Driver<'_> {
     ) -> Result<Outcome> {
         match self {
             Self::Own(backend) => write(*backend, spec, table, batch, sync, hooks),
-            Self::Foreign(library) => {
+            Self::Remote(library) => {
                 let (durable, watch_memory) = (sync == SyncMode::Durable, hooks.watches_memory());
                 library.run(Work::Write { batch, durable, watch_memory }, hooks)
             }
@@ -64,7 +64,7 @@ impl Driver<'_> {
     ) -> Result<Outcome> {
         match self {
             Self::Own(backend) => read(*backend, spec, table, requests, hooks),
-            Self::Foreign(library) => {
+            Self::Remote(library) => {
                 let (stretches, watch_memory) = (read::stretches_of(table, requests), hooks.watches_memory());
                 library.run(Work::Read { requests: requests.clone(), stretches, watch_memory }, hooks)
             }
@@ -74,7 +74,7 @@ impl Driver<'_> {
     pub(super) fn read_back(&self, spec: &Spec, table: &Table) -> Result<()> {
         match self {
             Self::Own(backend) => read::read_back(*backend, spec, table),
-            Self::Foreign(_) => {
+            Self::Remote(_) => {
                 let read = self.read(spec, table, &read::whole_store(spec, table), &mut ());
                 read.map(drop).map_err(|error| error.about(read::READING_BACK))
             }

@@ -12,7 +12,7 @@ mod write;
 
 use std::cell::Cell;
 
-pub(crate) use driver::{Driver, Foreign, Work};
+pub(crate) use driver::{Driver, RemoteDriver, Work};
 pub(crate) use outcome::Outcome;
 #[cfg(test)]
 pub(crate) use read::read_back;
@@ -24,6 +24,7 @@ use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Requests, Table};
 use crate::model::{CacheState, Params, SyncMode};
+use crate::storage::Location;
 use crate::storage::s3::{CLIENT, Traffic};
 use crate::sys::machine;
 
@@ -102,17 +103,23 @@ impl TimerHooks for Observer<'_> {
     }
 }
 
+/// Refuses a state of the cache, or a way to sync, that the storage cannot have.
+pub(crate) fn check_storage(location: &Location, params: &Params) -> Result<()> {
+    match (location.local(), params.reading.cache, params.layout.sync) {
+        (Some(path), Some(CacheState::Cold), _) => store::refuse_memory(path)?,
+        (None, Some(_), _) => {
+            return Err(Error::unsupported("only the server knows its cache, so S3 cannot be made cold"));
+        }
+        (None, _, SyncMode::Buffered) => return Err(Error::unsupported("S3 has no buffered writes")),
+        _ => {}
+    }
+    Ok(())
+}
+
 impl PreparedCase<'_> {
     /// Writes the store that a read workload needs.
     pub(crate) fn prepare(&self) -> Result<Option<Outcome>> {
-        match (self.spec.location.local(), self.params.cache, self.params.sync) {
-            (Some(path), Some(CacheState::Cold), _) => store::refuse_memory(path)?,
-            (None, Some(_), _) => {
-                return Err(Error::unsupported("only the server knows its cache, so S3 cannot be made cold"));
-            }
-            (None, _, SyncMode::Buffered) => return Err(Error::unsupported("S3 has no buffered writes")),
-            _ => {}
-        }
+        check_storage(&self.spec.location, &self.params)?;
         if self.requests.is_none() || !self.leads {
             return Ok(None);
         }
@@ -123,7 +130,7 @@ impl PreparedCase<'_> {
         spec.location.remove().at(&spec.location)?;
         spec.location.local().map(store::settle).transpose()?;
         store::wake_memory(self.stored.get().max(self.table.size()) * 5 / 4);
-        let outcome = self.library.write(spec, &self.table, self.params.batch, sync, hooks)?;
+        let outcome = self.library.write(spec, &self.table, self.params.layout.batch, sync, hooks)?;
         let (stored_bytes, files) = store::size(&spec.location)?;
         self.stored.set(stored_bytes);
         Ok(Outcome { stored_bytes: Some(stored_bytes), files: Some(files), ..outcome })
@@ -165,14 +172,14 @@ impl PreparedCase<'_> {
         let stretches = self.requests.as_ref().map_or(1, |requests| stretches_of(&self.table, requests).len());
         let outcome = self.watched(first, stretches, meet, |spec, watch| {
             if let Some(requests) = &self.requests {
-                let state = self.params.cache.filter(|_| self.sets_cache);
+                let state = self.params.reading.cache.filter(|_| self.sets_cache);
                 let cached = state.map(|state| store::set_cache(spec.path()?, state)).transpose()?.flatten();
                 let mut outcome = self.library.read(spec, &self.table, requests, watch)?;
                 outcome.trial.cached = cached;
                 outcome.warning = state.filter(|_| cached.is_none()).map(unproven);
                 return Ok(outcome);
             }
-            let outcome = self.write(spec, self.params.sync, watch)?;
+            let outcome = self.write(spec, self.params.layout.sync, watch)?;
             self.library.read_back(spec, &self.table)?;
             if !self.keep {
                 spec.location.remove().at(&spec.location)?;

@@ -75,28 +75,30 @@ fn read_in(
     let selections = requests.selections();
     let sizes: Vec<_> = selections.iter().map(|selection| table.sizes(selection)).collect();
     let stretches = stretches(&sizes, arena);
+    let fields = &spec.fields[selections.first().map_or(0..0, |first| first.fields(spec.fields.len()))];
     let map = |field: usize| {
-        let needs = stretches.iter().map(|fill| sizes[fill.clone()].iter().filter_map(|sizes| sizes.get(field)).sum());
+        let needs =
+            stretches.iter().map(|stretch| sizes[stretch.clone()].iter().filter_map(|sizes| sizes.get(field)).sum());
         MmapMut::map_anon(needs.max().unwrap_or(0)).context(|| "cannot get memory for the requests")
     };
-    let mut areas: Vec<_> = (0..spec.fields.len()).map(map).collect::<Result<_>>()?;
+    let mut areas: Vec<_> = (0..fields.len()).map(map).collect::<Result<_>>()?;
 
     let (mut stopwatch, mut calls) = (Stopwatch::new(), Vec::with_capacity(selections.len()));
     let (mut access, mut open_ns) = (None, 0);
-    for fill in stretches {
+    for stretch in stretches {
         for area in &mut areas {
             area.fill(POISON);
         }
         let mut free: Vec<&mut [u8]> = areas.iter_mut().map(|area| &mut area[..]).collect();
         let place = |sizes: &Vec<usize>| {
-            let columns = spec.fields.iter().zip(&mut free).zip(sizes);
+            let columns = fields.iter().zip(&mut free).zip(sizes);
             BatchMut::new(
                 columns
                     .map(|((field, free), &size)| ColumnMut::new(field, free.split_off_mut(..size).unwrap_or_default()))
                     .collect(),
             )
         };
-        let mut outputs: Vec<_> = sizes[fill.clone()].iter().map(place).collect();
+        let mut outputs: Vec<_> = sizes[stretch.clone()].iter().map(place).collect();
 
         hooks.before()?;
         stopwatch.time(|laps| {
@@ -107,14 +109,14 @@ fn read_in(
                 open_ns = laps.lap();
                 opened
             };
-            for (selection, out) in selections[fill.clone()].iter().zip(&mut outputs) {
+            for (selection, out) in selections[stretch.clone()].iter().zip(&mut outputs) {
                 access.serve(selection, out)?;
                 calls.push(laps.lap());
             }
             Ok::<_, Error>(())
         })?;
         hooks.after()?;
-        selections[fill]
+        selections[stretch]
             .iter()
             .zip(&outputs)
             .try_for_each(|(selection, out)| verify::request(table, selection, out))?;

@@ -5,9 +5,10 @@ use crate::data::grid::Grid;
 use crate::data::{BatchMut, Column, Region, Selection, Table};
 
 pub(super) fn request(table: &Table, selection: &Selection, out: &BatchMut) -> Result<()> {
-    let mut columns = out.columns().iter().map(crate::data::ColumnMut::as_column).enumerate();
-    columns.try_for_each(|(field, found)| match selection {
-        Selection::Regions(wanted) => regions(table, wanted, found.bytes()),
+    let mut columns =
+        out.columns().iter().map(crate::data::ColumnMut::as_column).zip(selection.fields(table.fields().len()));
+    columns.try_for_each(|(found, field)| match selection {
+        Selection::Regions(wanted) => regions(table, field, wanted, found.bytes()),
         _ => rows(table, field, selection, found),
     })
 }
@@ -38,13 +39,13 @@ fn rows(table: &Table, field: usize, selection: &Selection, found: Column) -> Re
     Ok(())
 }
 
-fn regions(table: &Table, regions: &[Region], mut found: &[u8]) -> Result<()> {
-    let field = &table.fields()[0];
+fn regions(table: &Table, index: usize, regions: &[Region], mut found: &[u8]) -> Result<()> {
+    let field = &table.fields()[index];
     let grid = Grid::of_rows(field, table.rows(), 1);
     for region in regions {
         let mut same = true;
         grid.runs(&Selection::Regions(std::slice::from_ref(region)), |row, offset, size| {
-            same &= found.split_off(..size) == Some(&table.value(0, row)[offset..offset + size]);
+            same &= found.split_off(..size) == Some(&table.value(index, row)[offset..offset + size]);
         });
         if !same {
             return Err(Error::failed(format!(

@@ -1,8 +1,10 @@
 //! What is measured, and what came out.
 
 mod case;
+mod params;
 pub(crate) mod record;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use case::{CacheState, Case, Parameter, Params, SyncMode};
+pub(crate) use case::Case;
+pub(crate) use params::{CacheState, DataParams, LayoutParams, Parameter, Params, ReadParams, RunParams, SyncMode};

@@ -1,14 +1,15 @@
 //! What came out of a case, and the file that holds it.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Settings;
+use crate::base::console::say;
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::base::text::{named_enum, say};
+use crate::base::text::named_enum;
 use crate::base::textfile;
 use crate::model::Case;
 use crate::storage::s3::Traffic;
@@ -17,15 +18,6 @@ use crate::sys::machine::RunInfo;
 const SCHEMA: u64 = 1;
 pub(crate) const FILE_NAME: &str = "results.jsonl";
 
-/// The key in [`Record::settings`] under which a backend says what its library syncs unasked.
-pub(crate) const SYNCS_ITSELF: &str = "syncs_itself";
-/// The key in [`Record::settings`] under which a backend says what readers of its figures must know.
-pub(crate) const NOTE: &str = "note";
-/// The key in [`Record::settings`] that only a format without chunks has.
-pub(crate) const NO_CHUNKS: &str = "has_no_chunks";
-/// The key in [`Record::settings`] that only a format of shards that stand alone has.
-pub(crate) const ROWS_PER_SHARD: &str = "standalone_shard_rows";
-
 named_enum! {
     pub(crate) enum Status as "status" {
         Ok = "ok",
@@ -33,6 +25,22 @@ named_enum! {
         Unavailable = "unavailable",
         Failed = "failed",
     }
+}
+
+impl Status {
+    /// What becomes of a case that meets `error`.
+    pub(crate) fn of(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unsupported => Self::Unsupported,
+            ErrorKind::Unavailable => Self::Unavailable,
+            _ => Self::Failed,
+        }
+    }
+}
+
+/// A message without the traceback that follows an exception in Python.
+pub(crate) fn without_traceback(reason: &str) -> &str {
+    reason.split_once("\nTraceback").map_or(reason, |(exception, _)| exception)
 }
 
 /// How a case was measured. It rises when a backend works, or the harness times it, in another way
@@ -57,12 +65,12 @@ pub(crate) struct Record {
     #[serde(default)]
     pub revision: Revision,
     pub backend_version: Option<String>,
-    /// For a peer, the backend whose format it has.
+    /// For a backend in Python, the format that it is grouped with.
     pub format: Option<String>,
     /// The name of the suite's section that asked for the case.
     pub section: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub settings: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub settings: Settings,
     pub status: Status,
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -135,7 +143,7 @@ impl Record {
             backend_version: None,
             format: None,
             section: None,
-            settings: BTreeMap::new(),
+            settings: Settings::default(),
             status: Status::Ok,
             reason: None,
             warnings: Vec::new(),
@@ -156,15 +164,15 @@ impl Record {
         self.format.as_deref().unwrap_or(&self.case.backend)
     }
 
+    /// Why it is not `ok`, in a form that fits a table.
+    pub(crate) fn short_reason(&self) -> Option<&str> {
+        self.reason.as_deref().map(without_traceback)
+    }
+
     /// Ends the case on an error. Its figures go, since nothing vouches for them.
     pub(crate) fn end_with(&mut self, error: &Error) {
-        let status = match error.kind() {
-            ErrorKind::Unsupported => Status::Unsupported,
-            ErrorKind::Unavailable => Status::Unavailable,
-            _ => Status::Failed,
-        };
         *self = Self {
-            status,
+            status: Status::of(error),
             reason: Some(error.to_string()),
             backend_version: self.backend_version.take(),
             format: self.format.take(),

@@ -2,11 +2,12 @@
 
 mod data;
 mod grid;
+mod layout;
 mod options;
-mod sampling;
 mod suite;
 
-pub(crate) use data::feed;
-pub(crate) use grid::{Planner, plan, refuse_grid, single_layout};
-pub(crate) use options::{Options, Shape, Shard, duration, up_to};
+pub(crate) use data::open_rows;
+pub(crate) use grid::{Planner, plan};
+pub(crate) use layout::single_layout;
+pub(crate) use options::{Options, Shard};
 pub(crate) use suite::{Section, sections, sections_of};

@@ -24,7 +24,7 @@ pub(crate) struct Section {
 /// The grids that a command line asks for: its own, or those of its suite with its options on top.
 pub(crate) fn sections(command_line: &ArgMatches) -> Result<Vec<Section>> {
     let options = Options::from_arg_matches(command_line).map_err(Error::invalid)?;
-    let Some(path) = &options.suite else { return Ok(vec![Section { name: None, options }]) };
+    let Some(path) = &options.running.suite else { return Ok(vec![Section { name: None, options }]) };
     let text = match BUILT_IN.iter().find(|(name, _)| path == Path::new(name) && !path.is_file()) {
         Some((_, text)) => (*text).to_owned(),
         None => textfile::read(path)?,
@@ -115,10 +115,13 @@ mod tests {
     fn cases_inherit_from_the_top_and_options_may_be_tables() {
         let suite = "rows = 10\nkeep = true\n[[case]]\nname = 'a'\nread_batch = [1, 2]\noption.tiledb.sm.x = [1, 2]\n[[case]]\nrows = 5";
         let [first, second] = &sections_of(suite).unwrap()[..] else { panic!() };
-        assert_eq!((&first.options.rows[..], &first.options.read_batch[..]), (&[10][..], &[1, 2][..]));
-        assert_eq!((first.options.option[0].key.as_str(), first.options.option[0].values.len()), ("sm.x", 2));
+        assert_eq!((&first.options.data.rows[..], &first.options.reading.read_batch[..]), (&[10][..], &[1, 2][..]));
         assert_eq!(
-            (second.name.as_deref(), &second.options.rows[..], second.options.keep),
+            (first.options.layout.option[0].key.as_str(), first.options.layout.option[0].values.len()),
+            ("sm.x", 2)
+        );
+        assert_eq!(
+            (second.name.as_deref(), &second.options.data.rows[..], second.options.running.keep),
             (None, &[5][..], Some(true))
         );
     }

@@ -13,8 +13,9 @@ use crate::backend::Tuning;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::data::Codec;
+use crate::formats::Registry;
 use crate::model::CacheState;
-use crate::model::record::{NO_CHUNKS, NOTE, Record, Status};
+use crate::model::record::{Record, Status};
 use crate::workload::Workload;
 
 pub(crate) struct Advice {
@@ -26,10 +27,11 @@ pub(crate) struct Advice {
 
 fn layout(record: &Record) -> String {
     let params = &record.case.params;
-    let chunk = (!record.settings.contains_key(NO_CHUNKS))
-        .then(|| format!("chunk {}", labels::rows_or_shape(&params.chunk, params)));
-    let shard = params.shard.as_ref().map(|shard| format!("shard {}", labels::rows_or_shape(shard, params)));
-    let codec = if params.codec == Codec::None { "uncompressed".to_owned() } else { params.codec.to_string() };
+    let chunk = (!record.settings.has_no_chunks)
+        .then(|| format!("chunk {}", labels::rows_or_shape(&params.layout.chunk, params)));
+    let shard = params.layout.shard.as_ref().map(|shard| format!("shard {}", labels::rows_or_shape(shard, params)));
+    let codec =
+        if params.layout.codec == Codec::None { "uncompressed".to_owned() } else { params.layout.codec.to_string() };
     chunk.into_iter().chain(shard).chain([codec]).join(", ")
 }
 
@@ -57,10 +59,10 @@ fn why(ranked: &[Candidate], goal: &Goal) -> String {
             ));
         }
     }
-    if goal.workload != Workload::Write {
+    if goal.workload.reads() {
         let params = &entry.record.case.params;
-        reasons.push(match (params.codec, entry.amplification()) {
-            (Codec::None, None) if params.dir.is_some() => "It has nothing to decode.".to_owned(),
+        reasons.push(match (params.layout.codec, entry.amplification()) {
+            (Codec::None, None) if params.running.dir.is_some() => "It has nothing to decode.".to_owned(),
             (Codec::None, None) => {
                 "Its files are mapped into memory, so a row costs one copy: no system call, and nothing to decode."
                     .to_owned()
@@ -68,12 +70,12 @@ fn why(ranked: &[Candidate], goal: &Goal) -> String {
             (Codec::None, Some(read)) => {
                 format!("It has nothing to decode, and reads {} bytes for each byte wanted.", text::figure(read))
             }
-            _ if goal.workload == Workload::Scan => {
+            _ if goal.workload.traits().is_sequential => {
                 "Reading in order decodes each chunk once, and wastes none of it.".to_owned()
             }
             _ => format!(
                 "A request decodes every chunk that it touches, whole, and chunks of {} rows kept that waste low.",
-                params.chunk[0]
+                params.layout.chunk[0]
             ),
         });
     }
@@ -109,26 +111,27 @@ fn blind_spots(winner: &Candidate, searched: &[Record], goal: &Goal) -> String {
         .unique()
         .join(", ");
     let spots = [
-        (params.rows < goal.rows).then(|| {
-            format!("All of the data. The first {} of {} rows were measured, and times and sizes scaled up; a longer --budget takes more.", text::count(params.rows), text::count(goal.rows))
+        (params.data.rows < goal.rows).then(|| {
+            format!("All of the data. The first {} of {} rows were measured, and times and sizes scaled up; a longer --budget takes more.", text::count(params.data.rows), text::count(goal.rows))
         }),
-        (params.cache == Some(CacheState::Warm)).then(|| {
+        (params.reading.cache == Some(CacheState::Warm)).then(|| {
             let (fit, so) = if winner.size > memory { ("Yours will not fit", "so ") } else { ("If yours will not stay", "") };
             format!("Data larger than memory. Every read came from the page cache. {fit} in this machine's {}, {so}ask again with --cache cold: compression gains there.", text::bytes(memory))
         }),
-        (params.cache == Some(CacheState::Cold)).then(|| "Caches below this system's, such as a virtual machine's host or a file server.".to_owned()),
-        Some(match (&record.format, params.tuning) {
-            (None, _) if params.dir.is_some() => "Python. These are Rust readers, and Python's can rank the formats otherwise.",
+        (params.reading.cache == Some(CacheState::Cold)).then(|| "Caches below this system's, such as a virtual machine's host or a file server.".to_owned()),
+        Some(match (&record.format, params.layout.tuning) {
+            (None, _) if params.running.dir.is_some() => "Python. These are Rust readers, and Python's can rank the formats otherwise.",
             (None, _) => "Python. These are Rust readers, and Python's can rank the formats otherwise; ask again with --reader python.",
+            (Some(_), _) if Registry::built_in().get(&record.case.backend).is_err() => "The backends that --backend did not name.",
             (Some(_), Tuning::Tuned) => "npy and hub, which have no peer, and untuned code. The peers ran as docs/tuning.md describes; --tuning stock ranks the libraries as they come.",
             (Some(_), Tuning::Stock) => "npy and hub, which have no peer.",
         }.to_owned()),
-        Some(match (&params.dir, &params.s3_endpoint) {
+        Some(match (&params.running.dir, &params.running.s3_endpoint) {
             (None, _) => "Other storage, such as a network file system or an object store; ask again with --dir.",
             (Some(_), None) => "Other servers and networks, and what requests and transfers cost.",
             (Some(_), Some(_)) => "Real S3. This one was emulated on this machine, with no limit on bandwidth or on requests.",
         }.to_owned()),
-        (params.workers == 1 && goal.workload != Workload::Write).then(|| "Many readers at once; ask again with --workers.".to_owned()),
+        (params.reading.workers == 1 && goal.workload.reads()).then(|| "Many readers at once; ask again with --workers.".to_owned()),
         Some("Anything but speed and size: appending, editing, metadata, and the tools that your colleagues use.".to_owned()),
         (given_up > 0).then(|| format!("{given_up} layouts that failed or were too slow to finish; search/results.jsonl has each reason.")),
         (!unavailable.is_empty()).then(|| format!("{unavailable}, which is unavailable; see `arraybench backends`.")),
@@ -183,7 +186,7 @@ impl Advice {
             ]
         };
         let note = |first: &&Candidate| {
-            Some(format!("{}: {}", first.entry.record.case.backend, first.entry.record.settings.get(NOTE)?))
+            Some(format!("{}: {}", first.entry.record.case.backend, first.entry.record.settings.note.as_ref()?))
         };
         let table = Table {
             title: format!("The best layout of each format, out of {} tried", searched.len()),

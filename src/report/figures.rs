@@ -27,7 +27,7 @@ fn families<'a, 'r>(comparisons: impl Iterator<Item = &'a Comparison<'r>>, varie
     for comparison in comparisons {
         // A scan's requests follow its chunks.
         let follows = |name: &str| {
-            comparison.workload == Workload::Scan
+            comparison.workload.traits().is_sequential
                 && varied.contains(&"chunk")
                 && ["read-batch", "batches"].contains(&name)
         };
@@ -52,9 +52,9 @@ fn along<'a, 'r>(comparisons: &[&'a Comparison<'r>], varied: &str) -> Vec<Family
     let tied = comparisons
         .iter()
         .copied()
-        .filter(|comparison| comparison.params.chunk.first() == Some(&comparison.params.batch));
+        .filter(|comparison| comparison.params.layout.chunk.first() == Some(&comparison.params.layout.batch));
     let mut together = families(
-        tied.filter(|comparison| comparison.params.chunk == comparison.params.of_limit().chunk),
+        tied.filter(|comparison| comparison.params.layout.chunk == comparison.params.of_raw().layout.chunk),
         &["batch", "chunk"],
     );
     for family in &mut together {
@@ -70,7 +70,7 @@ fn along<'a, 'r>(comparisons: &[&'a Comparison<'r>], varied: &str) -> Vec<Family
 /// The families along the number of workers, which by default share the cores as threads.
 fn along_workers<'a, 'r>(comparisons: &[&'a Comparison<'r>]) -> Vec<Family<'a, 'r>> {
     let apart = |family: Family<'a, 'r>| {
-        let threads_follow = family.members.iter().map(|member| member.params.workers).all_unique();
+        let threads_follow = family.members.iter().map(|member| member.params.reading.workers).all_unique();
         if threads_follow { vec![family] } else { families(family.members.into_iter(), &["workers"]) }
     };
     let all = families(comparisons.iter().copied(), &["workers", "threads"]).into_iter().flat_map(apart);
@@ -79,11 +79,6 @@ fn along_workers<'a, 'r>(comparisons: &[&'a Comparison<'r>]) -> Vec<Family<'a, '
 
 fn exact(value: f64) -> Summary {
     Summary { median: value, low: value, high: value, count: 1 }
-}
-
-/// What a workload's requests are made of.
-fn things(workload: Workload) -> &'static str {
-    if workload == Workload::Patches { "windows" } else { "rows" }
 }
 
 impl Plotter {
@@ -156,8 +151,9 @@ impl Plotter {
     }
 
     fn throughput(&self, family: &Family) -> Figure {
-        let series = self
-            .series(family, |comparison, entry| Some((comparison.params.batch as f64, entry.megabytes_per_second()?)));
+        let series = self.series(family, |comparison, entry| {
+            Some((comparison.params.layout.batch as f64, entry.megabytes_per_second()?))
+        });
         Self::sweep(
             family,
             "How does batch size change write throughput?".to_owned(),
@@ -169,16 +165,19 @@ impl Plotter {
 
     fn chunk_size(&self, family: &Family) -> Figure {
         let workload = family.members[0].workload;
-        let whole_rows =
-            family.members.iter().all(|comparison| comparison.params.chunk == comparison.params.of_limit().chunk);
+        let whole_rows = family
+            .members
+            .iter()
+            .all(|comparison| comparison.params.layout.chunk == comparison.params.of_raw().layout.chunk);
         let size = |chunk: &[u64]| {
             chunk.iter().take(if whole_rows { 1 } else { chunk.len() }).map(|&extent| extent as f64).product()
         };
-        let series =
-            self.series(family, |comparison, entry| Some((size(&comparison.params.chunk), entry.rows_per_second()?)));
+        let series = self.series(family, |comparison, entry| {
+            Some((size(&comparison.params.layout.chunk), entry.rows_per_second()?))
+        });
         let (x, y) = (
             if whole_rows { "rows per chunk" } else { "elements per chunk" },
-            format!("{} per second, higher is better", things(workload)),
+            format!("{} per second, higher is better", workload.traits().unit),
         );
         Self::sweep(family, format!("How does chunk size change {workload} speed?"), x, &y, series)
     }
@@ -187,7 +186,7 @@ impl Plotter {
         let workload = family.members[0].workload;
         let series = self
             .series(family, |comparison, entry| Some((comparison.params.processes() as f64, entry.rows_per_second()?)));
-        let y = format!("{} per second in all, higher is better", things(workload));
+        let y = format!("{} per second in all, higher is better", workload.traits().unit);
         Self::sweep(
             family,
             format!("How does {workload} speed grow with more readers?"),
@@ -200,7 +199,7 @@ impl Plotter {
     fn storage(&self, family: &Family) -> Figure {
         let bars = family.members.iter().flat_map(|comparison| {
             let params = comparison.params;
-            let place = match (&params.dir, &params.s3_endpoint, &params.s3_latency) {
+            let place = match (&params.running.dir, &params.running.s3_endpoint, &params.running.s3_latency) {
                 (None, ..) => "local".to_owned(),
                 (_, None, _) => "S3".to_owned(),
                 (_, _, latency) => {
@@ -261,7 +260,7 @@ impl Plotter {
         for series in &mut series {
             series.joined = false;
         }
-        let y = Scale::new(&format!("{} per second, higher is better", things(workload)), Unit::Plain);
+        let y = Scale::new(&format!("{} per second, higher is better", workload.traits().unit), Unit::Plain);
         let x = Scale::new("size on disk, smaller is better; rings mark the best trade-offs", Unit::Bytes);
         Some(Figure {
             name: String::new(),
@@ -283,7 +282,7 @@ impl Plotter {
         if comparison.timed().next().is_none() {
             return Vec::new();
         }
-        if workload != Workload::Write {
+        if workload.reads() {
             return vec![figure(
                 "time",
                 format!("Which backend is fastest at {workload} reads?"),

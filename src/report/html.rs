@@ -70,8 +70,9 @@ fn pairs(settings: &std::collections::BTreeMap<String, String>) -> String {
 
 impl Page {
     pub(super) fn new(title: &'static str, lead: String, records: &[Record]) -> Self {
-        let library =
-            |record: &Record| Some([record.case.series(), record.backend_version.clone()?, pairs(&record.settings)]);
+        let library = |record: &Record| {
+            Some([record.case.series(), record.backend_version.clone()?, pairs(&record.settings.clone().into())])
+        };
         let measured = records.iter().filter(|record| !record.trials.is_empty());
         Self {
             title,

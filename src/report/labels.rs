@@ -16,7 +16,7 @@ pub(super) struct Labels {
 /// A chunk or a shard as the command line takes it: its rows, unless it splits them.
 pub(crate) fn rows_or_shape(shape: &[u64], params: &Params) -> String {
     match shape {
-        [rows, rest @ ..] if rest.is_empty() || rest == params.shape => rows.to_string(),
+        [rows, rest @ ..] if rest.is_empty() || rest == params.data.shape => rows.to_string(),
         _ => text::shape(shape),
     }
 }
@@ -26,10 +26,10 @@ pub(super) fn parameters(comparison: &Comparison) -> Vec<Parameter> {
     let params = comparison.params;
     let shown = |(name, value): &Parameter| {
         let value = match name.as_str() {
-            "seed" if params.seed == 0 => return None,
-            "chunk" => rows_or_shape(&params.chunk, params),
-            "shard" => rows_or_shape(params.shard.as_deref()?, params),
-            "memory" => text::bytes(params.memory?),
+            "seed" if params.data.seed == 0 => return None,
+            "chunk" => rows_or_shape(&params.layout.chunk, params),
+            "shard" => rows_or_shape(params.layout.shard.as_deref()?, params),
+            "memory" => text::bytes(params.data.memory?),
             _ => value.clone(),
         };
         Some((name.clone(), value))
@@ -44,7 +44,7 @@ pub(super) fn phrase<'a>(parameters: impl IntoIterator<Item = &'a Parameter>) ->
 /// `7000x10`: the rows in a batch, and the number of batches.
 pub(super) fn batching(comparison: &Comparison) -> String {
     let params = comparison.params;
-    format!("{}x{}", params.batch, params.rows.div_ceil(params.batch.max(1)))
+    format!("{}x{}", params.layout.batch, params.data.rows.div_ceil(params.layout.batch.max(1)))
 }
 
 impl Labels {
@@ -66,10 +66,11 @@ impl Labels {
         let own = parameters
             .iter()
             .filter(|parameter| !(self.shared.contains(parameter) || is_write && parameter.0 == "batch"));
-        match comparison.workload {
-            Workload::Write => format!("write {}: {}", batching(comparison), phrase(own)),
-            Workload::ApproxShuffle => format!("approximate shuffle: {}", phrase(own)),
-            workload => format!("{workload}: {}", phrase(own)),
+        let name = comparison.workload.traits().title.unwrap_or(comparison.workload.name());
+        if is_write {
+            format!("{name} {}: {}", batching(comparison), phrase(own))
+        } else {
+            format!("{name}: {}", phrase(own))
         }
     }
 }
@@ -87,24 +88,23 @@ pub(super) fn cautions(records: &[Record]) -> Vec<String> {
                 "The storage under test was memory, not a disk. Name a folder on a disk with --dir or ARRAYBENCH_DIR.",
             ),
             (
-                record.case.params.s3_endpoint.is_some(),
+                record.case.params.running.s3_endpoint.is_some(),
                 "S3 was emulated by a server on this machine, which shared its cores and its disk. Requests and bytes carry over to real S3; times do not.",
             ),
             (
                 record.status == Status::Ok && record.trials.len() < Summary::ENOUGH,
                 "With fewer than 6 trials, an interval is only their range, and covers less than 95%.",
             ),
-            (
-                record.case.workload == Workload::ApproxShuffle,
-                "An approximate shuffle mixes only nearby rows. Do not rank it against an exact one.",
-            ),
         ]
+        .map(|(applies, text)| applies.then_some(text))
+        .into_iter()
+        .chain([record.case.workload.traits().caution])
     };
-    records.iter().flat_map(caution).filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned()).unique().collect()
+    records.iter().flat_map(caution).flatten().map(str::to_owned).unique().collect()
 }
 
 /// The parameters that all ids share, and each id without those.
-pub(super) fn shorten_ids<'a>(ids: impl Iterator<Item = &'a str>) -> (String, Vec<String>) {
+pub(crate) fn shorten_ids<'a>(ids: impl Iterator<Item = &'a str>) -> (String, Vec<String>) {
     let ids: Vec<Vec<&str>> = ids.map(|id| id.split('/').collect()).collect();
     // The workload and the backend always stay.
     let everywhere = |part: &&&str| ids.iter().all(|id| id.iter().skip(2).any(|other| other == *part));

@@ -10,11 +10,13 @@ mod output;
 mod palette;
 mod plot;
 mod table;
+#[cfg(test)]
+mod tests;
 pub(crate) mod trend;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use labels::rows_or_shape;
+pub(crate) use labels::{rows_or_shape, shorten_ids};
 pub(crate) use output::{GATE_FILES, SEARCH_FILE, claim, claim_files, default_folder, drawn_by};
 pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;

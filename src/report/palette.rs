@@ -5,7 +5,7 @@ use plotters::style::RGBColor;
 
 use super::plot::SeriesStyle;
 use crate::backend::RAW;
-use crate::formats::Registry;
+use crate::formats;
 use crate::model::record::Record;
 
 /// Okabe and Ito's colours, and then Paul Tol's, which people with colour blindness can tell apart.
@@ -41,8 +41,8 @@ pub(super) struct Palette {
 impl Palette {
     pub(super) fn new<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let series: Vec<Key> = records.into_iter().map(key).sorted().dedup().collect();
-        let built_in = Registry::built_in();
-        let formats = built_in.names().into_iter().chain(series.iter().map(|key| key.0.as_str()));
+        let formats =
+            formats::BUILT_IN.iter().map(|format| format.name()).chain(series.iter().map(|key| key.0.as_str()));
         Self { formats: formats.filter(|&format| format != RAW).unique().map(str::to_owned).collect(), series }
     }
 

@@ -10,7 +10,7 @@ use super::labels::Labels;
 use crate::analysis::{Comparison, Entry};
 use crate::base::text;
 use crate::model::SyncMode;
-use crate::model::record::{NOTE, SYNCS_ITSELF, Status};
+use crate::model::record::Status;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -107,7 +107,7 @@ fn place(entry: &Entry) -> Option<String> {
 /// What the figures leave unsaid about an entry.
 fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
     let record = entry.record;
-    let buffered = comparison.workload == Workload::Write && comparison.params.sync == SyncMode::Buffered;
+    let buffered = comparison.workload == Workload::Write && comparison.params.layout.sync == SyncMode::Buffered;
     let retries: u64 = record.trials.iter().filter_map(|trial| trial.retries).fold(0, u64::saturating_add);
     let ranks = 0..record.trials.first().map_or(0, |trial| trial.rank_ns.len());
     let ranks: Vec<f64> = ranks.filter_map(|rank| entry.typical(|trial| trial.rank_ns.get(rank).copied())).collect();
@@ -117,10 +117,18 @@ fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
         }),
         (retries > 0)
             .then(|| format!("{} requests failed and were made again, which its times include", text::count(retries))),
-        record.reason.clone(),
-        record.settings.get(NOTE).cloned(),
-        record.settings.get(SYNCS_ITSELF).filter(|_| buffered).map(|what| format!("the library syncs anyway ({what})")),
-        record.emulated.as_ref().map(|method| format!("has no `{method}`, so the harness read whole rows")),
+        record.short_reason().map(str::to_owned),
+        record.settings.note.clone(),
+        record
+            .settings
+            .syncs_itself
+            .as_ref()
+            .filter(|_| buffered)
+            .map(|what| format!("the library syncs anyway ({what})")),
+        record.emulated.as_ref().map(|method| {
+            let instead = if method == "read" { "asked for lists of rows" } else { "read whole rows" };
+            format!("has no `{method}`, so the harness {instead}")
+        }),
         record.store.as_ref().map(|store| format!("kept at {}", store.display())),
     ];
     remarks.into_iter().flatten().chain(record.warnings.iter().cloned()).collect()
@@ -129,9 +137,9 @@ fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
 pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Table {
     let wanted = |place: &In| {
         *place == In::All
-            || (*place == In::Reads && comparison.workload != Workload::Write)
+            || (*place == In::Reads && comparison.workload.reads())
             || (*place == In::Peers && comparison.has_peers())
-            || (*place == In::S3 && comparison.params.dir.is_some())
+            || (*place == In::S3 && comparison.params.running.dir.is_some())
             || (*place == In::Page && for_page)
     };
     let columns: Vec<_> = COLUMNS.iter().filter(|(_, place, _)| wanted(place)).collect();

@@ -1,22 +1,23 @@
 //! One case from its first worker to its record.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::group::WorkerGroup;
-use super::process::{Deadline, out_of_turn};
-use super::protocol::{Job, Order, Reply};
+use super::protocol::{Job, Order, Reply, out_of_turn};
 use super::ranks::Remote;
 use super::scratch::Scratch;
-use super::{Program, Task};
+use super::{Build, Task};
 use crate::base::error::{ErrorKind, Result};
+use crate::base::text;
 use crate::measure::{Outcome, stretches_of};
 use crate::model::record::{Record, Status, Trial};
 use crate::source::Dataset;
 use crate::storage::Location;
 use crate::storage::s3::Traffic;
+use crate::sys::clock::{self, Deadline};
 use crate::sys::cluster::World;
 
 pub(crate) struct CaseRun<'a> {
@@ -54,7 +55,7 @@ impl<'a> CaseRun<'a> {
     pub(super) fn launch(
         &mut self,
         task: &Task,
-        program: &Program,
+        build: &dyn Build,
         scratch: Rc<Scratch>,
         world: Option<&'a World>,
     ) -> Result<()> {
@@ -83,15 +84,16 @@ impl<'a> CaseRun<'a> {
             requests: share(number),
             store: stores[number % writers].address(),
             leads: number == 0,
-            sets_cache: number.is_multiple_of(params.workers),
+            sets_cache: number.is_multiple_of(params.reading.workers),
             keep: task.keep,
             stretches: stretches.filter(|_| params.processes() > 1),
             python: task.python.clone(),
-            settings: BTreeMap::new(),
+            backend_file: task.backend.python_file().map(Path::to_owned),
         };
-        let jobs = |rank: usize| (rank * params.workers..(rank + 1) * params.workers).map(job).collect();
+        let jobs =
+            |rank: usize| (rank * params.reading.workers..(rank + 1) * params.reading.workers).map(job).collect();
         self.on_the_clock(|run, deadline| {
-            let ready = run.group.start(program, jobs(0), access.as_ref(), deadline)?;
+            let ready = run.group.start(build, jobs(0), access.as_ref(), deadline)?;
             let Some(Reply::Ready { version, settings, preparation, revision }) = ready.into_iter().next() else {
                 return Err(out_of_turn());
             };
@@ -119,10 +121,10 @@ impl<'a> CaseRun<'a> {
 
     /// Runs `work` against what is left of the time limit. Waiting for other cases costs nothing.
     fn on_the_clock<T>(&mut self, work: impl FnOnce(&mut Self, Deadline) -> Result<T>) -> Result<T> {
-        let start = Instant::now();
+        let start = clock::now();
         let result =
             work(self, Deadline { limit: self.limit, ..Deadline::after(self.limit.saturating_sub(self.spent)) });
-        self.spent += start.elapsed();
+        self.spent += clock::since(start);
         result
     }
 
@@ -169,7 +171,7 @@ impl<'a> CaseRun<'a> {
             trial.count(Traffic { down: trial.read_bytes.unwrap_or(traffic.down), ..traffic });
         }
         if !self.remotes.is_empty() {
-            let ranks = trial.worker_ns.chunks(self.record.case.params.workers);
+            let ranks = trial.worker_ns.chunks(self.record.case.params.reading.workers);
             trial.rank_ns = ranks.filter_map(|workers| workers.iter().copied().max()).collect();
         }
         Ok(trial)
@@ -185,6 +187,7 @@ impl<'a> CaseRun<'a> {
                 if error.kind() == ErrorKind::Interrupted {
                     return Err(error);
                 }
+                log::info!("{}: {}", self.record.case.id, text::printable(&error.to_string()));
                 self.record.end_with(&error);
                 Ok(None)
             }
@@ -198,6 +201,12 @@ impl<'a> CaseRun<'a> {
         }
         let trial = self.on_the_clock(Self::exchange);
         let Some(trial) = self.absorb(trial)? else { return Ok(None) };
+        log::debug!(
+            "{}: trial {} took {}",
+            self.record.case.id,
+            self.record.trials.len() + 1,
+            text::duration(trial.wall_ns as f64)
+        );
         self.record.trials.push(trial);
         Ok(self.record.trials.last())
     }

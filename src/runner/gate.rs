@@ -2,7 +2,7 @@
 
 use indicatif::ProgressBar;
 
-use super::{CaseRun, Program, Runner, Task};
+use super::{Build, CaseRun, Runner, Task};
 use crate::analysis::{Finding, GateRule, Verdict};
 use crate::base::error::Result;
 use crate::base::seed::SeededRng;
@@ -37,7 +37,7 @@ impl BothRecords {
 fn run_pairs(
     runner: &Runner,
     task: &Task,
-    programs: &[Program; 2],
+    builds: [&dyn Build; 2],
     count: usize,
     sides: &mut BothRecords,
 ) -> Result<Vec<f64>> {
@@ -45,7 +45,7 @@ fn run_pairs(
     random.shuffle(&mut order);
     let mut runs: Vec<(usize, CaseRun)> = Vec::new();
     for side in order {
-        runs.push((side, runner.start(task, &programs[side])?));
+        runs.push((side, runner.start_in(builds[side], task)?));
     }
     let mut logs = Vec::new();
     for _ in 0..count {
@@ -62,11 +62,11 @@ fn run_pairs(
     Ok(logs)
 }
 
-/// Gates one case. `programs` and the records returned are the baseline's, then the candidate's.
+/// Gates one case. `builds` and the records returned are the baseline's, then the candidate's.
 pub(crate) fn gate(
     runner: &Runner,
     task: &Task,
-    programs: &[Program; 2],
+    builds: [&dyn Build; 2],
     rule: &GateRule,
     bar: &ProgressBar,
 ) -> Result<(Finding, [Option<Record>; 2])> {
@@ -78,7 +78,7 @@ pub(crate) fn gate(
             _ => {}
         }
         bar.set_message(text::printable(&format!("{} pairs of {}", sides.pairs(), task.case.id)));
-        run_pairs(runner, task, programs, count, &mut sides).map(|logs| (logs.len() == count).then_some(logs))
+        run_pairs(runner, task, builds, count, &mut sides).map(|logs| (logs.len() == count).then_some(logs))
     })?;
     let mut finding = sides.finding(task, rule);
     finding.change = change.filter(|_| finding.verdict != Verdict::MeasuredDifferently);

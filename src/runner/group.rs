@@ -1,26 +1,26 @@
 //! The workers that one machine runs for one case.
 
-use super::Program;
-use super::process::{Deadline, Process};
+use super::launch::{Build, Worker};
 use super::protocol::{Job, Order, Reply};
 use crate::base::error::Result;
 use crate::storage::s3::Access;
+use crate::sys::clock::Deadline;
 
 #[derive(Default)]
-pub(super) struct WorkerGroup(Vec<Process>);
+pub(super) struct WorkerGroup(Vec<Box<dyn Worker>>);
 
 impl WorkerGroup {
     /// Starts a worker for each job, and returns what they say once ready. Each waits for the
     /// last, since the first writes the store.
     pub(super) fn start(
         &mut self,
-        program: &Program,
+        build: &dyn Build,
         jobs: Vec<Job>,
         access: Option<&Access>,
         deadline: Deadline,
     ) -> Result<Vec<Reply>> {
         let start = |job| {
-            let worker = self.0.push_mut(Process::start(program, access, deadline)?.0);
+            let worker = self.0.push_mut(build.start(access, deadline)?.0);
             worker.send(&Order::Prepare(Box::new(job))).and_then(|()| worker.receive(deadline))
         };
         jobs.into_iter().map(start).collect()

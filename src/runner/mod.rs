@@ -3,14 +3,18 @@
 mod case_run;
 mod gate;
 mod group;
-mod peer;
-mod process;
+mod launch;
+mod preview;
 mod protocol;
+mod python;
 mod ranks;
-mod revision;
 mod schedule;
 mod scratch;
 mod shared;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 pub(crate) mod worker;
 
 use std::path::PathBuf;
@@ -19,12 +23,16 @@ use std::time::Duration;
 
 pub(crate) use case_run::CaseRun;
 pub(crate) use gate::gate;
-pub(crate) use process::{Program, withheld_variables};
+pub(crate) use launch::{Build, Host, ThisMachine, withheld_variables};
+pub(crate) use preview::{Preview, peak_space};
 pub(crate) use ranks::serve;
 pub(crate) use schedule::{interleave, progress_bar, release_others};
 pub(crate) use shared::Runner;
 
+use crate::backend::{Settings, Spec};
+use crate::base::error::Result;
 use crate::data::{Requests, Selection};
+use crate::formats::Backend;
 use crate::model::Case;
 use crate::model::record::Status;
 use crate::source::Input;
@@ -34,6 +42,7 @@ use crate::storage::Storage;
 #[derive(Clone)]
 pub(crate) struct Task {
     pub case: Case,
+    pub backend: Backend,
     pub section: Option<String>,
     /// Whether the user asked for this backend by name, so that its absence is a failure.
     pub named: bool,
@@ -44,15 +53,25 @@ pub(crate) struct Task {
     pub trials: usize,
     pub timeout: Duration,
     pub keep: bool,
-    /// The user's own Python, for a peer.
+    /// The user's own Python, for a backend in Python.
     pub python: Option<PathBuf>,
 }
 
 impl Task {
+    /// What its backend is told, but for the store's own name.
+    pub(crate) fn spec(&self) -> Result<Spec> {
+        Ok(self.case.params.spec(&self.storage.address()?, &self.input.fields()))
+    }
+
+    /// The backend's settings, if it accepts the layout.
+    pub(crate) fn check(&self) -> Result<Settings> {
+        self.backend.check(&self.spec()?, self.python.as_deref())
+    }
+
     /// The payload of one trial, where it is known without making the data.
     pub(crate) fn logical_bytes(&self) -> Option<u64> {
         let fields = self.input.fields();
-        let all = || vec![Selection::Range(0..self.case.params.rows)];
+        let all = || vec![Selection::Range(0..self.case.params.data.rows)];
         let selections = self.requests.as_ref().map_or_else(all, |requests| requests.selections());
         selections.iter().map(|selection| selection.size(&fields)).sum()
     }

@@ -10,21 +10,17 @@
 //! A long read is timed in several stretches, with pauses to verify. If its job has `stretches`, the
 //! worker says `waiting` before and after each, so that all workers of a case pause together.
 //!
-//! A peer's worker starts Python, and is its parent in the same way. There each `trial` is `work`,
-//! and a durable write says `sync` when the store is complete, with its timer running.
-//!
 //! A worker may answer anything with `error`, and exits when the socket closes. `gate` speaks this
 //! to older builds, so add only what they can ignore, or raise [`VERSION`].
 
-use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::ErrorKind;
+use crate::backend::Settings;
+use crate::base::error::Error;
 use crate::data::{Requests, SharedTable};
-use crate::measure::{Outcome, Work};
+use crate::measure::Outcome;
 use crate::model::Case;
 use crate::model::record::Revision;
 
@@ -34,7 +30,7 @@ pub(super) const VERSION: u32 = 1;
 pub(crate) const WORKER_FLAG: &str = "--arraybench-worker";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Job {
+pub(crate) struct Job {
     pub case: Case,
     pub input: SharedTable,
     pub requests: Option<Requests>,
@@ -48,26 +44,25 @@ pub(super) struct Job {
     /// With several workers, the most timed stretches that any of them has.
     #[serde(default)]
     pub stretches: Option<usize>,
-    /// The user's own Python, for a peer.
+    /// The user's own Python, for a backend in Python.
     #[serde(default)]
     pub python: Option<PathBuf>,
-    /// For Python, the peer's settings as resolved.
+    /// The user's file, if the backend is one.
     #[serde(default)]
-    pub settings: BTreeMap<String, String>,
+    pub backend_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Order {
+pub(crate) enum Order {
     Prepare(Box<Job>),
     Trial {},
-    Work(Work),
     Go {},
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Hello {
         protocol: u32,
         #[serde(default)]
@@ -75,22 +70,15 @@ pub(super) enum Reply {
     },
     Ready {
         version: String,
-        settings: BTreeMap<String, String>,
+        settings: Settings,
         preparation: Option<Outcome>,
         #[serde(default)]
         revision: Revision,
     },
     Waiting {},
-    Sync {},
     Done(Outcome),
-    Error {
-        kind: ErrorKind,
-        message: String,
-    },
 }
 
-pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> std::io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    socket.write_all(&line)
+pub(super) fn out_of_turn() -> Error {
+    Error::failed("the worker replied out of turn")
 }

@@ -11,13 +11,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::group::WorkerGroup;
-use super::process::{Deadline, TICK, out_of_turn};
-use super::protocol::{Job, Order, Reply};
-use super::{Program, Runner, Task, release_others};
+use super::protocol::{Job, Order, Reply, out_of_turn};
+use super::{Runner, Task, release_others};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::source::Dataset;
 use crate::storage::Location;
 use crate::storage::s3::Access;
+use crate::sys::child::TICK;
+use crate::sys::clock::Deadline;
 use crate::sys::cluster::{STOPPING, World};
 use crate::sys::interrupt;
 
@@ -147,7 +148,7 @@ impl RankServer<'_> {
         let job = jobs.first().ok_or_else(out_of_turn)?;
         let task = self.tasks.iter().find(|task| task.case.id == job.case.id);
         let task = task.ok_or_else(|| Error::failed("it has other options or other data than rank 0"))?;
-        self.runner.set_up(&task.case.backend)?;
+        self.runner.set_up(&task.backend)?;
         let current: Vec<_> = self.groups.values().map(|hosted| hosted.task).chain([task]).collect();
         release_others(self.tasks, &current);
         let dataset = task.input.load()?;
@@ -173,7 +174,7 @@ impl RankServer<'_> {
         let hosted =
             HostedGroup { group: WorkerGroup::default(), task, _dataset: dataset, store: writes.then_some(store) };
         let hosted = self.groups.entry(number).insert_entry(hosted).into_mut();
-        let ready = hosted.group.start(&Program::this(), jobs, access.as_ref(), deadline);
+        let ready = hosted.group.start(&*self.runner.own_build, jobs, access.as_ref(), deadline);
         ready.map_err(|error| access.iter().fold(error, |error, access| access.redact(&error)))
     }
 

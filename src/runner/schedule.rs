@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{CaseRun, Input, Program, Runner, Task};
+use super::{CaseRun, Input, Runner, Task};
 use crate::base::error::Result;
 use crate::base::seed::SeededRng;
 use crate::base::text;
 use crate::model::record::Record;
+use crate::sys::clock;
 
 /// The most cases whose workers and stores are there at once, unless one comparison has more.
 const WAVE: usize = 40;
@@ -38,9 +39,9 @@ pub(crate) fn release_others(all: &[Task], current: &[&Task]) {
 }
 
 /// Groups the tasks into waves that fit in memory. Cases measured against one limit stay together.
-fn waves(tasks: &[Task]) -> Vec<Vec<&Task>> {
+pub(super) fn waves(tasks: &[Task]) -> Vec<Vec<&Task>> {
     let mut comparisons: Vec<Vec<&Task>> = Vec::new();
-    let limit = |task: &Task| (task.case.workload, task.case.params.of_limit());
+    let limit = |task: &Task| (task.case.workload, task.case.params.of_raw());
     for task in tasks {
         match comparisons.iter_mut().find(|others| limit(others[0]) == limit(task)) {
             Some(others) => others.push(task),
@@ -72,10 +73,11 @@ pub(crate) fn interleave(
 ) -> Result<()> {
     for task in tasks {
         // An error shows in each of the backend's rows.
-        let _ = runner.set_up(&task.case.backend);
+        let _ = runner.set_up(&task.backend);
     }
     let bar = progress_bar(tasks.iter().map(|task| task.trials as u64 + 1).sum());
     let result = waves(tasks).into_iter().try_for_each(|wave| {
+        log::info!("starting {} of the {} cases together", wave.len(), tasks.len());
         release_others(tasks, &wave);
         let mut live = Vec::new();
         let result = rounds(runner, &wave, until, &mut live, &bar, &mut done);
@@ -109,13 +111,13 @@ fn rounds<'a>(
     let announce = |task: &Task| bar.set_message(text::printable(&task.case.id));
     for &task in wave {
         announce(task);
-        live.push((task, runner.start(task, &Program::this())?));
+        live.push((task, runner.start(task)?));
         bar.inc(1);
         retire(live, false)?;
     }
     let mut random = SeededRng::for_schedule();
     while !live.is_empty() {
-        let began = Instant::now();
+        let began = clock::now();
         let mut order: Vec<usize> = (0..live.len()).collect();
         random.shuffle(&mut order);
         for index in order {
@@ -123,7 +125,7 @@ fn rounds<'a>(
             announce(task);
             bar.inc(run.trial()?.is_some().into());
         }
-        retire(live, until.is_some_and(|until| Instant::now() + began.elapsed() > until))?;
+        retire(live, until.is_some_and(|until| clock::now() + clock::since(began) > until))?;
     }
     Ok(())
 }

@@ -1,13 +1,13 @@
-//! What the cases of one run share: the backends, the storage and the other ranks.
+//! What the cases of one run share: the host, the storage and the other ranks.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::scratch::Scratch;
-use super::{CaseRun, Program, Task};
+use super::{Build, CaseRun, Host, Task};
 use crate::base::error::Result;
-use crate::formats::Registry;
+use crate::formats::Backend;
 use crate::model::record::Record;
 use crate::storage::Storage;
 use crate::sys::cluster::World;
@@ -15,30 +15,20 @@ use crate::sys::interrupt;
 use crate::sys::machine::RunInfo;
 
 pub(crate) struct Runner<'a> {
-    backends: &'a Registry,
+    pub(super) own_build: Rc<dyn Build>,
     world: Option<&'a World>,
-    /// Each is made on first need.
+    /// The scratch folder on each storage, which is made on first need.
     scratches: RefCell<Vec<(Storage, Result<Rc<Scratch>>)>>,
+    /// How setting up went, by the backend's name.
     set_up: RefCell<HashMap<String, Result<()>>>,
-    /// Whether workers may be other builds, which this one cannot answer for.
-    other_builds: bool,
     info: RunInfo,
 }
 
 impl<'a> Runner<'a> {
-    pub(crate) fn new(backends: &'a Registry, order: &str) -> Self {
-        Self {
-            backends,
-            world: None,
-            scratches: RefCell::default(),
-            set_up: RefCell::default(),
-            other_builds: false,
-            info: RunInfo::detect(order),
-        }
-    }
-
-    pub(crate) fn for_other_builds(self) -> Self {
-        Self { other_builds: true, ..self }
+    /// `order` is that of the trials, for the records.
+    pub(crate) fn new(host: &dyn Host, order: &str) -> Self {
+        let (own_build, info) = (host.build(None), host.describe(order));
+        Self { own_build, world: None, scratches: RefCell::default(), set_up: RefCell::default(), info }
     }
 
     pub(crate) fn across(mut self, world: Option<&'a World>) -> Self {
@@ -47,10 +37,9 @@ impl<'a> Runner<'a> {
     }
 
     /// Has a backend fetch what it needs, once in the run.
-    pub(crate) fn set_up(&self, name: &str) -> Result<()> {
+    pub(crate) fn set_up(&self, backend: &Backend) -> Result<()> {
         let mut done = self.set_up.borrow_mut();
-        let set_up = || self.backends.peer(name).map_or_else(|| self.backends.get(name)?.setup(), |_| Ok(()));
-        let result = done.entry(name.to_owned()).or_insert_with(set_up);
+        let result = done.entry(backend.name().to_owned()).or_insert_with(|| backend.setup());
         interrupt::check().and(result.clone())
     }
 
@@ -62,25 +51,27 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn check(&self, task: &Task) -> Result<()> {
-        let (case, set_up) = (&task.case, self.set_up(&task.case.backend));
-        if self.other_builds {
-            return Ok(());
-        }
-        self.backends
-            .check(&case.backend, &case.params.spec(&task.storage.address()?, &task.input.fields()))
-            .and(set_up)
+    /// Starts a case's workers and runs their warm-up trial. It fails only when interrupted: any
+    /// other error ends the case and becomes its record.
+    pub(crate) fn start(&self, task: &Task) -> Result<CaseRun<'a>> {
+        let set_up = self.set_up(&task.backend);
+        self.launch(&*self.own_build, task, task.check().and(set_up))
     }
 
-    /// Starts a case's workers and runs their warm-up trial. It fails only when interrupted: any
-    /// other error ends the session and becomes its record.
-    pub(crate) fn start(&self, task: &Task, program: &Program) -> Result<CaseRun<'a>> {
+    /// As [`Runner::start`], in a build that may be another, and so decides for itself what it can do.
+    pub(crate) fn start_in(&self, build: &dyn Build, task: &Task) -> Result<CaseRun<'a>> {
+        let _ = self.set_up(&task.backend);
+        self.launch(build, task, Ok(()))
+    }
+
+    fn launch(&self, build: &dyn Build, task: &Task, checked: Result<()>) -> Result<CaseRun<'a>> {
+        log::info!("starting {}", task.case.id);
         let mut record = Record::new(task.case.clone(), task.storage.describe(self.info.clone()));
         record.section.clone_from(&task.section);
-        record.format = self.backends.peer(&task.case.backend).map(|peer| peer.format.name().to_owned());
+        record.format = task.backend.python().map(|backend| backend.format(task.python.as_deref()));
         let mut run = CaseRun::new(task, record);
-        let scratch = self.check(task).and_then(|()| self.scratch(&task.storage));
-        let started = scratch.and_then(|scratch| run.launch(task, program, scratch, self.world));
+        let scratch = checked.and_then(|()| self.scratch(&task.storage));
+        let started = scratch.and_then(|scratch| run.launch(task, build, scratch, self.world));
         run.absorb(started)?;
         Ok(run)
     }

@@ -3,24 +3,29 @@
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
+use serde::Serialize;
 
-use super::peer::Python;
 pub(crate) use super::protocol::WORKER_FLAG;
-use super::protocol::{Job, Order, Reply, VERSION, send};
-use super::revision;
+use super::protocol::{Job, Order, Reply, VERSION};
+use super::python::PythonDriver;
 use crate::base::error::{Context, Error, Result};
-use crate::formats::Registry;
+use crate::formats::python::PythonBackend;
+use crate::formats::{Backend, Code, Registry};
 use crate::measure::{Driver, PreparedCase};
+use crate::model::record::Revision;
 use crate::storage::Location;
 use crate::storage::s3::Access;
+use crate::sys::child::{Answer, send};
+use crate::sys::clock::Deadline;
 
 struct Parent(BufReader<UnixStream>);
 
 impl Parent {
-    fn send(&self, reply: &Reply) -> Result<()> {
+    fn send(&self, reply: &impl Serialize) -> Result<()> {
         send(self.0.get_ref(), reply).context(|| format!("{WORKER_FLAG} is for arraybench's own use"))
     }
 
@@ -48,19 +53,19 @@ pub(crate) fn serve(backends: &Registry) -> Result<()> {
     let mut parent = Parent(BufReader::new(socket.try_clone()?));
     parent.send(&Reply::Hello {
         protocol: VERSION,
-        backends: backends.names().into_iter().map(str::to_owned).collect(),
+        backends: backends.rust_names().into_iter().map(str::to_owned).collect(),
     })?;
     die_with(socket)?;
     let served = match parent.receive() {
         Ok(Order::Prepare(job)) => run(backends, *job, &mut parent),
         other => other.and(Err(Error::failed("the worker was given no job"))),
     };
-    served.or_else(|error| parent.send(&Reply::Error { kind: error.kind(), message: error.to_string() }))
+    served.or_else(|error| parent.send(&Answer::<Reply>::Error { kind: error.kind(), message: error.to_string() }))
 }
 
 fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
     let location = Location::parse(&job.store, &Access::from_environment())?;
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.threads);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.layout.threads);
     // On files this thread counts as one of the case's, and so the limit is exact. On S3 it mostly
     // waits for overlapping requests, and would hold up the work that they hand to the pool.
     let pool = if location.local().is_some() { pool.use_current_thread() } else { pool };
@@ -68,36 +73,33 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
 
     let table = job.input.clone().open()?;
     let spec = job.case.params.spec(&location, table.fields());
-    let (library, version, settings) = if let Some(peer) = backends.peer(&job.case.backend) {
-        let settings = peer.check(&spec)?;
-        peer.check_requests(job.requests.as_ref())?;
-        let (python, version) = Python::start(peer, Job { requests: None, settings: settings.clone(), ..job.clone() })?;
-        (Driver::Foreign(Box::new(python)), version, settings)
-    } else {
-        let backend = backends.get(&job.case.backend)?;
-        (Driver::Own(backend), backend.version()?, backend.check(&spec)?)
+    let backend = match &job.backend_file {
+        Some(file) => Backend::Python(Arc::new(PythonBackend::from_file(file, Deadline::never().limit)?)),
+        None => backends.get(&job.case.backend)?.clone(),
     };
-    let revision = revision::of(&job.case, &settings);
+    let processes = job.case.params.processes();
+    let (library, version, settings) = match backend.code()? {
+        Code::Rust(rust) => (Driver::Own(rust), rust.version()?, rust.check(&spec)?.into()),
+        Code::Python(python) => {
+            let mut process = python.start(job.python.as_deref())?;
+            let settings = python.check_in(&mut process, &spec, Deadline::never())?;
+            job.requests.iter().try_for_each(|requests| process.description.check_requests(requests, processes))?;
+            let version = process.description.version.clone();
+            (Driver::Remote(Box::new(PythonDriver::prepare(process, &job)?)), version, settings)
+        }
+    };
+    // Several workers' trial lasts from the first start to the last end, which release 1's did not.
+    let revision = Revision(1 + u32::from(processes > 1) + backend.revisions(&spec, &settings, job.requests.as_ref()));
     let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job;
-    let params = case.params;
-    let subject = PreparedCase {
-        library,
-        spec,
-        params,
-        table,
-        requests,
-        leads,
-        sets_cache,
-        shared_stretches,
-        keep,
-        stored: 0.into(),
-    };
-    parent.send(&Reply::Ready { version, settings, revision, preparation: subject.prepare()? })?;
+    let (params, stored) = (case.params, 0.into());
+    let prepared =
+        PreparedCase { library, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored };
+    parent.send(&Reply::Ready { version, settings, revision, preparation: prepared.prepare()? })?;
 
     let mut first = true;
     loop {
         parent.receive()?;
-        let outcome = subject.trial(std::mem::take(&mut first), &mut || {
+        let outcome = prepared.trial(std::mem::take(&mut first), &mut || {
             parent.send(&Reply::Waiting {}).and_then(|()| parent.receive()).map(drop)
         })?;
         parent.send(&Reply::Done(outcome))?;

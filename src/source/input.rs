@@ -35,6 +35,14 @@ impl Input {
         }
     }
 
+    /// The bytes in a row, on average.
+    pub(crate) fn row_size(&self) -> u64 {
+        match self {
+            Self::Generated { recipe, .. } => recipe.row_size(),
+            Self::Staged(dataset) => dataset.table.size().div_ceil(dataset.table.rows()),
+        }
+    }
+
     /// The share of the memory budget that loading it takes.
     pub(crate) fn weight(&self) -> f64 {
         match self {

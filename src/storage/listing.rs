@@ -20,8 +20,12 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
+    pub(crate) fn empty(root: &Location) -> Self {
+        Self { root: root.clone(), names: BTreeSet::new(), special: None }
+    }
+
     pub(crate) fn of(root: &Location) -> io::Result<Self> {
-        let mut listing = Self { root: root.clone(), names: BTreeSet::new(), special: None };
+        let mut listing = Self::empty(root);
         let Some(path) = root.local() else {
             let (empty, full): (Vec<_>, Vec<_>) = root.files()?.into_iter().partition(|(_, size)| *size == 0);
             listing.names = full.into_iter().map(|(name, _)| name).collect();

@@ -12,8 +12,8 @@ use bytes::Bytes;
 use walkdir::WalkDir;
 
 use super::s3::{self, Access, Object, Upload};
+use crate::base::console::say;
 use crate::base::error::{Error, Place, Result};
-use crate::base::text::say;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Location {

@@ -94,6 +94,13 @@ impl Storage {
         self.latency
     }
 
+    /// The folder on a file system in which stores would be, and the bytes that are free there.
+    pub(crate) fn free_space(&self) -> Option<(&Path, u64)> {
+        let folder = if self.is_s3() { self.is_embedded().then_some(&self.local)? } else { &self.dir };
+        let disk = std::path::absolute(folder).ok()?.ancestors().find_map(|known| rustix::fs::statvfs(known).ok())?;
+        Some((folder, disk.f_bavail.saturating_mul(disk.f_frsize)))
+    }
+
     /// Puts the file system in a run's description.
     pub(crate) fn describe(&self, run: RunInfo) -> RunInfo {
         let (file_system, mount_options) = match (self.is_s3(), self.is_embedded()) {

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::base::console::say;
 use crate::base::error::{Context, Error, Result};
-use crate::base::text::say;
 
 /// An environment variable, where an empty one counts as unset.
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {

@@ -2,6 +2,8 @@
 
 pub(crate) mod cache;
 pub(crate) mod cgroup;
+pub(crate) mod child;
+pub(crate) mod clock;
 pub(crate) mod cluster;
 pub(crate) mod interrupt;
 pub(crate) mod machine;

@@ -1,10 +1,44 @@
 //! How record formats are usually shuffled: shards in random order, each read from its start,
 //! through a buffer from which rows leave at random.
 
+use super::{AccessPattern, Draw, Sampling, Traits};
+use crate::base::error::Result;
 use crate::base::seed::{Purpose, SeededRng};
+use crate::base::values::{or, up_to};
 use crate::data::{Requests, steps};
 
-pub(crate) struct Options {
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(super) struct ApproxShuffle {
+    /// approx-shuffle: rows in the shuffle buffer [default: 1000]
+    #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<10_000_000>)]
+    shuffle_buffer: Vec<u64>,
+}
+
+impl AccessPattern for ApproxShuffle {
+    fn traits(&self) -> Traits {
+        let caution = Some("An approximate shuffle mixes only nearby rows. Do not rank it against an exact one.");
+        Traits { title: Some("approximate shuffle"), caution, ..Traits::USUAL }
+    }
+
+    fn flags(&self) -> Vec<(&'static str, usize)> {
+        vec![("shuffle-buffer", self.shuffle_buffer.len())]
+    }
+
+    fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
+        let (rows, seed, shard) = (sampling.rows, sampling.seed, sampling.shard_rows);
+        let size = sampling.request_size().min(rows);
+        let batches = sampling.up_to_one_epoch(size);
+        let draw = |buffer: u64| {
+            let sampler = Sampler { rows, shard, buffer, size, batches, seed };
+            let parameters = [("shuffle-buffer", buffer.into()), ("shuffle-block", shard.into())];
+            sampling.draw(size, batches, parameters, |_| Ok(requests(&sampler).into()))
+        };
+        or(&self.shuffle_buffer, 1000).into_iter().map(draw).collect()
+    }
+}
+
+/// The stream has `rows` rows in shards of `shard`, and the buffer holds `buffer`. A batch has `size`.
+pub(super) struct Sampler {
     pub rows: u64,
     pub shard: u64,
     pub buffer: u64,
@@ -14,7 +48,7 @@ pub(crate) struct Options {
 }
 
 /// The batches of one epoch, or the first `batches` of them.
-pub(crate) fn requests(&Options { rows, shard, buffer, size, batches, seed }: &Options) -> Requests {
+pub(super) fn requests(&Sampler { rows, shard, buffer, size, batches, seed }: &Sampler) -> Requests {
     let mut random = SeededRng::new(seed, Purpose::Requests, 0);
     let mut stream: Vec<_> = steps(0..rows, shard).collect();
     random.shuffle(&mut stream);
@@ -43,8 +77,8 @@ mod tests {
 
         #[test]
         fn each_row_leaves_once_and_only_after_it_has_entered(rows in 1..200_u64, shard in 1..50_u64, buffer in 1..60_u64, seed: u64) {
-            let options = Options { rows, shard, buffer, size: 7, batches: u64::MAX, seed };
-            let Requests::Buffered { stream, batches, .. } = requests(&options) else { panic!() };
+            let sampler = Sampler { rows, shard, buffer, size: 7, batches: u64::MAX, seed };
+            let Requests::Buffered { stream, batches, .. } = requests(&sampler) else { panic!() };
             let entered: Vec<u64> = stream.into_iter().flatten().collect();
             let mut left = batches.concat();
             for (turn, row) in left.iter().enumerate() {

@@ -1,40 +1,128 @@
-//! Access patterns. Each one only yields requests, the same for a seed on every machine.
+//! Access patterns. Each is one module, which owns its options and turns them into requests that
+//! are the same for a seed on every machine.
 
-pub(crate) mod approx_shuffle;
-pub(crate) mod patches;
-pub(crate) mod pk;
-pub(crate) mod replay;
-pub(crate) mod shuffle;
+mod sampling;
 
+use clap::Args;
+pub(crate) use sampling::{Draw, DrawCache, Sampling};
+
+use crate::base::error::Result;
 use crate::base::text::named_enum;
-use crate::data::{Requests, steps};
+use crate::source::{Generator, Labels};
 
-named_enum! {
-    pub(crate) enum Workload as "workload" {
-        Write = "write",
-        Scan = "scan",
-        Shuffle = "shuffle",
-        ApproxShuffle = "approx-shuffle",
-        Pk = "pk",
-        Patches = "patches",
-        Replay = "replay",
+/// Declares each workload's module, its variant of [`Workload`], and its place in [`WorkloadOptions`].
+macro_rules! workloads {
+    ($($variant:ident = $name:literal in $module:ident,)+) => {
+        $(pub(crate) mod $module;)+
+
+        named_enum! {
+            pub(crate) enum Workload as "workload" {
+                $($variant = $name,)+
+            }
+        }
+
+        /// The options that only one workload has.
+        #[derive(Args, Clone, Debug, Default)]
+        #[group(skip)]
+        #[command(next_help_heading = "Samplers", about = None, long_about = None)]
+        pub(crate) struct WorkloadOptions {
+            $(#[command(flatten)] $module: $module::$variant,)+
+        }
+
+        impl WorkloadOptions {
+            fn of(&self, workload: Workload) -> &dyn AccessPattern {
+                match workload {
+                    $(Workload::$variant => &self.$module,)+
+                }
+            }
+        }
+    };
+}
+
+workloads! {
+    Write = "write" in write,
+    Scan = "scan" in scan,
+    Shuffle = "shuffle" in shuffle,
+    ApproxShuffle = "approx-shuffle" in approx_shuffle,
+    Pk = "pk" in pk,
+    Patches = "patches" in patches,
+    Replay = "replay" in replay,
+}
+
+/// A workload, implemented by the struct of its own options.
+trait AccessPattern {
+    fn traits(&self) -> Traits {
+        Traits::USUAL
+    }
+
+    /// Each of its flags, with the number of values given. Several make a grid.
+    fn flags(&self) -> Vec<(&'static str, usize)> {
+        Vec::new()
+    }
+
+    /// Checks the options against the data, and returns the requests of each point of their grid.
+    fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>>;
+}
+
+/// What planning, advice and reports need to know about a workload.
+#[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
+pub(crate) struct Traits {
+    /// Its name in a table's title, where that is not its name on the command line.
+    pub title: Option<&'static str>,
+    /// What its requests are made of.
+    pub unit: &'static str,
+    /// What a reader must know before trusting its figures.
+    pub caution: Option<&'static str>,
+    /// The data that it runs on without `--data`, and the labels that generated data gets.
+    pub generator: Generator,
+    pub labels: Labels,
+    /// Whether `--read-batch` sets the size of its requests.
+    pub takes_read_batch: bool,
+    /// Whether it reads the rows in order, by default a chunk or more at a time.
+    pub is_sequential: bool,
+    /// Whether it reads squares within a row, so that advice should try chunks that split rows.
+    pub reads_tiles: bool,
+    /// Whether its requests name fixed rows, so that advice cannot run it on a sample of the data.
+    pub needs_all_rows: bool,
+}
+
+impl Traits {
+    const USUAL: Self = Self {
+        title: None,
+        unit: "rows",
+        caution: None,
+        generator: Generator::Random,
+        labels: Labels::Classes,
+        takes_read_batch: true,
+        is_sequential: false,
+        reads_tiles: false,
+        needs_all_rows: false,
+    };
+}
+
+impl Workload {
+    pub(crate) fn traits(self) -> Traits {
+        WorkloadOptions::default().of(self).traits()
+    }
+
+    /// Whether it times requests, and not the writing of the store.
+    pub(crate) fn reads(self) -> bool {
+        self != Self::Write
     }
 }
 
-/// Every row in order, `size` at a time, for at most `batches` requests.
-pub(crate) fn scan(rows: u64, size: u64, batches: u64) -> Requests {
-    Requests::Ranges(steps(0..rows, size).take(batches as usize).collect())
-}
+impl WorkloadOptions {
+    /// Every workload's flags, each with the number of values given.
+    pub(crate) fn flags(&self) -> impl Iterator<Item = (Workload, &'static str, usize)> {
+        let of_one =
+            |&workload| self.of(workload).flags().into_iter().map(move |(flag, values)| (workload, flag, values));
+        Workload::ALL.iter().flat_map(of_one)
+    }
 
-/// Requests, and what the user should know about how they were drawn.
-pub(crate) struct Sampled {
-    pub requests: Requests,
-    pub warnings: Vec<String>,
-}
-
-impl From<Requests> for Sampled {
-    fn from(requests: Requests) -> Self {
-        Self { requests, warnings: Vec::new() }
+    /// The requests of each point of the grid of the sampled workload's own options.
+    pub(crate) fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
+        self.of(sampling.workload).draw(sampling)
     }
 }
 
@@ -44,6 +132,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::data::Requests;
 
     proptest! {
         #![proptest_config(crate::base::testing::seeded(100))]
@@ -51,9 +140,9 @@ mod tests {
         #[test]
         fn workers_read_each_row_of_an_epoch_once(rows in 1..200_u64, size in 1..20_u64, workers in 1..6_usize, seed: u64) {
             let batches = rows.div_ceil(size);
-            let buffered = approx_shuffle::Options { rows, shard: 17, buffer: 9, size, batches, seed };
+            let buffered = approx_shuffle::Sampler { rows, shard: 17, buffer: 9, size, batches, seed };
             for requests in
-                [scan(rows, size, batches), shuffle::requests(rows, size, batches, seed), approx_shuffle::requests(&buffered)]
+                [scan::requests(rows, size, batches), shuffle::requests(rows, size, batches, seed), approx_shuffle::requests(&buffered)]
             {
                 let shares = (0..workers).map(|worker| requests.share(worker, workers)).collect_vec();
                 let read = shares.iter().flat_map(Requests::selections).flat_map(|selection| selection.spans()).flatten();

@@ -2,16 +2,66 @@
 
 use std::collections::BTreeMap;
 
-use super::Sampled;
+use itertools::iproduct;
+
+use super::sampling::Sampled;
+use super::{AccessPattern, Draw, Sampling, Traits};
 use crate::base::error::{Error, Result};
 use crate::base::seed::{Purpose, SeededRng};
-use crate::data::Requests;
+use crate::base::values::{or, up_to};
+use crate::data::{Field, Requests};
+use crate::source::{Input, Labels};
 
-pub(crate) struct Options {
-    pub identities: usize,
-    pub per_identity: usize,
-    pub batches: u64,
-    pub seed: u64,
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(super) struct Pk {
+    /// pk: identities per batch [default: 8]
+    #[arg(long, value_delimiter = ',', value_name = "P", value_parser = up_to::<1_000_000>)]
+    identities: Vec<u64>,
+    /// pk: rows per identity [default: 2]
+    #[arg(long, value_delimiter = ',', value_name = "K", value_parser = up_to::<1_000_000>)]
+    per_identity: Vec<u64>,
+}
+
+impl AccessPattern for Pk {
+    fn traits(&self) -> Traits {
+        Traits { labels: Labels::Identities, takes_read_batch: false, ..Traits::USUAL }
+    }
+
+    fn flags(&self) -> Vec<(&'static str, usize)> {
+        vec![("identities", self.identities.len()), ("per-identity", self.per_identity.len())]
+    }
+
+    fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
+        let (seed, batches) = (sampling.seed, sampling.batches.unwrap_or(sampling.usual_batches));
+        let draw = |(p, k): (u64, u64)| {
+            let sampler = Sampler { identities: p as usize, per_identity: k as usize, batches, seed };
+            let parameters = [("identities", p.into()), ("per-identity", k.into())];
+            sampling.draw(p * k, batches, parameters, |input| requests_on(input, &sampler))
+        };
+        iproduct!(or(&self.identities, 8), or(&self.per_identity, 2)).map(draw).collect()
+    }
+}
+
+/// Requests on a dataset, whose labels are the identities.
+fn requests_on(input: &Input, sampler: &Sampler) -> Result<Sampled> {
+    let as_label = |(index, field): (usize, &Field)| {
+        Some((index, field.single_integer().filter(|_| field.name() == Field::LABEL)?))
+    };
+    let label = input.fields().iter().enumerate().find_map(as_label);
+    let (label, dtype) =
+        label.ok_or_else(|| Error::invalid("--workload pk needs an integer label for each row; pass --labels"))?;
+    let data = input.load()?;
+    let condition =
+        |row: u64| data.conditions.of_row.get(row as usize).map_or("", |&index| &data.conditions.names[index as usize]);
+    requests((0..data.table.rows()).map(|row| (dtype.integer(data.table.value(label, row)), condition(row))), sampler)
+}
+
+/// One point of the grid of options.
+struct Sampler {
+    identities: usize,
+    per_identity: usize,
+    batches: u64,
+    seed: u64,
 }
 
 /// One identity's rows: by group, then by condition.
@@ -49,12 +99,12 @@ impl Identity {
 }
 
 /// `rows` gives each row's identity and condition, which is empty where the data has none.
-pub(crate) fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, options: &Options) -> Result<Sampled> {
+fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, sampler: &Sampler) -> Result<Sampled> {
     let mut tree = BTreeMap::<i128, BTreeMap<&str, BTreeMap<&str, Vec<u64>>>>::new();
     for (row, (identity, condition)) in (0..).zip(rows) {
         tree.entry(identity).or_default().entry(group(condition)).or_default().entry(condition).or_default().push(row);
     }
-    let (p, k) = (options.identities, options.per_identity);
+    let (p, k) = (sampler.identities, sampler.per_identity);
     let (mut usable, mut left_out) = (Vec::new(), Vec::new());
     for (label, groups) in tree {
         let identity = Identity(groups.into_values().map(|conditions| conditions.into_values().collect()).collect());
@@ -75,7 +125,7 @@ pub(crate) fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, options:
         )
     });
 
-    let mut stream = SeededRng::new(options.seed, Purpose::Requests, 0);
+    let mut stream = SeededRng::new(sampler.seed, Purpose::Requests, 0);
     let batch = |_| {
         let mut batch = Vec::with_capacity(p * k);
         for identity in stream.draw(&mut usable, p) {
@@ -84,7 +134,7 @@ pub(crate) fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, options:
         batch
     };
     Ok(Sampled {
-        requests: Requests::Rows((0..options.batches).map(batch).collect()),
+        requests: Requests::Rows((0..sampler.batches).map(batch).collect()),
         warnings: warning.into_iter().collect(),
     })
 }
@@ -107,7 +157,7 @@ mod tests {
         batches: u64,
         seed: u64,
     ) -> Result<Vec<Vec<u64>>> {
-        let sampled = requests(rows.iter().copied(), &Options { identities, per_identity, batches, seed })?;
+        let sampled = requests(rows.iter().copied(), &Sampler { identities, per_identity, batches, seed })?;
         let Requests::Rows(batches) = sampled.requests else { panic!() };
         Ok(batches)
     }
@@ -167,8 +217,8 @@ mod tests {
 
     #[test]
     fn an_identity_with_too_few_rows_is_named() {
-        let options = Options { identities: 1, per_identity: 2, batches: 1, seed: 0 };
-        let sampled = requests([(7, ""), (8, ""), (8, "")].into_iter(), &options).unwrap();
+        let sampler = Sampler { identities: 1, per_identity: 2, batches: 1, seed: 0 };
+        let sampled = requests([(7, ""), (8, ""), (8, "")].into_iter(), &sampler).unwrap();
         assert!(sampled.warnings[0].ends_with("fewer than 2 rows: 7"), "{:?}", sampled.warnings);
     }
 }

@@ -1,12 +1,62 @@
 //! Requests as text, one JSON array per batch and line: what `requests` prints and `replay` reads.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::base::error::{Error, Result};
-use crate::base::text;
+use super::sampling::{fingerprint, refuse_excess};
+use super::{AccessPattern, Draw, Sampling, Traits};
+use crate::base::error::{Context, Error, Result};
+use crate::base::{text, textfile};
 use crate::data::{Region, Requests, Selection};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(super) struct Replay {
+    /// replay: a file with one JSON array of rows or regions per line
+    #[arg(long, value_name = "FILE")]
+    requests: Option<PathBuf>,
+}
+
+impl AccessPattern for Replay {
+    fn traits(&self) -> Traits {
+        Traits { takes_read_batch: false, needs_all_rows: true, ..Traits::USUAL }
+    }
+
+    fn flags(&self) -> Vec<(&'static str, usize)> {
+        vec![("requests", self.requests.iter().len())]
+    }
+
+    fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
+        let path = self.requests.as_deref().ok_or_else(|| Error::invalid("--workload replay needs --requests FILE"))?;
+        let (index, field, most) = (sampling.field, sampling.field(), sampling.batches.unwrap_or(u64::MAX) as usize);
+        let shape = field.shape_of(sampling.rows);
+        let requests = sampling.once(&format!("{most} {}", path.display()), |_| {
+            let mut requests = parse(&textfile::read(path)?, index, &shape).in_input(path)?;
+            match &mut requests {
+                Requests::Regions(_) if field.dtype().is_none() => {
+                    return Err("regions need array data").in_input(path);
+                }
+                Requests::Regions(batches) => batches.truncate(most),
+                Requests::Rows(batches) => batches.truncate(most),
+                Requests::Ranges(_) | Requests::Buffered { .. } => {}
+            }
+            let selections = requests.selections();
+            let listed = selections.iter().map(|selection| selection.len() as u64).sum();
+            refuse_excess(selections.len() as u64, listed).in_input(path)?;
+            Ok(requests.into())
+        })?;
+        // The id names the requests by their printed form, however the file spelt them.
+        let mut text = Vec::new();
+        print(&requests, &mut text)?;
+        Ok(vec![Draw {
+            read_batch: None,
+            batches: Some(requests.selections().len() as u64),
+            parameters: [("requests".to_owned(), fingerprint(&text).into())].into(),
+            requests: Some(requests),
+        }])
+    }
+}
 
 pub(crate) fn print(requests: &Requests, mut out: impl Write) -> std::io::Result<()> {
     for selection in requests.selections() {
@@ -33,12 +83,13 @@ fn row(value: &Value, rows: u64) -> Result<u64> {
     }
 }
 
-fn region(value: &Value, shape: &[u64]) -> Result<Region> {
+fn region(value: &Value, field: usize, shape: &[u64]) -> Result<Region> {
     let range = |pair: &Value| match pair.as_array()?.as_slice() {
         [start, end] => Some(index(start)?..index(end)?),
         _ => None,
     };
-    match value.as_array().and_then(|pairs| pairs.iter().map(range).collect()).map(Region::new) {
+    match value.as_array().and_then(|pairs| pairs.iter().map(range).collect()).map(|ranges| Region::new(field, ranges))
+    {
         Some(region) if region.fits(shape) => Ok(region),
         Some(_) => {
             Err(Error::invalid(format!("the region {value} is empty, or not inside the data's {}", text::shape(shape))))
@@ -47,8 +98,8 @@ fn region(value: &Value, shape: &[u64]) -> Result<Region> {
     }
 }
 
-/// Reads requests for data whose first field has `shape`, rows first.
-pub(crate) fn parse(text: &str, shape: &[u64]) -> Result<Requests> {
+/// Reads requests. Regions are boxes of `field`, which has `shape`, rows first.
+fn parse(text: &str, field: usize, shape: &[u64]) -> Result<Requests> {
     let mut requests = None;
     let mut add = |line: &str| {
         let items: Vec<Value> = serde_json::from_str(line).map_err(|error| {
@@ -61,7 +112,7 @@ pub(crate) fn parse(text: &str, shape: &[u64]) -> Result<Requests> {
             Requests::Rows(Vec::new())
         }) {
             Requests::Regions(batches) => {
-                batches.push(items.iter().map(|item| region(item, shape)).collect::<Result<_>>()?);
+                batches.push(items.iter().map(|item| region(item, field, shape)).collect::<Result<_>>()?);
             }
             Requests::Rows(batches) => {
                 batches.push(items.iter().map(|item| row(item, shape[0])).collect::<Result<_>>()?);
@@ -82,11 +133,11 @@ mod tests {
 
     #[test]
     fn printed_requests_read_back() {
-        let regions = Requests::Regions(vec![vec![Region::new(vec![1..3, 0..4])]]);
+        let regions = Requests::Regions(vec![vec![Region::new(0, vec![1..3, 0..4])]]);
         for requests in [Requests::Rows(vec![vec![3, 3, 0], vec![9]]), regions] {
             let mut text = Vec::new();
             print(&requests, &mut text).unwrap();
-            assert_eq!(parse(str::from_utf8(&text).unwrap(), &[10, 4]).unwrap(), requests);
+            assert_eq!(parse(str::from_utf8(&text).unwrap(), 0, &[10, 4]).unwrap(), requests);
         }
     }
 
@@ -100,11 +151,11 @@ mod tests {
             ("[1, 2", "not a JSON array"),
             ("[[[0, 1], [0, 1]]]", "either rows or regions"),
         ] {
-            let error = parse(&format!("[0]\r\n\r\n{line}\n"), &[10, 4]).unwrap_err().to_string();
+            let error = parse(&format!("[0]\r\n\r\n{line}\n"), 0, &[10, 4]).unwrap_err().to_string();
             assert!(error.starts_with("line 3: ") && error.contains(cause), "{error}");
         }
         for line in ["[[[0, 1], [0, 5]]]", "[[[2, 2], [0, 4]]]", "[[[3, 2], [0, 4]]]", "[[[0, 1]]]"] {
-            assert!(parse(line, &[10, 4]).unwrap_err().to_string().contains("not inside"), "{line}");
+            assert!(parse(line, 0, &[10, 4]).unwrap_err().to_string().contains("not inside"), "{line}");
         }
     }
 }

@@ -2,11 +2,24 @@
 
 use std::collections::HashMap;
 
+use super::{AccessPattern, Draw, Sampling};
+use crate::base::error::Result;
 use crate::base::seed::{Purpose, SeededRng};
 use crate::data::{Requests, steps};
 
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(super) struct Shuffle;
+
+impl AccessPattern for Shuffle {
+    fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
+        let (rows, seed, size) = (sampling.rows, sampling.seed, sampling.request_size().min(sampling.rows));
+        let batches = sampling.batches.unwrap_or(sampling.usual_batches.min(rows.div_ceil(size)));
+        Ok(vec![sampling.draw(size, batches, [], |_| Ok(requests(rows, size, batches, seed).into()))?])
+    }
+}
+
 /// `batches` batches of `size` rows. An epoch's last batch is short where the rows run out.
-pub(crate) fn requests(rows: u64, size: u64, batches: u64, seed: u64) -> Requests {
+pub(super) fn requests(rows: u64, size: u64, batches: u64, seed: u64) -> Requests {
     let mut stream = SeededRng::new(seed, Purpose::Requests, 0);
     // A Fisher-Yates shuffle that stores only the rows it has moved, however many there are.
     let mut moved = HashMap::new();

@@ -77,7 +77,7 @@ fn a_store_that_reads_back_wrong_never_appears() {
 }
 
 /// The indented lines under a heading of the advice.
-fn block(advice: &str, heading: &str) -> String {
+pub(crate) fn block(advice: &str, heading: &str) -> String {
     let lines = advice.lines().skip_while(|line| *line != heading).skip(1).map_while(|line| line.strip_prefix("  "));
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -12,6 +12,7 @@ mod images;
 mod inputs;
 mod jobs;
 mod limits;
+mod own_file;
 mod peers;
 mod python;
 mod reads;

@@ -162,6 +162,32 @@ fn advice_for_python_ranks_the_peers_and_converts_with_their_format() {
     let advice = place.arraybench(&format!("{arguments} --backend hdf5 --batches 2 {}", python())).exits(0);
     advice.prints("Use h5py (").prints("--backend hdf5").prints("h5py.File(\"dataset.hdf5\"");
     place.arraybench(&format!("{arguments} --backend npy")).exits(2).says("npy has no Python peer");
-    place.arraybench("convert --backend h5py --out x").exits(2).says("--backend hdf5 writes the same store");
+    place
+        .arraybench("convert --backend h5py --out x --python ./none")
+        .exits(2)
+        .says("--backend hdf5 writes the same store");
+    place.arraybench("run --backend h5py --option h5py.chunk_cache=big").exits(2).says("'big' is not a size");
+    place.arraybench("run --backend tiledb-py --option tiledb-py.sm.no_such=1").exits(2).says("unknown tiledb option");
     place.arraybench("run --backend h5py --option h5py.fil=true").exits(2).says("did you mean 'fill'");
+}
+
+#[test]
+fn each_peer_converts_and_its_file_alone_reads_the_store_after_fork_and_spawn() {
+    let place = Place::new();
+    place.arraybench("convert --rows 40 --backend npy --out wanted").exits(0);
+    let files = ["zarr", "tensorstore", "h5py", "tiledb", "webdataset", "tfrecord"];
+    for (peer, file) in PEERS.split(',').zip(files) {
+        place.arraybench(&format!("convert --rows 40 --chunk 8 --backend {peer} --out {peer} {}", python())).exits(0);
+        std::fs::copy(source(&format!("python/backends/{file}_dataset.py")), place.path(&format!("{file}_dataset.py")))
+            .unwrap();
+        place
+            .python("tests/python/in_children.py", &format!("{file}_dataset {peer} wanted"))
+            .exits(0)
+            .prints("fork\nspawn\n");
+    }
+    // A copy is a backend like any other, and has a revision of its own.
+    let records =
+        place.measure(&format!("--backend h5py,./h5py_dataset.py --workload scan --rows 40 --codec zstd {}", python()));
+    assert_eq!(["h5py", "h5py_dataset"].map(|name| of(&records, name)["revision"].clone()), [2, 1]);
+    assert_eq!(of(&records, "h5py")["settings"], of(&records, "h5py_dataset")["settings"]);
 }

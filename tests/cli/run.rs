@@ -178,3 +178,48 @@ fn a_gzip_level_is_one_algorithm_in_every_format() {
         assert!(sizes.len() == 6 && *most < least * 108 / 100, "{codec}: {sizes:?}");
     }
 }
+
+#[test]
+fn a_dry_run_foretells_the_statuses_and_the_sizes_of_the_run_and_leaves_nothing() {
+    let place = Place::new();
+    let cases = "--rows 2000 --batch 500 --chunk 500,2000 --workload shuffle --codec none,gzip:1 --tuning stock";
+    let dry = place.arraybench(&format!("run {cases} --dry-run")).exits(0).prints("read from its start").stdout;
+    assert!(place.list("").is_empty());
+    let rows: Vec<_> = dry.lines().filter(|line| line.starts_with(" shuffle ")).collect();
+    let records = place.measure(cases);
+    assert_eq!(rows.len(), records.len());
+    for record in records {
+        let id: Vec<_> = record["id"].as_str().unwrap().split('/').collect();
+        let words = |row: &str| row.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
+        let is_its = |row: &&&str| {
+            words(row)
+                .iter()
+                .take_while(|word| !["would", "unsupported"].contains(&word.as_str()))
+                .all(|word| id.contains(&word.as_str()))
+        };
+        let row = words(rows.iter().find(is_its).unwrap());
+        match record["stored_bytes"].as_f64() {
+            None => assert_eq!(row[row.len() - 1], record["status"]),
+            Some(size) => {
+                let foretold = row[row.len() - 2].parse::<f64>().unwrap() * 1e6;
+                assert!((0.9..1.3).contains(&(foretold / size)), "{row:?}: {size}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_log_is_off_unless_it_is_asked_for() {
+    let place = Place::new();
+    let run = |flags: &str, filter: Option<&str>| {
+        let mut command =
+            place.command(crate::support::ARRAYBENCH, &format!("{flags} --rows 9 --backend raw --trials 1"));
+        let said =
+            crate::support::Ran::of(command.env_remove("RUST_LOG").envs(filter.map(|filter| ("RUST_LOG", filter))))
+                .exits(0)
+                .stderr;
+        ["starting write/raw", "trial 1 took"].map(|line| said.contains(line))
+    };
+    assert_eq!([run("run", None), run("run -v", None), run("-vv run", None)], [[false; 2], [true, false], [true; 2]]);
+    assert_eq!([run("run", Some("debug")), run("run -v", Some("off"))], [[true; 2], [false; 2]]);
+}

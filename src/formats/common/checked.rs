@@ -7,25 +7,31 @@ use crate::base::error::{Error, Result};
 use crate::data::{BatchMut, ColumnMut, Region, Selection};
 
 pub(in crate::formats) trait ReadSelection {
-    /// Fills `columns`, which are the leading fields, with a selection that is within bounds.
+    /// Fills `columns`, which are the fields that the selection asks for. It is within bounds.
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()>;
 }
 
 pub(in crate::formats) struct CheckedReader<S> {
     inner: S,
-    shape: Vec<u64>,
+    rows: u64,
+    /// Of each field, rows first.
+    shapes: Vec<Vec<u64>>,
 }
 
 impl<S: ReadSelection + 'static> CheckedReader<S> {
     pub(in crate::formats) fn reader(spec: &Spec, inner: S) -> Box<dyn Reader> {
-        Box::new(Self { inner, shape: spec.fields[0].shape_of(spec.rows) })
+        Box::new(Self {
+            inner,
+            rows: spec.rows,
+            shapes: spec.fields.iter().map(|field| field.shape_of(spec.rows)).collect(),
+        })
     }
 }
 
 impl<S: ReadSelection> CheckedReader<S> {
     fn checked(&mut self, fits: bool, selection: &Selection, out: &mut BatchMut) -> Result<()> {
         if !fits {
-            return Err(Error::failed(format!("the request reaches outside the store's shape {:?}", self.shape)));
+            return Err(Error::failed(format!("the request reaches outside the store's shapes {:?}", self.shapes)));
         }
         if selection.len() == 0 { Ok(()) } else { self.inner.select(selection, out.columns_mut()) }
     }
@@ -33,14 +39,18 @@ impl<S: ReadSelection> CheckedReader<S> {
 
 impl<S: ReadSelection> Reader for CheckedReader<S> {
     fn read(&mut self, rows: Range<u64>, out: &mut BatchMut) -> Result<()> {
-        self.checked(rows.start <= rows.end && rows.end <= self.shape[0], &Selection::Range(rows), out)
+        self.checked(rows.start <= rows.end && rows.end <= self.rows, &Selection::Range(rows), out)
     }
 
     fn gather(&mut self, rows: &[u64], out: &mut BatchMut) -> Result<()> {
-        self.checked(rows.iter().all(|&row| row < self.shape[0]), &Selection::Rows(rows), out)
+        self.checked(rows.iter().all(|&row| row < self.rows), &Selection::Rows(rows), out)
     }
 
     fn regions(&mut self, regions: &[Region], out: &mut BatchMut) -> Result<()> {
-        self.checked(regions.iter().all(|region| region.fits(&self.shape)), &Selection::Regions(regions), out)
+        self.checked(
+            regions.iter().all(|region| region.fits(&self.shapes[region.field()])),
+            &Selection::Regions(regions),
+            out,
+        )
     }
 }

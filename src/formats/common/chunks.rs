@@ -5,10 +5,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Medium;
 use crate::backend::Spec;
 use crate::base::error::Result;
-use crate::data::grid::{ChunkRequest, Grid, Run};
+use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::{Codec, Field, Selection};
 
 pub(in crate::formats) fn grid(spec: &Spec, field: &Field) -> Grid {
@@ -47,50 +46,6 @@ pub(in crate::formats) fn fill(
         request.scatter(extent.start, buffer);
         Ok(())
     })
-}
-
-/// One read from an uncompressed chunk, and the runs that it serves.
-pub(in crate::formats) struct Span<'a> {
-    pub extent: Range<usize>,
-    pub request: ChunkRequest<'a>,
-}
-
-/// Does `read` for each of the reads that serve `touches` of uncompressed chunks.
-pub(in crate::formats) fn each_span(
-    medium: Medium,
-    requests: Vec<ChunkRequest>,
-    read: impl Fn(Span) -> Result<()> + Send + Sync,
-) -> Result<()> {
-    // Longer runs are cut, to spread over threads or connections, and to stay in the CPU's cache.
-    let longest = if medium == Medium::Files { 1 << 20 } else { Medium::REQUEST_SIZE as usize };
-    let mut spans: Vec<Span> = Vec::new();
-    for ChunkRequest { chunk, mut runs } in requests {
-        runs.sort_unstable_by_key(|run| run.offset);
-        for Run { offset, out } in runs {
-            for (out, offset) in out.chunks_mut(longest).zip((offset..).step_by(longest)) {
-                let end = offset + out.len();
-                // Reading through a small gap is cheaper than another call.
-                let gap = if medium == Medium::Files { (out.len() * 16).min(4096) } else { 32 << 10 };
-                match spans.last_mut() {
-                    Some(span)
-                        if span.request.chunk == chunk
-                            && (span.extent.start..=span.extent.end + gap).contains(&offset)
-                            && end - span.extent.start <= longest =>
-                    {
-                        span.extent.end = span.extent.end.max(end);
-                        span.request.runs.push(Run { offset, out });
-                    }
-                    _ => spans.push(Span {
-                        extent: offset..end,
-                        request: ChunkRequest { chunk, runs: vec![Run { offset, out }] },
-                    }),
-                }
-            }
-        }
-    }
-    // Waking a thread takes about as long as copying this much, where a call counts as 8 kB.
-    let cost: usize = spans.iter().map(|span| span.extent.len() + 8192).sum();
-    medium.each(spans, cost > 400_000, read)
 }
 
 /// A chunk's share of a batch: where in the chunk each piece belongs.
@@ -139,3 +94,16 @@ pub(in crate::formats) fn check_size(spec: &Spec) -> Result<()> {
     let large = spec.fields.iter().any(|field| grid(spec, field).chunk_size() > LARGEST_BLOCK);
     crate::backend::refuse(limited && large, || format!("{} takes chunks of up to 2 GB", spec.codec.family()))
 }
+
+/// The size of a store whose chunks are all full, also at the edges, and each take whole blocks of `block` bytes.
+pub(in crate::formats) fn padded_size(spec: &Spec, row_size: u64, block: u64) -> u64 {
+    let of_field = |field: &Field| {
+        let grid = grid(spec, field);
+        grid.chunks().saturating_mul((field.row_size().map_or(1, |_| grid.chunk_size()) as u64).next_multiple_of(block))
+    };
+    let varying = row_size.saturating_sub(spec.fields.iter().filter_map(Field::row_size).sum::<usize>() as u64);
+    spec.fields.iter().map(of_field).fold(spec.rows.saturating_mul(varying), u64::saturating_add)
+}
+
+/// The space that even the smallest file takes on most file systems.
+pub(in crate::formats) const FILE_BLOCK: u64 = 4096;

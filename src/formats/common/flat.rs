@@ -2,19 +2,19 @@
 
 use std::io::Write;
 
-use super::{Medium, Settings};
-use crate::backend::{Spec, Writer};
+use super::{Medium, Options};
+use crate::backend::{Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, Field};
 use crate::storage::{Location, RandomAccessFile, Sink};
 
 /// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
 pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
-    let settings = Settings::resolve(backend, &[], spec)?;
+    let settings = Options::resolve(backend, &[], spec)?;
     spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
     spec.refuse_shards()?;
     spec.refuse_split_rows()?;
-    Ok(settings.with(crate::model::record::NO_CHUNKS, "true"))
+    Ok(Settings { has_no_chunks: true, ..settings.into_settings() })
 }
 
 pub(in crate::formats) struct FlatWriter {

@@ -50,9 +50,6 @@ pub(in crate::formats) fn in_order(
 }
 
 impl Medium {
-    /// The most bytes that one request asks of an uncompressed object.
-    pub(in crate::formats) const REQUEST_SIZE: u64 = 4 << 20;
-
     pub(in crate::formats) fn of(spec: &Spec) -> Self {
         if spec.location.local().is_some() { Self::Files } else { Self::Objects }
     }

@@ -5,12 +5,16 @@ mod checked;
 pub(super) mod chunks;
 pub(super) mod flat;
 mod medium;
+mod options;
+pub(super) mod planner;
 pub(super) mod records;
-mod settings;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
 pub(super) use medium::{Medium, in_order, with_range};
-pub(super) use settings::{Setting, Settings};
+pub(super) use options::{Options, Setting};
+
+use crate::backend::Spec;
+use crate::data::{Codec, Requests};
 
 /// The version of a format that arraybench implements itself.
 pub(super) const OWN_VERSION: &str = concat!("arraybench ", env!("CARGO_PKG_VERSION"));
@@ -25,4 +29,14 @@ pub(super) fn python_array(field: &crate::data::Field, value: &str) -> String {
         ),
         _ => value.to_owned(),
     }
+}
+
+/// 1 if the case compresses with gzip, which was zlib-rs's in release 1 and is now zlib's.
+pub(super) fn gzip_revision(spec: &Spec) -> u32 {
+    matches!(spec.codec, Codec::Gzip(_)).into()
+}
+
+/// 1 if the case reads regions at their addresses, where the planner now takes in more of the gaps than release 1 did.
+pub(super) fn regions_revision(spec: &Spec, requests: Option<&Requests>) -> u32 {
+    (spec.codec == Codec::None && matches!(requests, Some(Requests::Regions(_)))).into()
 }

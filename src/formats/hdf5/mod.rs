@@ -13,10 +13,11 @@ use std::collections::BTreeMap;
 
 use hdf5_metno::FileBuilder;
 
-use super::common::{CheckedReader, Setting, Settings, chunks};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use super::common::{CheckedReader, Options, Setting, chunks, gzip_revision, regions_revision};
+use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
-use crate::data::Codec;
+use crate::data::{Codec, Field, Requests, default_field};
+use crate::formats::Format;
 use crate::storage::Listing;
 
 /// The bytes with which a file starts, after any block of the user's own.
@@ -33,23 +34,18 @@ const SETTINGS: &[Setting] = &[
 /// Only objects of this size are aligned, so that padding stays under 2% of the file.
 const ALIGN_FROM: u64 = 256 << 10;
 
-pub(super) struct Config {
-    pub direct_chunks: bool,
-    pub chunk_cache: usize,
+struct Config {
+    direct_chunks: bool,
+    chunk_cache: usize,
     write_cache: usize,
     v110: bool,
     fill: bool,
-    pub alignment: u64,
+    alignment: u64,
 }
 
 impl Config {
-    fn of(spec: &Spec) -> Result<(Self, Settings)> {
-        Self::named("hdf5", spec)
-    }
-
-    /// For any library over HDF5, since they all have these settings.
-    pub(super) fn named(backend: &'static str, spec: &Spec) -> Result<(Self, Settings)> {
-        let settings = Settings::resolve(backend, SETTINGS, spec)?;
+    fn of(spec: &Spec) -> Result<(Self, Options)> {
+        let settings = Options::resolve("hdf5", SETTINGS, spec)?;
         let (direct_chunks, chunk_cache) = (settings.flag("direct_chunks")?, settings.size("chunk_cache")? as usize);
         // A chunk that batches fill in parts waits in the library's cache, or it would be read,
         // decoded and stored again for each part. Plain rows go straight to their place.
@@ -68,7 +64,7 @@ impl Config {
             alignment: settings.size("alignment")?,
         };
         if !(1..=1 << 30).contains(&config.alignment) {
-            return Err(Error::invalid(format!("--option {backend}.alignment must be from 1 byte to 1GiB")));
+            return Err(Error::invalid("--option hdf5.alignment must be from 1 byte to 1GiB"));
         }
         Ok((config, settings.with("write_chunk_cache", &write_cache.to_string())))
     }
@@ -83,10 +79,6 @@ impl Config {
         }
         Ok(builder)
     }
-}
-
-pub(super) fn store_files(listing: &Listing) -> Vec<String> {
-    if listing.head("", SIGNATURE.len() as u64) == SIGNATURE { vec![String::new()] } else { Vec::new() }
 }
 
 pub(super) struct Hdf5;
@@ -114,11 +106,11 @@ impl ArrayBackend for Hdf5 {
                 "a chunk of 4 GiB or more cannot be read before HDF5 2.0".into()
             })?;
         }
-        Ok(settings.into_map())
+        Ok(settings.into_settings().into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         let plugin = if matches!(spec.codec, Codec::None | Codec::Gzip(_)) { "" } else { ", hdf5plugin" };
         Some(format!("import h5py{plugin}\ndata = h5py.File({path}, \"r\")\nrow = data[\"{}\"][0]", field.name()))
     }
@@ -129,5 +121,20 @@ impl ArrayBackend for Hdf5 {
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         Ok(CheckedReader::reader(spec, read::Hdf5Reader::open(spec, &Config::of(spec)?.0)?))
+    }
+}
+
+impl Format for Hdf5 {
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        // The store is the file at the root, whose name in the listing is empty.
+        Some(Vec::from_iter((listing.head("", SIGNATURE.len() as u64) == SIGNATURE).then(String::new)))
+    }
+
+    fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        chunks::padded_size(spec, row_size, 1)
+    }
+
+    fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
+        if settings.is_on("direct_chunks") { gzip_revision(spec) + regions_revision(spec, requests) } else { 0 }
     }
 }

@@ -12,7 +12,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Codec, ColumnMut, Field, Selection};
 use crate::formats::common::chunks::{self, with_buffer};
-use crate::formats::common::{Medium, ReadSelection};
+use crate::formats::common::{Medium, ReadSelection, planner};
 use crate::formats::hdf5::calls::{self, Explained, NumericDataset};
 use crate::formats::hdf5::filters;
 
@@ -95,9 +95,9 @@ impl Hdf5Reader {
         };
         let requests = grid.plan(selection, out);
         if self.codec == Codec::None {
-            return chunks::each_span(Medium::Files, requests, |mut span| {
-                let offset = address(span.request.chunk)?.offset + span.extent.start as u64;
-                chunks::fill(&mut span.request, &span.extent, |out| Ok(self.file.read_exact_at(out, offset)?))
+            return planner::each_read(Medium::Files, requests, |mut read| {
+                let offset = address(read.request.chunk)?.offset + read.extent.start as u64;
+                chunks::fill(&mut read.request, &read.extent, |out| Ok(self.file.read_exact_at(out, offset)?))
             });
         }
         Medium::Files.each(requests, true, |mut request| {
@@ -143,6 +143,6 @@ impl ReadSelection for Hdf5Reader {
                 values.explained()?.iter().try_for_each(|value| column.push(value))
             }),
         };
-        self.sources.iter().zip(columns).try_for_each(read).at(&self.path)
+        self.sources[selection.fields(self.sources.len())].iter().zip(columns).try_for_each(read).at(&self.path)
     }
 }

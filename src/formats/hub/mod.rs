@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::common::chunks::{self, ChunkUpdate};
-use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, Settings, flat, with_range};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, flat, regions_revision, with_range};
+use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
-use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Selection, compress};
-use crate::model::record::NOTE;
+use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress, default_field};
+use crate::formats::Format;
+use crate::formats::common::planner;
 use crate::storage::{Listing, Location, RandomAccessFile};
 
 const META: &str = "meta.json";
@@ -22,7 +23,7 @@ const META: &str = "meta.json";
 const CHUNK_ALLOWANCE: u128 = 64 << 20;
 
 /// The metadata, and the chunks of the tensors that it lists.
-pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+fn store_files(listing: &Listing) -> Vec<String> {
     let meta = listing.json(META);
     let Some(tensors) = meta[".hub.dynamic_tensor"].as_object() else { return Vec::new() };
     let chunks = |name: &str, folder: &Listing| {
@@ -47,18 +48,19 @@ impl ArrayBackend for Hub {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        let settings = Settings::resolve("hub", &[], spec)?;
+        let settings = Options::resolve("hub", &[], spec)?;
         spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Hub 1.2 has LZ4 and zstd")?;
         spec.refuse_shards()?;
         spec.refuse_bytes_fields()?;
         chunks::check_size(spec)?;
         refuse(spec.splits_rows() && spec.chunk[0] != 1, || "Hub splits a row only at one row per chunk".into())?;
-        Ok(settings.with(NOTE, "measures Hub 1.2's layout, and not Activeloop's library").into_map())
+        let note = Some("measures Hub 1.2's layout, and not Activeloop's library".to_owned());
+        Ok(Settings { note, ..settings.into_settings() }.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
         spec.location.local()?;
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         Some(format!(
             "import hub  # 1.2.0, on Python 3.8\nimport os\ndata = hub.Dataset(os.path.abspath({path}), mode=\"r\")\nrow = data[\"{}\", 0].numpy()",
             field.name()
@@ -82,6 +84,20 @@ impl ArrayBackend for Hub {
         let meta: Value = serde_json::from_slice(&path.read().at(&path)?).at(&path)?;
         let tensors = spec.fields.iter().map(|field| Tensor::described(spec, field, &meta).context(|| field.name()));
         Ok(CheckedReader::reader(spec, HubReader(Medium::of(spec), tensors.collect::<Result<_>>().at(&path)?)))
+    }
+}
+
+impl Format for Hub {
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(store_files(listing))
+    }
+
+    fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        chunks::padded_size(spec, row_size, chunks::FILE_BLOCK)
+    }
+
+    fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
+        regions_revision(spec, requests)
     }
 }
 
@@ -208,11 +224,11 @@ impl Tensor {
         if self.codec != Codec::None {
             return medium.each(requests, true, |request| self.decode(request));
         }
-        chunks::each_span(medium, requests, |mut span| {
-            self.with_file(span.request.chunk, |file| {
+        planner::each_read(medium, requests, |mut read| {
+            self.with_file(read.request.chunk, |file| {
                 flat::expect_size_of(file, self.grid.chunk_size() as u64)?;
-                let offset = span.extent.start as u64;
-                chunks::fill(&mut span.request, &span.extent, |out| Ok(file.read_exact_at(out, offset)?))
+                let offset = read.extent.start as u64;
+                chunks::fill(&mut read.request, &read.extent, |out| Ok(file.read_exact_at(out, offset)?))
             })
         })
     }
@@ -261,7 +277,7 @@ struct HubReader(Medium, Vec<Tensor>);
 impl ReadSelection for HubReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
         let Self(medium, tensors) = &*self;
-        medium.each(tensors.iter().zip(columns), false, |(tensor, column)| {
+        medium.each(tensors[selection.fields(tensors.len())].iter().zip(columns), false, |(tensor, column)| {
             tensor.read(*medium, selection, column.bytes_mut())
         })
     }

@@ -10,11 +10,13 @@ use std::path::Path;
 use memmap2::Mmap;
 
 use super::common::flat::{self, FlatWriter};
-use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, chunks};
+use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection};
 use crate::backend::{ArrayBackend, Reader, Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
-use crate::data::{ColumnMut, Dtype, Field, Selection};
+use crate::data::{ColumnMut, Dtype, Field, Selection, default_field};
+use crate::formats::Format;
+use crate::formats::common::planner;
 use crate::storage::Listing;
 use crate::sys::os;
 
@@ -22,15 +24,6 @@ pub(super) struct Npy;
 
 fn file_name(field: &Field) -> String {
     format!("{}.npy", field.name())
-}
-
-/// Any folder may hold arrays, so only those of these fields are taken for a store.
-pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
-    fields
-        .iter()
-        .map(file_name)
-        .filter(|name| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC)
-        .collect()
 }
 
 /// The type and shape of a field's whole array. `check` has refused bytes fields.
@@ -51,11 +44,11 @@ impl ArrayBackend for Npy {
         let settings = flat::check("npy", spec)?;
         spec.path()?;
         spec.refuse_bytes_fields()?;
-        Ok(settings.into_map())
+        Ok(settings.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         Some(format!(
             "import numpy\ndata = numpy.load({path} + \"/{}.npy\", mmap_mode=\"r\")\nrow = data[0]",
             field.name()
@@ -79,6 +72,14 @@ impl ArrayBackend for Npy {
     }
 }
 
+impl Format for Npy {
+    /// Any folder may hold arrays, so only those of these fields are taken for a store.
+    fn store_files(&self, listing: &Listing, fields: &[Field]) -> Option<Vec<String>> {
+        let is_array = |name: &String| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC;
+        Some(fields.iter().map(file_name).filter(is_array).collect())
+    }
+}
+
 struct Mapped {
     map: Mmap,
     start: usize,
@@ -99,8 +100,8 @@ impl Mapped {
     fn read(&self, selection: &Selection, mut out: &mut [u8]) -> Result<()> {
         let elements = &self.map[self.start..];
         if matches!(selection, Selection::Range(_)) {
-            return chunks::each_span(Medium::Files, self.grid.plan(selection, out), |mut span| {
-                span.request.scatter(0, elements);
+            return planner::each_read(Medium::Files, self.grid.plan(selection, out), |mut read| {
+                read.request.scatter(0, elements);
                 Ok(())
             });
         }
@@ -117,6 +118,9 @@ struct NpyReader(Vec<Mapped>);
 
 impl ReadSelection for NpyReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
-        self.0.iter().zip(columns).try_for_each(|(array, column)| array.read(selection, column.bytes_mut()))
+        self.0[selection.fields(self.0.len())]
+            .iter()
+            .zip(columns)
+            .try_for_each(|(array, column)| array.read(selection, column.bytes_mut()))
     }
 }

@@ -4,16 +4,19 @@
 //! A bytes field has a second file, `FIELD.ends`, with the `u64` offset at which each row ends.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::common::flat::{self, FlatWriter};
-use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, chunks, in_order};
-use crate::backend::{ArrayBackend, RAW, Reader, Spec, Writer};
+use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, chunks, in_order, regions_revision};
+use crate::backend::{ArrayBackend, RAW, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
-use crate::data::{Batch, ColumnMut, Field, Selection};
+use crate::data::{Batch, ColumnMut, Field, Requests, Selection};
+use crate::formats::Format;
+use crate::formats::common::planner;
 use crate::storage::{Location, RandomAccessFile};
 
-pub(super) struct Raw;
+pub(crate) struct Raw;
 
 fn ends_name(field: &Field) -> String {
     format!("{}.ends", field.name())
@@ -21,11 +24,6 @@ fn ends_name(field: &Field) -> String {
 
 fn ends_path(spec: &Spec, field: &Field) -> Location {
     spec.location.join(ends_name(field))
-}
-
-pub(super) fn file_names(fields: &[Field]) -> Vec<String> {
-    let ends = fields.iter().filter(|field| field.dtype().is_none()).map(ends_name);
-    fields.iter().map(|field| field.name().to_owned()).chain(ends).collect()
 }
 
 impl ArrayBackend for Raw {
@@ -38,7 +36,7 @@ impl ArrayBackend for Raw {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        Ok(flat::check(RAW, spec)?.into_map())
+        Ok(flat::check(RAW, spec)?.into())
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
@@ -49,6 +47,19 @@ impl ArrayBackend for Raw {
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         let files = spec.fields.iter().map(|field| FieldFile::open(spec, field));
         Ok(CheckedReader::reader(spec, RawReader(Medium::of(spec), files.collect::<Result<_>>()?)))
+    }
+}
+
+impl Format for Raw {
+    fn file_names(&self, fields: &[Field]) -> Option<Vec<String>> {
+        let ends = fields.iter().filter(|field| field.dtype().is_none()).map(ends_name);
+        Some(fields.iter().map(|field| field.name().to_owned()).chain(ends).collect())
+    }
+
+    fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
+        // Release 1 read a bytes field 16 rows at a time, and not as the planner cuts it.
+        let reads_bytes = requests.is_some() && spec.fields.iter().any(|field| field.dtype().is_none());
+        regions_revision(spec, requests) + u32::from(reads_bytes)
     }
 }
 
@@ -105,19 +116,18 @@ impl FieldFile {
     }
 
     fn read_array(&self, medium: Medium, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        chunks::each_span(medium, self.grid.plan(selection, out), |mut span| {
-            let offset = span.extent.start as u64;
-            chunks::fill(&mut span.request, &span.extent, |out| {
+        planner::each_read(medium, self.grid.plan(selection, out), |mut read| {
+            let offset = read.extent.start as u64;
+            chunks::fill(&mut read.request, &read.extent, |out| {
                 self.file.read_exact_at(out, offset).at(&self.file.location)
             })
         })
     }
 
     fn read_bytes(&self, medium: Medium, selection: &Selection, out: &mut ColumnMut) -> Result<()> {
-        let step = if medium == Medium::Files { 16 } else { 256 };
-        let pieces = selection.spans().into_iter().flat_map(|span| crate::data::steps(span, step));
-        let reads: Vec<_> =
-            pieces.map(|rows| (&self.file, &self.offsets[rows.start as usize..=rows.end as usize])).collect();
+        let offsets = |rows: Range<u64>| &self.offsets[rows.start as usize..=rows.end as usize];
+        let pieces = selection.spans().into_iter().flat_map(|rows| planner::cut_rows(medium, offsets(rows)));
+        let reads: Vec<_> = pieces.map(|offsets| (&self.file, offsets)).collect();
         in_order(&reads, |offsets, bytes| {
             let within = |offset: u64| (offset - offsets[0]) as usize;
             offsets.windows(2).try_for_each(|row| out.push(&bytes[within(row[0])..within(row[1])]))
@@ -130,9 +140,11 @@ struct RawReader(Medium, Vec<FieldFile>);
 impl ReadSelection for RawReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
         let Self(medium, files) = &*self;
-        medium.each(files.iter().zip(columns), false, |(file, column)| match column.field().dtype() {
-            Some(_) => file.read_array(*medium, selection, column.bytes_mut()),
-            None => file.read_bytes(*medium, selection, column),
+        medium.each(files[selection.fields(files.len())].iter().zip(columns), false, |(file, column)| {
+            match column.field().dtype() {
+                Some(_) => file.read_array(*medium, selection, column.bytes_mut()),
+                None => file.read_bytes(*medium, selection, column),
+            }
         })
     }
 }

@@ -119,7 +119,7 @@ fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, &'a [u8]) ->
 
 /// Pushes the message's value for each column. Other features are passed over.
 pub(super) fn decode(message: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
-    let mut seen = Seen::default();
+    let seen = Seen::new(columns);
     each_field(message, |number, features| {
         each_field(if number == 1 { features } else { &[] }, |_, entry| {
             let mut parts: [&[u8]; 3] = Default::default();
@@ -130,7 +130,7 @@ pub(super) fn decode(message: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
             let Some(field) = columns.iter().position(|column| column.field().name().as_bytes() == key) else {
                 return Ok(());
             };
-            seen.once(field, columns)?;
+            seen.once(&columns[field])?;
             let column = &mut columns[field];
             push(feature, column).context(|| column.field())
         })

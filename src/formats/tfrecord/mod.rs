@@ -4,11 +4,12 @@ mod example;
 
 use std::collections::BTreeMap;
 
-use super::common::OWN_VERSION;
 use super::common::records::{self, Framing, RecordFormat};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer};
+use super::common::{OWN_VERSION, gzip_revision};
+use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Batch, ColumnMut, Field};
+use crate::data::{Batch, ColumnMut, Field, Requests, default_field};
+use crate::formats::Format;
 use crate::storage::Listing;
 
 /// The length as a `u64`, and its checksum.
@@ -17,13 +18,9 @@ const HEADER: usize = 12;
 const FOOTER: usize = 4;
 
 /// Says what the bytes of each feature are. It lies beside the shards.
-pub(crate) const FIELDS_FILE: &str = "fields.json";
+const FIELDS_FILE: &str = "fields.json";
 
-pub(super) fn shard_files(spec: &Spec, shard: u64) -> Vec<String> {
-    records::shard_files::<Frames>(spec, shard)
-}
-
-pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+fn store_files(listing: &Listing) -> Vec<String> {
     let is_framed = |head: &[u8]| head.len() == HEADER && Frames.frame(head).is_ok();
     let shards = records::store_files::<Frames>(listing, HEADER as u64, is_framed);
     let described = listing.json(FIELDS_FILE)["fields"][0]["feature"].is_string();
@@ -42,12 +39,12 @@ impl ArrayBackend for TfRecord {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        Ok(records::check("tfrecord", spec)?.into_map())
+        Ok(records::check("tfrecord", spec)?.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
         spec.location.local()?;
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         let gzip = if spec.codec == crate::data::Codec::None { "" } else { ", compression_type=\"gzip\"" };
         Some(format!(
             "import glob, numpy, tfrecord\nshards = sorted(glob.glob({path} + \"/*.tfrecord*\"))\n\
@@ -76,6 +73,33 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         Ok(records::open(spec, Frames))
+    }
+}
+
+impl Format for TfRecord {
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(store_files(listing))
+    }
+
+    fn shared_file(&self) -> Option<&'static str> {
+        Some(FIELDS_FILE)
+    }
+
+    fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        // Each record has its frame and its line in the index, and each feature its name and lengths.
+        spec.rows.saturating_mul(row_size + 32 + 20 * spec.fields.len() as u64)
+    }
+
+    fn shard_files(&self, spec: &Spec, shard: u64) -> Option<Vec<String>> {
+        Some(records::shard_files::<Frames>(spec, shard))
+    }
+
+    fn check_requests(&self, spec: &Spec, requests: &Requests) -> Result<()> {
+        records::check_requests(spec, requests)
+    }
+
+    fn revisions(&self, spec: &Spec, _: &Settings, _: Option<&Requests>) -> u32 {
+        gzip_revision(spec)
     }
 }
 

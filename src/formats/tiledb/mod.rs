@@ -14,11 +14,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::binding::Context;
-use super::common::{CheckedReader, Setting, Settings};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
+use super::common::{CheckedReader, Options, Setting, chunks};
+use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, Field};
-use crate::model::record::SYNCS_ITSELF;
+use crate::data::{Codec, Field, default_field};
+use crate::formats::Format;
 use crate::storage::{Listing, Location};
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
@@ -63,25 +63,21 @@ impl Part {
 
 impl Config {
     fn of(spec: &Spec) -> Result<Self> {
-        Self::named("tiledb", spec)
-    }
-
-    fn named(backend: &'static str, spec: &Spec) -> Result<Self> {
         if let Some((key, _)) = spec.options().find(|(key, _)| s3::is_secret(key)) {
             return Err(Error::invalid(format!(
-                "--option {backend}.{key} would put a secret in the results; S3 keys go in the AWS_ variables"
+                "--option tiledb.{key} would put a secret in the results; S3 keys go in the AWS_ variables"
             )));
         }
         // If the library is missing, the case is `unavailable` whatever the key.
         let known = |key: &str| is_library_key(key) && binding::has_setting(key).unwrap_or(true);
-        let settings = Settings::resolve_open(backend, SETTINGS, spec, known)?;
+        let settings = Options::resolve_open("tiledb", SETTINGS, spec, known)?;
         let grouped = settings.choice("cell", &["row", "element"])? == "element" || spec.splits_rows();
 
         // Batches arrive row by row, which is tile by tile only while tiles hold whole rows.
         let global_order = settings.choice("order", &["global", "row-major"])? == "global" && !spec.splits_rows();
         let consolidate = settings.flag("consolidate")?;
         let settings = settings.with("order", if global_order { "global" } else { "row-major" });
-        let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_map();
+        let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_settings().library;
         if spec.url().is_some() && spec.tuned() {
             s3::tune(spec, &mut settings);
         }
@@ -94,7 +90,7 @@ impl Config {
     }
 
     /// The settings, with those that follow from the layout.
-    fn into_record(self, spec: &Spec) -> BTreeMap<String, String> {
+    fn into_settings(self, spec: &Spec) -> Settings {
         let mut settings = self.settings;
         if !write::in_pieces(spec) {
             settings.insert("filter_list.max_chunk_size".to_owned(), "0".to_owned());
@@ -102,10 +98,8 @@ impl Config {
         if spec.codec == Codec::Lz4 {
             settings.insert("lz4_level".to_owned(), "1".to_owned());
         }
-        if spec.url().is_none() {
-            settings.insert(SYNCS_ITSELF.to_owned(), "every file, but no folder".to_owned());
-        }
-        settings
+        let syncs_itself = spec.url().is_none().then(|| "every file, but no folder".to_owned());
+        Settings { library: settings, syncs_itself, ..Settings::default() }
     }
 
     fn context(&self, spec: &Spec) -> Result<Context> {
@@ -141,17 +135,8 @@ fn uri(spec: &Spec) -> Result<String> {
     path.map_err(|path| Error::unsupported(format!("TileDB needs a UTF-8 path, and {} is not one", path.display())))
 }
 
-/// The same settings for another binding of the library, which cannot write in global order.
-pub(super) fn row_major_settings(backend: &'static str, spec: &Spec) -> Result<BTreeMap<String, String>> {
-    let mut spec = spec.clone();
-    spec.options.entry("order".to_owned()).or_insert_with(|| "row-major".to_owned());
-    let config = Config::named(backend, &spec)?;
-    refuse(config.global_order, || "the library writes only in row-major order".into())?;
-    Ok(config.into_record(&spec))
-}
-
 /// The files of an array, or of a group and the arrays in it. The library names them by time and a UUID.
-pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+fn store_files(listing: &Listing) -> Vec<String> {
     const STAMP: &str = r"__\d+_\d+_[0-9a-f]{32}(_\d+)?";
     let stamped = format!(r"__(schema|commits|meta|fragment_meta|group)/({STAMP}(\.(wrt|con|ign|vac|meta))?)?");
     let fragments = format!(r"__fragments/({STAMP}/(__fragment_metadata|[ad]\d+(_var|_validity)?)\.tdb)?");
@@ -188,11 +173,11 @@ impl ArrayBackend for TileDb {
         spec.refuse_shards()?;
         let too_wide = spec.fields.iter().any(|field| field.elements() >= u64::from(u32::MAX));
         refuse(too_wide, || "a TileDB cell holds fewer than 2^32 values".into())?;
-        Ok(config.into_record(spec))
+        Ok(config.into_settings(spec).into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         let name = field.name();
         let member = if Config::of(spec).ok()?.grouped { format!(" + \"/{name}\"") } else { String::new() };
         Some(format!(
@@ -207,5 +192,18 @@ impl ArrayBackend for TileDb {
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         Ok(CheckedReader::reader(spec, read::TileDbReader::open(spec, &Config::of(spec)?)?))
+    }
+}
+
+impl Format for TileDb {
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(store_files(listing))
+    }
+
+    fn estimate_size(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
+        let in_one_fragment = Config::of(spec).is_ok_and(|config| config.global_order);
+        // Every other fragment holds whole copies of the tiles that its batch touches.
+        let copies = if in_one_fragment || batch.is_multiple_of(spec.chunk[0]) { 1 } else { spec.chunk[0] / batch + 1 };
+        chunks::padded_size(spec, row_size, 1).saturating_mul(copies)
     }
 }

@@ -14,8 +14,8 @@ use crate::formats::common::chunks::with_buffer;
 
 pub(super) struct TileDbReader {
     arrays: Vec<(Part, Array)>,
-    /// The first field, cut into single rows and, across them, at the tiles' edges.
-    slices: Grid,
+    /// Each field, cut into single rows and, across them, at the tiles' edges.
+    slices: Vec<Grid>,
     /// Room for results that cannot go straight to their place, per field.
     staging: Vec<Vec<u8>>,
 }
@@ -30,10 +30,10 @@ impl TileDbReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
         let context = config.context(spec)?;
         let open = |part: Part| context.open(&part.uri, Mode::Read).map(|array| (part, array));
-        let slice = std::iter::once(1).chain(spec.chunk[1..].iter().copied()).collect();
+        let slices = |field| Grid::new(field, spec.rows, [&[1], &spec.chunk(field)[1..]].concat()).clipped();
         Ok(Self {
             arrays: config.parts(spec)?.into_iter().map(open).collect::<Result<_>>()?,
-            slices: Grid::new(&spec.fields[0], spec.rows, slice).clipped(),
+            slices: spec.fields.iter().map(slices).collect(),
             staging: vec![Vec::new(); spec.fields.len()],
         })
     }
@@ -41,18 +41,20 @@ impl TileDbReader {
     /// The library reads the cross product of its ranges, so boxes cannot share a query. One query
     /// for each column of tiles, with a range for each run of rows, reads just the tiles touched.
     fn read_regions(&self, selection: &Selection, column: &mut ColumnMut) -> Result<()> {
-        let (part, array) = &self.arrays[0];
-        let (name, across) = (column.field().name(), self.slices.chunks_across());
+        let field = selection.fields(self.slices.len()).start;
+        let (part, array) = &self.arrays[self.arrays.partition_point(|(part, _)| part.fields.end <= field)];
+        let slices = &self.slices[field];
+        let (name, across) = (column.field().name(), slices.chunks_across());
         let mut stacks = BTreeMap::<u64, Vec<ChunkRequest>>::new();
-        for request in self.slices.plan(selection, column.bytes_mut()) {
+        for request in slices.plan(selection, column.bytes_mut()) {
             stacks.entry(request.chunk % across).or_default().push(request);
         }
         for (stack, mut requests) in stacks {
-            let bounds = self.slices.bounds(stack);
+            let bounds = slices.bounds(stack);
             let rows: Vec<u64> = requests.iter().map(|request| request.chunk / across).collect();
             let mut ranges = vec![Selection::Rows(&rows).spans()];
             ranges.extend(bounds[1..part.shape.len()].iter().map(|range| vec![range.clone()]));
-            let size = self.slices.box_size(&bounds);
+            let size = slices.box_size(&bounds);
             with_buffer(size * rows.len(), |bytes| {
                 let found = array.read(&ranges, &mut [Buffers { name, bytes: &mut *bytes, offsets: &mut [] }])?;
                 found.filter(|found| *found == [bytes.len()]).ok_or_else(too_large)?;

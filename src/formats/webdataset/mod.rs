@@ -5,22 +5,19 @@ use std::collections::BTreeMap;
 
 use tar::{EntryType, Header};
 
-use super::common::OWN_VERSION;
 use super::common::records::{self, Framing, RecordFormat};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer};
+use super::common::{OWN_VERSION, gzip_revision};
+use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Batch, ColumnMut, Dtype, Field};
+use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
+use crate::formats::Format;
 use crate::formats::npy::header as npy;
 use crate::storage::Listing;
 
 const BLOCK: usize = 512;
 
-pub(super) fn shard_files(spec: &Spec, shard: u64) -> Vec<String> {
-    records::shard_files::<Tar>(spec, shard)
-}
-
 /// A tar file may be anyone's archive. Ours start with a member whose key is a row's number, in 9 digits or more.
-pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+fn store_files(listing: &Listing) -> Vec<String> {
     records::store_files::<Tar>(listing, BLOCK as u64, |head| {
         let digits = head.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let is_header = |block: &[u8; BLOCK]| {
@@ -42,12 +39,12 @@ impl ArrayBackend for WebDataset {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        Ok(records::check("webdataset", spec)?.into_map())
+        Ok(records::check("webdataset", spec)?.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
         spec.location.local()?;
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         let decode = if field.dtype().is_some() { ".decode()" } else { "" };
         Some(format!(
             "import glob, webdataset\nshards = sorted(glob.glob({path} + \"/*.tar*\"))\n\
@@ -62,6 +59,32 @@ data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(ite
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         Ok(records::open(spec, Tar::new(&spec.fields)))
+    }
+}
+
+impl Format for WebDataset {
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(store_files(listing))
+    }
+
+    fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        // Each field of each row is a member, with a header block and whole blocks of data.
+        let member = |field: &Field| {
+            BLOCK + field.row_size().map_or(BLOCK / 2, |size| (size + 128).next_multiple_of(BLOCK) - size)
+        };
+        spec.rows.saturating_mul(row_size + spec.fields.iter().map(member).sum::<usize>() as u64)
+    }
+
+    fn shard_files(&self, spec: &Spec, shard: u64) -> Option<Vec<String>> {
+        Some(records::shard_files::<Tar>(spec, shard))
+    }
+
+    fn check_requests(&self, spec: &Spec, requests: &Requests) -> Result<()> {
+        records::check_requests(spec, requests)
+    }
+
+    fn revisions(&self, spec: &Spec, _: &Settings, _: Option<&Requests>) -> u32 {
+        gzip_revision(spec)
     }
 }
 
@@ -246,7 +269,7 @@ impl RecordFormat for Tar {
     }
 
     fn decode(&self, record: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
-        let (mut seen, mut at) = (records::Seen::default(), 0);
+        let (seen, mut at) = (records::Seen::new(columns), 0);
         while at < record.len() {
             let Entry::File { name, dot, data, end } = next_file(record, at)? else {
                 return Err(Error::failed("a tar member is missing, or longer than its row"));
@@ -254,7 +277,7 @@ impl RecordFormat for Tar {
             if let Some(field) =
                 self.members.iter().position(|(suffix, _)| suffix.as_bytes().eq_ignore_ascii_case(&name[dot + 1..]))
             {
-                seen.once(field, columns)?;
+                seen.once(&columns[field])?;
                 self.members[field]
                     .1
                     .push(data, &mut columns[field])

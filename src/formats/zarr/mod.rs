@@ -14,21 +14,20 @@ use zarrs::array::CodecOptions;
 use zarrs::storage::ReadableWritableStorage;
 use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
 
-use super::common::{CheckedReader, Setting, Settings, chunks};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer, refuse};
-use crate::base::error::{Context, Result};
+use super::common::{CheckedReader, Options, Setting, chunks, gzip_revision, regions_revision};
+use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
+use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::Codec;
-use crate::model::record::SYNCS_ITSELF;
+use crate::data::{Codec, Field, Requests, default_field};
+use crate::formats::Format;
 use crate::storage::{Listing, Location};
 
 /// The crate reports no version of its own, so Cargo.toml pins it to this one.
 const FILESYSTEM_VERSION: &str = "0.3.14";
 
-pub(super) const SEPARATOR: Setting = Setting { key: "separator", tuned: ".", stock: "/" };
 const SETTINGS: &[Setting] = &[
     Setting { key: "format", tuned: "3", stock: "3" },
-    SEPARATOR,
+    Setting { key: "separator", tuned: ".", stock: "/" },
     Setting { key: "open_files", tuned: "256", stock: "0" },
     Setting { key: "direct_chunks", tuned: "true", stock: "false" },
     Setting { key: "file_sync", tuned: "false", stock: "true" },
@@ -53,8 +52,8 @@ struct Config {
 }
 
 impl Config {
-    fn of(spec: &Spec) -> Result<(Self, Settings)> {
-        let settings = Settings::resolve("zarr", SETTINGS, spec)?;
+    fn of(spec: &Spec) -> Result<(Self, Options)> {
+        let settings = Options::resolve("zarr", SETTINGS, spec)?;
         let config = Self {
             v2: settings.choice("format", &["2", "3"])? == "2",
             separator: settings.choice("separator", &[".", "/"])?,
@@ -87,7 +86,7 @@ fn codec_options(spec: &Spec) -> CodecOptions {
 }
 
 /// The metadata and the chunks of an array, or of a group and all that is in it, in either version.
-pub(super) fn store_files(listing: &Listing) -> Vec<String> {
+fn store_files(listing: &Listing) -> Vec<String> {
     let is_metadata = |document: &serde_json::Value| document["zarr_format"].is_u64();
     let documents = ["zarr.json", ".zarray", ".zgroup"].map(|name| listing.json(name));
     let Some(document) = documents.into_iter().find(is_metadata) else { return Vec::new() };
@@ -120,7 +119,7 @@ impl ArrayBackend for Zarr {
         chunks::check_size(spec)?;
         if let Some(shard) = &spec.shard {
             refuse(config.v2, || "Zarr v2 has no shards".into())?;
-            let whole = metadata::shard_shape(spec, &spec.fields[0]).is_some();
+            let whole = metadata::shard_shape(spec, spec.chunked()).is_some();
             refuse(!whole, || {
                 format!(
                     "a shard of {} is not a whole number of chunks of {}",
@@ -129,21 +128,21 @@ impl ArrayBackend for Zarr {
                 )
             })?;
         }
-        let mut settings = settings.with("store_empty_chunks", "true");
+        let mut settings = settings.with("store_empty_chunks", "true").into_settings();
         if spec.url().is_some() {
-            let given = spec.options().find(|(key, _)| OF_FILES.contains(key));
-            given.map_or(Ok(()), |(key, _)| {
-                refuse(true, || format!("zarr.{key} is a setting of files, and not of S3"))
-            })?;
-            return Ok(settings.into_map().into_iter().filter(|(key, _)| !OF_FILES.contains(&key.as_str())).collect());
+            if let Some((key, _)) = spec.options().find(|(key, _)| OF_FILES.contains(key)) {
+                return Err(Error::unsupported(format!("zarr.{key} is a setting of files, and not of S3")));
+            }
+            settings.library.retain(|key, _| !OF_FILES.contains(&key.as_str()));
         } else if config.file_sync {
-            settings = settings.with("file_sync", "true").with(SYNCS_ITSELF, "every file, but no folder");
+            settings.library.insert("file_sync".to_owned(), "true".to_owned());
+            settings.syncs_itself = Some("every file, but no folder".to_owned());
         }
-        Ok(settings.into_map())
+        Ok(settings.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), &spec.fields[0]);
+        let (path, field) = (spec.python_path(), default_field(&spec.fields));
         Some(format!("import zarr\ndata = zarr.open_group({path}, mode=\"r\")\nrow = data[\"{}\"][0]", field.name()))
     }
 
@@ -153,6 +152,20 @@ impl ArrayBackend for Zarr {
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
         Ok(CheckedReader::reader(spec, read::ZarrReader::open(spec, &Config::of(spec)?.0)?))
+    }
+}
+
+impl Format for Zarr {
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(store_files(listing))
+    }
+
+    fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        chunks::padded_size(spec, row_size, if spec.shard.is_some() { 16 } else { chunks::FILE_BLOCK })
+    }
+
+    fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
+        gzip_revision(spec) + if settings.is_on("direct_chunks") { regions_revision(spec, requests) } else { 0 }
     }
 }
 

@@ -15,8 +15,8 @@ use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Codec, ColumnMut, Field, Selection};
-use crate::formats::common::chunks::{self, Span};
-use crate::formats::common::{Medium, ReadSelection};
+use crate::formats::common::planner::{self, Read};
+use crate::formats::common::{Medium, ReadSelection, chunks};
 use crate::storage::waiting;
 
 pub(super) struct ZarrReader(Medium, Vec<FieldArray>);
@@ -124,7 +124,7 @@ impl FieldArray {
         let files = self.whole_files(selection);
         let unit = files.unwrap_or(&self.chunks);
         if self.ranged && self.cache.is_none() && (self.shards.is_none() || files.is_none()) {
-            return chunks::each_span(self.medium, unit.plan(selection, out), |span| self.read_span(span));
+            return planner::each_read(self.medium, unit.plan(selection, out), |read| self.read_extent(read));
         }
         self.medium.each(unit.plan(selection, out), true, |mut request| {
             request.scatter(0, fixed(&*self.decode(files, request.chunk)?, unit.chunk_size())?);
@@ -132,7 +132,7 @@ impl FieldArray {
         })
     }
 
-    fn read_span(&self, Span { extent, mut request }: Span) -> Result<()> {
+    fn read_extent(&self, Read { extent, mut request }: Read) -> Result<()> {
         if self.shards.is_some() {
             let row = self.chunks.chunk_size() / self.chunks.chunk_shape()[0] as usize;
             let rows = extent.start / row..extent.end.div_ceil(row);
@@ -187,7 +187,7 @@ fn fixed<'a>(decoded: &'a ArrayBytes, size: usize) -> Result<&'a [u8]> {
 
 impl ReadSelection for ZarrReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
-        self.0.each(self.1.iter().zip(columns), false, |(array, column)| {
+        self.0.each(self.1[selection.fields(self.1.len())].iter().zip(columns), false, |(array, column)| {
             let read = match column.field().dtype() {
                 Some(_) => array.read_array(selection, column.bytes_mut()),
                 None => array.read_bytes(selection, column),

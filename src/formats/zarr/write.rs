@@ -41,7 +41,7 @@ impl ZarrWriter {
             Some(array) => array.store_metadata_opt(&options).at(&spec.location),
             None => group.store_metadata().at(&spec.location),
         })?;
-        let rows_per_file = metadata::shard_shape(spec, &spec.fields[0]).map_or(spec.chunk[0], |shard| shard[0]);
+        let rows_per_file = metadata::shard_shape(spec, spec.chunked()).map_or(spec.chunk[0], |shard| shard[0]);
         let plain_files =
             config.direct_chunks && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
         Ok(Self { arrays, options: codec_options(spec), medium, rows_per_file, plain_files, written: 0 })

@@ -89,9 +89,9 @@ impl Scenario {
         writer.finish()
     }
 
-    /// Ranges, then unsorted rows with repeats, then regions.
+    /// Ranges, then unsorted rows with repeats, then regions of the chunked field.
     pub(crate) fn requests(&self) -> Vec<Requests> {
-        let (rows, first) = (self.spec.rows, &self.spec.fields[0]);
+        let (rows, field) = (self.spec.rows, self.spec.chunked());
         let mut stream = SeededRng::new(self.seed, Purpose::Requests, 0);
         let mut range = |extent: u64| {
             let (a, b) = (stream.below(extent), stream.below(extent));
@@ -103,9 +103,13 @@ impl Scenario {
             Requests::Ranges(ranges.to_vec()),
             Requests::Rows(vec![scattered, vec![rows - 1, 0, 0], (0..rows).collect()]),
         ];
-        if first.dtype().is_some() {
+        if field.dtype().is_some() {
             let mut regions = |count| {
-                (0..count).map(|_| Region::new(first.shape_of(rows).into_iter().map(&mut range).collect())).collect()
+                (0..count)
+                    .map(|_| {
+                        Region::new(self.spec.chunked_field, field.shape_of(rows).into_iter().map(&mut range).collect())
+                    })
+                    .collect()
             };
             requests.push(Requests::Regions(vec![regions(1), regions(7)]));
         }

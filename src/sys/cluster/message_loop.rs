@@ -10,8 +10,8 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, MatchedReceiveVec, Source};
 
 use super::{Launch, Outgoing, Ranks, STOPPING, Shared, World};
+use crate::base::console::say;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::say;
 use crate::sys::machine;
 
 /// How often it looks for messages while someone waits for one, and otherwise.

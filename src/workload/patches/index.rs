@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::Options;
+use super::Sampler;
 use super::score::MISSING;
 
 /// For each origin, whether the box at these offsets from it holds a patch of `bin`.
@@ -27,16 +27,16 @@ fn holds(bins: &[u8], bin: u8, extent: [usize; 3], offsets: [Range<u64>; 3]) -> 
 }
 
 /// Per bin, the origins of the windows without a gap that hold one of its patches in the sampling range.
-pub(super) fn candidates(bins: &[u8], extent: [usize; 3], options: &Options) -> Vec<Vec<usize>> {
-    let [steps, down, across] = options.window;
+pub(super) fn candidates(bins: &[u8], extent: [usize; 3], sampler: &Sampler) -> Vec<Vec<usize>> {
+    let [steps, down, across] = sampler.window;
     let gaps = holds(bins, MISSING, extent, [0..steps, 0..down, 0..across]);
     let inside = |origin: usize| {
         let place = [origin / extent[2] / extent[1], origin / extent[2] % extent[1], origin % extent[2]];
-        (0..3).all(|axis| place[axis] + options.window[axis] as usize <= extent[axis])
+        (0..3).all(|axis| place[axis] + sampler.window[axis] as usize <= extent[axis])
     };
     let of_bin = |bin: usize| {
-        let held = holds(bins, bin as u8, extent, [options.sample_range.clone(), 0..down, 0..across]);
+        let held = holds(bins, bin as u8, extent, [sampler.sample_range.clone(), 0..down, 0..across]);
         (0..bins.len()).filter(|&origin| held[origin] && !gaps[origin] && inside(origin)).collect()
     };
-    (0..=options.bins.len()).into_par_iter().map(of_bin).collect()
+    (0..=sampler.bins.len()).into_par_iter().map(of_bin).collect()
 }

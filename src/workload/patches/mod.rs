@@ -1,38 +1,44 @@
 //! SearchSpace-time windows drawn equally often from each bin of intensity, as in precipitation nowcasting.
 
 mod index;
+mod options;
 mod score;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use super::Sampled;
+pub(super) use options::Patches;
+
+use super::sampling::Sampled;
 use crate::base::error::{Error, Result};
 use crate::base::seed::{Purpose, SeededRng};
 use crate::base::text;
 use crate::data::{Region, Requests, Table};
 
+/// One point of the grid of options.
 #[derive(Clone, Debug)]
-pub(crate) struct Options {
+struct Sampler {
+    /// The field whose rows are the time steps.
+    field: usize,
     /// The side of a patch, in pixels.
-    pub patch: u64,
+    patch: u64,
     /// Time steps, then patches down and across.
-    pub window: [u64; 3],
+    window: [u64; 3],
     /// The time steps of a window in which a patch makes it a candidate.
-    pub sample_range: Range<u64>,
+    sample_range: Range<u64>,
     /// The bins' edges, rising.
-    pub bins: Vec<f64>,
+    bins: Vec<f64>,
     /// What each integer value stands for.
-    pub scale_table: Option<Vec<f64>>,
-    pub size: u64,
-    pub batches: u64,
-    pub seed: u64,
+    scale_table: Option<Vec<f64>>,
+    size: u64,
+    batches: u64,
+    seed: u64,
 }
 
-impl Options {
+impl Sampler {
     /// The number of time steps, and of whole patches down and across, for data of this shape.
-    pub(crate) fn extent(&self, rows: u64, shape: &[u64]) -> Result<[usize; 3]> {
+    fn extent(&self, rows: u64, shape: &[u64]) -> Result<[usize; 3]> {
         let &[height, width] = shape else {
             return Err(Error::invalid("--workload patches needs rows that are 2-d arrays; try --data radar"));
         };
@@ -61,34 +67,34 @@ impl Options {
         let origin = [origin / across / down, origin / across % down, origin % across];
         let range =
             |axis: usize, unit: u64| origin[axis] as u64 * unit..(origin[axis] as u64 + self.window[axis]) * unit;
-        Region::new(vec![range(0, 1), range(1, self.patch), range(2, self.patch)])
+        Region::new(self.field, vec![range(0, 1), range(1, self.patch), range(2, self.patch)])
     }
 }
 
-/// Windows over the table's first field, in which NaN and `missing` mark gaps.
-pub(crate) fn requests(table: &Table, missing: Option<f64>, options: &Options) -> Result<Sampled> {
-    let extent = options.extent(table.rows(), table.fields()[0].shape())?;
-    let bins = score::bins(table, missing, options, extent)?;
+/// Windows over the sampler's field, in which NaN and `missing` mark gaps.
+fn requests(table: &Table, missing: Option<f64>, sampler: &Sampler) -> Result<Sampled> {
+    let extent = sampler.extent(table.rows(), table.fields()[sampler.field].shape())?;
+    let bins = score::bins(table, missing, sampler, extent)?;
     let (mut decks, mut warnings) = (Vec::new(), Vec::new());
-    for (bin, candidates) in index::candidates(&bins, extent, options).into_iter().enumerate() {
+    for (bin, candidates) in index::candidates(&bins, extent, sampler).into_iter().enumerate() {
         if candidates.is_empty() {
-            warnings.push(format!("the bin of scores {} has no window, and is left out", options.describe(bin)));
+            warnings.push(format!("the bin of scores {} has no window, and is left out", sampler.describe(bin)));
         } else {
             decks.push((candidates, 0));
         }
     }
     if decks.is_empty() {
-        return Err(Error::invalid(format!("every --window {} has a missing patch", text::shape(&options.window))));
+        return Err(Error::invalid(format!("every --window {} has a missing patch", text::shape(&sampler.window))));
     }
 
-    let mut stream = SeededRng::new(options.seed, Purpose::Requests, 0);
+    let mut stream = SeededRng::new(sampler.seed, Purpose::Requests, 0);
     let mut draw = |_| {
         let bin = stream.index(decks.len());
         let (candidates, dealt) = &mut decks[bin];
         let origin = stream.draw(&mut candidates[*dealt..], 1)[0];
         *dealt = (*dealt + 1) % candidates.len();
-        options.region(origin, extent)
+        sampler.region(origin, extent)
     };
-    let batches = (0..options.batches).map(|_| (0..options.size).map(&mut draw).collect());
+    let batches = (0..sampler.batches).map(|_| (0..sampler.size).map(&mut draw).collect());
     Ok(Sampled { requests: Requests::Regions(batches.collect()), warnings })
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::Options;
+use super::Sampler;
 use crate::base::error::{Error, Result};
 use crate::data::Table;
 
@@ -26,20 +26,20 @@ fn percentile_99(values: &mut [f64]) -> f64 {
 pub(super) fn bins(
     table: &Table,
     missing: Option<f64>,
-    options: &Options,
+    sampler: &Sampler,
     [steps, down, across]: [usize; 3],
 ) -> Result<Vec<u8>> {
-    let field = &table.fields()[0];
+    let field = &table.fields()[sampler.field];
     let dtype = field.dtype().ok_or_else(|| Error::invalid("--workload patches needs arrays"))?;
-    if dtype.is_float() && options.scale_table.is_some() {
+    if dtype.is_float() && sampler.scale_table.is_some() {
         return Err(Error::invalid(format!("--scale-table maps integers, and the data is {dtype}")));
     }
-    let side = options.patch as usize;
+    let side = sampler.patch as usize;
     let (line, patch_line) = (field.shape()[1] as usize * dtype.size(), side * dtype.size());
     let missing = missing.unwrap_or(f64::NAN);
 
     let bin = |number: usize, values: &mut Vec<f64>| {
-        let frame = table.value(0, (number / across / down) as u64);
+        let frame = table.value(sampler.field, (number / across / down) as u64);
         let corner = number / across % down * side * line + number % across * patch_line;
         let lines = || (0..side).map(|y| &frame[corner + y * line..][..patch_line]);
         let mut score = 0.0;
@@ -55,12 +55,12 @@ pub(super) fn bins(
         if !dtype.is_float() {
             score = score.round_ties_even();
         }
-        if let Some(table) = &options.scale_table {
+        if let Some(table) = &sampler.scale_table {
             score = *table.get(score as usize).filter(|_| score >= 0.0).ok_or_else(|| {
                 Error::invalid(format!("a patch scores {score}, but --scale-table has only {} values", table.len()))
             })?;
         }
-        Ok(options.bins.partition_point(|&edge| edge < score) as u8)
+        Ok(sampler.bins.partition_point(|&edge| edge < score) as u8)
     };
     (0..steps * down * across).into_par_iter().map_init(Vec::new, |values, number| bin(number, values)).collect()
 }

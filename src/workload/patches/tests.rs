@@ -14,8 +14,9 @@ fn table(pixels: &Array3<f32>, dtype: Dtype) -> Table {
     builder.finish().unwrap()
 }
 
-fn options(patch: u64, window: [u64; 3], bins: &[f64]) -> Options {
-    Options {
+fn sampler(patch: u64, window: [u64; 3], bins: &[f64]) -> Sampler {
+    Sampler {
+        field: 0,
         patch,
         window,
         sample_range: 0..window[0],
@@ -28,8 +29,8 @@ fn options(patch: u64, window: [u64; 3], bins: &[f64]) -> Options {
 }
 
 /// The definition, followed word for word. 99 marks a gap.
-fn brute_force(pixels: &Array3<f32>, dtype: Dtype, options: &Options) -> Vec<Vec<Region>> {
-    let (side, [steps, down, across]) = (options.patch as usize, options.window.map(|n| n as usize));
+fn brute_force(pixels: &Array3<f32>, dtype: Dtype, sampler: &Sampler) -> Vec<Vec<Region>> {
+    let (side, [steps, down, across]) = (sampler.patch as usize, sampler.window.map(|n| n as usize));
     let bin = |t: usize, y: usize, x: usize| {
         let patch = pixels.slice(s![t, y * side..(y + 1) * side, x * side..(x + 1) * side]);
         let mut values: Vec<i64> = patch.iter().map(|&value| value as i64).collect();
@@ -38,27 +39,27 @@ fn brute_force(pixels: &Array3<f32>, dtype: Dtype, options: &Options) -> Vec<Vec
         let (lower, upper) = (values[position as usize / 100], values[(position as usize).div_ceil(100)]);
         let exact = (lower * 100 + (upper - lower) * (position % 100)) as f64 / 100.0;
         let score = if dtype.is_float() { exact } else { exact.round_ties_even() };
-        let score = options.scale_table.as_ref().map_or(score, |table| table[score as usize]);
-        (!values.contains(&99)).then(|| options.bins.iter().filter(|&&edge| score > edge).count())
+        let score = sampler.scale_table.as_ref().map_or(score, |table| table[score as usize]);
+        (!values.contains(&99)).then(|| sampler.bins.iter().filter(|&&edge| score > edge).count())
     };
-    let mut candidates = vec![Vec::new(); options.bins.len() + 1];
+    let mut candidates = vec![Vec::new(); sampler.bins.len() + 1];
     let (rows, height, width) = pixels.dim();
     for (t, y, x) in ndarray::indices((rows + 1 - steps, height / side + 1 - down, width / side + 1 - across)) {
         let patches = ndarray::indices((steps, down, across)).into_iter();
         let held: Option<Vec<_>> =
             patches.map(|(dt, dy, dx)| Some((dt as u64, bin(t + dt, y + dy, x + dx)?))).collect();
         for (number, windows) in candidates.iter_mut().enumerate() {
-            if held.iter().flatten().any(|(dt, bin)| options.sample_range.contains(dt) && *bin == number) {
+            if held.iter().flatten().any(|(dt, bin)| sampler.sample_range.contains(dt) && *bin == number) {
                 let ranges = [(t, steps), (y * side, down * side), (x * side, across * side)];
-                windows.push(Region::new(ranges.map(|(start, size)| start as u64..(start + size) as u64).to_vec()));
+                windows.push(Region::new(0, ranges.map(|(start, size)| start as u64..(start + size) as u64).to_vec()));
             }
         }
     }
     candidates
 }
 
-fn drawn(table: &Table, options: &Options) -> Result<Vec<Region>> {
-    let Requests::Regions(batches) = requests(table, Some(99.0), options)?.requests else { panic!() };
+fn drawn(table: &Table, sampler: &Sampler) -> Result<Vec<Region>> {
+    let Requests::Regions(batches) = requests(table, Some(99.0), sampler)?.requests else { panic!() };
     Ok(batches.concat())
 }
 
@@ -77,20 +78,20 @@ proptest! {
     ) {
         let pixels = Array3::from_shape_vec((6, 10, 13), values).unwrap().mapv(f32::from);
         let start = range.0 % window[0];
-        let options = Options {
+        let sampler = Sampler {
             sample_range: start..(start + range.1).min(window[0]),
             scale_table: (scaled && !dtype.is_float()).then(|| (0..100).map(|n| f64::from(n * 7 % 11) + 2.0).collect()),
             size: 50,
-            ..options(patch, window, &[0.0, 5.0, 9.0])
+            ..sampler(patch, window, &[0.0, 5.0, 9.0])
         };
-        let (table, wanted) = (table(&pixels, dtype), brute_force(&pixels, dtype, &options));
-        let extent = options.extent(6, &[10, 13]).unwrap();
-        let found = on_threads(threads, || index::candidates(&score::bins(&table, Some(99.0), &options, extent).unwrap(), extent, &options));
-        let found: Vec<Vec<_>> = found.iter().map(|bin| bin.iter().map(|&origin| options.region(origin, extent)).collect()).collect();
+        let (table, wanted) = (table(&pixels, dtype), brute_force(&pixels, dtype, &sampler));
+        let extent = sampler.extent(6, &[10, 13]).unwrap();
+        let found = on_threads(threads, || index::candidates(&score::bins(&table, Some(99.0), &sampler, extent).unwrap(), extent, &sampler));
+        let found: Vec<Vec<_>> = found.iter().map(|bin| bin.iter().map(|&origin| sampler.region(origin, extent)).collect()).collect();
         prop_assert_eq!(&found, &wanted);
 
-        let windows = on_threads(1, || drawn(&table, &options).ok());
-        prop_assert_eq!(&windows, &on_threads(2, || drawn(&table, &options).ok()));
+        let windows = on_threads(1, || drawn(&table, &sampler).ok());
+        prop_assert_eq!(&windows, &on_threads(2, || drawn(&table, &sampler).ok()));
         prop_assert_eq!(windows.is_some(), wanted.iter().any(|bin| !bin.is_empty()));
         prop_assert!(windows.iter().flatten().all(|window| wanted.iter().any(|bin| bin.contains(window))));
     }
@@ -99,8 +100,8 @@ proptest! {
 #[test]
 fn bins_come_equally_often_and_deal_every_candidate_before_any_again() {
     let pixels = Array3::from_shape_fn((40, 1, 1), |(t, ..)| if t < 4 { 9.0 } else { 0.0 });
-    let (table, options) = (table(&pixels, Dtype::U8), Options { size: 4000, ..options(1, [1, 1, 1], &[1.0, 5.0]) });
-    let times = drawn(&table, &options).unwrap().into_iter().map(|window| window.ranges()[0].start);
+    let (table, sampler) = (table(&pixels, Dtype::U8), Sampler { size: 4000, ..sampler(1, [1, 1, 1], &[1.0, 5.0]) });
+    let times = drawn(&table, &sampler).unwrap().into_iter().map(|window| window.ranges()[0].start);
     let (heavy, dry): (Vec<u64>, Vec<u64>) = times.partition(|&time| time < 4);
     assert!(heavy.len().abs_diff(2000) < 120, "{}", heavy.len());
     for (times, candidates) in [(heavy, 4), (dry, 36)] {
@@ -111,13 +112,13 @@ fn bins_come_equally_often_and_deal_every_candidate_before_any_again() {
         );
         assert!(times.chunks_exact(candidates).any(|deal| deal != &times[..candidates]));
     }
-    let warnings = requests(&table, None, &options).unwrap().warnings;
+    let warnings = requests(&table, None, &sampler).unwrap().warnings;
     assert_eq!(warnings, ["the bin of scores above 1 and up to 5 has no window, and is left out"]);
 }
 
 #[test]
 fn nan_is_a_gap() {
     let pixels = Array3::from_elem((1, 2, 2), f32::NAN);
-    let error = drawn(&table(&pixels, Dtype::F16), &options(2, [1, 1, 1], &[1.0])).unwrap_err();
+    let error = drawn(&table(&pixels, Dtype::F16), &sampler(2, [1, 1, 1], &[1.0])).unwrap_err();
     assert!(error.to_string().contains("missing patch"), "{error}");
 }

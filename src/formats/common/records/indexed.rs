@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind::NotFound;
 use std::io::Read;
+use std::ops::Range;
 
 use super::stream::Stream;
 use super::{Layout, RecordFormat};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::data::{ColumnMut, Selection, aligned};
-use crate::formats::common::{Medium, ReadSelection, in_order};
+use crate::formats::common::{ReadSelection, in_order, planner};
 use crate::storage::RandomAccessFile;
 
-/// Records are read this many bytes at a time, and decoded while they are in the CPU's cache.
-const READ_SIZE: u64 = 256 << 10;
 /// With more shards than this, none is kept open.
 const OPEN_FILES: u64 = 256;
 
@@ -120,22 +119,19 @@ impl<F: RecordFormat> ReadSelection for IndexedReader<F> {
             self.shards.extend(loaded);
         }
 
-        let longest = if medium == Medium::Files { READ_SIZE } else { Medium::REQUEST_SIZE };
-        let (mut reads, mut cost) = (Vec::new(), 0);
-        for span in spans {
+        let offsets_of = |span: Range<u64>| {
             let (shard, first) = (&self.shards[&(span.start / per_shard)], (span.start % per_shard) as usize);
-            let mut offsets = &shard.offsets[first..=first + span.count()];
-            cost += offsets[offsets.len() - 1] - offsets[0] + 8192;
-            while offsets.len() > 1 {
-                let records = (offsets.partition_point(|&offset| offset - offsets[0] <= longest) - 1).max(1);
-                reads.push((&shard.file, &offsets[..=records]));
-                offsets = &offsets[records..];
-            }
-        }
+            (&shard.file, &shard.offsets[first..=first + span.count()])
+        };
+        let spans: Vec<_> = spans.into_iter().map(offsets_of).collect();
+        let sizes = spans.iter().map(|(_, offsets)| (offsets[offsets.len() - 1] - offsets[0]) as usize);
+        let parallel = planner::is_worth_threads(sizes);
+        let cut = |(file, offsets)| planner::cut_rows(medium, offsets).map(move |offsets| (file, offsets));
+        let reads: Vec<_> = spans.into_iter().flat_map(cut).collect();
 
         // Rows of a bytes field have no place until the rows before them are known.
         let sizes: Option<Vec<usize>> = columns.iter().map(|column| column.field().row_size()).collect();
-        let Some(sizes) = sizes.filter(|_| cost > 400_000) else {
+        let Some(sizes) = sizes.filter(|_| parallel) else {
             return self.read(&reads, columns);
         };
         let mut rest: Vec<_> = columns.iter_mut().map(|column| (column.field(), column.bytes_mut())).collect();

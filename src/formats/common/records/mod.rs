@@ -12,11 +12,10 @@ use std::ops::Range;
 
 use flate2::read::MultiGzDecoder;
 
-use super::{CheckedReader, Medium, Settings};
-use crate::backend::{DEFAULT_SHARD, Reader, Spec, Writer};
+use super::{CheckedReader, Medium, Options};
+use crate::backend::{DEFAULT_SHARD, Reader, Settings, Spec, Writer};
 use crate::base::error::{Error, Result};
-use crate::data::{Batch, Codec, ColumnMut};
-use crate::model::record::{NO_CHUNKS, ROWS_PER_SHARD};
+use crate::data::{Batch, Codec, ColumnMut, Requests};
 use crate::storage::{Listing, Location};
 
 const INDEX: &str = "idx";
@@ -46,10 +45,23 @@ pub(in crate::formats) trait RecordFormat: Send + Sync + 'static {
 }
 
 pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
-    let settings = Settings::resolve(backend, &[], spec)?;
+    let settings = Options::resolve(backend, &[], spec)?;
     spec.refuse_codec(|codec| matches!(codec, Codec::Gzip(_)), "its readers expect gzip or no compression")?;
     spec.refuse_split_rows()?;
-    Ok(settings.with(NO_CHUNKS, "true").with(ROWS_PER_SHARD, &Layout::rows_per_shard(spec).to_string()))
+    let standalone_shard_rows = Some(Layout::rows_per_shard(spec));
+    Ok(Settings { has_no_chunks: true, standalone_shard_rows, ..settings.into_settings() })
+}
+
+/// A gzip stream has no way in but its start.
+fn refuse_seeking<T>() -> Result<T> {
+    Err(Error::unsupported("a gzip shard can only be read from its start; try approx-shuffle"))
+}
+
+pub(in crate::formats) fn check_requests(spec: &Spec, requests: &Requests) -> Result<()> {
+    match (spec.codec, requests) {
+        (Codec::Gzip(_), Requests::Rows(_) | Requests::Regions(_)) => refuse_seeking(),
+        _ => Ok(()),
+    }
 }
 
 pub(in crate::formats) fn create<F: RecordFormat>(spec: &Spec, format: F) -> Result<Box<dyn Writer>> {
@@ -142,21 +154,27 @@ impl Layout {
     }
 }
 
-/// The fields found in one record so far. A dataset has far fewer than 64.
-#[derive(Default)]
-pub(in crate::formats) struct Seen(u64);
+/// Checks that a record has each field once, by how many rows each column has been given.
+pub(in crate::formats) struct Seen {
+    rows_before: usize,
+}
 
 impl Seen {
-    pub(in crate::formats) fn once(&mut self, field: usize, columns: &[ColumnMut]) -> Result<()> {
-        if self.0 >> field & 1 == 1 {
-            return Err(Error::failed(format!("the row has {} twice", columns[field].field())));
+    /// Starts on the next record.
+    pub(in crate::formats) fn new(columns: &[ColumnMut]) -> Self {
+        Self { rows_before: columns.first().map_or(0, ColumnMut::pushed) }
+    }
+
+    /// Fails if the record has already given `column` its row.
+    pub(in crate::formats) fn once(&self, column: &ColumnMut) -> Result<()> {
+        if column.pushed() > self.rows_before {
+            return Err(Error::failed(format!("the row has {} twice", column.field())));
         }
-        self.0 |= 1 << field;
         Ok(())
     }
 
     pub(in crate::formats) fn all(&self, columns: &[ColumnMut]) -> Result<()> {
-        match columns.get(self.0.trailing_ones() as usize) {
+        match columns.iter().find(|column| column.pushed() == self.rows_before) {
             Some(column) => Err(Error::failed(format!("the row has no {}", column.field()))),
             None => Ok(()),
         }

@@ -111,7 +111,7 @@ impl<F: RecordFormat> GzipReader<F> {
 impl<F: RecordFormat> ReadSelection for GzipReader<F> {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
         let Selection::Range(rows) = selection else {
-            return Err(Error::unsupported("a gzip shard can only be read from its start; try approx-shuffle"));
+            return super::refuse_seeking();
         };
         aligned(rows.clone(), self.layout.per_shard).try_for_each(|rows| {
             let shard = rows.start / self.layout.per_shard;

@@ -8,8 +8,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use tempfile::TempDir;
 
+use super::backend_named;
 use crate::data::{Codec, Dtype, Table};
-use crate::formats::Registry;
 use crate::measure;
 use crate::measure::conformance::Scenario;
 use crate::storage::Location::Local;
@@ -38,7 +38,7 @@ impl Store {
         let mut scenario = Scenario::basic(&Local(folder.path().join("store")), Dtype::U8);
         scenario.spec.codec = codec;
         let table = scenario.table().unwrap();
-        scenario.write(Registry::built_in().get(backend).unwrap(), &table).unwrap();
+        scenario.write(backend_named(backend), &table).unwrap();
         if !indexed {
             let _ = fs::remove_file(scenario.spec.path().unwrap().join("0000.idx"));
         }
@@ -58,8 +58,7 @@ impl Store {
     }
 
     fn error(&self) -> Option<String> {
-        let read =
-            measure::read_back(Registry::built_in().get(self.backend).unwrap(), &self.scenario.spec, &self.table);
+        let read = measure::read_back(backend_named(self.backend), &self.scenario.spec, &self.table);
         read.err().map(|error| error.to_string())
     }
 

@@ -2,18 +2,18 @@
 
 use std::process::Command;
 
+use super::backend_named;
 use crate::data::{Codec, Dtype, Requests};
-use crate::formats::Registry;
 use crate::measure;
 use crate::measure::conformance::Scenario;
 use crate::storage::Location::Local;
 
 #[test]
 fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
-    let (folder, backends) = (tempfile::tempdir().unwrap(), Registry::built_in());
+    let folder = tempfile::tempdir().unwrap();
     let scenario = Scenario::basic(&Local(folder.path().join("ours")), Dtype::I16);
     let table = scenario.table().unwrap();
-    scenario.write(backends.get("npy").unwrap(), &table).unwrap();
+    scenario.write(backend_named("npy"), &table).unwrap();
     let mut python = Command::new("scripts/python");
     assert!(
         python
@@ -40,7 +40,7 @@ fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
             .iter()
             .filter(|requests| codec == Codec::None || matches!(requests, Requests::Ranges(_)))
         {
-            measure::read(backends.get(backend).unwrap(), &spec, &table, requests, &mut ())
+            measure::read(backend_named(backend), &spec, &table, requests, &mut ())
                 .unwrap_or_else(|error| panic!("{name}: {error}"));
         }
     }
@@ -50,14 +50,14 @@ fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
 #[test]
 #[ignore = "run by scripts/check-hub"]
 fn hub_reads_ours_and_we_read_hubs() {
-    let (folder, backends) = (tempfile::tempdir().unwrap(), Registry::built_in());
-    let (hub, python) = (backends.get("hub").unwrap(), std::env::var_os("HUB_PYTHON").unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let (hub, python) = (backend_named("hub"), std::env::var_os("HUB_PYTHON").unwrap());
     for dtype in [Dtype::U8, Dtype::I64, Dtype::F32] {
         let folder = folder.path().join(dtype.name());
         std::fs::create_dir(&folder).unwrap();
         let mut scenario = Scenario::basic(&Local(folder.join("npy")), dtype);
         let table = scenario.table().unwrap();
-        scenario.write(backends.get("npy").unwrap(), &table).unwrap();
+        scenario.write(backend_named("npy"), &table).unwrap();
         for (codec, chunk) in
             [(Codec::None, [4, 6, 5]), (Codec::Lz4, [4, 6, 5]), (Codec::Zstd(3), [23, 6, 5]), (Codec::Lz4, [1, 4, 2])]
         {

@@ -8,26 +8,21 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
+use crate::backend::ArrayBackend;
 use crate::data::{Codec, Dtype, Field};
-use crate::formats::Registry;
+use crate::formats;
 use crate::measure::conformance::{Scenario, check_conformance};
 use crate::storage::Location::Local;
 
-macro_rules! conforms {
-    ($($name:ident)+) => {
-        const TESTED: &[&str] = &[$(stringify!($name)),+];
-        $(#[test]
-        fn $name() {
-            check_conformance(Registry::built_in().get(stringify!($name)).unwrap(), &std::env::temp_dir()).unwrap();
-        })+
-    };
+fn backend_named(name: &str) -> &'static dyn ArrayBackend {
+    *formats::BUILT_IN.iter().find(|format| format.name() == name).unwrap()
 }
 
-conforms!(raw zarr tiledb hdf5 npy hub webdataset tfrecord);
-
 #[test]
-fn every_backend_has_its_conformance_test() {
-    assert_eq!(Registry::built_in().names(), TESTED);
+fn every_backend_conforms() {
+    for backend in formats::BUILT_IN {
+        check_conformance(*backend, &std::env::temp_dir()).unwrap();
+    }
 }
 
 fn options(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
@@ -49,7 +44,7 @@ fn every_option_reads_back_exactly() {
         for mut scenario in crate::measure::conformance::scenarios(&Local(folder.path().join("store"))) {
             scenario.spec.options = options(&[(key, value)]);
             if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse {
-                scenario.check(Registry::built_in().get(backend).unwrap()).unwrap();
+                scenario.check(backend_named(backend)).unwrap();
             }
         }
     }
@@ -63,7 +58,25 @@ fn large_requests_read_back_exactly() {
         Scenario { batches: vec![700], ..Scenario::basic(&Local(folder.path().join("store")), Dtype::U8) };
     scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[40, 25]);
     (scenario.spec.rows, scenario.spec.chunk) = (1500, vec![600, 40, 25]);
-    Registry::built_in().iter().try_for_each(|backend| scenario.check(backend)).unwrap();
+    formats::BUILT_IN.iter().copied().try_for_each(|backend| scenario.check(backend)).unwrap();
+}
+
+#[test]
+fn two_hundred_fields_work_in_every_backend_and_any_of_them_can_be_chunked() {
+    crate::sys::os::raise_open_file_limit();
+    let folder = tempfile::tempdir().unwrap();
+    let mut scenario = Scenario::basic(&Local(folder.path().join("store")), Dtype::U8);
+    let field = |number: usize| {
+        let shape = [&[][..], &[3], &[6, 5]][number % 3];
+        Field::array(&format!("field{number}"), Dtype::ALL[number % Dtype::ALL.len()], shape)
+    };
+    (scenario.spec.fields, scenario.spec.chunked_field) = ((0..200).map(field).collect(), 197);
+    for backend in formats::BUILT_IN {
+        scenario.check(*backend).unwrap();
+        let mut split = Scenario { may_refuse: true, ..scenario.clone() };
+        split.spec.chunk = vec![1, 4, 2];
+        split.check(*backend).unwrap();
+    }
 }
 
 proptest! {
@@ -88,7 +101,7 @@ proptest! {
         spec.shard = sharded.then(|| chunk.iter().zip(&dimensions).map(|(chunk, d)| (chunk * d.2).min(d.0)).collect());
         (spec.fields[0], spec.rows, spec.chunk) = (Field::array("image", dtype, &shape[1..]), shape[0], chunk);
         (spec.codec, spec.threads) = (codec, threads);
-        let checked = crate::base::testing::on_threads(threads, || Registry::built_in().iter().try_for_each(|backend| scenario.check(backend)));
+        let checked = crate::base::testing::on_threads(threads, || formats::BUILT_IN.iter().copied().try_for_each(|backend| scenario.check(backend)));
         prop_assert!(checked.is_ok(), "{checked:?}");
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::backend_named;
 use crate::base::error::ErrorKind;
 use crate::data::{Codec, Dtype, Field};
-use crate::formats::Registry;
+use crate::formats;
 use crate::measure;
 use crate::measure::conformance::{Scenario, check_conformance, check_in};
 use crate::storage::Location;
@@ -23,7 +24,7 @@ macro_rules! conforms {
         $(#[test]
         fn $name() {
             in_bucket(|root| {
-                check_in(Registry::built_in().get(stringify!($name)).unwrap(), root).unwrap();
+                check_in(backend_named(stringify!($name)), root).unwrap();
                 assert!(!root.exists().unwrap());
             });
         })+
@@ -35,7 +36,7 @@ conforms!(raw zarr tiledb hub webdataset tfrecord);
 #[test]
 fn the_other_backends_refuse() {
     in_bucket(|root| {
-        for backend in Registry::built_in().iter().filter(|backend| !TESTED.contains(&backend.name())) {
+        for backend in formats::BUILT_IN.iter().copied().filter(|backend| !TESTED.contains(&backend.name())) {
             assert_eq!(check_in(backend, root).unwrap_err().kind(), ErrorKind::Unsupported);
         }
     });
@@ -47,8 +48,8 @@ fn stores_that_go_up_in_parts_read_back_exactly() {
         let mut scenario = Scenario { batches: vec![7], ..Scenario::basic(&root.join("store"), Dtype::U8) };
         scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[1000, 900]);
         (scenario.spec.rows, scenario.spec.chunk) = (10, vec![10, 1000, 900]);
-        let (table, backends) = (scenario.table().unwrap(), Registry::built_in());
-        for backend in TESTED.iter().map(|name| backends.get(name).unwrap()) {
+        let table = scenario.table().unwrap();
+        for backend in TESTED.iter().map(|name| backend_named(name)) {
             scenario.write(backend, &table).unwrap();
             measure::read_back(backend, &scenario.spec, &table).unwrap();
             scenario.spec.location.remove().unwrap();
@@ -67,10 +68,10 @@ fn a_cut_or_missing_object_is_named() {
     ];
     in_bucket(|root| {
         for (name, codec, file) in objects {
-            let (mut scenario, backends) = (Scenario::basic(&root.join("store"), Dtype::U8), Registry::built_in());
+            let mut scenario = Scenario::basic(&root.join("store"), Dtype::U8);
             scenario.spec.codec = codec;
             let (table, backend, file) =
-                (scenario.table().unwrap(), backends.get(name).unwrap(), root.join("store").join(file));
+                (scenario.table().unwrap(), backend_named(name), root.join("store").join(file));
             scenario.write(backend, &table).unwrap();
             let error = || measure::read_back(backend, &scenario.spec, &table).unwrap_err().to_string();
             file.write(&file.read().unwrap()[..9]).unwrap();
@@ -86,9 +87,9 @@ fn a_cut_or_missing_object_is_named() {
 #[test]
 #[ignore = "run by scripts/check-s3"]
 fn all_conform_on_another_server() {
-    let (dir, backends) = (crate::sys::cache::variable("ARRAYBENCH_DIR").unwrap(), Registry::built_in());
+    let dir = crate::sys::cache::variable("ARRAYBENCH_DIR").unwrap();
     for name in TESTED {
-        check_conformance(backends.get(name).unwrap(), &dir).unwrap();
+        check_conformance(backend_named(name), &dir).unwrap();
         println!("{name} conforms");
     }
 }

@@ -1,0 +1,98 @@
+"""The worker's end of its talk with arraybench: lines of JSON, over the socket on standard input.
+
+Each order is answered by `done` or `error`. On the way there, timed work says `waiting` before and
+after each stretch, and a write says `sync`; the parent answers those with `go`. A conversion says
+`next` for each batch. src/formats/python/process.rs is the other end.
+"""
+
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+from typing import Any
+
+from .backend import Backend
+from .errors import BackendError, explain
+from .spec import spec_of
+
+
+class Parent:
+    def __init__(self) -> None:
+        self.socket = socket.socket(fileno=os.dup(0))
+        self.incoming = self.socket.makefile("rb")
+        # A backend that reads standard input must not take our orders.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        threading.Thread(target=self.die_with, daemon=True).start()
+
+    def die_with(self) -> None:
+        """Ends this process when the parent hangs up, even in the middle of a call that never returns."""
+        hangups = select.poll()
+        hangups.register(self.socket, select.POLLRDHUP)
+        hangups.poll()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def ask(self, reply: str, body: Any = None) -> dict[str, Any]:
+        """Sends a reply, and returns the next order."""
+        self.socket.sendall(json.dumps({reply: {} if body is None else body}).encode() + b"\n")
+        order: dict[str, Any] = json.loads(self.incoming.readline())
+        return order
+
+
+class Worker:
+    """Each method carries out the order of its name. numpy is imported only for those that move data."""
+
+    def __init__(self, parent: Parent) -> None:
+        self.parent = parent
+
+    def load(self, **source: Any) -> Any:
+        self.backend = Backend(**source)
+        return self.backend.describe()
+
+    def check(self, **spec: Any) -> Any:
+        return self.backend.check(spec_of(spec))
+
+    def lines(self, store: str, field: str) -> Any:
+        return self.backend.lines(store, field)
+
+    def prepare(self, store: str, table: dict[str, Any]) -> None:
+        from .table import Table
+        from .trials import Trials
+
+        self.trials = Trials(self.backend, store, Table(table), self.parent.ask)
+        # What the imports made would otherwise be searched by every full collection in a trial.
+        gc.freeze()
+
+    def write(self, **work: Any) -> Any:
+        return self.trials.write(**work)
+
+    def read(self, **work: Any) -> Any:
+        outcome = self.trials.read(**work)
+        # Files and maps that only a cycle keeps open would hold the store's pages in the cache, or lock it.
+        gc.collect()
+        return outcome
+
+    def convert(self, store: str) -> None:
+        from .conversion import convert
+
+        convert(self.backend, store, self.parent.ask, self.parent.incoming.read)
+
+
+def serve() -> None:
+    # Nothing is to be left beside the user's files, and what they print is to be there if they crash.
+    sys.dont_write_bytecode = True
+    sys.stdout = sys.stderr
+    parent = Parent()
+    worker, order = Worker(parent), parent.ask("done")
+    while True:
+        ((name, arguments),) = order.items()
+        try:
+            reply, body = "done", getattr(worker, name)(**arguments)
+        except BackendError as error:
+            reply, body = "error", {"kind": error.kind, "message": str(error)}
+        except (Exception, SystemExit) as error:
+            reply, body = "error", {"kind": "failed", "message": explain(error)}
+        order = parent.ask(reply, body)

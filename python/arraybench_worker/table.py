@@ -1,0 +1,56 @@
+"""The source of every trial, in the memory that all workers share."""
+
+import mmap
+import os
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .spec import field_of
+
+# From a field's name to its column: a numpy array with the rows first, or a list of `bytes`.
+Batch = dict[str, Any]
+
+# Libraries take `bytes`. A field larger than this stays in shared memory, and is copied batch by batch.
+COPIED_AHEAD = 256 << 20
+
+
+def _map(path: str) -> mmap.mmap | bytes:
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:
+            return b""
+        return mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
+
+
+class Table:
+    """Row `r` is held at `r % period`. The columns run on past the period, so that any batch is one slice."""
+
+    def __init__(self, shared: dict[str, Any]) -> None:
+        self.rows: int = shared["rows"]
+        self.period: int = shared["period"]
+        self.columns: Batch = {}
+        self._uncopied: list[str] = []
+        for field, (data_path, offsets_path) in zip(map(field_of, shared["fields"]), shared["columns"], strict=True):
+            data: Any = _map(data_path)
+            if field.kind == "array":
+                self.columns[field.name] = np.frombuffer(data, field.dtype).reshape(-1, *field.shape)
+                continue
+            if len(data) > COPIED_AHEAD:
+                data = memoryview(data)
+                self._uncopied.append(field.name)
+            offsets = np.frombuffer(_map(offsets_path), "<u8").tolist()
+            self.columns[field.name] = [data[start:end] for start, end in pairwise(offsets)]
+
+    def batch(self, start: int, stop: int) -> Batch:
+        """Consecutive rows, no more than a write call takes."""
+        first = start % self.period
+        batch = {name: column[first : first + stop - start] for name, column in self.columns.items()}
+        for name in self._uncopied:
+            batch[name] = list(map(bytes, batch[name]))
+        return batch
+
+    def take(self, name: str, rows: Any, within: tuple[slice, ...] = ()) -> Any:
+        """Any rows of one field, or the part `within` each."""
+        column, held = self.columns[name], np.asarray(rows) % self.period
+        return [bytes(column[row]) for row in held.tolist()] if isinstance(column, list) else column[(held, *within)]

@@ -1,0 +1,102 @@
+"""Checking what a backend returns: its form first, so that a message can name what was expected, and then its bytes."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import BackendError
+from .spec import Values
+from .table import Batch, Table
+
+Box = tuple[slice, ...]
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of dtype {value.dtype} and shape {value.shape}"
+    if isinstance(value, list | tuple):
+        kinds = " and ".join(sorted({type(item).__name__ for item in value}))
+        return f"a {type(value).__name__} of {len(value)} {kinds}".rstrip()
+    return f"a value of type {type(value).__name__}"
+
+
+def check_array(source: str, field: Values, found: Any, shape: tuple[int, ...]) -> None:
+    if not (isinstance(found, np.ndarray) and found.dtype == field.dtype and found.shape == shape):
+        expected = f"a numpy array of dtype {field.dtype} and shape {shape}"
+        raise BackendError(f"{source} gave '{field.name}' as {_described(found)}; expected {expected}")
+
+
+def check_names(source: str, fields: list[Values], found: Any) -> None:
+    names = [field.name for field in fields]
+    if not isinstance(found, Mapping):
+        raise BackendError(f"{source} gave {_described(found)}; expected a dict with the keys {names}")
+    if any(name not in found for name in names):
+        raise BackendError(f"{source} gave a dict with the keys {list(found)}; expected {names}")
+
+
+def check_batch(source: str, fields: list[Values], found: Any, rows: int) -> None:
+    """`source` is the method that returned `found` for a request of `rows` rows."""
+    check_names(source, fields, found)
+    for field in fields:
+        column = found[field.name]
+        if field.kind == "array":
+            check_array(source, field, column, (rows, *field.shape))
+        elif not (isinstance(column, list) and len(column) == rows and all(isinstance(v, bytes) for v in column)):
+            raise BackendError(f"{source} gave '{field.name}' as {_described(column)}; expected a list of {rows} bytes")
+
+
+def check_regions(source: str, field: Values, found: Any, boxes: list[Box]) -> None:
+    if not (isinstance(found, list | tuple) and len(found) == len(boxes)):
+        raise BackendError(f"{source} gave {_described(found)}; expected a list of {len(boxes)} numpy arrays")
+    for part, box in zip(found, boxes, strict=True):
+        check_array(source, field, part, tuple(side.stop - side.start for side in box))
+
+
+def _same(found: Any, wanted: Any) -> bool:
+    """By their bytes, in which NaN equals itself and 0 differs from -0."""
+    return bool(found == wanted if isinstance(wanted, list) else found.tobytes() == wanted.tobytes())
+
+
+def compare_rows(table: Table, rows: Sequence[int], found: Batch) -> None:
+    for name in table.columns:
+        column, wanted = found[name], table.take(name, rows)
+        if not _same(column, wanted):
+            row = next(row for at, row in enumerate(rows) if not _same(column[at : at + 1], wanted[at : at + 1]))
+            raise BackendError(f"wrong data: row {row} of {name} differs from what was written")
+
+
+def compare_regions(table: Table, name: str, boxes: list[Box], found: Sequence[Any]) -> None:
+    for (rows, *within), part in zip(boxes, found, strict=True):
+        if not _same(part, table.take(name, range(rows.start, rows.stop), tuple(within))):
+            raise BackendError(f"wrong data: a region of {name} at row {rows.start} differs from what was written")
+
+
+def row_digests(fields: list[Values], batch: Batch) -> Iterator[int]:
+    """A number for each row, from all its fields."""
+    for values in zip(*(batch[field.name] for field in fields), strict=True):
+        digest = hashlib.blake2b(digest_size=16)
+        for value in values:
+            data = value.tobytes() if isinstance(value, np.ndarray | np.generic) else value
+            digest.update(len(data).to_bytes(8, "little"))
+            digest.update(data)
+        yield int.from_bytes(digest.digest(), "little")
+
+
+def count_rows(fields: list[Values], table: Table) -> Counter[int]:
+    """How often the source has each row."""
+    counts = Counter[int]()
+    for row, digest in enumerate(row_digests(fields, table.batch(0, min(table.period, table.rows)))):
+        counts[digest] += len(range(row, table.rows, table.period))
+    return counts
+
+
+def cross_off(fields: list[Values], unseen: Counter[int], found: Batch) -> None:
+    """For a stream, whose rows may come in any order, but each only once."""
+    for digest in row_digests(fields, found):
+        if unseen[digest] == 0:
+            problem = "a row more than once in one pass" if digest in unseen else "a row that was never written"
+            raise BackendError(f"wrong data: Dataset.__iter__ gave {problem}")
+        unseen[digest] -= 1

@@ -1,0 +1,339 @@
+"""HDF5 through h5py. With `direct_chunks` it works as the Rust backend does: whole chunks are coded on
+several threads outside the library's lock, and reads go to the addresses that the chunk index gives."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import h5py
+import hdf5plugin
+import numcodecs
+import numpy as np
+
+Batch = dict[str, Any]
+Settings = dict[str, Any]
+Box = tuple[slice, ...]
+
+FORMAT = "hdf5"
+SETTINGS: Settings = {"direct_chunks": True, "chunk_cache": 0, "libver": "v110", "fill": False, "alignment": 4096, "threads": 2}  # fmt: skip  # noqa: E501
+STOCK: Settings = {"direct_chunks": False, "chunk_cache": 8 << 20, "libver": "default", "fill": True, "alignment": 1}
+
+# Only objects of this size are aligned, so that padding stays small.
+ALIGN_FROM = 256 << 10
+# The longest read of uncompressed rows, so that a large request spreads over the threads.
+LONGEST_READ = 2 << 20
+# The filters whose chunks numcodecs can decode, by their registered numbers.
+FILTERS = {1: "gzip", 32001: "blosc-lz4", 32015: "zstd"}
+
+
+def version() -> str:
+    return f"h5py {h5py.__version__}, HDF5 {h5py.version.hdf5_version}"
+
+
+def choice(*valid: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in valid:
+            raise ValueError(f"'{text}' is not one of {', '.join(valid)}")
+        return text
+
+    return parse
+
+
+def flag(text: str) -> bool:
+    return choice("true", "false")(text) == "true"
+
+
+def size(text: str) -> int:
+    """Bytes, from a text such as 4096, 64MiB or 1.5GB."""
+    if not (parts := re.fullmatch(r"(\d+\.?\d*) *(?:([kmg])(i?))?b?", text.lower())):
+        raise ValueError(f"'{text}' is not a size; write it like 64MiB or 2GB")
+    return int(float(parts[1]) * (1024 if parts[3] else 1000) ** " kmg".index(parts[2] or " "))
+
+
+OPTIONS: dict[str, Callable[[str], Any]] = {
+    "direct_chunks": flag,
+    "chunk_cache": size,
+    "libver": choice("default", "v110"),
+    "fill": flag,
+    "alignment": size,
+}
+
+
+def shape_for(shape: tuple[int, ...], spec: Any, field: Any) -> tuple[int, ...]:
+    """A chunk or a shard of `field`. Only the first field's rows are split."""
+    return shape if field == spec.fields[0] else (shape[0], *field.shape)
+
+
+def band_size(spec: Any, field: Any) -> int:
+    """The bytes of all the chunks that share their rows."""
+    rows, *sides = shape_for(spec.chunk, spec, field)
+    padded = (-(-extent // side) * side for extent, side in zip(field.shape, sides, strict=True))
+    return int(rows * math.prod(padded) * int(re.sub(r"\D", "", field.dtype or "8")) // 8)
+
+
+def check(spec: Any) -> Settings:
+    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | {"threads": spec.threads}
+    settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
+    if not 1 <= settings["alignment"] <= 1 << 30:
+        raise ValueError("alignment must be from 1 byte to 1GiB")
+    if spec.shard:
+        raise NotImplementedError("the format has no shards")
+    if spec.codec != "none" and (varying := [field.name for field in spec.fields if field.kind != "array"]):
+        raise NotImplementedError(f"HDF5 keeps {varying[0]} in a heap that its filters do not compress")
+    splits_rows = spec.chunk[1:] != spec.fields[0].shape
+    # A chunk that batches fill in parts waits in the cache, or it would be read and stored again for each part.
+    waits = settings["direct_chunks"] and (spec.codec != "none" or splits_rows)
+    bands = [band_size(spec, field) for field in spec.fields if waits]
+    # numcodecs frames LZ4 in another way than HDF5's filter does.
+    direct = settings["direct_chunks"] and not splits_rows and spec.codec != "lz4"
+    return settings | {"direct_chunks": direct, "write_chunk_cache": max([settings["chunk_cache"], *bands])}
+
+
+def pieces(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
+    """The range, cut at the multiples of `step`."""
+    while start < stop:
+        end = min((start // step + 1) * step, stop)
+        yield start, end
+        start = end
+
+
+@cache
+def pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """One for each process, since a pool's threads do not survive a fork."""
+    return ThreadPoolExecutor(threads)
+
+
+def each(threads: int, work: Callable[[Any], object], items: Sequence[Any]) -> None:
+    """Does `work` on every item, on this thread and up to `threads - 1` others."""
+    remaining = iter(items)
+
+    def drain() -> None:
+        for item in remaining:
+            work(item)
+
+    helpers = [pool(os.getpid(), threads - 1).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    drain()
+    for helper in helpers:
+        helper.result()
+
+
+def open_file(path: str, mode: str, settings: Settings, cache: int) -> Any:
+    return h5py.File(
+        path,
+        mode,
+        libver=("v110", "latest") if settings["libver"] == "v110" else None,
+        rdcc_nbytes=cache,
+        rdcc_nslots=8191,
+        alignment_threshold=ALIGN_FROM,
+        alignment_interval=settings["alignment"],
+    )
+
+
+def filter_of(codec: Any, level: int) -> Any:
+    if codec.startswith("blosc"):
+        return hdf5plugin.Blosc(codec.removeprefix("blosc-"), level, hdf5plugin.Blosc.SHUFFLE)
+    gzip = {"compression": "gzip", "compression_opts": level}
+    return {"none": {}, "zstd": hdf5plugin.Zstd(level), "lz4": hdf5plugin.LZ4(), "gzip": gzip}[codec]
+
+
+def coder_of(codec: str, level: int = 1) -> Any:
+    """What stores the same bytes as the filter. Decoding needs neither the level nor Blosc's compressor."""
+    if codec.startswith("blosc"):
+        numcodecs.blosc.use_threads = False
+        return numcodecs.Blosc(codec.removeprefix("blosc-"), level, numcodecs.Blosc.SHUFFLE)
+    return {"zstd": numcodecs.Zstd(level), "gzip": numcodecs.Zlib(level)}.get(codec)
+
+
+def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
+    settings, start, per_chunk = check(spec), 0, spec.chunk[0]
+    codec, _, level = spec.codec.partition(":")
+    coder = coder_of(codec, int(level or 5))
+
+    def create(field: Any) -> Any:
+        shape, chunk = (spec.rows, *field.shape), shape_for(spec.chunk, spec, field)
+        properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        # HDF5 2 loses the address of a dataset's only chunk if it is first written past the cache.
+        if not settings["fill"] and codec == "none" and chunk == shape:
+            properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        return file.create_dataset(
+            field.name,
+            shape,
+            field.dtype or h5py.vlen_dtype(np.uint8),
+            chunks=chunk,
+            fill_time="ifset" if settings["fill"] or field.kind != "array" else "never",
+            track_times=False,
+            dcpl=properties,
+            **filter_of(codec, int(level or 5)),
+        )
+
+    def store(chunk: tuple[Any, tuple[int, ...], Any]) -> None:
+        dataset, origin, rows = chunk
+        dataset.write_direct_chunk(origin, coder.encode(rows) if coder else rows)
+
+    with open_file(path, "x", settings, settings["write_chunk_cache"]) as file:
+        datasets = {field.name: create(field) for field in spec.fields}
+        for batch in batches:
+            stop, chunks = start + len(batch[spec.fields[0].name]), []
+            for name, dataset in datasets.items():
+                if isinstance(column := batch[name], list):
+                    values = np.fromiter((np.frombuffer(value, np.uint8) for value in column), object)
+                    dataset.write_direct(values, dest_sel=np.s_[start:stop])
+                    continue
+                for first, end in pieces(start, stop, per_chunk) if settings["direct_chunks"] else [(start, stop)]:
+                    part = column[first - start : end - start]
+                    if settings["direct_chunks"] and end - first == per_chunk:
+                        chunks.append((dataset.id, (first,) + (0,) * (part.ndim - 1), part))
+                    else:
+                        dataset[first:end] = part
+            each(spec.threads if coder else 1, store, chunks)
+            start = stop
+
+
+class ThroughLibrary:
+    """One dataset, read with the library's own calls."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, self.dtype, self.shape = dataset, dataset.dtype, dataset.shape[1:]
+
+    def box(self, box: Box) -> Any:
+        out = np.empty([side.stop - side.start for side in box] + list(self.shape[len(box) - 1 :]), self.dtype)
+        self.dataset.read_direct(out, box)
+        return out
+
+    def read(self, start: int, stop: int) -> Any:
+        if self.dtype.hasobject:
+            return [value.tobytes() for value in self.dataset[start:stop]]
+        return self.box((slice(start, stop),))
+
+    def gather(self, rows: list[int]) -> Any:
+        # h5py takes only rising indices.
+        distinct, places = np.unique(rows, return_inverse=True)
+        column = self.dataset[distinct][places]
+        return [value.tobytes() for value in column] if self.dtype.hasobject else column
+
+    def regions(self, boxes: list[Box]) -> list[Any]:
+        return [self.box(box) for box in boxes]
+
+
+class AtAddresses(ThroughLibrary):
+    """One dataset in chunks of whole rows, read from the file at their addresses."""
+
+    def __init__(self, dataset: Any, coder: Any, threads: int) -> None:
+        super().__init__(dataset)
+        self.coder, self.threads, self.descriptor = coder, threads, dataset.file.id.get_vfd_handle()
+        self.per_chunk, self.row_size = dataset.chunks[0], math.prod(self.shape) * self.dtype.itemsize
+        found: list[Any] = []
+        dataset.id.chunk_iter(found.append)
+        self.chunks = {info.chunk_offset[0] // self.per_chunk: info for info in found}
+
+    def each(self, work: Callable[[Any], object], items: list[Any], size: int) -> None:
+        """Small pieces lose more to handing over the interpreter's lock than threads gain."""
+        each(self.threads if size >= (16 << 10 if self.coder else 256 << 10) else 1, work, items)
+
+    def copy(self, row: int, out: Any) -> None:
+        chunk, within = divmod(row, self.per_chunk)
+        os.preadv(self.descriptor, [out], self.chunks[chunk].byte_offset + within * self.row_size)
+
+    def decode(self, chunk: int, out: Any = None) -> Any:
+        info = self.chunks[chunk]
+        data = os.pread(self.descriptor, info.size, info.byte_offset)
+        # The library skips a filter that cannot shrink a chunk.
+        if info.filter_mask or out is None:
+            rows = data if info.filter_mask else self.coder.decode(data)
+            return np.frombuffer(rows, self.dtype).reshape(-1, *self.shape)
+        self.coder.decode(data, out)
+        return out
+
+    def read(self, start: int, stop: int) -> Any:
+        out = np.empty((stop - start, *self.shape), self.dtype)
+
+        def one(span: tuple[int, int]) -> None:
+            first, end = span
+            part, (chunk, within) = out[first - start : end - start], divmod(first, self.per_chunk)
+            if not self.coder:
+                self.copy(first, part)
+            elif (rows := self.decode(chunk, part if end - first == self.per_chunk else None)) is not part:
+                part[...] = rows[within : within + end - first]
+
+        spans = list(pieces(start, stop, self.per_chunk))
+        if not self.coder:
+            step = max(LONGEST_READ // self.row_size, 1)
+            spans = [(at, min(at + step, end)) for first, end in spans for at in range(first, end, step)]
+        self.each(one, spans, out.nbytes // len(spans))
+        return out
+
+    def scatter(self, wanted: dict[int, list[tuple[Any, Any, Any]]]) -> None:
+        """Decodes each chunk once, and does `target[place] = chunk[within]` for all that want a part of it."""
+
+        def one(chunk: int) -> None:
+            decoded = self.decode(chunk)
+            for target, place, within in wanted[chunk]:
+                target[place] = decoded[within]
+
+        self.each(one, list(wanted), self.per_chunk * self.row_size)
+
+    def gather(self, rows: list[int]) -> Any:
+        out, wanted = np.empty((len(rows), *self.shape), self.dtype), defaultdict(list)
+        if not self.coder:
+            places = out.reshape(-1).view(np.uint8).data
+            for place, row in enumerate(rows):
+                self.copy(row, places[place * self.row_size : (place + 1) * self.row_size])
+            return out
+        for place, row in enumerate(rows):
+            wanted[row // self.per_chunk].append((out, place, row % self.per_chunk))
+        self.scatter(wanted)
+        return out
+
+    def regions(self, boxes: list[Box]) -> list[Any]:
+        if not self.coder:
+            return super().regions(boxes)
+        out, wanted = [np.empty([s.stop - s.start for s in box], self.dtype) for box in boxes], defaultdict(list)
+        for (rows, *within), part in zip(boxes, out, strict=True):
+            for first, end in pieces(rows.start, rows.stop, self.per_chunk):
+                chunk, offset = divmod(first, self.per_chunk)
+                place = slice(first - rows.start, end - rows.start)
+                wanted[chunk].append((part, place, (slice(offset, offset + end - first), *within)))
+        self.scatter(wanted)
+        return out
+
+
+def reader_of(dataset: Any, settings: Settings) -> ThroughLibrary:
+    properties = dataset.id.get_create_plist()
+    codecs = [FILTERS.get(properties.get_filter(index)[0]) for index in range(properties.get_nfilters())] or ["none"]
+    is_plain = dataset.chunks and dataset.chunks[1:] == dataset.shape[1:] and not dataset.dtype.hasobject
+    if settings["direct_chunks"] and not settings["chunk_cache"] and is_plain and len(codecs) == 1 and codecs[0]:
+        return AtAddresses(dataset, coder_of(codecs[0]), settings["threads"])
+    return ThroughLibrary(dataset)
+
+
+class Dataset:
+    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
+        self.path, self.settings = os.path.abspath(path), settings
+        # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
+        self.opened: dict[int, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "opened": {}}
+
+    def readers(self) -> dict[str, ThroughLibrary]:
+        if (process := os.getpid()) not in self.opened:
+            file = open_file(self.path, "r", self.settings, self.settings["chunk_cache"])
+            self.opened[process] = {name: reader_of(dataset, self.settings) for name, dataset in file.items()}
+        return self.opened[process]  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.readers().values())).dataset)
+
+    def __getitem__(self, rows: list[int]) -> Batch:
+        return {name: reader.gather(rows) for name, reader in self.readers().items()}
+
+    def read(self, start: int, stop: int) -> Batch:
+        return {name: reader.read(start, stop) for name, reader in self.readers().items()}
+
+    def regions(self, field: str, boxes: list[Box]) -> list[Any]:
+        return self.readers()[field].regions(boxes)

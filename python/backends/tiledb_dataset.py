@@ -1,0 +1,203 @@
+"""TileDB through TileDB-Py. Its API writes in row-major order only, so each batch makes a fragment.
+
+The store is one array with a cell per row or, where `cell` is `element`, a group with an N-d array per field.
+"""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tiledb
+
+Batch = dict[str, Any]
+Settings = dict[str, Any]
+Box = tuple[slice, ...]
+
+FORMAT = "tiledb"
+SETTINGS: Settings = {"cell": "row", "order": "row-major", "consolidate": False, "sm.mem.malloc_trim": "false", "vfs.min_batch_gap": "0", "vfs.min_batch_size": "0"}  # fmt: skip  # noqa: E501
+STOCK: Settings = {
+    "cell": "element",
+    "sm.mem.malloc_trim": "true",
+    "vfs.min_batch_gap": "512000",
+    "vfs.min_batch_size": "20971520",
+}
+
+
+def version() -> str:
+    return f"TileDB-Py {tiledb.__version__}, TileDB {'.'.join(map(str, tiledb.libtiledb.version()))}"
+
+
+def choice(*valid: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in valid:
+            raise ValueError(f"'{text}' is not one of {', '.join(valid)}")
+        return text
+
+    return parse
+
+
+def flag(text: str) -> bool:
+    return choice("true", "false")(text) == "true"
+
+
+OPTIONS: dict[str, Callable[[str], Any]] = {
+    "cell": choice("row", "element"),
+    "order": choice("global", "row-major"),
+    "consolidate": flag,
+}
+
+
+def is_library_key(key: str) -> bool:
+    return key.startswith(("sm.", "vfs."))
+
+
+def check(spec: Any) -> Settings:
+    pools = dict.fromkeys(("sm.compute_concurrency_level", "sm.io_concurrency_level"), str(spec.threads))
+    # The library would otherwise take over Ctrl-C.
+    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | pools | {"sm.enable_signal_handlers": "false"}
+    settings |= {key: text if "." in key else OPTIONS[key](text) for key, text in spec.options.items()}
+    if spec.chunk[1:] != spec.fields[0].shape:
+        settings |= {"cell": "element", "order": "row-major"}
+    for refused, reason in (
+        (settings["order"] == "global", "the library writes only in row-major order"),
+        (spec.codec.startswith("blosc"), f"no {spec.codec.partition(':')[0]}: TileDB has no Blosc filter"),
+        (spec.shard, "the format has no shards"),
+    ):
+        if refused:
+            raise NotImplementedError(reason)
+    # Sharing a tile among threads pays for compression, and costs more than it saves for a plain copy.
+    if spec.codec == "none" and spec.tuning != "stock":
+        settings["filter_list.max_chunk_size"] = 0
+    if spec.codec == "lz4":
+        settings["lz4_level"] = 1
+    return settings | {"syncs_itself": "every file, but no folder"}
+
+
+def context(settings: Settings) -> Any:
+    return tiledb.Ctx({key: value for key, value in settings.items() if is_library_key(key)})
+
+
+def cell_type(field: Any, grouped: bool) -> Any:
+    """TileDB has no 16-bit float. A cell of several values is a structured type."""
+    element, count = np.dtype("uint16" if field.dtype == "float16" else field.dtype), math.prod(field.shape)
+    if grouped or count == 1:
+        return element
+    # The library takes a cell of two floats for a complex number.
+    is_pair = count == 2 and element.kind == "f"
+    return np.dtype(f"c{2 * element.itemsize}") if is_pair else np.dtype([("", element)] * count)
+
+
+def describe(field: Any) -> dict[str, Any]:
+    """A field as the Rust backend records it, since a schema cannot say what shape a cell has."""
+    if field.kind == "array":
+        return {"name": field.name, "dtype": field.dtype[0] + field.dtype.lstrip("uintfloa"), "shape": field.shape}
+    return {"name": field.name, "shape": [], "extension": field.extension}
+
+
+def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any) -> tuple[Any, dict[str, Any]]:
+    """An array that is open for writing, and the type of each of its cells but those of bytes."""
+    grouped, (codec, _, level) = settings["cell"] == "element", spec.codec.partition(":")
+    types = {field.name: cell_type(field, grouped) for field in fields if field.kind == "array"}
+    kind = {"zstd": tiledb.ZstdFilter, "gzip": tiledb.GzipFilter, "lz4": tiledb.LZ4Filter}.get(codec)
+
+    def attribute(name: str) -> Any:
+        compression = [kind(int(level or 1), ctx=ctx)] if kind else []
+        filters = tiledb.FilterList(compression, chunksize=settings.get("filter_list.max_chunk_size"), ctx=ctx)
+        return tiledb.Attr(name, dtype=types.get(name, "blob"), var=name not in types, filters=filters, ctx=ctx)
+
+    extents = (spec.rows, *fields[0].shape) if grouped else (spec.rows,)
+    tiles = spec.chunk if fields[0] == spec.fields[0] else (spec.chunk[0], *fields[0].shape)
+    dimensions = [
+        tiledb.Dim(f"axis{index}" if index else "row", (0, extent - 1), tile, dtype=np.int64, ctx=ctx)
+        for index, (extent, tile) in enumerate(zip(extents, tiles, strict=False))
+    ]
+    attributes = [attribute(field.name) for field in fields]
+    tiledb.Array.create(uri, tiledb.ArraySchema(tiledb.Domain(*dimensions, ctx=ctx), attributes, ctx=ctx), ctx=ctx)
+    array = tiledb.open(uri, "w", ctx=ctx)
+    array.meta["fields"] = json.dumps([describe(field) for field in fields])
+    return array, {field.name: types.get(field.name) for field in fields}
+
+
+def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
+    settings, start = check(spec), 0
+    ctx, grouped = context(settings), settings["cell"] == "element"
+    if grouped:
+        tiledb.Group.create(path, ctx=ctx)
+        arrays = [create(f"{path}/{field.name}", spec, [field], settings, ctx) for field in spec.fields]
+        with tiledb.Group(path, "w", ctx=ctx) as group:
+            for field in spec.fields:
+                group.add(field.name, name=field.name, relative=True)
+    else:
+        arrays = [create(path, spec, spec.fields, settings, ctx)]
+
+    def cells(column: Any, cell: Any) -> Any:
+        return np.fromiter(column, object) if cell is None else (column if grouped else column.reshape(-1)).view(cell)
+
+    for batch in batches:
+        rows = slice(start, start := start + len(batch[spec.fields[0].name]))
+        for array, types in arrays:
+            array[rows] = {name: cells(batch[name], cell) for name, cell in types.items()}
+    for array, _ in arrays:
+        array.close()
+        if settings["consolidate"]:
+            tiledb.consolidate(array.uri, ctx=ctx)
+            tiledb.vacuum(array.uri, ctx=ctx)
+
+
+def numpy_type(field: dict[str, Any]) -> str:
+    """`u2` for a field that is recorded as `u16`."""
+    return f"{field['dtype'][0]}{int(field['dtype'][1:]) // 8}"
+
+
+def as_column(field: dict[str, Any], cells: Any) -> Any:
+    if "dtype" not in field:
+        return cells.tolist()
+    return np.frombuffer(np.ascontiguousarray(cells), numpy_type(field)).reshape(-1, *field["shape"])
+
+
+class Dataset:
+    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
+        self.path, self.settings = Path(path).absolute(), settings
+        self.grouped = (self.path / "__tiledb_group.tdb").exists()
+        # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
+        self.opened: dict[int, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "opened": {}}
+
+    def arrays(self) -> list[tuple[Any, list[dict[str, Any]]]]:
+        """Each array, with the fields that it holds."""
+        if (process := os.getpid()) not in self.opened:
+            places, ctx = sorted(self.path.glob("[!_]*")) if self.grouped else [self.path], context(self.settings)
+            arrays = [tiledb.open(str(place), ctx=ctx) for place in places]
+            self.opened[process] = [(array, json.loads(array.meta["fields"])) for array in arrays]
+        return self.opened[process]  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        return int(self.arrays()[0][0].shape[0])
+
+    def select(self, rows: Any) -> Batch:
+        found = [(array.multi_index[rows], fields) for array, fields in self.arrays()]
+        return {field["name"]: as_column(field, cells[field["name"]]) for cells, fields in found for field in fields}
+
+    def __getitem__(self, rows: list[int]) -> Batch:
+        distinct, places = np.unique(rows, return_inverse=True)
+        columns = self.select(distinct).items()
+        return {name: [c[place] for place in places] if isinstance(c, list) else c[places] for name, c in columns}
+
+    def read(self, start: int, stop: int) -> Batch:
+        return self.select(slice(start, stop - 1))
+
+    def regions(self, field: str, boxes: list[Box]) -> list[Any]:
+        if not self.grouped:
+            raise NotImplementedError("a cell is a whole row")
+        array, (described,) = next(one for one in self.arrays() if one[1][0]["name"] == field)
+        return [array[box][field].view(numpy_type(described)) for box in boxes]
+
+    def close(self) -> None:
+        for array, _ in self.opened.pop(os.getpid(), []):
+            array.close()

@@ -1,0 +1,189 @@
+"""WebDataset shards through the webdataset package, which reads a shard only from its start.
+
+With `plain_bytes`, arrays are coded here, since the package's own coders parse a `.npy` header per row.
+"""
+
+import gzip
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from importlib import metadata
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import webdataset
+from webdataset.tariterators import group_by_keys, tar_file_expander
+
+Batch = dict[str, Any]
+Settings = dict[str, Any]
+
+FORMAT = "webdataset"
+SETTINGS: Settings = {"plain_bytes": True, "file_buffer": 1 << 20, "standalone_shard_rows": 10_000, "names": {}, "label_dtype": "int64"}  # fmt: skip  # noqa: E501
+STOCK: Settings = {"plain_bytes": False, "file_buffer": 8 << 10}
+
+
+def version() -> str:
+    return f"webdataset {metadata.version('webdataset')}"
+
+
+def choice(*valid: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in valid:
+            raise ValueError(f"'{text}' is not one of {', '.join(valid)}")
+        return text
+
+    return parse
+
+
+def flag(text: str) -> bool:
+    return choice("true", "false")(text) == "true"
+
+
+def size(text: str) -> int:
+    """Bytes, from a text such as 4096, 64MiB or 1.5GB."""
+    if not (parts := re.fullmatch(r"(\d+\.?\d*) *(?:([kmg])(i?))?b?", text.lower())):
+        raise ValueError(f"'{text}' is not a size; write it like 64MiB or 2GB")
+    return int(float(parts[1]) * (1024 if parts[3] else 1000) ** " kmg".index(parts[2] or " "))
+
+
+OPTIONS: dict[str, Callable[[str], Any]] = {"plain_bytes": flag, "file_buffer": size}
+
+
+def shard_rows(spec: Any) -> int:
+    if any(shape[1:] != spec.fields[0].shape for shape in (spec.chunk, spec.shard or spec.chunk)):
+        raise NotImplementedError("the format cannot split a row")
+    return int(spec.shard[0]) if spec.shard else 10_000
+
+
+def pieces(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
+    """The range, cut at the multiples of `step`."""
+    while start < stop:
+        end = min((start // step + 1) * step, stop)
+        yield start, end
+        start = end
+
+
+def shard_path(folder: Path, shard: int, rows: int, per_shard: int, extension: str) -> Path:
+    """Names have one length, so that they sort in order."""
+    return folder / f"{shard:0{max(len(str((rows - 1) // per_shard)), 4)}}.{extension}"
+
+
+def row_bytes(column: Any, prefix: bytes = b"") -> list[bytes]:
+    if isinstance(column, list):
+        return column
+    data, size = column.tobytes(), column.nbytes // len(column)
+    return [prefix + data[at : at + size] for at in range(0, len(data), size)]
+
+
+def suffix(spec: Any, field: Any) -> str:
+    """What follows the key's dot in the names of a field's members."""
+    if field.kind == "array":
+        return "cls" if field.name == "label" and "int" in field.dtype and not field.shape else f"{field.name}.npy"
+    alone = sum(other.extension == field.extension for other in spec.fields) == 1
+    return str(field.extension) if alone else f"{field.name}.{field.extension}"
+
+
+def check(spec: Any) -> Settings:
+    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {})
+    settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
+    if not 2 <= settings["file_buffer"] <= 1 << 30:
+        raise ValueError("file_buffer must be from 2 bytes to 1GiB")
+    if (codec := spec.codec.partition(":")[0]) not in ("none", "gzip"):
+        raise NotImplementedError(f"no {codec}: its readers expect gzip or no compression")
+    # A shard does not say which field a member like `0.jpg` is, nor what type a class had.
+    settings["names"] = {suffix(spec, field): field.name for field in spec.fields if field.kind != "array"}
+    settings["label_dtype"] = next((field.dtype for field in spec.fields if suffix(spec, field) == "cls"), "int64")
+    capabilities = {"has_no_chunks": True, "note": "the library writes no index"}
+    return settings | capabilities | {"standalone_shard_rows": shard_rows(spec)}
+
+
+def encode(member: str, column: Any, plain_bytes: bool) -> list[Any]:
+    if isinstance(column, list):
+        return column
+    if member == "cls":
+        return [b"%d" % value for value in column.tolist()] if plain_bytes else list(column.tolist())
+    if not plain_bytes:
+        return [np.asarray(row) for row in column]
+    header, described = io.BytesIO(), {"descr": column.dtype.str, "fortran_order": False, "shape": column.shape[1:]}
+    np.lib.format.write_array_header_1_0(header, described)
+    return row_bytes(column, header.getvalue())
+
+
+def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
+    settings, start, level = check(spec), 0, spec.codec.partition(":")[2]
+    per_shard, plain = settings["standalone_shard_rows"], settings["plain_bytes"]
+    members = {suffix(spec, field): field.name for field in spec.fields}
+    Path(path).mkdir()
+    with ExitStack() as shard:
+        for batch in batches:
+            stop = start + len(batch[spec.fields[0].name])
+            for first, end in pieces(start, stop, per_shard):
+                if first % per_shard == 0:
+                    shard.close()
+                    name = shard_path(
+                        Path(path), first // per_shard, spec.rows, per_shard, "tar.gz" if level else "tar"
+                    )
+                    sink: Any = shard.enter_context(open(name, "wb", settings["file_buffer"]))
+                    if level:
+                        sink = shard.enter_context(gzip.GzipFile("", "wb", int(level), sink, mtime=0))
+                    tar = shard.enter_context(webdataset.TarWriter(sink, encoder=not plain, mtime=0))
+                part = slice(first - start, end - start)
+                columns = [encode(member, batch[field][part], plain) for member, field in members.items()]
+                for row, *values in zip(range(first, end), *columns, strict=True):
+                    tar.write(dict(zip(members, values, strict=True), __key__=f"{row:09}"))
+            start = stop
+
+
+class Dataset:
+    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
+        self.shards, self.settings = sorted(Path(path).absolute().glob("*.tar*")), settings
+        self.per_shard: int = settings["standalone_shard_rows"]
+        # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
+        self.opened: dict[int, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "opened": {}}
+
+    def shard(self, number: int) -> Iterator[dict[str, Any]]:
+        with open(self.shards[number], "rb", self.settings["file_buffer"]) as file:
+            yield from group_by_keys(tar_file_expander([{"url": file.name, "stream": file}]), lcase=False)
+
+    def decode(self, member: str, values: Sequence[bytes]) -> tuple[str, Any]:
+        """A field's name and its column."""
+        if member == "cls":
+            return "label", np.array([int(value) for value in values], self.settings["label_dtype"])
+        if member in self.settings["names"] or not member.endswith(".npy"):
+            return self.settings["names"].get(member, member), list(values)
+        name, load = member.removesuffix(".npy"), webdataset.autodecode.basichandlers
+        if not self.settings["plain_bytes"]:
+            return name, np.stack([load("npy", value) for value in values])
+        first = load("npy", values[0])
+        data = bytearray().join(memoryview(value)[-first.nbytes :] for value in values)
+        return name, np.frombuffer(data, first.dtype).reshape(-1, *first.shape)
+
+    def batch(self, samples: list[dict[str, Any]]) -> Batch:
+        members = (member for member in samples[0] if not member.startswith("__"))
+        return dict(self.decode(member, [sample[member] for sample in samples]) for member in members)
+
+    def stream(self, start: int, stop: int) -> list[Any]:
+        """Reads on from where this process's last call ended, or else from the start of a shard."""
+        (current, position), rows = self.opened.get(os.getpid(), (None, 0)), list[Any]()
+        for first, end in pieces(start, stop, self.per_shard):
+            if current is None or not first - first % self.per_shard < position <= first:
+                current, position = self.shard(first // self.per_shard), first - first % self.per_shard
+            rows += islice(current, first - position, end - position)
+            position = end
+        self.opened[os.getpid()] = current, position
+        return rows
+
+    def read(self, start: int, stop: int) -> Batch:
+        return self.batch(self.stream(start, stop))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for number in range(len(self.shards)):
+            for sample in self.shard(number):
+                yield {name: column[0] for name, column in self.batch([sample]).items()}

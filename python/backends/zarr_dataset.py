@@ -1,0 +1,152 @@
+"""Zarr v3 through zarr-python. It uses the asynchronous API, so that the fields' I/O overlaps."""
+
+import asyncio
+import json
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numcodecs.blosc
+import numpy as np
+import zarr
+from zarr.api import asynchronous
+from zarr.dtype import VariableLengthBytes
+
+Batch = dict[str, Any]
+Settings = dict[str, Any]
+Box = tuple[slice, ...]
+
+FORMAT = "zarr"
+SETTINGS: Settings = {"separator": ".", "concurrency": 64, "write_empty_chunks": True, "threads": 2}
+STOCK: Settings = {"separator": "/", "concurrency": 10}
+
+
+def version() -> str:
+    return f"zarr-python {zarr.__version__}, numcodecs {numcodecs.__version__}"
+
+
+def choice(*valid: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in valid:
+            raise ValueError(f"'{text}' is not one of {', '.join(valid)}")
+        return text
+
+    return parse
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise ValueError(f"'{text}' is not a whole number of 1 or more")
+    return int(text)
+
+
+OPTIONS: dict[str, Callable[[str], Any]] = {"separator": choice(".", "/"), "concurrency": count}
+
+
+def check(spec: Any) -> Settings:
+    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | {"threads": spec.threads}
+    settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
+    if spec.codec == "lz4":
+        raise NotImplementedError("no lz4: Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")
+    return settings
+
+
+def shape_for(shape: tuple[int, ...], spec: Any, field: Any) -> tuple[int, ...]:
+    """A chunk or a shard of `field`. Only the first field's rows are split."""
+    return shape if field == spec.fields[0] else (shape[0], *field.shape)
+
+
+def shard_of(spec: Any, field: Any) -> tuple[int, ...] | None:
+    """In whole chunks: one that was capped at the array's edge is rounded up past it."""
+    if spec.shard is None:
+        return None
+    sides = zip(shape_for(spec.shard, spec, field), shape_for(spec.chunk, spec, field), strict=True)
+    return tuple(-(-side // chunk) * chunk for side, chunk in sides)
+
+
+def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
+    codec, _, level = spec.codec.partition(":")
+    name, _, inner = codec.partition("-")
+    if name == "blosc":
+        element = np.dtype(field.dtype or "uint8").itemsize
+        blosc = {"cname": inner, "clevel": int(level or 5), "shuffle": "shuffle", "typesize": element, "blocksize": 0}
+        return [{"name": name, "configuration": blosc}]
+    checksum = {"checksum": False} if name == "zstd" else {}
+    return [] if name == "none" else [{"name": name, "configuration": {"level": int(level), **checksum}}]
+
+
+@cache
+def event_loop(process: int, threads: int, concurrency: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a loop's threads do not survive a fork."""
+    loop = asyncio.new_event_loop()
+    # The library does its file I/O and its coding in the loop's default executor.
+    loop.set_default_executor(ThreadPoolExecutor(threads))
+    numcodecs.blosc.use_threads = False
+    zarr.config.set({"async.concurrency": concurrency, "array.write_empty_chunks": True})
+    return loop
+
+
+def together(settings: Settings, jobs: Iterable[Awaitable[Any]]) -> list[Any]:
+    async def gather() -> list[Any]:
+        return await asyncio.gather(*jobs)
+
+    return event_loop(os.getpid(), settings["threads"], settings["concurrency"]).run_until_complete(gather())
+
+
+def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
+    settings, start = check(spec), 0
+    (group,) = together(settings, [asynchronous.create_group(store=path)])
+
+    def create(field: Any) -> Any:
+        return group.create_array(
+            field.name,
+            shape=(spec.rows, *field.shape),
+            dtype=field.dtype or VariableLengthBytes(),
+            chunks=shape_for(spec.chunk, spec, field),
+            shards=shard_of(spec, field),
+            compressors=compressors(spec, field),
+            chunk_key_encoding={"name": "default", "configuration": {"separator": settings["separator"]}},
+        )
+
+    arrays = together(settings, map(create, spec.fields))
+    for batch in batches:
+        columns = [batch[f.name] if f.dtype else np.fromiter(batch[f.name], object) for f in spec.fields]
+        rows = slice(start, start := start + len(columns[0]))
+        together(settings, (array.setitem(rows, column) for array, column in zip(arrays, columns, strict=True)))
+
+
+class Dataset:
+    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
+        self.path, self.settings = Path(path).absolute(), settings
+        self.names = sorted(folder.name for folder in self.path.iterdir() if folder.is_dir())
+        # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
+        self.opened: dict[int, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "opened": {}}
+
+    def __len__(self) -> int:
+        return int(json.loads((self.path / self.names[0] / "zarr.json").read_text())["shape"][0])
+
+    def arrays(self) -> dict[str, Any]:
+        if (process := os.getpid()) not in self.opened:
+            jobs = (asynchronous.open_array(store=self.path / name, mode="r", zarr_format=3) for name in self.names)
+            self.opened[process] = dict(zip(self.names, together(self.settings, jobs), strict=True))
+        return self.opened[process]  # type: ignore[no-any-return]
+
+    def select(self, rows: Any) -> Batch:
+        arrays = self.arrays()
+        columns = together(self.settings, (array.get_orthogonal_selection(rows) for array in arrays.values()))
+        return {name: c.tolist() if c.dtype == object else c for name, c in zip(arrays, columns, strict=True)}
+
+    def __getitem__(self, rows: list[int]) -> Batch:
+        return self.select(np.array(rows))
+
+    def read(self, start: int, stop: int) -> Batch:
+        return self.select(slice(start, stop))
+
+    def regions(self, field: str, boxes: list[Box]) -> list[Any]:
+        return together(self.settings, map(self.arrays()[field].get_orthogonal_selection, boxes))

@@ -1,0 +1,52 @@
+//! The values of options: numbers, times and shapes as users write them, and the lists that make a grid.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::error::{Error, Result};
+use super::text;
+
+/// A whole number from 1 to `MOST`.
+pub(crate) fn up_to<const MOST: u64>(word: &str) -> Result<u64> {
+    match word.trim().parse() {
+        Ok(number) if (1..=MOST).contains(&number) => Ok(number),
+        _ if MOST == u64::MAX => Err(Error::invalid("it must be a whole number, 1 or more")),
+        _ => Err(Error::invalid(format!("it must be a whole number from 1 to {}", text::count(MOST)))),
+    }
+}
+
+/// Seconds, or a number with `ms`, `s`, `m` or `h`.
+pub(crate) fn duration(word: &str) -> Result<Duration> {
+    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds =
+        units.iter().find_map(|(unit, scale)| Some(word.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
+    let seconds = seconds.filter(|seconds| (1e-3..=1e8).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| Error::invalid("it must be a time of 1ms or more, such as 90, 30ms or 2m"))
+}
+
+/// Extents joined as in `28x28`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Shape(pub Vec<u64>);
+
+impl FromStr for Shape {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        match word.split(['x', 'X', '×']).map(up_to::<{ u64::MAX }>).collect::<Result<Vec<_>>>() {
+            Ok(extents) if extents.len() <= 16 => Ok(Self(extents)),
+            _ => Err(Error::invalid("it must be up to 16 whole numbers of 1 or more, joined as in 28x28")),
+        }
+    }
+}
+
+/// A grid's values for one option: those given, or else the default.
+pub(crate) fn or<T: Clone>(given: &[T], default: T) -> Vec<T> {
+    if given.is_empty() { vec![default] } else { given.to_vec() }
+}
+
+/// As [`or`], where the default depends on other options.
+pub(crate) fn optional<T: Clone>(given: &[T]) -> Vec<Option<T>> {
+    or(&given.iter().cloned().map(Some).collect::<Vec<_>>(), None)
+}

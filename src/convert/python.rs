@@ -1,0 +1,62 @@
+//! Writing a store through a backend in Python, which is sent the batches and verifies them itself.
+
+use std::path::Path;
+
+use indicatif::ProgressBar;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::Target;
+use crate::backend::Spec;
+use crate::base::error::{Error, Result};
+use crate::data::Column;
+use crate::formats::python::{PythonBackend, Reply};
+use crate::measure::store;
+use crate::source::RowStream;
+use crate::sys::clock::Deadline;
+
+/// How Python is to cut a column's bytes: its size, or for a bytes field the size of each row.
+fn sizes(column: &Column) -> Vec<usize> {
+    match column.field().dtype() {
+        Some(_) => vec![column.bytes().len()],
+        None => (0..column.rows()).map(|row| column.row(row).len()).collect(),
+    }
+}
+
+/// Writes all of a target as `spec` says, syncs it, and reads it back.
+pub(super) fn write(
+    backend: &PythonBackend,
+    python: Option<&Path>,
+    target: &Target,
+    spec: &Spec,
+    feed: &mut RowStream,
+    bar: &ProgressBar,
+) -> Result<()> {
+    let (mut process, deadline, path) = (backend.start(python)?, Deadline::never(), spec.path()?);
+    backend.check_in(&mut process, spec, deadline)?;
+    let store = path
+        .to_str()
+        .ok_or_else(|| Error::invalid(format!("Python needs a UTF-8 path, and {} is none", path.display())))?;
+    let mut batches = target.batches(0..spec.rows);
+    let mut reply = process.ask::<Value>(&json!({"convert": {"store": store}}), deadline)?;
+    loop {
+        reply = match reply {
+            Reply::Next {} if let Some(rows) = batches.next() => {
+                let values = target.read(feed, rows.clone())?;
+                let (batch, count) = (values.batch(), rows.end - rows.start);
+                let order = json!({"batch": {"rows": count, "sizes": batch.columns().iter().map(sizes).collect_vec()}});
+                bar.inc(count);
+                process.ask_with(&order, &batch.columns().iter().map(Column::bytes).collect_vec(), deadline)?
+            }
+            Reply::Sync {} => {
+                store::sync(path)?;
+                bar.set_message("verifying");
+                process.ask(&json!({"go": {}}), deadline)?
+            }
+            Reply::Done(_) => break,
+            Reply::Next {} | Reply::Waiting {} => return Err(Error::failed("Python replied out of turn")),
+        };
+    }
+    bar.inc(spec.rows);
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! What the crate knows of its own formats, beyond the public [`ArrayBackend`].
+
+use crate::backend::{ArrayBackend, Settings, Spec};
+use crate::base::error::Result;
+use crate::data::{Field, Requests};
+use crate::storage::Listing;
+
+/// Every method has a default, which is what holds for a backend from outside the crate.
+pub(crate) trait Format: ArrayBackend {
+    /// The files of a listing that belong to one store, known by their content, or `None` if the
+    /// format leaves no mark. `fields` are for a format whose files are named after them.
+    fn store_files(&self, _listing: &Listing, _fields: &[Field]) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The names of a store's files, where the fields alone decide them.
+    fn file_names(&self, _fields: &[Field]) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The names of one shard's files, the shard itself last, if jobs can write shards separately.
+    fn shard_files(&self, _spec: &Spec, _shard: u64) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The name of a file that describes all shards, which every job writes alike.
+    fn shared_file(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Refuses, ahead of a run, the requests that a reader would refuse in it.
+    fn check_requests(&self, _spec: &Spec, _requests: &Requests) -> Result<()> {
+        Ok(())
+    }
+
+    /// About the disk space of a store that does not compress, written `batch` rows at a time.
+    fn estimate_size(&self, spec: &Spec, _batch: u64, row_size: u64) -> u64 {
+        spec.rows.saturating_mul(row_size)
+    }
+
+    /// How many changes since release 1 make it work in another way on this case. Each raises the
+    /// record's revision, and has a row in docs/results.md.
+    fn revisions(&self, _spec: &Spec, _settings: &Settings, _requests: Option<&Requests>) -> u32 {
+        0
+    }
+}

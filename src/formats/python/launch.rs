@@ -1,0 +1,87 @@
+//! Starting Python: the one to use, the pinned libraries of the peers, and the worker that ships in the binary.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use sha2::{Digest, Sha256};
+
+use crate::base::error::{Context, Error, Result};
+use crate::sys::{cache, os};
+
+const PYTHON: &str = "python3";
+const REQUIREMENTS: &str = include_str!("../../../python/requirements.txt");
+
+macro_rules! sources {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../python/", $name)))),*] };
+}
+
+const SOURCES: &[(&str, &str)] = sources![
+    "__main__.py",
+    "arraybench_worker/__init__.py",
+    "arraybench_worker/backend.py",
+    "arraybench_worker/conversion.py",
+    "arraybench_worker/errors.py",
+    "arraybench_worker/protocol.py",
+    "arraybench_worker/reading.py",
+    "arraybench_worker/spec.py",
+    "arraybench_worker/stopwatch.py",
+    "arraybench_worker/table.py",
+    "arraybench_worker/trials.py",
+    "arraybench_worker/verify.py"
+];
+
+/// The worker as a zip archive in memory, which Python can run for as long as this process lives.
+fn worker() -> Result<String> {
+    fn pack() -> Result<File, Box<dyn std::error::Error>> {
+        let mut archive = zip::ZipWriter::new(File::from(memfd_create("arraybench-peer", MemfdFlags::CLOEXEC)?));
+        for (name, source) in SOURCES {
+            archive.start_file(*name, zip::write::SimpleFileOptions::default())?;
+            archive.write_all(source.as_bytes())?;
+        }
+        Ok(archive.finish()?)
+    }
+    static ARCHIVE: LazyLock<Result<File>> = LazyLock::new(|| pack().context(|| "cannot pack the Python worker"));
+    Ok(format!("/proc/{}/fd/{}", std::process::id(), ARCHIVE.as_ref().map_err(Clone::clone)?.as_raw_fd()))
+}
+
+/// The cache's name for the pinned libraries. Wheels are built for one version of Python.
+fn environment() -> Result<String> {
+    let script = "import sys; print(sys.implementation.cache_tag)";
+    let tag = cache::run(PYTHON, Command::new(PYTHON).args(["-S", "-c", script]))?;
+    let pins = hex::encode(&Sha256::digest(REQUIREMENTS)[..6]);
+    Ok(format!("peers-{pins}-{tag}-{}", std::env::consts::ARCH))
+}
+
+/// Installs the pinned libraries in the cache, unless they are there.
+pub(crate) fn install() -> Result<PathBuf> {
+    cache::entry(&environment()?, "the Python peers", |folder| {
+        // With `--target` there is no need for the venv module, which some distributions leave out.
+        let mut pip = Command::new(PYTHON);
+        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--target"]).arg(folder).args(REQUIREMENTS.lines());
+        cache::run("pip install", &mut pip)
+            .map(drop)
+            .map_err(|error| error.about("the peers need Python 3.11 or later"))
+    })
+}
+
+/// The command that runs the worker in `python`. Without one, that is the `python3` on the PATH, and
+/// if `pinned`, with the libraries that [`install`] put in the cache and no others.
+pub(super) fn command(python: Option<&Path>, pinned: bool) -> Result<Command> {
+    let mut command = Command::new(python.unwrap_or(Path::new(PYTHON)));
+    if python.is_none() && pinned {
+        let installed = environment().and_then(|name| cache::find(&name)).map_err(Error::unavailable)?;
+        let folder = installed.ok_or_else(|| {
+            Error::unavailable("it is not installed; run `arraybench setup --peers`, or name a Python with --python")
+        })?;
+        command.arg("-S").env("PYTHONPATH", folder);
+    }
+    // numpy's BLAS would otherwise start a spinning thread for each core.
+    command.arg(worker()?).env("OPENBLAS_NUM_THREADS", "1");
+    os::end_with_us(&mut command);
+    Ok(command)
+}

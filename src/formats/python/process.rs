@@ -1,0 +1,99 @@
+//! One Python process with a backend's file loaded. `python/arraybench_worker/protocol.py` is its other end.
+
+use std::process::Command;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::backend::{Settings, Spec, refuse};
+use crate::base::error::{Error, Result};
+use crate::data::Requests;
+use crate::sys::child::Child;
+use crate::sys::clock::Deadline;
+
+/// What Python says after an order.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply<T> {
+    /// It is at the start or the end of a timed stretch.
+    Waiting {},
+    /// The store is complete, and is to be synced.
+    Sync {},
+    /// A conversion wants its next batch.
+    Next {},
+    Done(T),
+}
+
+/// What a file turned out to define.
+#[derive(Clone, Deserialize)]
+pub(crate) struct Description {
+    pub format: Option<String>,
+    pub version: String,
+    /// Whether its `Dataset` has `__getitem__`, and whether it has `read`. With neither, it only streams.
+    reads_rows: bool,
+    reads_ranges: bool,
+    /// For a peer, the keys that `--option` may set.
+    pub(super) options: Vec<String>,
+}
+
+impl Description {
+    /// Refuses requests that its `Dataset` has no way to serve, when `processes` share them.
+    pub(crate) fn check_requests(&self, requests: &Requests, processes: usize) -> Result<()> {
+        let in_order = matches!(requests, Requests::Ranges(_) | Requests::Buffered { .. });
+        refuse(!self.reads_rows && !in_order, || {
+            "its Dataset has no __getitem__, and so reads only in order; try approx-shuffle".into()
+        })?;
+        refuse(!self.reads_rows && !self.reads_ranges && processes > 1, || {
+            "its Dataset only streams, so several workers cannot share its rows".into()
+        })
+    }
+}
+
+pub(crate) struct Process {
+    child: Child,
+    pub description: Description,
+}
+
+fn expect_done<T>(reply: Reply<T>) -> Result<T> {
+    if let Reply::Done(answer) = reply { Ok(answer) } else { Err(Error::failed("Python replied out of turn")) }
+}
+
+impl Process {
+    /// Starts the worker, and gives it the order that loads a file.
+    pub(super) fn start(command: Command, load: &Value, deadline: Deadline) -> Result<Self> {
+        let greeted = Child::spawn(command, deadline.limit)
+            .and_then(|mut child| child.receive::<Reply<Value>>(deadline).map(|_| child));
+        let mut child = greeted.map_err(|error| {
+            deadline.check().err().unwrap_or_else(|| Error::unavailable(error.about("Python did not start")))
+        })?;
+        child.send(load)?;
+        Ok(Self { description: expect_done(child.receive(deadline)?)?, child })
+    }
+
+    pub(crate) fn ask<T: DeserializeOwned>(&mut self, order: &impl Serialize, deadline: Deadline) -> Result<Reply<T>> {
+        self.ask_with(order, &[], deadline)
+    }
+
+    /// As [`Process::ask`], for an order that `payload` follows.
+    pub(crate) fn ask_with<T: DeserializeOwned>(
+        &mut self,
+        order: &impl Serialize,
+        payload: &[&[u8]],
+        deadline: Deadline,
+    ) -> Result<Reply<T>> {
+        self.child.send(order)?;
+        payload.iter().try_for_each(|bytes| self.child.send_bytes(bytes))?;
+        self.child.receive(deadline)
+    }
+
+    /// Has the file accept or refuse a layout. Later orders are for the last one that it accepted.
+    pub(super) fn check(&mut self, spec: &Spec, deadline: Deadline) -> Result<Settings> {
+        let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, .. } = spec;
+        let order = json!({"check": {
+            "fields": fields, "rows": rows, "chunk": chunk, "shard": shard,
+            "codec": codec, "threads": threads, "tuning": tuning, "options": options,
+        }});
+        expect_done(self.ask(&order, deadline)?)
+    }
+}

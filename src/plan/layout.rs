@@ -1,0 +1,106 @@
+//! The layouts that options ask for, fitted to one dataset.
+
+use itertools::iproduct;
+
+use super::{Options, Shard};
+use crate::backend::Tuning;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::base::values::{Shape, optional, or};
+use crate::data::{Codec, Field, default_field};
+use crate::model::{CacheState, DataParams, LayoutParams, Params, ReadParams, RunParams, SyncMode};
+use crate::storage::Storage;
+use crate::sys::machine;
+use crate::workload::Workload;
+
+/// The most write calls in a trial, and the most chunks in a field.
+const MOST_PIECES: u64 = 100_000_000;
+
+/// A chunk or a shard as a full shape, capped at the data's.
+fn fit(flag: &str, Shape(given): &Shape, field: &Field, rows: u64) -> Result<Vec<u64>> {
+    let whole = field.shape_of(rows);
+    let shape = if given.len() == 1 { field.shape_of(given[0]) } else { given.clone() };
+    if shape.len() != whole.len() {
+        return Err(Error::invalid(format!(
+            "--{flag} {} must be a number of rows, or a shape like the data's {}",
+            text::shape(given),
+            text::shape(&whole)
+        )));
+    }
+    let shape: Vec<u64> = shape.iter().zip(&whole).map(|(given, whole)| *given.min(whole)).collect();
+    let pieces =
+        whole.iter().zip(&shape).fold(1_u64, |pieces, (whole, part)| pieces.saturating_mul(whole.div_ceil(*part)));
+    if pieces > MOST_PIECES {
+        return Err(Error::invalid(format!(
+            "--{flag} {} cuts the data into {} pieces, over the limit of {}",
+            text::shape(given),
+            text::count(pieces),
+            text::count(MOST_PIECES)
+        )));
+    }
+    Ok(shape)
+}
+
+/// Where a case runs. It names the kind of storage, and no folder, bucket or host.
+pub(super) fn run_params(options: &Options, storage: &Storage) -> RunParams {
+    let latency = storage.latency();
+    RunParams {
+        ranks: options.ranks.map(|ranks| ranks.count),
+        dir: storage.is_s3().then(|| "s3".to_owned()),
+        s3_endpoint: storage.is_embedded().then(|| "embedded".to_owned()),
+        s3_latency: (!latency.is_zero()).then(|| format!("{}ms", latency.as_micros() as f64 / 1e3)),
+    }
+}
+
+/// The grid of everything but the requests and the backend, for the data and the storage in `base`.
+pub(super) fn layouts(options: &Options, workload: Workload, fields: &[Field], base: &Params) -> Result<Vec<Params>> {
+    let (given, field, rows) = (&options.layout, default_field(fields), base.data.rows);
+    let conditions: Vec<_> = if workload.reads() {
+        // Nothing proves a server's cache warm. Cold stays, to become an `unsupported` row.
+        let known = |cache: &CacheState| base.running.dir.is_none() || *cache == CacheState::Cold;
+        let states = or(&options.reading.cache, CacheState::Warm).into_iter();
+        // A read's store is always written durably.
+        states.map(|cache| (SyncMode::Durable, Some(cache).filter(known))).collect()
+    } else {
+        or(&given.sync, SyncMode::Durable).into_iter().map(|sync| (sync, None)).collect()
+    };
+    let workers = if workload.reads() { or(&options.reading.workers, 1) } else { vec![1] };
+    let cores = options.ranks.map_or_else(machine::cores, |ranks| ranks.cores);
+    let grid = iproduct!(
+        given.batches(),
+        optional(&given.chunk),
+        or(&given.shard, Shard(None)),
+        or(&given.codec, Codec::None),
+        conditions,
+        optional(&given.threads),
+        workers
+    );
+    grid.map(|(batch, chunk, Shard(shard), codec, (sync, cache), threads, workers)| {
+        let batch = Shape(vec![batch]);
+        let layout = LayoutParams {
+            batch: fit("batch", &batch, field, rows)?[0],
+            chunk: fit("chunk", chunk.as_ref().unwrap_or(&batch), field, rows)?,
+            shard: shard.map(|shard| fit("shard", &shard, field, rows)).transpose()?,
+            codec,
+            sync,
+            threads: threads.unwrap_or((cores as u64 / workers).max(1)) as usize,
+            ..LayoutParams::default()
+        };
+        let reading = ReadParams { cache, workers: workers as usize, ..ReadParams::default() };
+        Ok(Params { layout, reading, ..base.clone() })
+    })
+    .collect()
+}
+
+/// The layout that options without lists give `rows` rows. Without `--batch`, a batch is 7000 rows,
+/// or for large rows the power of ten that keeps it under 48 MiB.
+pub(crate) fn single_layout(options: &Options, fields: &[Field], rows: u64, row_size: u64) -> Result<Params> {
+    let default = [7000, 1000, 100, 10].into_iter().find(|batch| batch * row_size <= 48 << 20).unwrap_or(1);
+    let mut options = options.clone();
+    options.layout.batch = or(&options.layout.batch, default);
+    let base = Params { data: DataParams { rows, ..DataParams::default() }, ..Params::default() };
+    let mut params = layouts(&options, Workload::Write, fields, &base)?.remove(0);
+    params.layout.tuning = or(&options.layout.tuning, Tuning::Tuned)[0];
+    params.layout.option = options.layout.library_options(options.backend.first().map_or("", String::as_str)).remove(0);
+    Ok(params)
+}

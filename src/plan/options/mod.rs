@@ -1,0 +1,93 @@
+//! The options that describe cases, on the command line and in suites.
+//!
+//! None has a default here, so that a suite's values show through wherever the command line is silent.
+
+mod data;
+mod layout;
+mod reading;
+mod running;
+
+use clap::Args;
+pub(crate) use layout::Shard;
+
+use self::data::DataOptions;
+use self::layout::LayoutOptions;
+use self::reading::ReadOptions;
+use self::running::RunOptions;
+use crate::base::error::{Error, Result};
+use crate::model::{CacheState, SyncMode};
+use crate::source::Request;
+use crate::sys::cluster::Ranks;
+use crate::workload::Workload;
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(allow_negative_numbers = true)]
+pub(crate) struct Options {
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    #[arg(help = format!("One of {} [default: write]", itertools::join(Workload::ALL, ", ")))]
+    pub workload: Vec<Workload>,
+    /// Backends to measure, or your own FILE.py; see `arraybench backends` [default: every Rust backend]
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    pub backend: Vec<String>,
+    #[command(flatten)]
+    pub data: DataOptions,
+    #[command(flatten)]
+    pub layout: LayoutOptions,
+    #[command(flatten)]
+    pub reading: ReadOptions,
+    #[command(flatten)]
+    pub running: RunOptions,
+    /// Under MPI, how the ranks lie over the machines.
+    #[arg(skip)]
+    pub ranks: Option<Ranks>,
+}
+
+impl Options {
+    /// Each option that can make a grid, with the number of its values.
+    pub(super) fn lists(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        let own = [("workload", self.workload.len()), ("backend", self.backend.len())];
+        own.into_iter().chain(self.data.lists()).chain(self.layout.lists()).chain(self.reading.lists())
+    }
+
+    /// What to read of the user's files, if `--data` names any.
+    pub(crate) fn request(&self) -> Result<Option<Request>> {
+        self.data.request(self.running.local_dir())
+    }
+
+    /// The same options with no chunk, shard or codec, which leaves the plainest layout.
+    pub(crate) fn without_layout(&self) -> Self {
+        let layout = LayoutOptions { chunk: Vec::new(), shard: Vec::new(), codec: Vec::new(), ..self.layout.clone() };
+        Self { layout, ..self.clone() }
+    }
+
+    /// Refuses lists, for a verb that works on one case.
+    pub(crate) fn refuse_grid(&self, verb: &str) -> Result<()> {
+        match self.lists().find(|(_, length)| *length > 1) {
+            Some((flag, _)) => Err(Error::invalid(format!("{verb} takes one value of --{flag}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses an option that none of `workloads` would use.
+    pub(super) fn refuse_unused(&self, workloads: &[Workload]) -> Result<()> {
+        let those =
+            |uses: fn(Workload) -> bool| Workload::ALL.iter().copied().filter(|&workload| uses(workload)).collect();
+        let reading = &self.reading;
+        let shared: [(&str, bool, Vec<Workload>); 5] = [
+            ("sync", self.layout.sync.contains(&SyncMode::Buffered), vec![Workload::Write]),
+            ("cache", reading.cache.contains(&CacheState::Cold), those(Workload::reads)),
+            ("batches", !reading.batches.is_empty(), those(Workload::reads)),
+            ("workers", reading.workers.iter().any(|&workers| workers > 1), those(Workload::reads)),
+            ("read-batch", !reading.read_batch.is_empty(), those(|workload| workload.traits().takes_read_batch)),
+        ];
+        let own = reading.workloads.flags().map(|(workload, flag, values)| (flag, values > 0, vec![workload]));
+        let mut flags = shared.into_iter().chain(own);
+        match flags.find(|(_, given, users)| *given && !users.iter().any(|user| workloads.contains(user))) {
+            Some((flag, _, users)) => Err(Error::invalid(format!(
+                "--{flag} has no effect without --workload {}",
+                itertools::join(users, " or ")
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The options that all read workloads share. Each workload's own are in its module.
+
+use clap::Args;
+
+use crate::base::values::up_to;
+use crate::model::CacheState;
+use crate::workload::WorkloadOptions;
+
+/// How many requests there are, and who makes them.
+#[derive(Args, Clone, Debug, Default)]
+#[group(skip)]
+#[command(next_help_heading = "Reads", about = None, long_about = None)]
+pub(crate) struct ReadOptions {
+    /// Rows or windows per read request [default: 64; for scan, the batch or a larger chunk]
+    #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
+    pub read_batch: Vec<u64>,
+    /// Requests per trial [default: 100, or on S3 10; for scan, approx-shuffle and replay, all]
+    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = up_to::<{ u64::MAX }>)]
+    pub batches: Vec<u64>,
+    /// warm or cold: whether the store is in the page cache [default: warm]
+    #[arg(long, value_delimiter = ',', value_name = "STATE")]
+    pub cache: Vec<CacheState>,
+    /// Reader processes, which start together and share the requests [default: 1]
+    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = up_to::<256>)]
+    pub workers: Vec<u64>,
+    #[command(flatten)]
+    pub workloads: WorkloadOptions,
+}
+
+impl ReadOptions {
+    pub(super) fn lists(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        let shared = [
+            ("read-batch", self.read_batch.len()),
+            ("batches", self.batches.len()),
+            ("cache", self.cache.len()),
+            ("workers", self.workers.len()),
+        ];
+        shared.into_iter().chain(self.workloads.flags().map(|(_, name, values)| (name, values)))
+    }
+}

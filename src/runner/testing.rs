@@ -1,0 +1,130 @@
+//! A host whose workers do no work. They only move the fake clock on, by the time that a test gives each trial.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::launch::{Build, Host, Worker};
+use super::protocol::{Job, Order, Reply};
+use crate::backend::Settings;
+use crate::base::error::Result;
+use crate::data::Codec;
+use crate::measure::Outcome;
+use crate::model::Case;
+use crate::model::record::{Revision, Trial};
+use crate::storage::s3::Access;
+use crate::sys::clock::{Deadline, fake};
+use crate::sys::machine::RunInfo;
+
+/// A trial that a fake worker is asked for.
+#[derive(Clone)]
+pub(crate) struct FakeTrial {
+    /// The file name of the build, which is empty for the running one.
+    pub build: String,
+    pub case: Case,
+    /// Its place among its worker's trials. The warm-up is 0.
+    pub number: u64,
+}
+
+impl FakeTrial {
+    /// A time in milliseconds that differs by backend, chunk and codec, and a little from trial to trial.
+    pub(crate) fn usual_time(&self) -> u64 {
+        let layout = &self.case.params.layout;
+        let (fixed, chunk_cost) = match self.case.backend.as_str() {
+            "raw" => (100, 0),
+            "npy" => (130, 0),
+            "hdf5" => (150, 1),
+            _ => (200, 2),
+        };
+        let decoding = if layout.codec == Codec::None { 1 } else { 3 };
+        fixed * decoding + chunk_cost * layout.chunk[0].abs_diff(10) + self.number % 5
+    }
+}
+
+/// Gives a trial's time in milliseconds, or makes it fail.
+type Timing = dyn Fn(&FakeTrial) -> Result<u64>;
+
+#[derive(Clone)]
+pub(crate) struct FakeHost {
+    timing: Rc<Timing>,
+    build: String,
+    /// Every trial so far, in order.
+    pub trials: Rc<RefCell<Vec<FakeTrial>>>,
+}
+
+impl FakeHost {
+    /// It stops this thread's clock.
+    pub(crate) fn new(timing: impl Fn(&FakeTrial) -> Result<u64> + 'static) -> Self {
+        fake::advance(Duration::ZERO);
+        Self { timing: Rc::new(timing), build: String::new(), trials: Rc::default() }
+    }
+
+    pub(crate) fn usual() -> Self {
+        Self::new(|trial| Ok(trial.usual_time()))
+    }
+}
+
+impl Host for FakeHost {
+    fn build(&self, path: Option<&Path>) -> Rc<dyn Build> {
+        let build = path.and_then(Path::file_name).unwrap_or_default().display().to_string();
+        Rc::new(Self { build, ..self.clone() })
+    }
+
+    fn describe(&self, order: &str) -> RunInfo {
+        RunInfo { order: Some(order.to_owned()), memory_bytes: Some(16_000_000_000), ..RunInfo::default() }
+    }
+}
+
+impl Build for FakeHost {
+    fn start(&self, _: Option<&Access>, _: Deadline) -> Result<(Box<dyn Worker>, Vec<String>)> {
+        Ok((Box::new(FakeWorker { host: self.clone(), job: None, orders: 0, wall_ns: 0 }), Vec::new()))
+    }
+}
+
+struct FakeWorker {
+    host: FakeHost,
+    job: Option<Job>,
+    /// Those since its job. A trial takes three.
+    orders: u64,
+    wall_ns: u64,
+}
+
+fn outcome(case: &Case, wall_ns: u64) -> Outcome {
+    let size = case.params.data.rows * 785 / if case.params.layout.codec == Codec::None { 1 } else { 4 };
+    let trial =
+        Trial { wall_ns, read_bytes: Some(size), open_ns: Some(20_000), call_ns: vec![wall_ns], ..Trial::default() };
+    Outcome { trial, stored_bytes: Some(size), files: Some(2), ..Outcome::default() }
+}
+
+impl Worker for FakeWorker {
+    fn send(&mut self, order: &Order) -> Result<()> {
+        match order {
+            Order::Prepare(job) => self.job = Some((**job).clone()),
+            Order::Trial {} | Order::Go {} => self.orders += 1,
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, deadline: Deadline) -> Result<Reply> {
+        let case = &self.job.as_ref().unwrap().case;
+        Ok(match self.orders % 3 {
+            0 if self.orders == 0 => Reply::Ready {
+                version: "1.0".to_owned(),
+                settings: Settings { has_no_chunks: ["raw", "npy"].contains(&&*case.backend), ..Settings::default() },
+                preparation: case.workload.reads().then(|| outcome(case, 50_000_000)),
+                revision: Revision::default(),
+            },
+            1 => Reply::Waiting {},
+            2 => {
+                let trial = FakeTrial { build: self.host.build.clone(), case: case.clone(), number: self.orders / 3 };
+                let time = Duration::from_millis((self.host.timing)(self.host.trials.borrow_mut().push_mut(trial))?);
+                fake::advance(time.min(deadline.left()));
+                deadline.check()?;
+                self.wall_ns = time.as_nanos() as u64;
+                Reply::Waiting {}
+            }
+            _ => Reply::Done(outcome(case, self.wall_ns)),
+        })
+    }
+}
