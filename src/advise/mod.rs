@@ -1,5 +1,5 @@
-//! Choosing a layout within a time budget: a search that drops clear losers, then fresh trials of
-//! the finalists, since the best of many noisy measurements flatters itself.
+//! Choosing a layout within a time budget: a search that drops clear losers, then fresh trials of the finalists, since
+//! the lowest of many noisy measurements is biased low.
 
 mod space;
 #[cfg(test)]
@@ -22,7 +22,7 @@ use crate::runner::{self, Runner, Task};
 use crate::sys::clock;
 use crate::workload::Workload;
 
-/// The share of the budget by which the search ends, and the share that one layout may take in it.
+/// Shares of the time budget: the search ends once `SEARCH` is spent, and one layout may take `ONE_LAYOUT`.
 const SEARCH: f64 = 0.65;
 const ONE_LAYOUT: f64 = 0.04;
 const SEARCH_TRIALS: usize = 3;
@@ -31,7 +31,8 @@ const CLEAR_LOSS: f64 = 2.0;
 /// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
 const CLOSE: f64 = 1.6;
 pub(crate) const MOST_FINALISTS: usize = 14;
-/// A finalist gets the first of these that there is time for, or if it is close, up to `MOST_TRIALS`.
+/// The numbers of trials that a finalist may get: the largest for which there is time. A finalist within `CLOSE` of the
+/// leader gets up to `MOST_TRIALS` instead.
 const FINAL_TRIALS: [usize; 4] = [12, 6, 3, 1];
 const MOST_TRIALS: usize = 1000;
 
@@ -49,9 +50,10 @@ pub(crate) struct Adviser<'a> {
 struct Tried {
     layout: Layout,
     task: Task,
-    /// Its cost, raised if it breaks a limit, so that the search moves towards those that keep them.
+    /// The layout's cost, where lower is better. A layout over the goal's limit on size or files scores worse than any
+    /// within the limits, so that the search moves towards layouts that fit.
     score: f64,
-    /// What starting it and one trial take, with everything round the timed part.
+    /// The wall time of starting the case, and of one trial including its untimed work.
     overhead: [Duration; 2],
 }
 
@@ -61,7 +63,8 @@ impl Adviser<'_> {
     }
 
     fn screen(&self, layout: Layout, mut task: Task, rival: f64) -> Result<(Tried, Record)> {
-        // A format's first layout is all that there is to say for it, so it gets longer.
+        // `rival` is the format's best score so far. Until the format has a score, a layout gets three times as long,
+        // since a timeout would leave the format without a result.
         let share = if rival.is_finite() { ONE_LAYOUT } else { 3.0 * ONE_LAYOUT };
         // Python needs seconds to import its library.
         let least = if task.backend.python().is_some() { 6 } else { 1 };
@@ -114,7 +117,8 @@ impl Adviser<'_> {
         Ok(tried)
     }
 
-    /// The best of each format and all that are close to the leader, with as many trials as fit.
+    /// The tasks of the final round: each format's best layout and all layouts close to the leader, with as
+    /// many trials as fit in the budget.
     fn finalists(&self, mut tried: Vec<Tried>) -> Vec<Task> {
         tried.retain(|tried| tried.score.is_finite());
         tried.sort_by(|a, b| a.score.total_cmp(&b.score));
@@ -159,13 +163,14 @@ impl Adviser<'_> {
         tasks
     }
 
-    /// Every layout that the search may try, and one of each backend that can have none.
+    /// A task for every layout that the search may try, and one refused task for each backend that supports none.
     pub(crate) fn candidates(&mut self) -> Result<Vec<Task>> {
         let (spaces, left_out) = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?;
         Ok(spaces.into_iter().flat_map(SearchSpace::into_tasks).chain(left_out).collect())
     }
 
-    /// Gives `searched` each record of the search, and `finished` each of the finalists'.
+    /// Runs the search and then the final round. `searched` receives each record of the search, and `finished` each
+    /// record of the final round.
     pub(crate) fn run(
         &mut self,
         searched: &mut dyn FnMut(&Record) -> Result<()>,

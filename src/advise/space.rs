@@ -1,4 +1,4 @@
-//! The layouts that one backend could have, and which are next to which.
+//! The layouts that one backend could have, and which of them are neighbours in the search.
 
 use itertools::{Itertools, iproduct};
 
@@ -10,15 +10,16 @@ use crate::data::{Codec, default_field};
 use crate::plan::{Options, Planner, Shard};
 use crate::runner::Task;
 
-/// Unless the user asks for them, layouts with more files than this are not tried: one would use up the budget.
+/// The most chunks that an unsharded layout may have in a backend that can shard, unless the user gave `--chunk`. Each
+/// chunk is then a file, and writing more of them would use up the budget.
 const MOST_FILES: u64 = 5000;
 
-/// A position in the lists of chunks, codecs and shards.
+/// A layout, as indices into the lists of chunk shapes, codecs and shard shapes.
 pub(super) type Layout = [usize; 3];
 
 pub(super) struct SearchSpace {
     pub backend: String,
-    /// In the order in which to try them, other things being equal.
+    /// The layouts not yet tried. Among the neighbours of a layout, the earliest in this list is tried first.
     untried: Vec<(Layout, Task)>,
     started: bool,
 }
@@ -36,7 +37,7 @@ fn chunks(options: &Options, row: &[u64]) -> Vec<Shape> {
 }
 
 impl SearchSpace {
-    /// One space for each backend that can store the data, and a refused layout of each other one.
+    /// Returns a search space for each backend that can store the data, and one refused task for each that cannot.
     pub(super) fn all(planner: &mut Planner, options: &Options, goal: &Goal) -> Result<(Vec<Self>, Vec<Task>)> {
         let mut plain = Options { backend: vec![RAW.to_owned()], ..options.without_layout() };
         plain.layout.option.clear();
@@ -91,7 +92,8 @@ impl SearchSpace {
                 }
             }
             if options.layout.codec.is_empty() {
-                // Of the stand-ins, each is tried only where the format lacks the better codec.
+                // Blosc-LZ4 stands in for LZ4, and gzip for zstd. Each is tried only if
+                // the format lacks the better codec.
                 for (better, stand_in) in [(Codec::Lz4, Codec::BloscLz4(5)), (Codec::Zstd(3), Codec::Gzip(6))] {
                     let has_better = untried.iter().any(|(_, task)| task.case.params.layout.codec == better);
                     untried.retain(|(_, task)| !has_better || task.case.params.layout.codec != stand_in);
@@ -104,7 +106,8 @@ impl SearchSpace {
             let is_plain_file = |task: &Task| task.case.params.layout.shard.is_none() && files(task) > MOST_FILES;
             let sharded = untried.iter().any(|(_, task)| task.case.params.layout.shard.is_some());
             untried.retain(|(_, task)| !(options.layout.chunk.is_empty() && sharded && is_plain_file(task)));
-            // The search starts from the middle chunk. Larger ones come next, since they are quick to write.
+            // The search starts from the middle chunk size. The other sizes follow from the largest down, since large
+            // chunks are quick to write.
             untried.sort_by_key(|([c, z, s], task)| {
                 let too_large = must_shrink && task.case.params.layout.codec == Codec::None;
                 (too_large, *z, *s, *c != chunks.len() / 2, std::cmp::Reverse(*c))
@@ -126,9 +129,11 @@ impl SearchSpace {
         self.untried.into_iter().map(|(_, task)| task)
     }
 
-    /// The first layout, and after it an untried neighbour of one of `good`, which are best first.
+    /// The next layout to try. The first call returns the first layout in the list. Later calls return an untried
+    /// neighbour of a layout in `good`, which is ordered best first.
     pub(super) fn next(&mut self, good: &[Layout]) -> Option<(Layout, Task)> {
-        // A step to the next chunk size may also put on or take off the shards, without which it may not exist.
+        // A step to the next chunk size may also add or remove sharding, since the space may hold that chunk size only
+        // with shards, or only without.
         let near = |a: &Layout, b: &Layout| {
             matches!((a[0].abs_diff(b[0]), a[1] == b[1], a[2] == b[2]), (0 | 1, true, _) | (0, false, true))
         };

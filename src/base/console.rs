@@ -1,6 +1,6 @@
 //! Standard output, for results, and standard error, for everything else.
 //!
-//! A reader such as `head` may stop listening. That is no error, and the command goes on.
+//! A reader such as `head` may close the pipe early. A broken pipe is not an error, and the command goes on.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -25,7 +25,7 @@ pub(crate) fn print(text: impl Display) -> Result<()> {
     output(|out| writeln!(out, "{text}"))
 }
 
-/// What [`say!`] calls.
+/// Writes a line to standard error. Call it through [`say!`].
 pub(crate) fn say_line(text: impl Display) {
     #[cfg(test)]
     if capture::is_on() {

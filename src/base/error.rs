@@ -65,7 +65,8 @@ impl Error {
     }
 }
 
-/// Any library's error as a failure. One of ours keeps its kind, even from inside an I/O error.
+/// Converts any library's error into one of kind `Failed`. An `Error` of this crate keeps its kind, even when it is
+/// wrapped in an `io::Error`.
 fn from_cause(cause: &(impl Display + Any)) -> Error {
     let any: &dyn Any = cause;
     let wrapped = || any.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref();
@@ -103,7 +104,8 @@ pub(crate) trait Context<T>: Sized {
         self.context(|| place.name())
     }
 
-    /// As [`Context::at`], for a file that the user gave us. What fails there is bad input.
+    /// As [`Context::at`], for a file that the user gave us. An error of kind `Failed` becomes `Invalid`, since the
+    /// fault lies in the user's input.
     fn in_input(self, path: &Path) -> Result<T> {
         self.at(path).map_err(|error| if error.kind() == ErrorKind::Failed { Error::invalid(error) } else { error })
     }

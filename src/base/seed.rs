@@ -1,7 +1,7 @@
 //! Seeded random streams that are the same on every machine and in every release.
 //!
-//! ChaCha's output is fixed for good, but `rand` may change how it turns that into ranges and
-//! shuffles. Case ids promise the same requests for good, so those two are done here.
+//! ChaCha's output never changes, but `rand` may change how it turns that output into ranges and shuffles. A case's id
+//! must always stand for the same requests, so this module implements ranges and shuffles itself.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -26,7 +26,7 @@ impl SeededRng {
         Self(ChaCha8Rng::from_seed(key))
     }
 
-    /// For the order of trials, which should differ from run to run.
+    /// A stream seeded from the clock, for the order of trials, which should differ from run to run.
     pub(crate) fn for_schedule() -> Self {
         Self::new(jiff::Timestamp::now().as_nanosecond() as u64, Purpose::Schedule, 0)
     }

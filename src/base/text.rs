@@ -61,12 +61,12 @@ macro_rules! named_enum {
 }
 pub(crate) use named_enum;
 
-/// `28x28`.
+/// Formats a shape like `28x28`.
 pub(crate) fn shape(extents: &[u64]) -> String {
     join(extents, "x")
 }
 
-/// `70,000`.
+/// Formats a count like `70,000`.
 pub(crate) fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
@@ -91,12 +91,12 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
     format!("{number} {}", units[unit])
 }
 
-/// `54.9 MB`, in decimal units.
+/// Formats a size like `54.9 MB`, in decimal units.
 pub(crate) fn bytes(amount: u64) -> String {
     scaled(amount as f64, &["B", "kB", "MB", "GB", "TB", "PB", "EB"])
 }
 
-/// `97.1 ms`.
+/// Formats a duration like `97.1 ms`.
 pub(crate) fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
@@ -106,7 +106,7 @@ pub(crate) fn change(ratio: f64) -> String {
     format!("{:+.1}%", (ratio - 1.0) * 100.0)
 }
 
-/// `95.0-101 ms`, or `980 ms-1.02 s`.
+/// Formats a range of durations like `95.0-101 ms`, or like `980 ms-1.02 s` where the units differ.
 pub(crate) fn interval(low_ns: f64, high_ns: f64) -> String {
     let (low, high) = (duration(low_ns), duration(high_ns));
     match low.split_once(' ') {
@@ -122,13 +122,14 @@ pub(crate) fn parse_bytes(word: &str) -> Result<u64, Error> {
         .map_err(|_| Error::invalid(format!("'{word}' is not a size; write it like 64MiB or 2GB")))
 }
 
-/// One line of text that can neither steer a terminal nor break XML.
+/// Replaces control characters and the characters that XML forbids with spaces, so that the text is one line that can
+/// neither steer a terminal nor break XML.
 pub(crate) fn printable(text: &str) -> String {
     let unfit = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
     text.chars().map(|c| if unfit(c) { ' ' } else { c }).collect()
 }
 
-/// Text that Markdown shows as it is.
+/// Escapes text so that Markdown shows it literally.
 pub(crate) fn markdown(text: &str) -> String {
     let mut escaped = String::new();
     for c in printable(text).chars() {

@@ -10,7 +10,7 @@ use super::error::{Context, Result};
 
 const LARGEST: u64 = 1 << 30;
 
-/// The input as UTF-8 without a byte-order mark. It is taken for UTF-16 where a mark says so.
+/// The input as UTF-8 without a byte-order mark. Input that starts with a UTF-16 mark is transcoded.
 pub(crate) fn decoded<R: Read>(input: R) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }

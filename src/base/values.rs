@@ -41,12 +41,12 @@ impl FromStr for Shape {
     }
 }
 
-/// A grid's values for one option: those given, or else the default.
+/// The values that one option takes in a grid of cases: those given, or else the default alone.
 pub(crate) fn or<T: Clone>(given: &[T], default: T) -> Vec<T> {
     if given.is_empty() { vec![default] } else { given.to_vec() }
 }
 
-/// As [`or`], where the default depends on other options.
+/// As [`or`], for an option whose default depends on other options. `None` stands for that default.
 pub(crate) fn optional<T: Clone>(given: &[T]) -> Vec<Option<T>> {
     or(&given.iter().cloned().map(Some).collect::<Vec<_>>(), None)
 }

@@ -12,8 +12,8 @@ fn is_metadata(name: &str) -> bool {
     name.rsplit('.').next() == Some("json") || name.split('/').any(marks)
 }
 
-/// Copies the metadata last, so that the store opens only once it is whole. With `force`, what is
-/// at `to` is first deleted, and `replacing` is called before that.
+/// Copies a store from `from` to `to`, the metadata last, so that the store opens only once it is whole. With `force`,
+/// whatever is at `to` is first deleted, and `replacing` is called just before the deletion.
 pub(super) fn place(from: &Object, to: &Object, force: bool, replacing: impl FnOnce()) -> Result<()> {
     let (files, old) = (from.list().context(|| from)?, to.list().context(|| to)?);
     if !old.is_empty() {

@@ -1,7 +1,7 @@
 //! A conversion that several jobs share, each writing some of the shards into one folder.
 //!
-//! The jobs do not talk to each other, and leave nothing in the folder but the store. A job knows
-//! that the shards there belong to its conversion by writing a sample of them again, and comparing.
+//! The jobs do not talk to each other, and leave nothing in the folder but the store. To check that the shards already
+//! there belong to the same conversion, a job writes a sample of them again and compares the bytes.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -20,7 +20,8 @@ use crate::formats;
 use crate::formats::{Backend, Format};
 use crate::storage::{Listing, Location};
 
-/// Of this many of the other jobs' shards, about [`SAMPLE_SIZE`] bytes are compared. The last is compared whole.
+/// How many of the other jobs' shards are spot-checked, each on about its first [`SAMPLE_SIZE`] bytes. The shard with
+/// the highest number is also compared, in full.
 const SAMPLES: usize = 16;
 const SAMPLE_SIZE: u64 = 1 << 20;
 /// No format ends a shard with more bytes than this after its last row.
@@ -85,7 +86,8 @@ impl Conversion<'_> {
             let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
             target.write(self.backend, None, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
             self.output.publish_shard(&staging, &folder, &files, self.feed.classes(), alone)?;
-            // Two jobs may both have found the output empty. Whichever comes second sees the other now.
+            // Two jobs may both have found the output empty. Checking again after the first shard lets the later job
+            // see the other's shard, and withdraw its own if the two belong to different conversions.
             if turn == 0 && alone {
                 let withdraw = |_: &Error| files.iter().rev().for_each(|name| folder.join(name).clean_up());
                 alone = !self.check_others(job).inspect_err(withdraw)?;
@@ -94,7 +96,7 @@ impl Conversion<'_> {
         Ok(())
     }
 
-    /// Only a built-in format gets here, since [`Job::suits`] has been asked.
+    /// The backend's format. The fallback is never used, since [`Job::suits`] admits only built-in formats.
     fn format(&self) -> &'static dyn Format {
         self.backend.format().unwrap_or(&formats::raw::Raw)
     }
@@ -109,7 +111,8 @@ impl Conversion<'_> {
         shard_number(name).is_some_and(has)
     }
 
-    /// The target in whose folder a file of the output is one that this conversion writes, and its name there.
+    /// If this conversion writes the file `name`, a path relative to the output, returns the file's target and its name
+    /// within that target's folder.
     fn owner<'n>(&self, name: &'n str) -> Option<(&Target, &'n str)> {
         self.targets.iter().find_map(|target| {
             let file = name.strip_prefix(&target.name.as_ref().map(|part| format!("{part}/")).unwrap_or_default())?;
@@ -120,7 +123,7 @@ impl Conversion<'_> {
         })
     }
 
-    /// Refuses an output in which this job may not put its files. `alone` says that no other job's are there.
+    /// Refuses an output in which this job may not put its files. `alone` says that no other job's shards are there.
     fn check_own(&self, job: Job, alone: bool) -> Result<()> {
         let (place, fields) = (self.output.location(), self.feed.fields());
         let old = Listing::of(&place).at(&place)?;
@@ -148,7 +151,8 @@ impl Conversion<'_> {
         let (known, replaced) = only(&|name| {
             self.owner(name).is_some_and(|owner| is_own(owner) || Some(owner.1) == self.format().shared_file())
         });
-        // An index has no mark of its own, and is alone if its job was killed before the shard followed.
+        // An index file cannot be recognised by its content, only by the shard beside it. That shard is missing if a
+        // job was killed between placing the two, so `.idx` files are accepted by name.
         let is_known =
             |name: &str| known.contains(name) || !replaced.contains(name) || name.rsplit('.').next() == Some("idx");
         replace::refuse_others(&old, |name| self.owner(name).is_some() && is_known(name))

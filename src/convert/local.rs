@@ -14,8 +14,8 @@ fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// The output's folder, absolute and with its links resolved, and its name. It refuses a place where
-/// writing would touch `inputs`, or, unless it is `shared` among jobs, replace the current folder.
+/// Returns the output's parent folder, absolute and with its links resolved, and the output's name. Refuses an output
+/// that overlaps `inputs`. Unless the output is `shared` among jobs, also refuses one that holds the current folder.
 pub(super) fn resolve(given: &Path, shared: bool, inputs: &[PathBuf]) -> Result<(PathBuf, String)> {
     let refuse = |cause: &str| Err(Error::invalid(format!("--out {} {cause}", given.display())));
     let absolute = std::path::absolute(given).in_input(given)?;
@@ -48,7 +48,8 @@ pub(super) fn resolve(given: &Path, shared: bool, inputs: &[PathBuf]) -> Result<
     Ok((resolved.join(rest), name.to_owned()))
 }
 
-/// Renames for good. With `aside`, what is at `to` is first moved there.
+/// Renames `from` to `to`, and syncs the folder so that the rename is durable. Without `aside`, an existing `to` is an
+/// error. With `aside`, it is replaced: in one rename if both are files, and otherwise after moving it to `aside`.
 pub(super) fn place(from: &Path, to: &Path, aside: Option<&Path>) -> Result<()> {
     let folder = to.parent().unwrap_or(Path::new("/"));
     fs::create_dir_all(folder).at(folder)?;
@@ -60,7 +61,7 @@ pub(super) fn place(from: &Path, to: &Path, aside: Option<&Path>) -> Result<()> 
         }
         None => match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
             Err(Errno::EXIST) => return Err(taken(to.display())),
-            // NFS and some others have no such flag.
+            // NFS and some other file systems do not support `RENAME_NOREPLACE`.
             Err(Errno::INVAL | Errno::NOSYS) if exists(to) => return Err(taken(to.display())),
             Err(Errno::INVAL | Errno::NOSYS) => fs::rename(from, to).at(to)?,
             renamed => renamed.at(to)?,

@@ -41,7 +41,8 @@ impl Conversion<'_> {
         self.targets.iter().map(of_target).sum()
     }
 
-    /// Does the work. The bar advances once for each row written, and again as it is verified.
+    /// Writes, verifies and publishes the output. The bar advances once for each row written, and
+    /// again as the row is verified.
     pub(crate) fn run(&mut self, bar: &ProgressBar) -> Result<()> {
         self.output.check_classes(self.feed.classes())?;
         self.refuse_to_replace_inputs()?;
@@ -60,7 +61,7 @@ impl Conversion<'_> {
                 bar,
             )?;
         }
-        // Writing may have taken hours, in which anything can have been put there.
+        // Check again: writing may have taken hours, in which anything can have been put at the output's location.
         self.refuse_to_replace_strangers(Some(&staging))?;
         self.output.publish(&staging, self.feed.classes())
     }

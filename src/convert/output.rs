@@ -23,7 +23,7 @@ pub(crate) struct Output {
 /// A hidden folder beside the output, which goes away with whatever is left in it.
 pub(super) struct Staging {
     folder: Location,
-    /// Whether it holds the only whole copy, since an older one is being deleted.
+    /// Whether the folder must survive a drop. It holds the only whole store while an old one on S3 is being replaced.
     precious: Cell<bool>,
 }
 
@@ -48,7 +48,8 @@ pub(super) fn taken(place: impl Display) -> Error {
 }
 
 impl Output {
-    /// Refuses a place where writing would touch `inputs`, or, unless `shared` among jobs, replace anything unasked.
+    /// Refuses an output that overlaps `inputs`. Also refuses an output that exists already, unless `force` is set or
+    /// the output is `shared` among jobs.
     pub(crate) fn new(given: &Location, force: bool, shared: bool, inputs: &[PathBuf]) -> Result<Self> {
         let (folder, name) = match given {
             Location::Local(path) => {
@@ -72,7 +73,7 @@ impl Output {
         self.folder.join(&self.name)
     }
 
-    /// Where the names of the classes go.
+    /// The JSON file beside the store that lists the class names.
     pub(crate) fn classes(&self) -> Location {
         self.folder.join(format!("{}.classes.json", self.name))
     }
@@ -92,7 +93,7 @@ impl Output {
         local::place(&from.address(), &to.address(), replace.then_some::<&Path>(&aside))
     }
 
-    /// As [`Output::place`], for a file that every job writes alike.
+    /// As [`Output::place`], for a file that every job writes alike. Finding the same bytes there already is no error.
     fn place_shared(from: &Location, to: &Location, staging: &Staging, replace: bool) -> Result<()> {
         let same = || to.read().is_ok_and(|there| from.read().is_ok_and(|ours| ours == there));
         if same() {
@@ -102,20 +103,21 @@ impl Output {
         }
     }
 
-    /// Whether the file beside the store is an earlier store's list of class names. With no store
-    /// beside it, only the very text that we write shows that.
+    /// Whether the classes file is an earlier store's list of class names. Any JSON list of strings counts if a store
+    /// is beside it. Without a store, the list counts only if it is formatted exactly as we write it.
     fn has_old_classes(&self) -> bool {
         let list =
             Listing::of(&self.classes()).ok().and_then(|old| serde_json::from_value::<Vec<String>>(old.json("")).ok());
         list.is_some_and(|list| self.has_classes(&list) || self.location().exists().is_ok_and(|there| there))
     }
 
-    /// Whether the file beside the store names these classes, or with none, no others.
+    /// Whether the classes file lists exactly `classes`. A file that is missing or unreadable matches an empty list.
     pub(super) fn has_classes(&self, classes: &[String]) -> bool {
         self.classes().read().map_or(classes.is_empty(), |old| old == classes_text(classes))
     }
 
-    /// Refuses, before any work, to put the names of `classes` in the place of anything else.
+    /// Checks, before any work, that writing the classes file would overwrite nothing but an identical file or, with
+    /// `--force`, an earlier store's list.
     pub(super) fn check_classes(&self, classes: &[String]) -> Result<()> {
         let place = self.classes();
         if classes.is_empty() {
@@ -136,13 +138,14 @@ impl Output {
         }
     }
 
-    /// Whether `--force` lets the file beside the store be removed or replaced. It must be asked
-    /// before the new store is in place, which would vouch for any list of names.
+    /// Whether `--force` lets the classes file be removed or replaced. Call this before the new store is in place,
+    /// since `has_old_classes` accepts any list of names that has a store beside it.
     fn may_replace_classes(&self) -> bool {
         self.force && self.has_old_classes()
     }
 
-    /// Puts the names of `classes` beside the store. With `replace`, an earlier store's go, even if there are none now.
+    /// Writes the classes file beside the store. With `replace`, an earlier store's file is overwritten, or
+    /// removed if `classes` is empty.
     fn publish_classes(&self, staging: &Staging, classes: &[String], replace: bool) -> Result<()> {
         if classes.is_empty() {
             return if replace { self.classes().remove().at(&self.classes()) } else { Ok(()) };
@@ -153,15 +156,16 @@ impl Output {
         Self::place_shared(&file, &self.classes(), staging, replace)
     }
 
-    /// The names of the classes follow the store, so that an old store that stays keeps its own.
+    /// Moves the staged store into place, and then writes the classes file. In that order, an old store that could not
+    /// be replaced keeps its own class names.
     pub(super) fn publish(&self, staging: &Staging, classes: &[String]) -> Result<()> {
         let replace = self.may_replace_classes();
         Self::place(&staging.store(), &self.location(), staging, self.force)?;
         self.publish_classes(staging, classes, replace)
     }
 
-    /// Moves one shard's `files` into `folder` in their order, after the files that all shards share.
-    /// Those describe the other jobs' shards too, so only a job that is `alone` may change them.
+    /// Moves one shard's `files` into `folder` in their order, after the files that all shards share. The shared files
+    /// describe the other jobs' shards too, so a job may change them only if it is `alone`, with no such shards there.
     pub(super) fn publish_shard(
         &self,
         staging: &Staging,

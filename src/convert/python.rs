@@ -15,7 +15,8 @@ use crate::measure::store;
 use crate::source::RowStream;
 use crate::sys::clock::Deadline;
 
-/// How Python is to cut a column's bytes: its size, or for a bytes field the size of each row.
+/// The lengths by which Python splits a column's bytes: the whole column's for an array field, and
+/// each row's for a bytes field.
 fn sizes(column: &Column) -> Vec<usize> {
     match column.field().dtype() {
         Some(_) => vec![column.bytes().len()],

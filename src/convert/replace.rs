@@ -13,14 +13,15 @@ use crate::data::Field;
 use crate::formats;
 use crate::storage::Listing;
 
-/// A folder of stores may be a split, or someone's collection. It is taken for a split if its stores
-/// have the names of this conversion's parts, or these.
+/// The usual names of a split's parts. A folder of stores may be an earlier split, which `--force` may
+/// replace, or someone's collection. It counts as a split only if each store has one of these names, or the
+/// name of one of this conversion's parts.
 const USUAL_PARTS: [&str; 7] = ["train", "val", "valid", "validation", "dev", "eval", "test"];
 
 /// The fields that an earlier conversion of other data may have had.
 const USUAL_FIELDS: [&str; 4] = [Field::IMAGE, Field::LABEL, "meta", "embedding"];
 
-/// What tells a file from all others, under any name and through any link or mount.
+/// A file's device and inode numbers, which identify it under any name and through any link or mount.
 fn identity(path: &Path) -> Option<(u64, u64)> {
     path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
@@ -38,8 +39,8 @@ pub(super) fn refuse_others(listing: &Listing, may_go: impl Fn(&str) -> bool) ->
     Err(Error::invalid(format!("{obstacle}; --force replaces only a store, so move it away, or pass another --out")))
 }
 
-/// Whether a lone file has the first bytes or the length of the one that was just written. Its name
-/// proves nothing, since the user chose that.
+/// Whether the old single-file store has the same first four bytes, or the same length, as the new one. The file's name
+/// proves nothing about its format, since the user chose the name.
 fn is_like(old: &Listing, new: &Listing) -> bool {
     let length = |listing: &Listing| listing.root.files().ok()?.pop().map(|(_, length)| length);
     old.head("", 4) == new.head("", 4) || length(old).is_some_and(|old| Some(old) == length(new))
@@ -51,8 +52,9 @@ pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
     found.max_by_key(Vec::len).unwrap_or_default()
 }
 
-/// A store's files, but for arrays that someone has added to one that we wrote. Such a store has a
-/// folder for one of `fields`, and ours have no other folders than the fields' and TileDB's.
+/// Removes from `files` the arrays that someone has added to a store that we wrote, so that `--force` refuses to delete
+/// them. A store counts as ours if it has a folder named after one of `fields`. Any folder in it counts as added,
+/// unless it is named after one of `fields` or `USUAL_FIELDS`, or starts with `__` as TileDB's folders do.
 fn without_added_arrays(mut files: Vec<String>, fields: &[Field]) -> Vec<String> {
     let folder = |name: &str| name.split_once('/').map(|(folder, _)| folder.to_owned());
     let is_field = |folder: &str| fields.iter().any(|field| field.name() == folder);
@@ -85,15 +87,17 @@ impl Conversion<'_> {
         }
     }
 
-    /// Refuses to replace anything but a store or the parts of a split. The files of a backend that
-    /// is not built in are known only from `staging`, so without that, only links are refused for it.
+    /// Refuses to replace anything but a store or the parts of a split. For a backend that is not built in, a
+    /// store's file names are learnt from the new store in `staging`. Until that exists, only links and
+    /// special files are refused.
     pub(super) fn refuse_to_replace_strangers(&self, staging: Option<&Staging>) -> Result<()> {
         if !self.output.force {
             return Ok(());
         }
         let (place, fields) = (self.output.location(), self.feed.fields());
         let old = Listing::of(&place).at(&place)?;
-        // A format that is known by its content needs no names.
+        // The file names to accept besides the files that are recognised by content. The list is empty for a format
+        // that can recognise its own files, and `None` if the names have to be learnt from `staging`.
         let known_names = self.backend.format().and_then(|format| {
             format
                 .file_names(fields)

@@ -9,7 +9,7 @@ use crate::base::seed::{Purpose, SeededRng};
 use crate::base::text;
 use crate::sys::machine;
 
-/// The shuffled numbers of all rows, and each part's sorted copy of its own.
+/// The memory that a split needs for each row: a `u64` in the shuffled order, and another in its part's sorted list.
 const BYTES_PER_ROW: u64 = 16;
 
 /// Each part's name and share.
@@ -39,7 +39,7 @@ impl FromStr for Split {
 }
 
 impl Split {
-    /// Each part's name and rows, which keep their order. Every row is in exactly one.
+    /// Each part's name and its row numbers, in ascending order. Every row is in exactly one part.
     pub(crate) fn apply(&self, rows: u64, seed: u64) -> Result<Vec<(String, Vec<u64>)>> {
         let most = machine::memory_bytes().unwrap_or(u64::MAX) / BYTES_PER_ROW;
         if rows > most {

@@ -16,9 +16,11 @@ use crate::source::RowStream;
 use crate::storage::Location;
 use crate::sys::machine;
 
-/// Each batch costs a fingerprint, and in some formats a fragment, so none is smaller than this.
+/// The size in bytes up to which small batches are raised. Each batch costs a
+/// fingerprint, and in some formats a fragment.
 const SMALLEST_BATCH: u64 = 1 << 20;
-/// After this many bytes a reader is opened anew, where that frees what it has mapped or indexed.
+/// Verification reopens its reader after this many bytes, if reopening frees memory that the reader has
+/// mapped or spent on an index.
 const REOPEN_AFTER: usize = 64 << 20;
 
 /// How rows are handed to the library.
@@ -32,8 +34,8 @@ pub(crate) struct Batching {
 }
 
 impl Batching {
-    /// Batches of about `batch` rows that hold whole chunks and shards. A library that gets one in
-    /// parts writes it again for each part, and TileDB keeps every copy.
+    /// Plans batches of about `batch` rows that hold whole chunks and shards. A library that receives a chunk or shard
+    /// in several batches rewrites it for each batch, and TileDB keeps every copy.
     pub(crate) fn new(spec: &Spec, settings: &Settings, batch: u64, row_size: u64, memory: u64) -> Result<Self> {
         let (rows, shard) = (batch.max(SMALLEST_BATCH / row_size), settings.standalone_shard_rows);
         // Batches start anew with each shard, so that its bytes are the same whichever job writes it.
@@ -42,7 +44,8 @@ impl Batching {
             return Ok(plain);
         }
         let (name, shape) = spec.shard.as_ref().map_or(("chunk", &spec.chunk), |shard| ("shard", shard));
-        // The band is all the chunks or shards that share their rows.
+        // A band is all the chunks or shards that cover the same rows. `band` and `one` are the sizes in bytes of a
+        // band and of a single chunk or shard.
         let band = shape[0].saturating_mul(row_size);
         let one = band / spec.chunked().elements().max(1) * shape[1..].iter().product::<u64>();
         if let Some(available) = machine::memory_bytes().filter(|&available| one > available) {
@@ -66,9 +69,9 @@ impl Batching {
 
 /// One store to make.
 pub(crate) struct Target {
-    /// Its folder inside the output, if the data is split.
+    /// The store's folder inside the output, if the data is split.
     pub name: Option<String>,
-    /// Which of the data's rows it has, unless it has all.
+    /// The numbers of the data's rows that go into this store, or `None` for all rows.
     pub rows: Option<Vec<u64>>,
     pub spec: Spec,
     pub batching: Batching,
@@ -77,7 +80,7 @@ pub(crate) struct Target {
 /// What is known of a batch once it is written.
 struct Written {
     rows: Range<u64>,
-    /// The bytes of each field.
+    /// The size of each field in the batch, in bytes.
     sizes: Vec<usize>,
     fingerprint: [u8; 32],
 }
@@ -87,7 +90,7 @@ impl Target {
         self.batching.shard.unwrap_or(self.spec.rows)
     }
 
-    /// The number of shards that stand alone, or 1.
+    /// The number of standalone shards, or 1 for a format that has none.
     pub(crate) fn shards(&self) -> u64 {
         self.spec.rows.div_ceil(self.rows_per_shard())
     }
@@ -137,7 +140,8 @@ impl Target {
         self.verify(backend, &spec, written, bar)
     }
 
-    /// Writes the shard that starts with `rows`, uncompressed and cut off after them, to be compared and deleted.
+    /// Writes only `rows`, the first rows of a shard, without compression, as a sample to compare with another job's
+    /// shard. Returns the sample's spec.
     pub(super) fn write_sample(
         &self,
         backend: &dyn ArrayBackend,
@@ -164,7 +168,7 @@ impl Target {
             let (batch, mut fingerprint) = (values.batch(), Fingerprint::new(&spec.fields));
             fingerprint.add(batch.columns());
             if let Err(error) = writer.append(&batch) {
-                // As in a timed write, closing after a failure may crash the library.
+                // The writer is leaked, since a C library may crash on closing after a failed write.
                 std::mem::forget(writer);
                 return Err(error);
             }
@@ -179,7 +183,8 @@ impl Target {
         let (mut reader, mut read) = (backend.open(spec)?, 0);
         for Written { rows, sizes, fingerprint: wanted } in written {
             crate::sys::interrupt::check()?;
-            // At any other point, a new reader would go through the same index or the same gzip stream again.
+            // Reopen only at the start of a shard, or if the store is memory-mapped. In the middle of a shard, a new
+            // reader would have to go through the shard's index or gzip stream again.
             let starts_shard = self.batching.shard.is_some_and(|shard| rows.start.is_multiple_of(shard));
             if read > REOPEN_AFTER && (starts_shard || spec.location.local().is_some_and(store::is_mapped)) {
                 (reader, read) = (backend.open(spec)?, 0);

@@ -23,16 +23,17 @@ use crate::sys::cluster::World;
 pub(crate) struct CaseRun<'a> {
     record: Record,
     group: WorkerGroup,
-    /// The crews of the other ranks, in order.
+    /// The worker groups on the other ranks, in order of rank.
     remotes: Vec<Remote<'a>>,
-    /// One for a read. For a write, one for each rank.
+    /// The case's stores: one for a read, and for a write one for each rank.
     stores: Vec<Location>,
     keep: bool,
     limit: Duration,
     spent: Duration,
-    /// Workers map it through our descriptors.
+    /// Held so that the data's file descriptors stay open, since workers map the data through them.
     dataset: Option<Arc<Dataset>>,
-    /// It is there from the start of the workers until they stop, and can go only after our stores.
+    /// `Some` from the start of the workers until they stop. Holding the scratch folder keeps it, and any embedded
+    /// server, alive until this case's stores are removed.
     scratch: Option<Rc<Scratch>>,
 }
 
@@ -119,7 +120,8 @@ impl<'a> CaseRun<'a> {
         self.record.status == Status::Ok
     }
 
-    /// Runs `work` against what is left of the time limit. Waiting for other cases costs nothing.
+    /// Runs `work` with what is left of the case's time limit. Only time spent in such calls counts against the limit,
+    /// so waiting while other cases run does not.
     fn on_the_clock<T>(&mut self, work: impl FnOnce(&mut Self, Deadline) -> Result<T>) -> Result<T> {
         let start = clock::now();
         let result =
@@ -139,7 +141,7 @@ impl<'a> CaseRun<'a> {
         outcome.trial
     }
 
-    /// Gives every worker an order, and returns when all have replied. That is the barrier.
+    /// Gives an order to every worker on every rank, and returns when all have replied, so a round acts as a barrier.
     fn round(&mut self, order: &Order, deadline: Deadline) -> Result<Vec<Reply>> {
         self.remotes.iter().try_for_each(|remote| remote.send(order, deadline))?;
         self.group.send(order)?;
@@ -148,7 +150,8 @@ impl<'a> CaseRun<'a> {
         Ok(replies)
     }
 
-    /// Runs one trial: up to the timed stretches, through each, and on to its end.
+    /// Runs one trial. The workers reply `Waiting` before and after each timed section, and get `Go` once all of them
+    /// are waiting, until they reply `Done`.
     fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
         let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
         scratch.settle(&self.stores)?;
@@ -159,7 +162,8 @@ impl<'a> CaseRun<'a> {
             Traffic::default()
         });
         while replies.iter().all(|reply| matches!(reply, Reply::Waiting {})) {
-            // What the workers ask for after their last meeting only verifies the trial.
+            // Traffic is added up only at barriers. Requests after the last barrier only verify the
+            // trial, and so are left out.
             traffic = traffic.zip(server).map(|(before, server)| before + server.traffic());
             replies = self.round(&Order::Go {}, deadline)?;
         }
@@ -167,7 +171,8 @@ impl<'a> CaseRun<'a> {
         let outcomes = replies.into_iter().map(outcome).collect::<Result<_>>()?;
         let mut trial = self.note(Outcome::together(outcomes));
         if let Some(traffic) = traffic {
-            // The server cannot tell how much of an answer was taken.
+            // The server cannot tell how much of a response the client read, so the workers' own count of bytes read is
+            // used where they have one.
             trial.count(Traffic { down: trial.read_bytes.unwrap_or(traffic.down), ..traffic });
         }
         if !self.remotes.is_empty() {
@@ -177,7 +182,8 @@ impl<'a> CaseRun<'a> {
         Ok(trial)
     }
 
-    /// Ends the session on an error. Only an interruption is passed on.
+    /// On an error, stops the case run, notes the error in the record and returns `None`. Only an
+    /// interruption is returned as an error.
     pub(super) fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Ok(value) => Ok(Some(value)),

@@ -10,8 +10,8 @@ use crate::sys::clock::Deadline;
 pub(super) struct WorkerGroup(Vec<Box<dyn Worker>>);
 
 impl WorkerGroup {
-    /// Starts a worker for each job, and returns what they say once ready. Each waits for the
-    /// last, since the first writes the store.
+    /// Starts a worker for each job, and returns their `Ready` replies. A worker starts only once the previous worker
+    /// is ready, since the first may have to write the store that the others read.
     pub(super) fn start(
         &mut self,
         build: &dyn Build,

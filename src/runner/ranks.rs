@@ -1,4 +1,4 @@
-//! Workers on other ranks. Rank 0 runs the cases, and each other rank runs a crew for it.
+//! Workers on other ranks. Rank 0 runs the cases, and each other rank runs a worker group per case on its orders.
 //!
 //! Every rank makes the same plan and reads the data itself, so only orders and replies travel.
 
@@ -22,10 +22,10 @@ use crate::sys::clock::Deadline;
 use crate::sys::cluster::{STOPPING, World};
 use crate::sys::interrupt;
 
-/// How long after a case's time limit rank 0 still waits for another rank to say so itself.
+/// How long past a case's time limit rank 0 keeps waiting, so that the other rank can report the timeout itself.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// What rank 0 asks of the crew with this number, and the time that is left of the case's limit.
+/// An order from rank 0 for the worker group numbered `group`, with the case's time limit and how much of it is left.
 #[derive(Serialize, Deserialize)]
 struct RankOrder {
     group: u64,
@@ -36,7 +36,8 @@ struct RankOrder {
 
 #[derive(Serialize, Deserialize)]
 enum Step {
-    /// `access` comes only for the embedded server. For any other, each rank has its own keys.
+    /// Starts the workers. `access` is sent only for the embedded server. For any other S3 server, each rank
+    /// uses its own credentials.
     Start {
         jobs: Vec<Job>,
         access: Option<Access>,
@@ -54,7 +55,7 @@ enum Answer {
     Stopped,
 }
 
-/// A crew on another rank, as rank 0 holds it.
+/// Rank 0's handle to a worker group on another rank.
 pub(super) struct Remote<'a> {
     world: &'a World,
     rank: usize,
@@ -62,7 +63,7 @@ pub(super) struct Remote<'a> {
 }
 
 impl<'a> Remote<'a> {
-    /// What the workers say once ready is the first thing to hear.
+    /// Orders `rank` to start a worker for each job, without waiting. The next `receive` returns their `Ready` replies.
     pub(super) fn start(
         world: &'a World,
         rank: usize,
@@ -96,7 +97,8 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// Returns when its workers are dead, and unless `keep`, the store that they wrote is gone.
+    /// Stops the group, and waits until its workers are dead and, unless `keep`, the store that they wrote is gone. A
+    /// rank that does not answer in time is abandoned, which ends the job.
     pub(super) fn stop(self, keep: bool) {
         let deadline = Deadline::after(STOPPING);
         let _ = self.ask(Step::Stop { keep }, deadline);
@@ -111,11 +113,11 @@ impl<'a> Remote<'a> {
     }
 }
 
-/// A crew, with what it holds on this rank.
+/// A worker group that this rank runs for rank 0, with the data and the store that the group uses.
 struct HostedGroup<'a> {
     group: WorkerGroup,
     task: &'a Task,
-    /// Workers map it through our descriptors.
+    /// Held so that the data's file descriptors stay open, since workers map the data through them.
     _dataset: Arc<Dataset>,
     /// For a write, this rank's store.
     store: Option<Location>,
@@ -128,12 +130,12 @@ impl Drop for HostedGroup<'_> {
     }
 }
 
-/// A rank other than 0.
+/// The state of a rank other than 0, which carries out rank 0's orders.
 struct RankServer<'a> {
     runner: &'a Runner<'a>,
     tasks: &'a [Task],
     groups: HashMap<u64, HostedGroup<'a>>,
-    /// Scratch folders that were not here, since this rank has a disk of its own.
+    /// The scratch folders that this rank had to create, because it does not share rank 0's file system.
     made: Vec<PathBuf>,
 }
 
@@ -200,15 +202,16 @@ impl RankServer<'_> {
 impl Drop for RankServer<'_> {
     fn drop(&mut self) {
         self.groups.clear();
-        // They stay if stores were kept in them.
+        // `remove_dir` fails on a folder that holds kept stores, and so that folder stays.
         self.made.iter().for_each(|folder| drop(std::fs::remove_dir(folder)));
     }
 }
 
-/// Does rank 0's errands until it leaves.
+/// Carries out rank 0's orders until rank 0 leaves.
 pub(crate) fn serve(world: &World, runner: &Runner, tasks: &[Task]) -> Result<()> {
     let mut agent = RankServer { runner, tasks, groups: HashMap::new(), made: Vec::new() };
-    // An errand that comes while the workers are busy can only be to stop them.
+    // An order that arrives while the workers are busy can only be to stop them. `give_way` then ends the wait for the
+    // workers, and saves the order in `early` for the next turn of the loop.
     let early = RefCell::new(None);
     let give_way = || match world.receive::<RankOrder>(0, Duration::ZERO)? {
         Some(order) => {

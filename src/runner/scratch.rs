@@ -18,14 +18,14 @@ impl Scratch {
         Ok(Self { site, folder, stores: Cell::new(0) })
     }
 
-    /// `count` places that no store has had: one for each rank that writes.
+    /// `count` new locations for a case's stores: one for each rank that writes.
     pub(super) fn stores(&self, backend: &str, count: usize) -> Vec<Location> {
         self.stores.set(self.stores.get() + 1);
         let suffix = |rank| if count > 1 { format!("-rank{rank}") } else { String::new() };
         (0..count).map(|rank| self.folder.join(format!("{:03}-{backend}{}", self.stores.get(), suffix(rank)))).collect()
     }
 
-    /// Has the embedded server, if it is in use, forget earlier trials.
+    /// Has the embedded server, if it is in use, clear what earlier trials left that would slow the next trial.
     pub(super) fn settle(&self, stores: &[Location]) -> Result<()> {
         let Some(server) = &self.site.server else { return Ok(()) };
         stores.iter().filter_map(Location::object).try_for_each(|store| server.settle(store))
@@ -33,7 +33,7 @@ impl Scratch {
 }
 
 impl Drop for Scratch {
-    /// Each session removes its own stores, so this succeeds unless some were kept.
+    /// Each case run removes its own stores, so the folder is empty and can be removed, unless stores were kept.
     fn drop(&mut self) {
         let _ = self.folder.local().map(std::fs::remove_dir);
     }

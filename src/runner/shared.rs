@@ -19,13 +19,13 @@ pub(crate) struct Runner<'a> {
     world: Option<&'a World>,
     /// The scratch folder on each storage, which is made on first need.
     scratches: RefCell<Vec<(Storage, Result<Rc<Scratch>>)>>,
-    /// How setting up went, by the backend's name.
+    /// The result of each backend's setup, by the backend's name.
     set_up: RefCell<HashMap<String, Result<()>>>,
     info: RunInfo,
 }
 
 impl<'a> Runner<'a> {
-    /// `order` is that of the trials, for the records.
+    /// `order` names the order of the trials, `interleaved` or `sequential`, and is only copied into the records.
     pub(crate) fn new(host: &dyn Host, order: &str) -> Self {
         let (own_build, info) = (host.build(None), host.describe(order));
         Self { own_build, world: None, scratches: RefCell::default(), set_up: RefCell::default(), info }
@@ -58,7 +58,8 @@ impl<'a> Runner<'a> {
         self.launch(&*self.own_build, task, task.check().and(set_up))
     }
 
-    /// As [`Runner::start`], in a build that may be another, and so decides for itself what it can do.
+    /// As [`Runner::start`], with workers from `build`, which may be another build of the program. This build's checks
+    /// are skipped and its setup errors ignored, since the other build decides for itself what it supports.
     pub(crate) fn start_in(&self, build: &dyn Build, task: &Task) -> Result<CaseRun<'a>> {
         let _ = self.set_up(&task.backend);
         self.launch(build, task, Ok(()))

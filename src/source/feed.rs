@@ -26,7 +26,7 @@ impl RowStream {
         }
     }
 
-    /// On average, in bytes.
+    /// The mean size of a row, in bytes.
     pub(crate) fn row_size(&mut self) -> Result<u64> {
         match self {
             Self::Generated(recipe, _) => Ok(recipe.row_size()),
@@ -34,7 +34,7 @@ impl RowStream {
         }
     }
 
-    /// The name of each label, where they had names.
+    /// The class name of each label value. Empty unless the labels were given as names.
     pub(crate) fn classes(&self) -> &[String] {
         match self {
             Self::Generated(..) => &[],
@@ -50,7 +50,7 @@ impl RowStream {
         }
     }
 
-    /// Reads rows, whose numbers rise.
+    /// Reads the rows with these numbers, which must be in ascending order.
     pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
         match self {
             Self::Generated(recipe, _) => crate::sys::interrupt::check().map(|()| recipe.make(rows.iter().copied())),

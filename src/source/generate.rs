@@ -46,7 +46,7 @@ const VIEWS: u64 = 11;
 pub(crate) struct GeneratedData {
     pub generator: Generator,
     pub rows: u64,
-    /// Of one row. For `blobs`, its mean length.
+    /// The shape of one row. For `blobs`, the mean length of a row in bytes.
     pub shape: Vec<u64>,
     pub dtype: Dtype,
     pub seed: u64,
@@ -75,9 +75,9 @@ impl GeneratedData {
         self.row_size().saturating_mul(self.rows)
     }
 
-    /// After how many rows the data repeats, if it is over the budget. The pool takes half of
-    /// that, and leaves the rest for batches and verification. It is odd, so that a chunk stored
-    /// in another's place is unlikely to hold the same rows.
+    /// The number of rows after which the data repeats, if all of it would not fit in the memory budget. The distinct
+    /// rows take half of the budget, and leave the other half for batches and verification. The period is odd, so that
+    /// a chunk that a backend stores in the wrong place is unlikely to hold the expected rows and pass verification.
     pub(crate) fn period(&self) -> Option<u64> {
         (self.size() > self.memory).then(|| (self.memory / 2 / self.row_size()).saturating_sub(1) | 1)
     }

@@ -1,4 +1,4 @@
-//! A dataset for cases to run on. Generated data is made when one needs it, and let go when none does.
+//! A dataset for cases to run on. Generated data is made when a case needs it, and freed when no case does.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -14,7 +14,7 @@ pub(crate) enum Input {
         batch: u64,
         loaded: Mutex<Option<Arc<Dataset>>>,
     },
-    /// The user's, which is read once.
+    /// The user's data, which is read once and then kept.
     Staged(Arc<Dataset>),
 }
 
@@ -23,7 +23,7 @@ impl Input {
         Self::Generated { recipe, batch, loaded: Mutex::new(None) }
     }
 
-    /// Whether this is the data of `wanted`, fit for batches of `longest` rows.
+    /// Whether this input holds the data that `wanted` describes, and can supply batches of `longest` rows.
     pub(crate) fn serves(&self, wanted: &GeneratedData, longest: u64) -> bool {
         matches!(self, Self::Generated { recipe, batch, .. } if recipe == wanted && (longest <= *batch || recipe.period().is_none()))
     }
@@ -43,7 +43,8 @@ impl Input {
         }
     }
 
-    /// The share of the memory budget that loading it takes.
+    /// The share of the memory budget that loading this input takes. The user's data is
+    /// already loaded, and counts as 0.
     pub(crate) fn weight(&self) -> f64 {
         match self {
             Self::Generated { recipe, batch, .. } => recipe.footprint(*batch) as f64 / recipe.memory as f64,

@@ -24,7 +24,7 @@ pub(crate) struct Dataset {
     pub missing: Option<f64>,
 }
 
-/// Each row's condition for the `pk` workload, such as `nm-01`. Both are empty where there are none.
+/// Each row's condition for the `pk` workload, such as `nm-01`. Both fields are empty if the data has no conditions.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Conditions {
     pub names: Vec<String>,

@@ -1,4 +1,4 @@
-//! Everything at one place, for telling whether it is a store.
+//! The names of all files at or under a location, for telling whether the location holds a store.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -8,12 +8,13 @@ use walkdir::WalkDir;
 
 use super::Location;
 
-/// No store's metadata is larger.
+/// The most bytes that are read of a JSON file. No store's metadata is larger.
 const LARGEST_DOCUMENT: u64 = 64 << 20;
 
 pub(crate) struct Listing {
     pub root: Location,
-    /// The path of each file from the root on. It is empty if the root is a file. An empty folder's ends in a slash.
+    /// The path of each file, relative to the root. If the root is itself a file, its path is the empty string. An
+    /// empty folder is listed too, with a slash at the end.
     pub names: BTreeSet<String>,
     /// The first thing that is neither a file nor a folder, such as a link. No store has one.
     pub special: Option<String>,
@@ -63,7 +64,8 @@ impl Listing {
         Self { root: self.root.join(name), names, special: None }
     }
 
-    /// What `pick` takes from each folder in the root, under its name from the root on.
+    /// Calls `pick` with the name and the listing of each folder directly under the root. Returns the paths that it
+    /// picks, made relative to the root.
     pub(crate) fn pick_in_folders(&self, pick: impl Fn(&str, &Self) -> Vec<String>) -> Vec<String> {
         let folders: BTreeSet<&str> = self.names.iter().filter_map(|name| Some(name.split_once('/')?.0)).collect();
         let picked = |folder| pick(folder, &self.at(folder)).into_iter().map(move |name| format!("{folder}/{name}"));

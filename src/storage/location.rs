@@ -1,6 +1,6 @@
 //! Where a store or one of its files is: on a file system, or in an S3 bucket.
 //!
-//! The calls follow `std::fs`, and like those leave it to the caller to name the place in an error.
+//! The methods follow `std::fs`: their errors do not name the location, so the caller must add it.
 
 use std::fmt;
 use std::fs::{self, File};
@@ -29,7 +29,7 @@ pub(crate) fn scheme(path: &Path) -> Option<&str> {
 }
 
 impl Location {
-    /// A path or an `s3://` URL. It does no I/O.
+    /// Parses a path or an `s3://` URL, without any I/O.
     pub(crate) fn parse(path: &Path, access: &Access) -> Result<Self> {
         match scheme(path) {
             None => Ok(Self::Local(path.to_owned())),
@@ -40,7 +40,7 @@ impl Location {
         }
     }
 
-    /// What [`Location::parse`] takes.
+    /// The path or URL from which [`Location::parse`] makes this location.
     pub(crate) fn address(&self) -> PathBuf {
         match self {
             Self::Local(path) => path.clone(),
@@ -63,7 +63,7 @@ impl Location {
         }
     }
 
-    /// The same place, through a client that is ready and has no connection open.
+    /// The same location. On S3 it gets a new client, which is already built but has no connection open.
     pub(crate) fn reconnected(&self) -> Result<Self> {
         Ok(self.object().map(Object::reconnected).transpose()?.map_or_else(|| self.clone(), Self::S3))
     }
@@ -82,7 +82,7 @@ impl Location {
         }
     }
 
-    /// A bucket has no folders to make.
+    /// Creates a local folder. On S3 this does nothing, since a bucket has no folders.
     pub(crate) fn create_dir(&self) -> io::Result<()> {
         self.local().map_or(Ok(()), fs::create_dir)
     }
@@ -115,7 +115,7 @@ impl Location {
         })
     }
 
-    /// Gets ready for reads at any offset. For an object that takes no request.
+    /// Opens the file or object for reads at any offset. Opening an object sends no request.
     pub(crate) fn open(self) -> io::Result<RandomAccessFile> {
         Ok(RandomAccessFile { file: self.local().map(File::open).transpose()?, location: self })
     }
@@ -127,7 +127,7 @@ impl Location {
         }
     }
 
-    /// The name from here on, and the size, of every file at or under this place.
+    /// The relative path and the size of every file at or under this location.
     pub(crate) fn files(&self) -> io::Result<Vec<(String, u64)>> {
         let path = match self {
             Self::Local(path) => path,
@@ -144,7 +144,8 @@ impl Location {
         Ok(files)
     }
 
-    /// The names of what is here, if anything is, while other processes may be changing it.
+    /// The entries of this folder, or on S3 all objects under this prefix. A missing folder has none. Other processes
+    /// may add and remove entries during the call.
     pub(crate) fn names(&self) -> io::Result<Vec<String>> {
         match self.local().map(fs::read_dir) {
             None => Ok(self.files()?.into_iter().map(|(name, _)| name).collect()),
@@ -165,7 +166,8 @@ impl Location {
         }
     }
 
-    /// As [`Location::remove`], after a writer that may have died. It only warns of what it cannot do.
+    /// As [`Location::remove`], and also aborts the uploads that a dead writer may have left unfinished. A
+    /// failure only prints a warning.
     pub(crate) fn clean_up(&self) {
         if let Err(error) = self.remove() {
             say!("warning: scratch data may be left at {self}: {error}");
@@ -197,7 +199,7 @@ pub(crate) enum Sink {
 }
 
 impl Sink {
-    /// An object appears only now.
+    /// Completes the write. An S3 object does not exist until this call.
     pub(crate) fn finish(self) -> io::Result<()> {
         match self {
             Self::File(_) => Ok(()),
@@ -226,12 +228,12 @@ pub(crate) struct RandomAccessFile {
 }
 
 impl RandomAccessFile {
-    /// From now on, each read opens the file anew.
+    /// Frees the file descriptor. From now on, each read opens the file anew.
     pub(crate) fn close(&mut self) {
         self.file = None;
     }
 
-    /// The size, where it takes no request to know it.
+    /// The size of an open local file. `None` after `close`, and for an object, whose size would cost a request.
     pub(crate) fn size(&self) -> io::Result<Option<u64>> {
         self.file.as_ref().map(|file| Ok(file.metadata()?.len())).transpose()
     }

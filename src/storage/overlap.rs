@@ -1,7 +1,7 @@
 //! Many requests in flight at once, within the case's limit on threads.
 //!
-//! Each request waits on a thread of its own. Only as many of those as rayon's pool has threads
-//! may compute at once: the rest are in [`waiting`], or queue for a turn.
+//! Each request waits on a thread of its own. A thread needs a turn to compute, and there are only as many turns as
+//! rayon's pool has threads. The other threads are blocked in [`waiting`], or queue for a turn.
 
 use std::cell::Cell;
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -40,15 +40,15 @@ impl Drop for Turn {
     }
 }
 
-/// Lets another thread compute during `wait`. Work in [`overlap`] must do all its waiting here,
-/// also for a lock whose holder may be making a request.
+/// Gives up this thread's turn during `wait`, so that another thread can compute. Work in [`overlap`] must do all its
+/// blocking through this function, including waits for a lock whose holder may be making a request.
 pub(crate) fn waiting<T>(wait: impl FnOnce() -> T) -> T {
     if !HAS_TURN.get() {
         return wait();
     }
     drop(Turn);
     let result = wait();
-    // The turn that this thread started with gives it back.
+    // The `Turn` that this thread took in `overlap` is still alive, and will release the new turn when dropped.
     std::mem::forget(Turn::take());
     result
 }

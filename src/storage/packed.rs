@@ -9,7 +9,7 @@ use flate2::read::{DeflateDecoder, MultiGzDecoder};
 use crate::base::error::{Error, Result};
 use crate::base::textfile;
 
-/// Deflate cannot shrink anything by more than this.
+/// The highest compression ratio that Deflate can reach.
 const DEFLATE_LIMIT: u64 = 1032;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,7 @@ pub(crate) struct PackedFile {
     pub length: u64,
 }
 
-/// Checks a zip member's sum when its end is reached, as the gzip decoder does for itself.
+/// Checks a zip member's CRC-32 when its end is reached. The gzip decoder does its own check.
 struct Summed<R>(flate2::CrcReader<R>, u32);
 
 impl<R: Read> Read for Summed<R> {
@@ -73,12 +73,12 @@ impl PackedFile {
         Ok(BufReader::with_capacity(1 << 16, reader))
     }
 
-    /// As UTF-8 without a byte-order mark, from UTF-16 where there is one that says so.
+    /// The contents as UTF-8 without a byte-order mark. Contents that start with a UTF-16 mark are transcoded.
     pub(crate) fn open_text(&self) -> Result<impl Read + use<>> {
         self.open().map(textfile::decoded)
     }
 
-    /// The size of the contents, exactly or at the most.
+    /// The size of the unpacked contents, and whether it is exact. For compressed contents it is an upper bound.
     pub(crate) fn size(&self) -> (u64, bool) {
         match self.packing {
             Packing::Plain | Packing::Stored(_) => (self.length, true),

@@ -33,7 +33,7 @@ impl FromStr for Endpoint {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Storage {
     dir: PathBuf,
-    /// A folder for what cannot be in a bucket: a copy of the user's data, and the embedded server's.
+    /// A local folder for the embedded server's files.
     local: PathBuf,
     endpoint: Option<Endpoint>,
     latency: Duration,
@@ -71,7 +71,7 @@ impl Storage {
         self.endpoint == Some(Endpoint::Embedded)
     }
 
-    /// Where it is, for checks that do no I/O.
+    /// The storage's root, for checks that do no I/O. Unlike `open`, this does not start the embedded server.
     pub(crate) fn address(&self) -> Result<Location> {
         match &self.endpoint {
             Some(Endpoint::Url(url)) => Location::parse(&self.dir, &Access::from_environment().at(url)),
@@ -113,7 +113,7 @@ impl Storage {
 }
 
 impl OpenStorage {
-    /// The error without any key in it.
+    /// The error, with any S3 credentials removed from its message.
     pub(crate) fn redact(&self, error: Error) -> Error {
         match self.root.object() {
             Some(root) => root.access().redact(&error),
@@ -121,7 +121,8 @@ impl OpenStorage {
         }
     }
 
-    /// Where a store will be after this process ends.
+    /// Keeps the embedded server, if there is one, from deleting its bucket. Returns the path or URL at which `store`
+    /// can be found after this process ends.
     pub(crate) fn keep(&self, store: &Location) -> PathBuf {
         self.server.as_ref().zip(store.object()).map_or_else(|| store.address(), |(server, store)| server.keep(store))
     }

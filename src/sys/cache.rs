@@ -60,13 +60,13 @@ pub(crate) fn entry(name: &str, what: &str, fill: impl FnOnce(&Path) -> Result<(
         fs::rename(&staging, &folder).at(&folder)
     });
     if filled.is_err() {
-        // The next fetch clears whatever this leaves.
+        // If the removal fails, the next fetch clears the staging folder.
         let _ = fs::remove_dir_all(&staging);
     }
     filled.map(|()| folder)
 }
 
-/// Runs a helper program and returns its output, or fails with the last thing that it said.
+/// Runs a helper program and returns its standard output, or fails with the last line of its standard error.
 pub(crate) fn run(what: &str, command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).output().context(|| format!("cannot start {program}"))?;

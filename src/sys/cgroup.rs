@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// The folders of the process's cgroup for `controller`, and of the cgroups above it, whose limits
-/// bind it too. `process` is its folder in /proc.
+/// The folders of a process's cgroup for `controller`, and of the cgroups above it, whose limits also apply. `process`
+/// is the process's folder in `/proc`.
 fn folders(process: &Path, controller: &str) -> Vec<PathBuf> {
     let [groups, mounts] =
         ["cgroup", "mountinfo"].map(|name| fs::read_to_string(process.join(name)).unwrap_or_default());
@@ -27,7 +27,7 @@ fn folders(process: &Path, controller: &str) -> Vec<PathBuf> {
     mounts.lines().filter_map(of_mount).flatten().collect()
 }
 
-/// The numbers that a file starts with. Where there is no limit, it has `max` or `-1` instead.
+/// The numbers that a cgroup file starts with. A file that sets no limit starts with `max` or `-1`, and gives none.
 fn numbers(file: &Path) -> Vec<u64> {
     fs::read_to_string(file).unwrap_or_default().split_whitespace().map_while(|word| word.parse().ok()).collect()
 }
@@ -49,7 +49,7 @@ fn core_limit_of(process: &Path) -> Option<usize> {
     folders(process, "cpu").into_iter().filter_map(cores).min()
 }
 
-/// In bytes. It counts the page cache too.
+/// The tightest cgroup limit on this process's memory, in bytes. The page cache counts against the limit.
 pub(crate) fn memory_limit() -> Option<u64> {
     static RAW: LazyLock<Option<u64>> = LazyLock::new(|| memory_limit_of(Path::new("/proc/self")));
     *RAW

@@ -1,5 +1,5 @@
-//! A child process that exchanges lines of JSON with us, over a socket that is its standard input.
-//! What it prints is kept apart, since C libraries and users' code print to standard output.
+//! A child process that exchanges lines of JSON with us, over a socket that is its standard input. The messages do not
+//! use standard output, since C libraries and users' code print there.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind as Io, Write};
@@ -41,16 +41,16 @@ pub(crate) fn send(mut socket: impl Write, message: &impl Serialize) -> std::io:
     socket.write_all(&line)
 }
 
-/// It is killed when it is dropped, with its process group if it leads one.
+/// A running child process. Dropping this value kills the process, and its process group if it leads one.
 pub(crate) struct Child {
     process: std::process::Child,
     socket: BufReader<UnixStream>,
-    /// Its standard output and error.
+    /// An in-memory file that collects the child's standard output and standard error.
     log: File,
 }
 
 impl Child {
-    /// `limit` is the longest that it may leave a message unread.
+    /// Starts `command`. `limit` is the longest that a send may block while the child is not reading.
     pub(crate) fn spawn(mut command: Command, limit: Duration) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(TICK))?;
@@ -60,7 +60,7 @@ impl Child {
         let child = command.stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
         let child = child.context(|| format!("cannot start {}", path.display()))?;
         log::debug!("started {} as process {}", path.display(), child.id());
-        // The command holds the child's end of the socket, which would hide the child's death.
+        // `command` still holds the child's end of the socket. While that is open, we see no EOF if the child dies.
         drop(command);
         Ok(Self { process: child, socket: BufReader::new(ours), log })
     }
@@ -74,7 +74,7 @@ impl Child {
         self.socket.get_ref().write_all(bytes).map_err(|_| self.cause_of_death())
     }
 
-    /// The next reply. An error that the child reports becomes ours.
+    /// Waits for the next reply. An error that the child reports is returned as an `Error` of the same kind.
     pub(crate) fn receive<T: DeserializeOwned>(&mut self, deadline: Deadline) -> Result<T> {
         let mut line = Vec::new();
         loop {
@@ -94,7 +94,7 @@ impl Child {
         }
     }
 
-    /// The lines in the last `size` bytes that it printed.
+    /// The lines in the last `size` bytes that the child printed.
     fn last_printed(&self, size: usize) -> Vec<String> {
         let mut tail = vec![0; size];
         let start = self.log.metadata().map_or(0, |log| log.len().saturating_sub(size as u64));
@@ -103,18 +103,19 @@ impl Child {
         lines.lines().map(str::trim).filter(|line| !line.is_empty()).map(text::printable).collect()
     }
 
-    /// It leaves the process unreaped, so that its group's number cannot pass to another.
+    /// Whether the child has exited. The child is left unreaped, so that the id of its process group cannot be reused
+    /// before `kill` signals that group.
     fn has_exited(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         !matches!(waitid(WaitId::Pid(Pid::from_child(&self.process)), options), Ok(None))
     }
 
     fn kill(&mut self) -> Option<std::process::ExitStatus> {
-        // Once reaped it is no child of ours any more, which `waitid` reports as an error.
+        // `waitid` fails for a child that is already reaped. Its id may have been reused, so it gets no signal.
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         if waitid(WaitId::Pid(Pid::from_child(&self.process)), options).is_ok() {
             let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
-            // That misses a child that leads no group.
+            // Killing the group misses a child that leads no group.
             let _ = self.process.kill();
         }
         self.process.wait().ok()

@@ -1,4 +1,4 @@
-//! The clock that budgets and time limits follow. Trials are timed by `measure`, never by this.
+//! The clock that budgets and time limits follow. Trials are timed by `measure`, never by this clock.
 
 use std::time::{Duration, Instant};
 
@@ -23,7 +23,7 @@ pub(crate) struct Deadline<'a> {
     pub at: Instant,
     /// The whole time limit, for the message.
     pub limit: Duration,
-    /// Called now and then during a wait, which ends early if this fails.
+    /// Called periodically while waiting for a child's reply. If the callback fails, the wait ends with its error.
     pub give_way: Option<&'a dyn Fn() -> Result<()>>,
 }
 
@@ -32,7 +32,7 @@ impl Deadline<'_> {
         Self { at: now() + limit, limit, give_way: None }
     }
 
-    /// For a wait that only Ctrl-C, or another process's limit, should end.
+    /// A deadline a year away, for a wait that only Ctrl-C or a time limit in another process should end.
     pub(crate) fn never() -> Self {
         Self::after(Duration::from_hours(24 * 365))
     }

@@ -9,9 +9,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// From now on these signals only make [`check`] fail.
+/// From now on SIGINT, SIGTERM and SIGHUP do not kill the process, and only make [`check`] fail.
 pub(crate) fn catch() -> Result<()> {
-    // Under nohup, a hang-up is meant to be ignored.
+    // SIGHUP is left alone if it is already ignored, as it is under nohup.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = crate::sys::machine::entry(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
     let hang_up = ignored.is_none_or(|mask| mask >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP);

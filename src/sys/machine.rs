@@ -19,7 +19,7 @@ pub(crate) const ALLOCATOR: [(&str, &str); 3] =
 #[serde(default)]
 pub(crate) struct RunInfo {
     pub time: Option<String>,
-    /// Of the git checkout that the run was started in.
+    /// The commit of the git checkout that the run was started in.
     pub commit: Option<String>,
     pub arraybench: Option<String>,
     /// `release` or `debug`.
@@ -28,7 +28,7 @@ pub(crate) struct RunInfo {
     pub order: Option<String>,
     pub cpu: Option<String>,
     pub cores: Option<usize>,
-    /// Under MPI, how many machines the ranks were on. The rest describes rank 0's.
+    /// Under MPI, how many machines the ranks were on. The other fields describe the machine of rank 0.
     pub nodes: Option<usize>,
     pub memory_bytes: Option<u64>,
     pub virtual_machine: Option<bool>,
@@ -44,7 +44,8 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(cgroup::core_limit().unwrap_or(usize::MAX))
 }
 
-/// The cores that this process is bound to, as bits. All processes of a machine get as many words.
+/// The cores that this process is bound to, as a bit mask. The mask has the same length in every process of a machine,
+/// so their masks can be combined.
 #[cfg(feature = "mpi")]
 pub(crate) fn core_mask() -> Vec<u32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -61,7 +62,7 @@ pub(crate) fn memory_bytes() -> Option<u64> {
     installed_memory().into_iter().chain(cgroup::memory_limit()).min()
 }
 
-/// A name that all processes of a machine share, and with it their monotonic clock.
+/// The kernel's boot id. Processes with the same id share a monotonic clock, so their timestamps can be compared.
 pub(crate) fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
@@ -105,7 +106,7 @@ fn commit() -> Option<String> {
 }
 
 impl RunInfo {
-    /// Describes this machine now, but for the storage under test.
+    /// Describes this run and this machine. The fields on the storage under test, and `nodes`, are left for the caller.
     pub(crate) fn detect(order: &str) -> Self {
         let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let release = fs::read_to_string("/etc/os-release").unwrap_or_default();

@@ -16,7 +16,7 @@ pub(crate) fn map(file: &File) -> io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
-/// As [`map`], with every page faulted in, so that no timed code pays for that.
+/// As [`map`], with every page faulted in, so that no timed code pays for page faults.
 pub(crate) fn map_populated(file: &File) -> io::Result<Mmap> {
     // SAFETY: as in `map`.
     unsafe { MmapOptions::new().populate().map(file) }
@@ -63,7 +63,8 @@ pub(crate) fn end_with_us(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }
 
-/// Sets an environment variable, unless another thread is there that could be reading one.
+/// Sets an environment variable if this is the only thread. Otherwise it does nothing, since another thread
+/// could be reading the environment.
 pub(crate) fn set_variable_if_alone(name: &str, value: &str) {
     if std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
         // SAFETY: this is the only thread, and it starts none meanwhile.

@@ -37,7 +37,8 @@ impl AccessPattern for ApproxShuffle {
     }
 }
 
-/// The stream has `rows` rows in shards of `shard`, and the buffer holds `buffer`. A batch has `size`.
+/// The parameters of one approximate shuffle: `rows` rows in shards of `shard` rows pass through a buffer of `buffer`
+/// rows, and leave in batches of `size` rows.
 pub(super) struct Sampler {
     pub rows: u64,
     pub shard: u64,

@@ -55,12 +55,12 @@ trait AccessPattern {
         Traits::USUAL
     }
 
-    /// Each of its flags, with the number of values given. Several make a grid.
+    /// Each of the workload's flags, with the number of values that the user gave. Several values make a grid of cases.
     fn flags(&self) -> Vec<(&'static str, usize)> {
         Vec::new()
     }
 
-    /// Checks the options against the data, and returns the requests of each point of their grid.
+    /// Checks the options against the data, and returns the requests for each combination of the options' values.
     fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>>;
 }
 
@@ -68,9 +68,9 @@ trait AccessPattern {
 #[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
 pub(crate) struct Traits {
-    /// Its name in a table's title, where that is not its name on the command line.
+    /// The workload's name in a table's title, where that differs from its name on the command line.
     pub title: Option<&'static str>,
-    /// What its requests are made of.
+    /// What the workload's requests are made of, such as `rows` or `windows`.
     pub unit: &'static str,
     /// What a reader must know before trusting its figures.
     pub caution: Option<&'static str>,
@@ -120,7 +120,7 @@ impl WorkloadOptions {
         Workload::ALL.iter().flat_map(of_one)
     }
 
-    /// The requests of each point of the grid of the sampled workload's own options.
+    /// The requests of `sampling.workload`, for each combination of the values of that workload's own options.
     pub(crate) fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
         self.of(sampling.workload).draw(sampling)
     }

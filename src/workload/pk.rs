@@ -56,7 +56,7 @@ fn requests_on(input: &Input, sampler: &Sampler) -> Result<Sampled> {
     requests((0..data.table.rows()).map(|row| (dtype.integer(data.table.value(label, row)), condition(row))), sampler)
 }
 
-/// One point of the grid of options.
+/// One combination of the values of the workload's options.
 struct Sampler {
     identities: usize,
     per_identity: usize,
@@ -67,13 +67,13 @@ struct Sampler {
 /// One identity's rows: by group, then by condition.
 struct Identity(Vec<Vec<Vec<u64>>>);
 
-/// `nm` for `nm-01`.
+/// The group that a condition belongs to: `nm` for `nm-01`.
 fn group(condition: &str) -> &str {
     condition.rsplit_once('-').map_or(condition, |(group, _)| group)
 }
 
 impl Identity {
-    /// How many conditions each group gives: as many as the smallest has.
+    /// How many conditions are drawn from each group: as many as this identity's smallest group has.
     fn share(&self) -> usize {
         self.0.iter().map(Vec::len).min().unwrap_or(0)
     }
@@ -98,7 +98,7 @@ impl Identity {
     }
 }
 
-/// `rows` gives each row's identity and condition, which is empty where the data has none.
+/// Draws the batches. `rows` gives each row's identity and condition. The condition is empty if the data has none.
 fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, sampler: &Sampler) -> Result<Sampled> {
     let mut tree = BTreeMap::<i128, BTreeMap<&str, BTreeMap<&str, Vec<u64>>>>::new();
     for (row, (identity, condition)) in (0..).zip(rows) {

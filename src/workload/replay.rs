@@ -46,7 +46,7 @@ impl AccessPattern for Replay {
             refuse_excess(selections.len() as u64, listed).in_input(path)?;
             Ok(requests.into())
         })?;
-        // The id names the requests by their printed form, however the file spelt them.
+        // The case's id holds a hash of the requests as `print` writes them, so the file's formatting does not matter.
         let mut text = Vec::new();
         print(&requests, &mut text)?;
         Ok(vec![Draw {
@@ -70,7 +70,7 @@ pub(crate) fn print(requests: &Requests, mut out: impl Write) -> std::io::Result
     out.flush()
 }
 
-/// A whole number, which a dump of floats spells as `7.0`.
+/// A JSON value as a whole number. `7.0` is accepted, since an array of floats is dumped that way.
 fn index(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..9e15).contains(n)).map(|n| n as u64))
 }

@@ -40,7 +40,7 @@ impl From<Requests> for Sampled {
     }
 }
 
-/// The requests drawn so far, so that all the layouts that read the same share one copy.
+/// The requests drawn so far, so that cases with the same requests on different layouts share one copy.
 #[derive(Default)]
 pub(crate) struct DrawCache {
     drawn: Vec<(Arc<Input>, String, Arc<Requests>)>,
@@ -58,7 +58,7 @@ pub(crate) struct Sampling<'a> {
     /// `--read-batch` and `--batches`, if they were given.
     pub read_batch: Option<u64>,
     pub batches: Option<u64>,
-    /// The requests in a trial, for a workload that has no end of its own.
+    /// The default number of requests in a trial, for a workload that could go on drawing for ever.
     pub usual_batches: u64,
     /// The rows of a write call or of a chunk, whichever are more.
     pub stored_together: u64,
@@ -73,7 +73,7 @@ pub(super) fn fingerprint(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
 
-/// `listed` is the number of rows or regions that the requests name one by one.
+/// Refuses a trial that is too large. `listed` is the number of rows or regions that its requests name one by one.
 pub(super) fn refuse_excess(requests: u64, listed: u64) -> Result<()> {
     if requests <= MOST_REQUESTS && listed <= MOST_LISTED {
         return Ok(());
@@ -96,13 +96,14 @@ impl Sampling<'_> {
         self.read_batch.unwrap_or(READ_BATCH)
     }
 
-    /// The requests of `size` rows that read each row once, or `--batches` if that is fewer.
+    /// The number of requests of `size` rows that read each row once, or `--batches` if that is fewer.
     pub(super) fn up_to_one_epoch(&self, size: u64) -> u64 {
         self.rows.div_ceil(size).min(self.batches.unwrap_or(u64::MAX))
     }
 
-    /// `batches` requests of `size` rows or regions. `make` runs only if they are new, so `parameters`
-    /// must hold all else that it depends on, but for the data and the seed.
+    /// Draws `batches` requests of `size` rows or regions with `make`, unless they are cached. `parameters`
+    /// is part of the cache key, so it must hold everything that `make` depends on besides the data, the
+    /// seed, `size` and `batches`.
     pub(super) fn draw<'p>(
         &mut self,
         size: u64,

@@ -13,7 +13,7 @@ impl AccessPattern for Scan {
     }
 
     fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
-        // A request that is smaller than a chunk would decode that chunk again and again.
+        // By default a request covers at least a chunk, since smaller requests would decode each chunk many times.
         let (rows, size) = (sampling.rows, sampling.read_batch.unwrap_or(sampling.stored_together).min(sampling.rows));
         let batches = sampling.up_to_one_epoch(size);
         Ok(vec![sampling.draw(size, batches, [], |_| Ok(requests(rows, size, batches).into()))?])

@@ -61,7 +61,7 @@ impl<'a> Object<'a> {
     }
 }
 
-/// The text with `null` for each bare `NaN` and `Infinity`, which Python writes and JSON forbids.
+/// Reads a JSON file, with `null` in place of each bare `NaN` and `Infinity`, which Python writes and JSON forbids.
 fn read_json(path: &Path) -> Result<String> {
     let mut text = String::new();
     PackedFile::new(path)?.open_text()?.take(LARGEST + 1).read_to_string(&mut text)?;
@@ -145,7 +145,8 @@ struct Entry {
     categories: Box<[Range<usize>]>,
 }
 
-/// The rows that the options keep, their labels if each has exactly one, and notes on the rest.
+/// Joins each image to its annotations and categories. Returns the rows that the options keep, their labels if every
+/// row has exactly one, and notes on what was left out.
 fn join(text: &str, root: &ImageRoot, request: &Request) -> Result<(Vec<Entry>, Option<Labels>, Vec<String>)> {
     let document: Document = serde_json::from_str(text).context(|| "it is not COCO JSON")?;
     let mut joins = Joins::of(&document)?;

@@ -22,13 +22,13 @@ pub(crate) struct UserData {
     current: usize,
     /// The paths that the user gave.
     named: Vec<PathBuf>,
-    /// The kept rows, numbered across all parts, unless they are simply the first `rows`.
+    /// The rows that `--keep-labels` leaves, numbered across all parts. `None` if no rows are filtered out here.
     kept: Option<Vec<u64>>,
     rows: u64,
     fields: Vec<Field>,
     labels: Option<Encoded>,
     conditions: Conditions,
-    /// What was understood, line by line.
+    /// Lines that tell the user how the files were interpreted.
     pub notes: Vec<String>,
 }
 
@@ -44,7 +44,7 @@ fn expect_count(what: &Path, count: u64, data: &Path, rows: u64) -> Result<()> {
     )))
 }
 
-/// Each path with its own labels, if there is one `--labels` file for each.
+/// Opens each `--data` path. If there are as many `--labels` files as paths, each path gets the labels of its file.
 fn open_parts(request: &Request) -> Result<Vec<(PathBuf, Part)>> {
     let paired = request.labels.len() == request.data.len();
     let open = |(index, path): (usize, &PathBuf)| {
@@ -236,12 +236,12 @@ impl UserData {
         self.rows
     }
 
-    /// The name of each label, where they had names.
+    /// The class name of each label value. Empty unless the labels were given as names.
     pub(crate) fn classes(&self) -> &[String] {
         self.labels.as_ref().map_or(&[], |labels| &labels.classes)
     }
 
-    /// Reads rows, whose numbers rise.
+    /// Reads the rows with these numbers, which must be in ascending order.
     pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
         interrupt::check()?;
         let numbers = rows.iter().map(|&row| self.kept.as_ref().map_or(row, |kept| kept[row as usize])).collect_vec();
@@ -284,8 +284,8 @@ impl UserData {
         Ok((size / sample.len()).max(1) as u64)
     }
 
-    /// Reads the first `rows` rows for workers to share, and names them by their content. Data over
-    /// the memory budget waits in nameless files in `dir`.
+    /// Copies the first `rows` rows into a table for workers to share, and returns it with a hash of its content. A
+    /// table over the `memory` budget is kept in unnamed files in `dir`.
     pub(crate) fn stage(&mut self, rows: u64, memory: u64, dir: &Path) -> Result<(Dataset, String)> {
         let row_size = self.row_size()?;
         let size = row_size.saturating_mul(rows);

@@ -20,8 +20,8 @@ impl Columns {
         })
     }
 
-    /// For a sheet that is there to give labels: unless it says which, they are in the one column
-    /// that is neither the conditions nor `taken`.
+    /// As `find`, for a sheet whose purpose is to give labels. If neither the header nor `--label-column` identifies
+    /// the label column, it is the only column that is not the row index, the conditions or `taken`.
     pub(super) fn with_labels(sheet: &Sheet, request: &Request, taken: Option<usize>) -> Result<Self> {
         let mut columns = Self::find(sheet, request)?;
         let free = (usize::from(sheet.has_index())..sheet.width)
@@ -47,7 +47,7 @@ impl Columns {
         self.label.is_some()
     }
 
-    /// A row's label, if there is a column of them.
+    /// A row's label, if the sheet has a label column.
     pub(super) fn label(&self, row: &Row) -> Result<Option<String>> {
         match self.label.as_ref().map(|(column, _)| row.text(*column)).transpose()? {
             Some(label) if label.is_empty() => Err(Error::invalid(format!("line {} has no label", row.line))),

@@ -14,7 +14,7 @@ use super::{Part, Request};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 
-/// What file managers and archivers leave behind.
+/// Whether an entry is a hidden file or folder, or `__MACOSX`, such as file managers and archivers leave behind.
 fn is_litter(entry: &DirEntry) -> bool {
     entry.depth() > 0 && (entry.file_name().as_encoded_bytes().starts_with(b".") || entry.file_name() == "__MACOSX")
 }
@@ -27,7 +27,7 @@ fn is_image(path: &Path) -> Result<bool> {
     Ok(image::has_image_extension(path) || image::format(&head).is_some())
 }
 
-/// `2 files are left out: a, b`, or nothing for none.
+/// A note like `what: 2 (a, b)` that shows up to three of the names, or `None` if there are no names.
 fn note(what: &str, names: &[String]) -> Option<String> {
     let more = if names.len() > 3 { ", ..." } else { "" };
     (!names.is_empty()).then(|| {
@@ -77,7 +77,7 @@ pub(super) fn lists_images(sheet: &Sheet) -> bool {
     name_column(sheet).is_some()
 }
 
-/// Tables often leave the extension out.
+/// Finds an image by its name, also with each usual extension added, since tables often leave the extension out.
 fn find(root: &ImageRoot, name: &Path) -> Result<Option<PathBuf>> {
     let endings = ["", ".jpg", ".png", ".jpeg", ".JPG", ".PNG", ".JPEG"];
     let with = |ending: &str| {

@@ -20,7 +20,7 @@ pub(super) fn has_image_extension(name: &Path) -> bool {
         .is_some_and(|extension| ["png", "jpg", "jpeg"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-/// A folder, out of which no name in a table or JSON file can lead.
+/// The folder that holds the images. A name in a table or a JSON file is refused if it leads outside this folder.
 #[derive(Clone)]
 pub(super) struct ImageRoot(PathBuf);
 
@@ -29,7 +29,7 @@ impl ImageRoot {
         folder.canonicalize().map(Self).at(folder)
     }
 
-    /// A name as a relative path, with Windows' backslashes turned.
+    /// A name as a relative path, with Windows' backslashes turned into slashes.
     pub(super) fn relative(&self, name: &str) -> Result<PathBuf> {
         let path = PathBuf::from(name.replace('\\', "/"));
         if path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
@@ -60,7 +60,7 @@ impl ImageRoot {
     }
 }
 
-/// Whether every chunk's sum is right, up to the closing one.
+/// `Some` if the CRC of every PNG chunk is right, up to and including the closing `IEND` chunk.
 fn png_is_whole(bytes: &[u8]) -> Option<()> {
     let mut rest = bytes.get(8..)?;
     loop {
@@ -73,8 +73,8 @@ fn png_is_whole(bytes: &[u8]) -> Option<()> {
     }
 }
 
-/// Whether the first scan, past any thumbnail's, is followed by the closing marker. A decoder
-/// would paint the rest of a cut-off picture grey.
+/// `Some` if the end-of-image marker follows the image's first scan. Earlier segments are skipped, since they may hold
+/// a whole thumbnail. A decoder would not refuse a cut-off image, but paint the missing part grey.
 fn jpeg_is_whole(bytes: &[u8]) -> Option<()> {
     let mut rest = bytes.get(2..)?;
     loop {
@@ -88,7 +88,7 @@ fn jpeg_is_whole(bytes: &[u8]) -> Option<()> {
     }
 }
 
-/// One image, as its field and its value.
+/// Loads one image, as pixels if `decode` is set and otherwise as the file's bytes, with a field that describes it.
 pub(super) fn load(path: &Path, decode: bool) -> Result<(Field, Vec<u8>)> {
     if path.metadata()?.len() > LARGEST_ROW {
         return Err(Error::invalid("it is over the limit of 1 GiB"));

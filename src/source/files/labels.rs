@@ -23,7 +23,7 @@ pub(super) enum Labels {
 pub(super) struct Encoded {
     pub field: Field,
     pub bytes: Vec<u8>,
-    /// The name of each number, where the labels were names.
+    /// The class name of each label value. Empty unless the labels were given as names.
     pub classes: Vec<String>,
 }
 
@@ -39,7 +39,8 @@ fn is_number(label: &str) -> bool {
     number(label.as_bytes(), true).is_ok()
 }
 
-/// What suggests that some of these classes are slips of the hand.
+/// Warnings about class names that may be typing mistakes: names mixed with numbers, and names that differ
+/// only in case or in trailing dots.
 pub(super) fn doubts(classes: &[String]) -> Vec<String> {
     let (numbers, names): (Vec<_>, Vec<_>) = classes.iter().partition(|class| is_number(class));
     let mixed = names.first().zip(numbers.first()).map(|(name, number)| {
@@ -121,7 +122,7 @@ impl Labels {
         }
     }
 
-    /// Refuses a missing value among numbers, which would silently turn them all into names.
+    /// Refuses a marker such as `NA` among numeric labels, which would silently turn all the labels into class names.
     pub(super) fn refuse_gaps(&self, rows: &(impl Iterator<Item = u64> + Clone)) -> Result<()> {
         let Self::Text(names) = self else { return Ok(()) };
         let labels = || rows.clone().map(|row| (row, &names[row as usize]));

@@ -50,12 +50,12 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// Every path as it was given, with any member's name.
+    /// Every path as the user gave it, including the `:NAME` of a `FILE:NAME`.
     fn given(&self) -> impl Iterator<Item = &PathBuf> {
         self.data.iter().chain(&self.labels).chain(&self.conditions).chain(&self.image_dir).chain(&self.embeddings)
     }
 
-    /// Every file and folder that it names.
+    /// Every file and folder that the request names, without any `:NAME`.
     pub(crate) fn inputs(&self) -> Vec<PathBuf> {
         self.given().map(|path| split_member(path).0).collect()
     }
@@ -63,14 +63,14 @@ impl Request {
 
 /// One of the user's files or folders, opened.
 struct Part {
-    /// What it was taken for, such as `an IDX file`.
+    /// What the file or folder was recognised as, such as `an IDX file`.
     kind: String,
     fields: Vec<Field>,
     rows: u64,
     source: Box<dyn RowSource>,
     labels: Option<Labels>,
     conditions: Option<Vec<String>>,
-    /// What was left out or decided on the way.
+    /// Notes for the user on what was left out or assumed while opening the part.
     notes: Vec<String>,
 }
 
@@ -105,8 +105,8 @@ fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     Ok(WalkDir::new(path).follow_links(true).into_iter().flatten().map(DirEntry::into_path).collect())
 }
 
-/// Takes one array from a file's contents. Unless one is named, that is the only array, or one
-/// array with the labels that plainly belong to it.
+/// Takes one array from a file's contents: the `named` one, or else the only one. If a file has just two arrays, and
+/// one is a vector with an element for each row of the other, the vector is taken as the labels.
 fn choose_array(contents: Contents, named: Option<&str>) -> Result<Part> {
     let (members, open) = match contents {
         Contents::Array(array) => return Ok(array.into()),
@@ -148,8 +148,8 @@ fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Op
     choose_array(contents, member).map(Some)
 }
 
-/// Opens one `--data` path. `table` is the `--labels` file that goes with it, which a folder of
-/// images takes as its list of rows.
+/// Opens one `--data` path. `table` is the `--labels` file that goes with the path. A folder of images uses that file
+/// as its list of images, and then sets `table` to `None`.
 fn open(given: &Path, table: &mut Option<&Path>, request: &Request) -> Result<Part> {
     let (path, member) = split_member(given);
     if let Some(part) = open_array(&path, member.as_deref(), request).in_input(&path)? {

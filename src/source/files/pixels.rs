@@ -1,4 +1,4 @@
-//! A CSV or TSV with one row of numbers per row, and perhaps columns of labels and conditions.
+//! A CSV or TSV in which each line is one row of numbers, perhaps with columns of labels and conditions.
 
 use half::f16;
 
@@ -49,7 +49,7 @@ pub(super) fn number(cell: &[u8], decimal_commas: bool) -> Result<Number, &'stat
     }
 }
 
-/// The smallest type that holds both.
+/// The smallest integer dtype that holds both `least` and `most`.
 pub(super) fn integer_type(least: i128, most: i128) -> Option<Dtype> {
     let holds = |dtype: &Dtype| {
         !dtype.is_float() && dtype.integer_range().contains(&least) && dtype.integer_range().contains(&most)
@@ -57,7 +57,8 @@ pub(super) fn integer_type(least: i128, most: i128) -> Option<Dtype> {
     Dtype::ALL.iter().copied().find(holds)
 }
 
-/// The number as an element, unless that would change it. A narrow float may print as the text did.
+/// The number's little-endian bytes as `dtype`, or `None` if the conversion would change its value. A decimal such as
+/// `0.1` counts as unchanged in `f32` or `f16` if the narrowed float prints as the same number.
 #[expect(clippy::float_cmp, reason = "any difference is a changed value")]
 fn element(number: Number, dtype: Dtype) -> Option<[u8; 8]> {
     let value = match number {
@@ -84,7 +85,7 @@ struct Pixels {
     sheet: Sheet,
     columns: Vec<usize>,
     dtype: Dtype,
-    /// The open file, and its next row.
+    /// The open file, and the number of the row that it will give next.
     cursor: Option<(Records, u64)>,
 }
 

@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::storage::PackedFile;
 
-/// How much of the start of a file decides its delimiter and its header.
+/// How many rows at the start of a file decide its delimiter and its header.
 const SAMPLE_LINES: usize = 30;
 const LONGEST_LINE: u64 = 64 << 20;
 
@@ -22,7 +22,7 @@ pub(super) const FILE_NAMES: &[&str] =
 pub(super) struct Sheet {
     file: PackedFile,
     delimiter: u8,
-    /// The records before the data: titles, and the header.
+    /// The number of records before the data: titles, and the header.
     skip: usize,
     pub header: Option<Vec<String>>,
     pub width: usize,
@@ -43,8 +43,8 @@ pub(super) struct Row<'a> {
     pub line: u64,
 }
 
-/// Text with every line ending in `\n`, and a mark on each blank one, so that the parser's line
-/// numbers are those that an editor shows.
+/// A reader that ends every line in `\n` and puts a space on each blank line. The CSV parser would skip blank lines,
+/// and its line numbers would then differ from those that an editor shows.
 struct Lines {
     input: BufReader<Box<dyn Read>>,
     line: std::io::Cursor<Vec<u8>>,
@@ -117,7 +117,7 @@ impl Records {
         Ok(Some(Row { cells, line }))
     }
 
-    /// The next row, which must have `width` cells, or fewer if the last may be `blank`.
+    /// The next row, which must have `width` cells. With `blank` it may have fewer, since its last cells may be empty.
     pub(super) fn next(&mut self, width: usize, blank: bool) -> Result<Option<Row<'_>>> {
         match self.next_any()? {
             Some(Row { cells, line }) if cells.len() > width || (cells.len() < width && !blank) => {
@@ -128,7 +128,8 @@ impl Records {
     }
 }
 
-/// Without surrounding spaces, breaking or not, and the quotes that a space before them hid.
+/// Strips surrounding spaces, including non-breaking ones, and then a pair of quotes. The CSV parser leaves the quotes
+/// in a cell if a space comes before them.
 fn trim(cell: &[u8]) -> &[u8] {
     let mut cell = cell.trim_ascii();
     while let Some(rest) = cell.strip_prefix("\u{a0}".as_bytes()).or_else(|| cell.strip_suffix("\u{a0}".as_bytes())) {
@@ -159,10 +160,10 @@ fn sample(file: &PackedFile, delimiter: u8) -> Result<Vec<Vec<String>>> {
     Ok(rows)
 }
 
-/// The commonest number of cells, and of those the largest.
+/// The commonest number of cells in a row. A tie goes to the larger number.
 fn usual_width(rows: &[Vec<String>]) -> usize {
     let data = rows.iter().filter(|row| !row[0].starts_with('#')).collect_vec();
-    // The later half, since titles come first.
+    // Only the later half of the rows is counted, since titles come first.
     data[data.len() / 2..]
         .iter()
         .map(|row| row.len())
@@ -172,7 +173,7 @@ fn usual_width(rows: &[Vec<String>]) -> usize {
         .map_or(0, |(width, _)| width)
 }
 
-/// Whether a row of the data's width names the columns of the row after it.
+/// Whether `row`, the first row after any titles, is a header. `next` is the row below it.
 fn is_header(row: &[String], next: Option<&Vec<String>>, request: &Request) -> Result<bool> {
     let named = [request.label_column.as_deref(), request.condition_column.as_deref(), Some("condition")];
     let mut known = LABEL_NAMES.iter().chain(FILE_NAMES).chain(named.iter().flatten());
@@ -196,7 +197,8 @@ fn is_header(row: &[String], next: Option<&Vec<String>>, request: &Request) -> R
 impl Sheet {
     pub(super) fn open(path: &Path, request: &Request) -> Result<Self> {
         let file = PackedFile::new(path)?;
-        // A comma comes after the rest, since it may be a decimal mark. Spaces separate only numbers.
+        // The comma is tried after tab, semicolon and bar, since it may be a decimal mark. The space counts as a
+        // delimiter only if it splits off a number in the last sampled row, since names may contain spaces.
         let mut chosen = None;
         for delimiter in *b"\t;|, " {
             let rows = sample(&file, delimiter)?;
@@ -244,7 +246,7 @@ impl Sheet {
         names.iter().find_map(|name| self.header.as_ref()?.iter().position(|cell| cell.eq_ignore_ascii_case(name)))
     }
 
-    /// The column that the user chose with `flag`, or else the one with a usual name.
+    /// The column that the user chose with `flag`, or else the column whose name is among `usual`.
     pub(super) fn column(&self, flag: &str, chosen: Option<&str>, usual: &[&str]) -> Result<Option<usize>> {
         let header = self.header.as_deref().unwrap_or_default();
         let column = match chosen {

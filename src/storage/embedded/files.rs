@@ -1,5 +1,5 @@
-//! s3s-fs, with three gaps filled: it takes long keys, has no folder pass for an object, and lists
-//! its unfinished uploads.
+//! A wrapper that fills three gaps in s3s-fs: it accepts long keys, answers `NoSuchKey` for a key that names a folder,
+//! and lists unfinished uploads.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 
 use crate::base::error::{Error, Result};
 
-/// s3s-fs names a file after each bucket and key, in base64, and that must fit in 255 bytes.
+/// The longest bucket name and key, together, that are passed to s3s-fs unchanged. s3s-fs puts both in a file's name,
+/// in base64, and that name must fit in 255 bytes.
 const LONGEST: usize = 130;
 
 pub(super) struct Files {
@@ -30,7 +31,8 @@ impl Files {
         Ok(Self { inner, root: root.to_owned(), uploads: Mutex::default() })
     }
 
-    /// Names the same file through a short link to its folder, if its key is too long.
+    /// Checks a key, and if it is too long for s3s-fs, rewrites the request to reach the same file: the bucket becomes
+    /// a symbolic link to the key's folder, and the key becomes the file's name.
     fn shorten(&self, bucket: &mut String, key: &mut String, for_writing: bool) -> S3Result<()> {
         if key.split('/').any(|part| part == ".." || part.is_empty()) {
             return Err(s3_error!(InvalidArgument, "a key with an empty or .. part cannot be a file"));
@@ -45,7 +47,7 @@ impl Files {
         if for_writing {
             std::fs::create_dir_all(&target).map_err(S3Error::internal_error)?;
         }
-        // It fails if an earlier request has made it.
+        // The error is ignored, since an earlier request may have made the link already.
         let _ = std::os::unix::fs::symlink(&target, self.root.join(&link));
         (*bucket, *key) = (link, name.to_owned());
         Ok(())

@@ -1,4 +1,4 @@
-//! The embedded S3 server: s3s-fs on loopback, with random keys, a meter and a delay.
+//! The embedded S3 server: s3s-fs on loopback, with random credentials, a traffic counter and an optional delay.
 
 mod files;
 
@@ -24,14 +24,14 @@ use crate::storage::s3::{Access, Object, Traffic, TrafficCounter, content_length
 
 pub(crate) struct EmbeddedServer {
     runtime: Option<Runtime>,
-    /// It holds the bucket as a folder, and beside it the server's own files, whose names start with a dot.
+    /// The server's root. It holds the bucket as a folder, and the server's own files, whose names start with a dot.
     folder: PathBuf,
     access: Access,
     front: Arc<Front>,
     kept: AtomicBool,
 }
 
-/// What every request goes through.
+/// The S3 service, with the delay and the counting that are applied to every request.
 struct Front {
     service: S3Service,
     meter: TrafficCounter,
@@ -54,12 +54,12 @@ impl Front {
     async fn serve(self: Arc<Self>, listener: TcpListener) {
         loop {
             let Ok((socket, _)) = listener.accept().await else {
-                // Descriptors may be short until another connection closes.
+                // The process may be out of file descriptors until another connection closes.
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 continue;
             };
             let front = self.clone();
-            // Without it, a small answer waits 40 ms for the last one to be acknowledged.
+            // With Nagle's algorithm on, a small response waits 40 ms for the previous one to be acknowledged.
             let _ = socket.set_nodelay(true);
             let service = service_fn(move |request| front.clone().answer(request));
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
@@ -67,7 +67,7 @@ impl Front {
     }
 }
 
-/// Refuses a name that the server would.
+/// Refuses a bucket name that the embedded server would reject.
 pub(crate) fn check_bucket(name: &str) -> Result<()> {
     if s3s::path::check_bucket_name(name) {
         return Ok(());
@@ -113,8 +113,8 @@ impl EmbeddedServer {
         self.folder.join(object.bucket()).join(object.key())
     }
 
-    /// Clears what earlier trials would cost the next: empty folders, which slow a store's
-    /// listings, and writes that are still on their way to the disk. No request may be under way.
+    /// Keeps earlier trials from slowing the next trial: removes the store's empty folders, which slow its listings,
+    /// and flushes pending writes to the disk. No request may be under way.
     pub(crate) fn settle(&self, store: &Object) -> Result<()> {
         let entries = walkdir::WalkDir::new(self.path(store)).contents_first(true).into_iter().flatten();
         entries.filter(|entry| entry.file_type().is_dir()).for_each(|entry| drop(fs::remove_dir(entry.path())));

@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 
-/// Set to `false`, it lets the machine's own role be looked up. AWS's libraries all read it.
+/// The variable that, when set to `false`, allows credentials to be fetched from the instance metadata
+/// service. AWS's libraries all read it.
 pub(crate) const METADATA_SWITCH: &str = "AWS_EC2_METADATA_DISABLED";
 pub(super) const KEY_ID: &str = "AWS_ACCESS_KEY_ID";
 pub(super) const SECRET_KEY: &str = "AWS_SECRET_ACCESS_KEY";
-/// The first that is set counts.
+/// The variables that can name the server's URL, in order of precedence.
 const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
 
-/// It has no `Debug`, and goes to a worker in its environment, so that no key shows anywhere.
+/// The `AWS_` variables for one server. To keep credentials out of logs and command lines, the type has no `Debug`, and
+/// a worker receives the variables through its environment.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Access(BTreeMap<String, String>);
 
@@ -24,7 +26,7 @@ fn inherited() -> impl Iterator<Item = (String, String)> {
     text.filter(|(name, _)| name.starts_with("AWS_"))
 }
 
-/// A server's URL without its last slash. An error does not quote it, since it may hold a password.
+/// Checks a server's URL and strips trailing slashes. An error does not quote the URL, which may hold a password.
 pub(crate) fn parse_endpoint(url: &str) -> Result<String> {
     let plain = |uri: Uri| {
         matches!(uri.scheme_str(), Some("http" | "https"))
@@ -44,7 +46,7 @@ impl Access {
         Self(inherited().filter(|(_, value)| !value.is_empty()).collect())
     }
 
-    /// These keys at this server, and nothing of the user's.
+    /// Access to `endpoint` with the given credentials, and with none of the user's `AWS_` variables.
     pub(crate) fn only(endpoint: &str, key_id: &str, secret_key: &str) -> Self {
         let variables = [(KEY_ID, key_id), (SECRET_KEY, secret_key), ("AWS_REGION", "us-east-1")];
         Self(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()).at(endpoint)
@@ -64,7 +66,7 @@ impl Access {
         self.0.iter()
     }
 
-    /// `None` for AWS itself.
+    /// The server's URL, or `None` for AWS itself.
     pub(crate) fn endpoint(&self) -> Result<Option<String>> {
         let given = ENDPOINTS.iter().find_map(|name| Some((name, self.get(name)?)));
         given.map(|(name, url)| parse_endpoint(url).map_err(|error| error.about(name))).transpose()
@@ -86,9 +88,9 @@ impl Access {
         command.envs(&self.0).env(METADATA_SWITCH, (!self.allows_metadata()).to_string());
     }
 
-    /// The error without any key that a server or a library has quoted in it.
+    /// The error, with each credential that a server or a library has quoted replaced by its variable's name.
     pub(crate) fn redact(&self, error: &Error) -> Error {
-        // A dummy such as `test` would blank out ordinary words.
+        // Short values are skipped, since a dummy key such as `test` would blank out ordinary words.
         let secrets = self
             .0
             .iter()

@@ -31,7 +31,8 @@ pub(super) struct Client {
     pub http: HttpClient,
 }
 
-/// Refuses keys that would make object_store ask the instance metadata service unbidden, or panic.
+/// Refuses missing credentials, for which object_store would ask the instance metadata service without the user's
+/// consent, and malformed credentials or regions, on which it would panic.
 fn check_keys(access: &Access) -> Result<()> {
     for name in [KEY_ID, SECRET_KEY, "AWS_SESSION_TOKEN", "AWS_TOKEN"] {
         if access.get(name).is_some_and(|value| !value.bytes().all(|byte| byte.is_ascii_graphic())) {
@@ -59,7 +60,8 @@ fn options(access: &Access, endpoint: Option<&str>) -> Result<ClientOptions> {
     if let Some(endpoint) =
         endpoint.filter(|url| ["://127.0.0.1:", "://localhost:"].iter().any(|own| url.contains(own)))
     {
-        // Naming a proxy is the only way to turn off the system's, which cannot reach this machine.
+        // The system's proxy cannot reach a server on loopback. The only way to turn that proxy off is to name another,
+        // so name one and exclude loopback from it.
         options = options.with_proxy_url(endpoint).with_proxy_excludes("127.0.0.1,localhost");
     }
     if endpoint.is_some_and(|url| url.starts_with("http:")) {
@@ -72,10 +74,10 @@ fn options(access: &Access, endpoint: Option<&str>) -> Result<ClientOptions> {
 }
 
 impl Client {
-    /// It does no I/O on the network. With `earlier`, it goes on with that one's keys.
+    /// Builds a client without any network I/O. With `earlier`, the new client reuses that client's credentials.
     pub(super) fn new(bucket: &str, access: &Access, earlier: Option<&Self>) -> Result<Self> {
         RUNTIME.as_ref().context(|| "cannot start the S3 client")?;
-        // An error means that the program has chosen its cryptography already.
+        // An error means that the program has already installed a cryptography provider, which is fine.
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which S3 does not need")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         check_keys(access)?;
@@ -88,7 +90,7 @@ impl Client {
             retry_timeout: LONGEST,
         };
         let known = access.variables().filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
-        // TileDB signs no payload either, and TLS protects it.
+        // Request bodies go unsigned, as in TileDB's client. Over HTTPS, TLS protects them.
         let builder = AmazonS3Builder::new().with_unsigned_payload(true);
         let mut builder = known.fold(builder, |builder, (key, value)| builder.with_config(key, value));
         if let Some(endpoint) = endpoint {

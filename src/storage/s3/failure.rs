@@ -11,7 +11,7 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
     Some(text.split_once(start)?.1.split_once(end)?.0)
 }
 
-/// An answer with this status, such as `404 Not Found`, and this body.
+/// The error for a response with this status, such as `404 Not Found`, and this body.
 pub(super) fn refusal(status: &str, body: &str) -> io::Error {
     let code = between(body, "<Code>", "</Code>").filter(|code| code.bytes().all(|byte| byte.is_ascii_alphanumeric()));
     let (kind, hint) = match (code, status.get(..3).unwrap_or_default()) {
@@ -25,7 +25,8 @@ pub(super) fn refusal(status: &str, body: &str) -> io::Error {
     io::Error::new(kind, format!("the server answered {status}{code}{hint}"))
 }
 
-/// object_store keeps the status and the count of retries to itself, but for their place in its message.
+/// Rewords an object_store error. The HTTP status and the number of retries are parsed out of its message, since
+/// object_store exposes them nowhere else.
 pub(super) fn explain(error: &object_store::Error, access: &Access) -> io::Error {
     let text = error.to_string();
     let failure = if let Some(status) = between(&text, "status code: ", ":") {

@@ -32,7 +32,7 @@ use crate::base::error::{Error, Result};
 /// S3 copies an object of up to 5 GB in one request.
 const LARGEST_COPY: u64 = 5_000_000_000;
 
-/// Unguessable text, of two digits for each of `bytes`.
+/// `bytes` random bytes from the operating system, in hexadecimal.
 pub(crate) fn random_hex(bytes: usize) -> io::Result<String> {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).map_err(io::Error::other)?;
@@ -42,11 +42,11 @@ pub(crate) fn random_hex(bytes: usize) -> io::Result<String> {
 struct Bucket {
     name: String,
     access: Access,
-    /// Made on first use, so that naming an object needs no keys.
+    /// Made on first use, so that an `Object` can be named without credentials.
     client: OnceLock<Result<Client>>,
 }
 
-/// A key in a bucket. As a prefix it stands for itself and for all that follows it and a slash.
+/// A key in a bucket. Used as a prefix, it covers the object with exactly this key and all objects under `key/`.
 #[derive(Clone)]
 pub(crate) struct Object {
     bucket: Arc<Bucket>,
@@ -57,13 +57,13 @@ impl Object {
     pub(super) fn parse(url: &str, access: &Access) -> Result<Self> {
         let rest = url.strip_prefix("s3://").unwrap_or(url).trim_end_matches('/');
         let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
-        // The URL is not quoted, since keys may have been put in front of the bucket.
+        // The error does not quote the URL, since the user may have put credentials in front of the bucket's name.
         if name.len() < 3 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) {
             return Err(Error::invalid(
                 "s3:// must be followed by a bucket's name: 3 or more letters, digits, dots and hyphens",
             ));
         }
-        // TileDB would read these as parts of a URL, and so write outside the prefix.
+        // TileDB would read these characters as URL syntax, and so write outside the prefix.
         if key.contains(['?', '#', '%', '\\']) || key.starts_with('/') || Key::parse(key).is_err() {
             return Err(Error::invalid(format!(
                 "the prefix '{key}' must have no empty, . or .. part, and none of ? # % \\"
@@ -90,7 +90,7 @@ impl Object {
         Self { bucket: self.bucket.clone(), key: format!("{}{slash}{name}", self.key) }
     }
 
-    /// The prefix that holds this key, and the rest. The whole bucket has neither.
+    /// Splits the key into its parent prefix and its last component. Returns `None` for the root of the bucket.
     pub(crate) fn split_name(&self) -> Option<(Self, &str)> {
         let (folder, name) = self.key.rsplit_once('/').unwrap_or(("", &self.key));
         (!name.is_empty()).then(|| (Self { bucket: self.bucket.clone(), key: folder.to_owned() }, name))
@@ -118,7 +118,7 @@ impl Object {
         block_on(request).map_err(|error| failure::explain(&error, self.access()))
     }
 
-    /// The keys to sign with now, for a library with a client of its own.
+    /// The current credentials, for a library that signs requests with a client of its own.
     pub(crate) fn credential(&self) -> io::Result<Arc<AwsCredential>> {
         self.wait(self.store()?.0.credentials().get_credential())
     }
@@ -128,7 +128,7 @@ impl Object {
         self.wait(async { store.get_opts(&key, GetOptions::new().with_range(range)).await?.bytes().await })
     }
 
-    /// Exactly these bytes.
+    /// Reads a range of bytes, and fails if the object ends before the range does.
     pub(crate) fn range(&self, range: Range<u64>) -> io::Result<Bytes> {
         let bytes = if range.is_empty() { Bytes::new() } else { self.get(Some(range.clone().into()))? };
         let end = range.start + bytes.len() as u64;
@@ -146,7 +146,8 @@ impl Object {
     pub(super) fn stream(&self) -> io::Result<impl Read + use<>> {
         let (store, key) = self.store()?;
         let answer = self.wait(store.get(&key))?;
-        // Its bytes count as they come, since a reader may stop early.
+        // The transport has counted the whole body as downloaded, but a reader may stop early. Take that count back,
+        // and let `Download` count the bytes as they arrive.
         CLIENT.correct(-answer.meta.size.cast_signed());
         Ok(Download { pieces: answer.into_stream(), piece: Bytes::new(), object: self.clone() })
     }
@@ -156,7 +157,7 @@ impl Object {
         upload.push(bytes).and_then(|()| upload.finish())
     }
 
-    /// Copies an object of `size` bytes, inside the server where it can.
+    /// Copies an object of `size` bytes: on the server, or through this process if it is too large for one request.
     pub(crate) fn copy(&self, size: u64, to: &Self) -> io::Result<()> {
         if size > LARGEST_COPY {
             let mut sink = super::Sink::Object(Box::new(Upload::new(to.clone())));
@@ -167,13 +168,13 @@ impl Object {
         self.wait(store.copy(&key, &to.store()?.1))
     }
 
-    /// What follows this prefix in `key`, unless it only starts with the same letters.
+    /// The path of `key` relative to this prefix, or `None` if `key` is not under it. `data2/x` is not under `data`.
     fn within<'a>(&self, key: &'a str) -> Option<&'a str> {
         let rest = key.strip_prefix(&self.key)?;
         if rest.is_empty() || self.key.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
-    /// The name from this prefix on, and the size, of each of its objects.
+    /// The relative name and the size of each object at or under this prefix.
     pub(crate) fn list(&self) -> io::Result<Vec<(String, u64)>> {
         let (store, mut found) = (self.store()?.0, Vec::new());
         let mut page = |prefix: &str, max_keys, page_token| {
@@ -185,7 +186,8 @@ impl Object {
             found.extend(wanted.map(|(name, size)| (name.to_owned(), size)));
             io::Result::Ok(page.page_token.filter(|token| !token.is_empty()))
         };
-        // Neighbours that start with the same letters may be countless. The key itself comes before them all.
+        // Listing the bare prefix `data` would also return `data2/...`, of which there may be any number. So ask for
+        // just one key, which is `data` itself if that object exists, and then list `data/`.
         let mut folder = String::new();
         if !self.key.is_empty() {
             page(&self.key, Some(1), None)?;
@@ -202,7 +204,7 @@ impl Object {
         self.delete(self.list()?.into_iter().map(|(name, _)| name))
     }
 
-    /// Deletes the objects with these names, from this prefix on.
+    /// Deletes the objects with these names, which are relative to this prefix.
     pub(crate) fn delete(&self, names: impl IntoIterator<Item = String>) -> io::Result<()> {
         let keys: Vec<_> = names.into_iter().map(|name| Ok(Key::parse(self.join(&name).key)?)).collect();
         let deleted = self.store()?.0.delete_stream(futures::stream::iter(keys).boxed());

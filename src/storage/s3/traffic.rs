@@ -1,4 +1,4 @@
-//! Counting requests and their bytes, at either end.
+//! Counting requests and their bytes, in the client or in the embedded server.
 
 use std::sync::Mutex;
 
@@ -31,10 +31,10 @@ impl std::ops::Add for Traffic {
 
 pub(crate) struct TrafficCounter(Mutex<Traffic>);
 
-/// What this process has asked for through object_store.
+/// The traffic of all the requests that this process has made through object_store.
 pub(crate) static CLIENT: TrafficCounter = TrafficCounter::new();
 
-/// The length of a body. AWS's own libraries send theirs in chunks, and give it under another name.
+/// The length of a body. AWS's own libraries use chunked encoding, and give the length in a header of their own.
 pub(crate) fn content_length(headers: &HeaderMap) -> Option<u64> {
     headers.get("x-amz-decoded-content-length").or(headers.get(CONTENT_LENGTH))?.to_str().ok()?.parse().ok()
 }
@@ -55,7 +55,7 @@ impl TrafficCounter {
         }
     }
 
-    /// Corrects the bytes that came down, for an answer that may not be read to its end.
+    /// Adds `bytes`, which may be negative, to the bytes downloaded, for a response that may not be read to its end.
     pub(super) fn correct(&self, bytes: i64) {
         if let Ok(mut traffic) = self.0.lock() {
             traffic.down = traffic.down.saturating_add_signed(bytes);

@@ -1,5 +1,5 @@
-//! object_store's usual HTTP client, with a meter, a limit on requests in flight, and time limits that
-//! suit each request.
+//! object_store's usual HTTP client, with a traffic counter, a limit on requests in flight, and
+//! time limits that suit each request.
 
 use std::time::{Duration, Instant};
 
@@ -15,15 +15,17 @@ use crate::storage::IN_FLIGHT;
 
 /// How long a server may be silent.
 const SILENCE: Duration = Duration::from_secs(30);
-/// The most that one request gets. No retry starts later than this after the first attempt.
+/// The time limit of a request that makes the server copy an object or join its parts. Also, no retry of any request
+/// starts later than this after the first attempt.
 pub(super) const LONGEST: Duration = Duration::from_mins(10);
-/// The slowest upload that is waited for, in bytes per second. Many may share one link.
+/// The slowest upload rate that the time limits allow for, in bytes per second. Many uploads may share one link.
 const SLOWEST: u64 = 20_000;
 
 #[derive(Debug)]
 pub(super) struct Connector;
 
-/// A client's limit on silence also runs while it sends, so downloads have a client of their own.
+/// Two HTTP clients. A client's read timeout also runs while it sends, so the short timeout that suits
+/// downloads would cut off a long upload.
 #[derive(Debug)]
 struct Transport {
     downloads: HttpClient,
@@ -37,7 +39,7 @@ impl HttpConnector for Connector {
     }
 }
 
-/// How long the start of the answer may take.
+/// How long to wait for the response to `request` to begin.
 fn allowance(request: &HttpRequest) -> Duration {
     let joins_parts =
         request.method() == Method::POST && request.uri().query().is_some_and(|query| query.contains("uploadId="));
@@ -58,7 +60,7 @@ impl HttpService for Transport {
         let began = Instant::now();
         let response = match tokio::time::timeout(limit, client.execute(request)).await {
             Ok(response) if response.is_ok() || began.elapsed() < limit => response,
-            // This kind is never tried again, which would multiply the wait.
+            // object_store never retries an error of kind `Unknown`. Retries would multiply the wait.
             _ => {
                 let silence = std::io::Error::other(format!("there was no answer in {} s", limit.as_secs()));
                 Err(HttpError::new(HttpErrorKind::Unknown, silence))

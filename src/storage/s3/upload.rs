@@ -14,14 +14,15 @@ use serde::Deserialize;
 
 use super::{Object, block_on, failure};
 
-/// S3 takes 10,000 parts, and so an object of up to 83 GB.
+/// The size of one part of a multipart upload. S3 takes 10,000 parts, and so an object of up to 83 GB.
 pub(crate) const PART: usize = 8 << 20;
 pub(crate) const PARTS_IN_FLIGHT: usize = 8;
 
-/// One that is dropped unfinished stays on the server until [`Object::abort_uploads`].
+/// An object that is being written. If a multipart upload is dropped unfinished, its parts stay on the server until
+/// [`Object::abort_uploads`].
 pub(crate) struct Upload {
     object: Object,
-    /// All of the object, while it is no larger than a part.
+    /// The bytes written so far, buffered until they exceed one part and a multipart upload begins.
     start: PutPayloadMut,
     parts: Option<WriteMultipart>,
 }
@@ -92,7 +93,7 @@ impl Object {
             let answer = client.http.execute(request).await.ok()?;
             Some((answer.status(), answer.into_body().bytes().await.ok()?))
         });
-        // The client's own error would quote the signed URL.
+        // The HTTP client's error is discarded, since it would quote the signed URL.
         let (status, body) = answer.ok_or_else(|| io::Error::other("the server did not list them"))?;
         let body = String::from_utf8_lossy(&body);
         if !status.is_success() {

@@ -14,19 +14,19 @@ use crate::base::console::say;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::sys::machine;
 
-/// How often it looks for messages while someone waits for one, and otherwise.
+/// How often the loop polls MPI: `EAGER` while another thread waits for a message, and `IDLE` otherwise.
 const EAGER: Duration = Duration::from_micros(200);
 const IDLE: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A rank that has been silent for this long is taken to be dead. `srun` does not tell the others.
+/// A rank that has been silent for this long is taken to be dead. `srun` does not tell ranks when one of them dies.
 const SILENCE: Duration = Duration::from_secs(30);
 
 const MESSAGE: i32 = 0;
 const ALIVE: i32 = 1;
-/// A rank's last message, with its error if it failed.
+/// The tag of a rank's last message, which carries the rank's error if it failed.
 const FAREWELL: i32 = 2;
 
-/// A rank that this one talks to, and that has not left.
+/// A rank that this rank exchanges messages with, and that has not left. Rank 0 is the only partner of the others.
 struct Partner {
     inbox: Sender<Vec<u8>>,
     heard: Instant,
@@ -34,14 +34,15 @@ struct Partner {
 
 struct MessageLoop {
     world: SimpleCommunicator,
-    /// By rank.
+    /// Indexed by rank. An entry is `None` for a rank that is no partner, has left or is lost.
     partners: Vec<Option<Partner>>,
     /// The ranks that will never reach `MPI_Finalize`.
     lost: Vec<usize>,
     shared: Arc<Shared>,
 }
 
-/// Finds out how the ranks lie over the machines. A launcher may have bound each to some cores, or not.
+/// Counts the ranks, their machines and the cores that each rank has to itself, whether or not the launcher
+/// has bound the ranks to cores.
 fn survey(world: &SimpleCommunicator) -> Ranks {
     let node = world.split_shared(0);
     let mask = machine::core_mask();

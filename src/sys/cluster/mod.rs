@@ -26,7 +26,7 @@ pub(crate) const STOPPING: Duration = Duration::from_mins(5);
 pub(crate) struct Launch {
     pub rank: usize,
     pub size: usize,
-    /// The two environment variables that say so.
+    /// The names of the environment variables that gave `rank` and `size`.
     variables: [&'static str; 2],
 }
 
@@ -39,9 +39,10 @@ impl std::fmt::Display for Launch {
 }
 
 impl Launch {
-    /// `None` unless there are two or more.
+    /// Reads the launcher's environment variables. Returns `None` unless the job has two or more ranks.
     pub(crate) fn detect() -> Option<Self> {
-        // Open MPI, then MPICH and its kin, then Slurm. Inside an allocation, mpirun has the last word.
+        // Open MPI, then MPICH and its kin, then Slurm. Slurm comes last, so that the variables of an `mpirun` inside a
+        // Slurm allocation take precedence.
         let launchers = [
             ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
             ["PMI_RANK", "PMI_SIZE"],
@@ -66,15 +67,15 @@ pub(crate) struct Ranks {
 
 enum Outgoing {
     Send(usize, Vec<u8>),
-    /// Someone has begun to wait.
+    /// Wakes the message loop, because another thread has begun to wait for a message.
     Wake,
-    /// That rank is alive, but stuck.
+    /// Gives up on the given rank, which is alive but stuck.
     Abandon(usize),
-    /// This rank is done, and with an error, failed.
+    /// This rank has finished. The error is there if it failed.
     Leave(Option<Error>),
 }
 
-/// What the pump and the rest of the program both see.
+/// The state that the message loop's thread shares with the rest of the program.
 #[derive(Default)]
 struct Shared {
     listening: AtomicBool,
@@ -86,14 +87,14 @@ pub(crate) struct World {
     pub rank: usize,
     pub ranks: Ranks,
     outbox: Sender<Outgoing>,
-    /// By rank. One closes when that rank has left.
+    /// The messages received, indexed by the sender's rank. A channel closes when its rank has left.
     inboxes: Vec<Receiver<Vec<u8>>>,
     shared: Arc<Shared>,
     message_loop: JoinHandle<()>,
 }
 
 impl World {
-    /// Joins the other ranks for the time of `work`. An error on any rank becomes rank 0's.
+    /// Starts MPI, runs `work`, and finalizes MPI. An error on any rank is sent to rank 0, and only rank 0 returns it.
     #[cfg(feature = "mpi")]
     pub(crate) fn with<T: Default>(launch: Launch, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let world = message_loop::start(launch)?;
@@ -126,7 +127,7 @@ impl World {
 
     /// The next message from `rank`, if one comes within `patience`.
     ///
-    /// Once that rank has left, it fails as Ctrl-C does, which ends the run in good order.
+    /// Once `rank` has left, the call fails with `Interrupted`, as after Ctrl-C, which ends the run in good order.
     pub(crate) fn receive<T: DeserializeOwned>(&self, rank: usize, patience: Duration) -> Result<Option<T>> {
         self.shared.listening.store(!patience.is_zero(), Ordering::Relaxed);
         let _ = self.outbox.send(Outgoing::Wake);

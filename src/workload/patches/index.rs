@@ -7,10 +7,11 @@ use rayon::prelude::*;
 use super::Sampler;
 use super::score::MISSING;
 
-/// For each origin, whether the box at these offsets from it holds a patch of `bin`.
+/// For each patch, taken as an origin, whether any patch at `offsets` from it, along the three axes, is in `bin`.
 fn holds(bins: &[u8], bin: u8, extent: [usize; 3], offsets: [Range<u64>; 3]) -> Vec<bool> {
     let mut marks: Vec<bool> = bins.iter().map(|&other| other == bin).collect();
-    // One axis at a time: going backwards, the distance to the next mark says whether it is in reach.
+    // The box is separable, so each axis takes one backward pass. The pass tracks the distance to the next mark along
+    // the axis, and marks a position if there is a mark within `offsets` of it.
     let mut distances = vec![0_u64; marks.len()];
     for (axis, offsets) in offsets.into_iter().enumerate() {
         let stride: usize = extent[axis + 1..].iter().product();
@@ -26,7 +27,8 @@ fn holds(bins: &[u8], bin: u8, extent: [usize; 3], offsets: [Range<u64>; 3]) -> 
     marks
 }
 
-/// Per bin, the origins of the windows without a gap that hold one of its patches in the sampling range.
+/// For each bin, the origins of its candidate windows. A candidate has no missing patch, and has a patch of that bin at
+/// a time step within `sample_range`.
 pub(super) fn candidates(bins: &[u8], extent: [usize; 3], sampler: &Sampler) -> Vec<Vec<usize>> {
     let [steps, down, across] = sampler.window;
     let gaps = holds(bins, MISSING, extent, [0..steps, 0..down, 0..across]);

@@ -1,4 +1,4 @@
-//! SearchSpace-time windows drawn equally often from each bin of intensity, as in precipitation nowcasting.
+//! Space-time windows drawn equally often from each bin of intensity, as in precipitation nowcasting.
 
 mod index;
 mod options;
@@ -16,20 +16,21 @@ use crate::base::seed::{Purpose, SeededRng};
 use crate::base::text;
 use crate::data::{Region, Requests, Table};
 
-/// One point of the grid of options.
+/// One combination of the values of the workload's options.
 #[derive(Clone, Debug)]
 struct Sampler {
     /// The field whose rows are the time steps.
     field: usize,
     /// The side of a patch, in pixels.
     patch: u64,
-    /// Time steps, then patches down and across.
+    /// The size of a window: time steps, then patches down and across.
     window: [u64; 3],
-    /// The time steps of a window in which a patch makes it a candidate.
+    /// A window is a candidate for a bin if it has a patch of that bin at one of these time steps,
+    /// counted from the window's start.
     sample_range: Range<u64>,
     /// The bins' edges, rising.
     bins: Vec<f64>,
-    /// What each integer value stands for.
+    /// The physical value that each stored integer stands for, indexed by that integer.
     scale_table: Option<Vec<f64>>,
     size: u64,
     batches: u64,

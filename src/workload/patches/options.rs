@@ -41,7 +41,7 @@ impl AccessPattern for Patches {
         vec![
             ("patch", self.patch.len()),
             ("window", self.window.len()),
-            // The edges together are one value.
+            // The list of edges counts as one value, and so makes no grid of cases.
             ("bins", self.bins.len().min(1)),
             ("sample-range", self.sample_range.iter().len()),
             ("scale-table", self.scale_table.iter().len()),

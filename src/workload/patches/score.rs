@@ -9,9 +9,10 @@ use crate::data::Table;
 /// The bin of a patch with a gap in it.
 pub(super) const MISSING: u8 = u8::MAX;
 
-/// By linear interpolation between the two nearest ranks. It reorders `values`.
+/// The 99th percentile, by linear interpolation between the two nearest ranks. `values` is reordered.
 fn percentile_99(values: &mut [f64]) -> f64 {
-    // Whole hundredths keep the rank exact, so that a score of one half really is one.
+    // The rank is computed in integer hundredths, so that a score halfway between two integers is exactly
+    // halfway when it is later rounded.
     let (rank, hundredths) = ((values.len() - 1) * 99 / 100, (values.len() - 1) * 99 % 100);
     let (_, &mut lower, above) = values.select_nth_unstable_by(rank, f64::total_cmp);
     match above.iter().copied().reduce(f64::min) {

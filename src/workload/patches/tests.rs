@@ -28,7 +28,7 @@ fn sampler(patch: u64, window: [u64; 3], bins: &[f64]) -> Sampler {
     }
 }
 
-/// The definition, followed word for word. 99 marks a gap.
+/// Each bin's candidate windows, found by testing every window against the definition. The value 99 marks a gap.
 fn brute_force(pixels: &Array3<f32>, dtype: Dtype, sampler: &Sampler) -> Vec<Vec<Region>> {
     let (side, [steps, down, across]) = (sampler.patch as usize, sampler.window.map(|n| n as usize));
     let bin = |t: usize, y: usize, x: usize| {
