@@ -52,5 +52,5 @@ fn every_way_into_a_later_layer_is_found() {
 fn the_docs_list_the_layers_in_their_order() {
     let rows =
         include_str!("../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| `")?.split_once("/` |"));
-    assert_eq!(rows.map(|(folder, _)| folder).filter(|&folder| folder != "python").collect::<Vec<_>>(), layers());
+    assert_eq!(rows.map(|(folder, _)| folder).take_while(|&folder| folder != "python").collect::<Vec<_>>(), layers());
 }

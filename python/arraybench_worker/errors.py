@@ -16,7 +16,10 @@ def explain(error: BaseException) -> str:
     """The exception in one line, and then its traceback from the backend's first frame on."""
     report = traceback.TracebackException.from_exception(error)
     own = str(Path(__file__).parent)
-    # Where the harness itself failed, its frames are all that there is to show.
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(own)] or report.stack
+    users = [frame for frame in report.stack if not frame.filename.startswith(own)]
+    # A syntax error names its own place. In any other error without the user's frames, the harness itself failed.
+    if users or isinstance(error, SyntaxError):
+        report.stack[:] = users
+    heading = "" if report.stack else "Traceback (most recent call last):\n"
     message = " ".join(str(error).split())
-    return f"{type(error).__name__}: {message}\n{''.join(report.format()).rstrip()}"
+    return f"{type(error).__name__}: {message}\n{heading}{''.join(report.format()).rstrip()}"

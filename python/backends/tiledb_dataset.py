@@ -155,7 +155,7 @@ def numpy_type(field: dict[str, Any]) -> str:
 
 def as_column(field: dict[str, Any], cells: Any) -> Any:
     if "dtype" not in field:
-        return cells.tolist()
+        return [bytes(cell) for cell in cells]
     return np.frombuffer(np.ascontiguousarray(cells), numpy_type(field)).reshape(-1, *field["shape"])
 
 

@@ -99,8 +99,8 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
         return Err(Error::invalid("advise takes --budget, and not --trials, --timeout or --keep"));
     }
     interrupt::catch()?;
-    let mut feed = plan::open_rows(given)?;
-    let (fields, rows, row_size) = (feed.fields().to_vec(), feed.rows(), feed.row_size()?);
+    let mut source = plan::open_rows(given)?;
+    let (fields, rows, row_size) = (source.fields().to_vec(), source.rows(), source.row_size()?);
     let workload = given.workload.first().copied().unwrap_or(Workload::Shuffle);
     let share = if on_s3 { S3_SHARE } else { 1.0 };
     let affordable =
@@ -115,7 +115,7 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
     options.data.rows = vec![sample];
 
     let mut planner = Planner::new(registry);
-    planner.adopt(feed, &options)?;
+    planner.adopt(source, &options)?;
     planner.tasks(&options.without_layout())?;
     console::warn(&planner.warnings());
     let goal = Goal {

@@ -11,7 +11,7 @@ use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::plan::{self, Options};
 use crate::runner;
-use crate::source::Request;
+use crate::source::DataRequest;
 use crate::storage::{OpenStorage, Storage, scheme};
 use crate::sys::cluster::Launch;
 use crate::sys::interrupt;
@@ -39,7 +39,7 @@ fn job(word: &str) -> Result<Job> {
 }
 
 /// Where the store goes: at `out`, which with an `s3://` --dir is a name in that prefix.
-fn open_site(out: &Path, options: &Options) -> Result<OpenStorage> {
+fn open_storage(out: &Path, options: &Options) -> Result<OpenStorage> {
     let dir = options.running.dir.as_ref().filter(|dir| scheme(dir).is_some() && scheme(out).is_none());
     if dir.is_some() && out.is_absolute() {
         return Err(Error::invalid("with --dir s3://, --out is the store's name inside that prefix"));
@@ -88,8 +88,8 @@ pub(super) fn run(
         return Err(Error::invalid("jobs cannot share the embedded server, since each would start its own"));
     }
     interrupt::catch()?;
-    let site = open_site(out, options)?;
-    convert(backend, &site, job, arguments, options).map_err(|error| site.redact(error))
+    let storage = open_storage(out, options)?;
+    convert(backend, &storage, job, arguments, options).map_err(|error| storage.redact(error))
 }
 
 /// In a run, a layout that the backend refuses is a row. Here it is all that the user asked for.
@@ -99,32 +99,32 @@ fn as_bad_usage(error: Error) -> Error {
 
 fn convert(
     backend: &Backend,
-    site: &OpenStorage,
+    storage: &OpenStorage,
     job: Option<Job>,
     arguments: &Arguments,
     options: &Options,
 ) -> Result<Exit> {
-    let (name, out, python) = (backend.name(), &site.root, options.running.python.as_deref());
-    let inputs = options.request()?.as_ref().map(Request::inputs).unwrap_or_default();
+    let (name, out, python) = (backend.name(), &storage.root, options.running.python.as_deref());
+    let inputs = options.request()?.as_ref().map(DataRequest::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
-    let mut feed = plan::open_rows(options)?;
+    let mut source = plan::open_rows(options)?;
 
     let seed = options.data.seed.first().copied().unwrap_or(0);
     let parts = match &arguments.split {
         Some(split) => {
-            split.apply(feed.rows(), seed)?.into_iter().map(|(name, rows)| (Some(name), Some(rows))).collect()
+            split.apply(source.rows(), seed)?.into_iter().map(|(name, rows)| (Some(name), Some(rows))).collect()
         }
         None => vec![(None, None)],
     };
-    let (row_size, mut targets) = (feed.row_size()?, Vec::new());
+    let (row_size, mut targets) = (source.row_size()?, Vec::new());
     for (part, rows) in parts {
         let params = plan::single_layout(
             options,
-            feed.fields(),
-            rows.as_ref().map_or(feed.rows(), |rows| rows.len() as u64),
+            source.fields(),
+            rows.as_ref().map_or(source.rows(), |rows| rows.len() as u64),
             row_size,
         )?;
-        let spec = params.spec(out, feed.fields());
+        let spec = params.spec(out, source.fields());
         let settings = backend.check(&spec, python).context(|| name).map_err(as_bad_usage)?;
         let batching = Batching::new(&spec, &settings, params.layout.batch, row_size, options.data.memory())?;
         console::warn(batching.warning.as_slice());
@@ -137,7 +137,7 @@ fn convert(
     }
     backend.setup()?;
 
-    let mut conversion = Conversion { backend, python, feed, targets, output, job };
+    let mut conversion = Conversion { backend, python, source, targets, output, job };
     let (rows, bar) = (conversion.rows(), runner::progress_bar(conversion.rows() * 2));
     let converted = conversion.run(&bar);
     bar.finish_and_clear();
@@ -151,8 +151,8 @@ fn convert(
         .map(|(bytes, files)| format!(": {} in {} files", text::bytes(bytes), text::count(files)))
         .unwrap_or_default();
     console::print(format!("Wrote and verified {} rows as {name} at {out}{size}", text::count(rows)))?;
-    if let Some(job) = job.filter(|_| rows < conversion.feed.rows()) {
-        let all = text::count(conversion.feed.rows());
+    if let Some(job) = job.filter(|_| rows < conversion.source.rows()) {
+        let all = text::count(conversion.source.rows());
         console::print(format!(
             "That is job {}/{}. The store has its {all} rows once every job has run.",
             job.index, job.count
@@ -165,11 +165,11 @@ fn convert(
             .map(|part| console::print(format!("  {part}: {} rows", text::count(target.spec.rows))))
             .transpose()?;
     }
-    if !conversion.feed.classes().is_empty() {
+    if !conversion.source.classes().is_empty() {
         console::print(format!("The labels' names are in {}", conversion.output.classes()))?;
     }
-    if site.server.is_some() {
-        console::print(format!("The embedded server has ended, and its copy is at {}", site.keep(out).display()))?;
+    if storage.server.is_some() {
+        console::print(format!("The embedded server has ended, and its copy is at {}", storage.keep(out).display()))?;
     }
     Ok(Exit::Fine)
 }

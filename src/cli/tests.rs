@@ -132,8 +132,10 @@ fn backends_and_setup() {
     let terminal = Terminal::new();
     // The versions change with the libraries.
     let without_version = |line: &str| line.split_once(": ready, ").map_or(line, |(name, _)| name).to_owned();
+    // Only a machine's first setup fetches anything.
+    let is_result = |line: &&str| !line.starts_with("2> Fetching");
     assert_snapshot!(
         terminal.run("backends --markdown")
-            + &itertools::join(terminal.run("setup").lines().map(without_version), "\n")
+            + &itertools::join(terminal.run("setup").lines().filter(is_result).map(without_version), "\n")
     );
 }

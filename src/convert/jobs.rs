@@ -84,8 +84,8 @@ impl Conversion<'_> {
         for (turn, (index, shard)) in shards.collect_vec().into_iter().enumerate() {
             let (target, staging) = (&self.targets[index], self.output.stage()?);
             let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
-            target.write(self.backend, None, &mut self.feed, target.rows_of(shard), &staging.store(), bar)?;
-            self.output.publish_shard(&staging, &folder, &files, self.feed.classes(), alone)?;
+            target.write(self.backend, None, &mut self.source, target.rows_of(shard), &staging.store(), bar)?;
+            self.output.publish_shard(&staging, &folder, &files, self.source.classes(), alone)?;
             // Two jobs may both have found the output empty. Checking again after the first shard lets the later job
             // see the other's shard, and withdraw its own if the two belong to different conversions.
             if turn == 0 && alone {
@@ -125,7 +125,7 @@ impl Conversion<'_> {
 
     /// Refuses an output in which this job may not put its files. `alone` says that no other job's shards are there.
     fn check_own(&self, job: Job, alone: bool) -> Result<()> {
-        let (place, fields) = (self.output.location(), self.feed.fields());
+        let (place, fields) = (self.output.location(), self.source.fields());
         let old = Listing::of(&place).at(&place)?;
         let only = |keep: &dyn Fn(&str) -> bool| {
             let names = old.names.iter().filter(|name| keep(name)).cloned().collect();
@@ -138,7 +138,7 @@ impl Conversion<'_> {
         if let Some(name) = other_stores.iter().find(|name| is_shard(name) || !name.contains('/')) {
             return Err(foreign(&place, name));
         }
-        if !alone && !self.output.has_classes(self.feed.classes()) {
+        if !alone && !self.output.has_classes(self.source.classes()) {
             return Err(foreign(&place, "a dataset of other classes"));
         }
         let is_own = |(target, file): (&Target, &str)| {
@@ -192,8 +192,8 @@ impl Conversion<'_> {
         let (target, staging) = (&self.targets[index], self.output.stage()?);
         let format = self.format();
         let all = target.rows_of(shard);
-        let rows = all.start..all.start.saturating_add((size / self.feed.row_size()?).max(1)).min(all.end);
-        let sample = target.write_sample(format, &mut self.feed, rows.clone(), &staging.store())?;
+        let rows = all.start..all.start.saturating_add((size / self.source.row_size()?).max(1)).min(all.end);
+        let sample = target.write_sample(format, &mut self.source, rows.clone(), &staging.store())?;
         let ours = staging
             .store()
             .join(self.format().shard_files(&sample, shard).unwrap_or_default().pop().unwrap_or_default());

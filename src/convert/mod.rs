@@ -25,7 +25,7 @@ pub(crate) struct Conversion<'a> {
     pub backend: &'a Backend,
     /// The user's `--python`.
     pub python: Option<&'a Path>,
-    pub feed: RowStream,
+    pub source: RowStream,
     pub targets: Vec<Target>,
     pub output: Output,
     pub job: Option<Job>,
@@ -44,7 +44,7 @@ impl Conversion<'_> {
     /// Writes, verifies and publishes the output. The bar advances once for each row written, and
     /// again as the row is verified.
     pub(crate) fn run(&mut self, bar: &ProgressBar) -> Result<()> {
-        self.output.check_classes(self.feed.classes())?;
+        self.output.check_classes(self.source.classes())?;
         self.refuse_to_replace_inputs()?;
         if let Some(job) = self.job {
             return self.run_job(job, bar);
@@ -55,7 +55,7 @@ impl Conversion<'_> {
             target.write(
                 self.backend,
                 self.python,
-                &mut self.feed,
+                &mut self.source,
                 0..target.spec.rows,
                 &target.under(&staging.store()),
                 bar,
@@ -63,6 +63,6 @@ impl Conversion<'_> {
         }
         // Check again: writing may have taken hours, in which anything can have been put at the output's location.
         self.refuse_to_replace_strangers(Some(&staging))?;
-        self.output.publish(&staging, self.feed.classes())
+        self.output.publish(&staging, self.source.classes())
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn write(
     python: Option<&Path>,
     target: &Target,
     spec: &Spec,
-    feed: &mut RowStream,
+    source: &mut RowStream,
     bar: &ProgressBar,
 ) -> Result<()> {
     let (mut process, deadline, path) = (backend.start(python)?, Deadline::never(), spec.path()?);
@@ -43,7 +43,7 @@ pub(super) fn write(
     loop {
         reply = match reply {
             Reply::Next {} if let Some(rows) = batches.next() => {
-                let values = target.read(feed, rows.clone())?;
+                let values = target.read(source, rows.clone())?;
                 let (batch, count) = (values.batch(), rows.end - rows.start);
                 let order = json!({"batch": {"rows": count, "sizes": batch.columns().iter().map(sizes).collect_vec()}});
                 bar.inc(count);

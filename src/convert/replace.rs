@@ -77,7 +77,7 @@ impl Conversion<'_> {
         if old.is_empty() {
             return Ok(());
         }
-        match self.feed.files()?.iter().find_map(|input| Some((input, old.get(&identity(input)?)?))) {
+        match self.source.files()?.iter().find_map(|input| Some((input, old.get(&identity(input)?)?))) {
             Some((input, file)) => Err(Error::invalid(format!(
                 "--force would replace {}, which this conversion reads as {}; write somewhere else",
                 file.display(),
@@ -94,7 +94,7 @@ impl Conversion<'_> {
         if !self.output.force {
             return Ok(());
         }
-        let (place, fields) = (self.output.location(), self.feed.fields());
+        let (place, fields) = (self.output.location(), self.source.fields());
         let old = Listing::of(&place).at(&place)?;
         // The file names to accept besides the files that are recognised by content. The list is empty for a format
         // that can recognise its own files, and `None` if the names have to be learnt from `staging`.

@@ -109,10 +109,10 @@ impl Target {
     }
 
     /// Reads some of this store's rows from the data.
-    pub(super) fn read(&self, feed: &mut RowStream, rows: Range<u64>) -> Result<Rows> {
+    pub(super) fn read(&self, source: &mut RowStream, rows: Range<u64>) -> Result<Rows> {
         match &self.rows {
-            Some(own) => feed.read(&own[rows.start as usize..rows.end as usize]),
-            None => feed.read(&rows.collect_vec()),
+            Some(own) => source.read(&own[rows.start as usize..rows.end as usize]),
+            None => source.read(&rows.collect_vec()),
         }
     }
 
@@ -121,7 +121,7 @@ impl Target {
         &self,
         backend: &Backend,
         python: Option<&Path>,
-        feed: &mut RowStream,
+        source: &mut RowStream,
         rows: Range<u64>,
         location: &Location,
         bar: &ProgressBar,
@@ -132,9 +132,9 @@ impl Target {
         bar.set_message("writing");
         let backend = match backend.code()? {
             Code::Rust(backend) => backend,
-            Code::Python(backend) => return super::python::write(backend, python, self, &spec, feed, bar),
+            Code::Python(backend) => return super::python::write(backend, python, self, &spec, source, bar),
         };
-        let written = self.append(backend, feed, &spec, rows, bar)?;
+        let written = self.append(backend, source, &spec, rows, bar)?;
         location.local().map(store::sync).transpose()?;
         bar.set_message("verifying");
         self.verify(backend, &spec, written, bar)
@@ -145,26 +145,26 @@ impl Target {
     pub(super) fn write_sample(
         &self,
         backend: &dyn ArrayBackend,
-        feed: &mut RowStream,
+        source: &mut RowStream,
         rows: Range<u64>,
         location: &Location,
     ) -> Result<Spec> {
         let (location, codec) = (location.clone(), Codec::None);
         let spec = Spec { location, first_row: rows.start, rows: rows.end, codec, ..self.spec.clone() };
-        self.append(backend, feed, &spec, rows, &ProgressBar::hidden()).map(|_| spec)
+        self.append(backend, source, &spec, rows, &ProgressBar::hidden()).map(|_| spec)
     }
 
     fn append(
         &self,
         backend: &dyn ArrayBackend,
-        feed: &mut RowStream,
+        source: &mut RowStream,
         spec: &Spec,
         rows: Range<u64>,
         bar: &ProgressBar,
     ) -> Result<Vec<Written>> {
         let (mut writer, mut written) = (backend.create(spec)?, Vec::new());
         for rows in self.batches(rows) {
-            let values = self.read(feed, rows.clone())?;
+            let values = self.read(source, rows.clone())?;
             let (batch, mut fingerprint) = (values.batch(), Fingerprint::new(&spec.fields));
             fingerprint.add(batch.columns());
             if let Err(error) = writer.append(&batch) {

@@ -48,9 +48,9 @@ impl Driver<'_> {
     ) -> Result<Outcome> {
         match self {
             Self::Own(backend) => write(*backend, spec, table, batch, sync, hooks),
-            Self::Remote(library) => {
+            Self::Remote(driver) => {
                 let (durable, watch_memory) = (sync == SyncMode::Durable, hooks.watches_memory());
-                library.run(Work::Write { batch, durable, watch_memory }, hooks)
+                driver.run(Work::Write { batch, durable, watch_memory }, hooks)
             }
         }
     }
@@ -64,9 +64,9 @@ impl Driver<'_> {
     ) -> Result<Outcome> {
         match self {
             Self::Own(backend) => read(*backend, spec, table, requests, hooks),
-            Self::Remote(library) => {
+            Self::Remote(driver) => {
                 let (stretches, watch_memory) = (read::stretches_of(table, requests), hooks.watches_memory());
-                library.run(Work::Read { requests: requests.clone(), stretches, watch_memory }, hooks)
+                driver.run(Work::Read { requests: requests.clone(), stretches, watch_memory }, hooks)
             }
         }
     }

@@ -48,7 +48,7 @@ impl TimerHooks for () {}
 
 /// One case, ready for trials.
 pub(crate) struct PreparedCase<'a> {
-    pub library: Driver<'a>,
+    pub driver: Driver<'a>,
     pub spec: Spec,
     pub params: Params,
     pub table: Table,
@@ -130,7 +130,7 @@ impl PreparedCase<'_> {
         spec.location.remove().at(&spec.location)?;
         spec.location.local().map(store::settle).transpose()?;
         store::wake_memory(self.stored.get().max(self.table.size()) * 5 / 4);
-        let outcome = self.library.write(spec, &self.table, self.params.layout.batch, sync, hooks)?;
+        let outcome = self.driver.write(spec, &self.table, self.params.layout.batch, sync, hooks)?;
         let (stored_bytes, files) = store::size(&spec.location)?;
         self.stored.set(stored_bytes);
         Ok(Outcome { stored_bytes: Some(stored_bytes), files: Some(files), ..outcome })
@@ -161,7 +161,7 @@ impl PreparedCase<'_> {
         if spec.location.local().is_none() {
             outcome.trial.count(watch.traffic);
         }
-        if matches!(self.library, Driver::Own(_)) {
+        if matches!(self.driver, Driver::Own(_)) {
             outcome.peak_rss_bytes = watch.peak;
         }
         Ok(outcome)
@@ -174,13 +174,13 @@ impl PreparedCase<'_> {
             if let Some(requests) = &self.requests {
                 let state = self.params.reading.cache.filter(|_| self.sets_cache);
                 let cached = state.map(|state| store::set_cache(spec.path()?, state)).transpose()?.flatten();
-                let mut outcome = self.library.read(spec, &self.table, requests, watch)?;
+                let mut outcome = self.driver.read(spec, &self.table, requests, watch)?;
                 outcome.trial.cached = cached;
                 outcome.warning = state.filter(|_| cached.is_none()).map(unproven);
                 return Ok(outcome);
             }
             let outcome = self.write(spec, self.params.layout.sync, watch)?;
-            self.library.read_back(spec, &self.table)?;
+            self.driver.read_back(spec, &self.table)?;
             if !self.keep {
                 spec.location.remove().at(&spec.location)?;
             }

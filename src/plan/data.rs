@@ -11,7 +11,7 @@ use crate::base::text;
 use crate::base::values::{optional, or};
 use crate::data::default_field;
 use crate::model::DataParams;
-use crate::source::{GeneratedData, Input, Request, RowStream, UserData};
+use crate::source::{DataRequest, GeneratedData, Input, RowStream, UserData};
 use crate::sys::machine;
 use crate::workload::Workload;
 
@@ -23,7 +23,7 @@ pub(super) struct Data {
 }
 
 /// Opens the user's files, and says what was understood.
-fn open(request: &Request) -> Result<UserData> {
+fn open(request: &DataRequest) -> Result<UserData> {
     let collection = UserData::open(request)?;
     say!("{}", collection.notes.iter().map(|note| text::printable(note)).join("\n"));
     Ok(collection)
@@ -34,17 +34,17 @@ pub(crate) fn open_rows(options: &Options) -> Result<RowStream> {
     if let Some(request) = options.request()? {
         return Ok(RowStream::Files(Box::new(open(&request)?)));
     }
-    let recipe = options.data.generated(options.workload.first().copied().unwrap_or(Workload::Write)).remove(0);
-    recipe.check(1)?;
-    let fields = recipe.fields();
-    Ok(RowStream::Generated(recipe, fields))
+    let generated = options.data.generated(options.workload.first().copied().unwrap_or(Workload::Write)).remove(0);
+    generated.check(1)?;
+    let fields = generated.fields();
+    Ok(RowStream::Generated(generated, fields))
 }
 
 /// The inputs of a run, so that cases on the same data share one.
 #[derive(Default)]
 pub(super) struct Inputs {
     generated: Vec<Arc<Input>>,
-    staged: Vec<(Request, Data)>,
+    staged: Vec<(DataRequest, Data)>,
 }
 
 impl Inputs {
@@ -60,15 +60,19 @@ impl Inputs {
             )));
         }
         let request = options.request()?;
-        let mut all: Vec<Data> =
-            options.data.generated(workload).into_iter().map(|recipe| self.generated(recipe, batch)).try_collect()?;
+        let mut all: Vec<Data> = options
+            .data
+            .generated(workload)
+            .into_iter()
+            .map(|generated| self.generated(generated, batch))
+            .try_collect()?;
         for (request, rows, shape, dtype) in iproduct!(
             request,
             optional(&options.data.rows),
             optional(&options.data.shape),
             optional(&options.data.dtype)
         ) {
-            let request = Request { rows, shape: shape.map(|shape| shape.0), dtype, ..request };
+            let request = DataRequest { rows, shape: shape.map(|shape| shape.0), dtype, ..request };
             let known = self.staged.iter().find(|(known, _)| *known == request).map(|(_, data)| data.clone());
             let data = known.map_or_else(|| self.stage(&mut open(&request)?, request, options), Ok)?;
             all.extend(
@@ -81,7 +85,7 @@ impl Inputs {
     }
 
     /// Reads as many rows of `collection` as `request` asks for, to serve that request from now on.
-    pub(super) fn stage(&mut self, collection: &mut UserData, request: Request, options: &Options) -> Result<Data> {
+    pub(super) fn stage(&mut self, collection: &mut UserData, request: DataRequest, options: &Options) -> Result<Data> {
         let rows = request.rows.unwrap_or(collection.rows());
         let (dataset, name) = collection.stage(rows, options.data.memory(), &options.running.local_dir())?;
         let first = default_field(collection.fields());
@@ -94,19 +98,20 @@ impl Inputs {
             .clone())
     }
 
-    fn generated(&mut self, recipe: GeneratedData, batch: u64) -> Result<Data> {
-        let batch = batch.min(recipe.rows);
-        recipe.check(batch)?;
+    fn generated(&mut self, generated: GeneratedData, batch: u64) -> Result<Data> {
+        let batch = batch.min(generated.rows);
+        generated.check(batch)?;
         let params = DataParams {
-            name: recipe.generator.to_string(),
-            rows: recipe.rows,
-            shape: recipe.shape.clone(),
-            dtype: default_field(&recipe.fields()).dtype(),
-            seed: recipe.seed,
-            memory: recipe.period().map(|_| recipe.memory),
+            name: generated.generator.to_string(),
+            rows: generated.rows,
+            shape: generated.shape.clone(),
+            dtype: default_field(&generated.fields()).dtype(),
+            seed: generated.seed,
+            memory: generated.period().map(|_| generated.memory),
         };
-        let known = self.generated.iter().find(|input| input.serves(&recipe, batch)).cloned();
-        let input = known.unwrap_or_else(|| self.generated.push_mut(Arc::new(Input::generated(recipe, batch))).clone());
+        let known = self.generated.iter().find(|input| input.serves(&generated, batch)).cloned();
+        let input =
+            known.unwrap_or_else(|| self.generated.push_mut(Arc::new(Input::generated(generated, batch))).clone());
         Ok(Data { input, params })
     }
 

@@ -157,8 +157,8 @@ impl<'a> Planner<'a> {
     }
 
     /// Uses data that is already open for these options, so that it is not opened again.
-    pub(crate) fn adopt(&mut self, feed: RowStream, options: &Options) -> Result<()> {
-        if let (RowStream::Files(mut collection), Some(request)) = (feed, options.request()?) {
+    pub(crate) fn adopt(&mut self, source: RowStream, options: &Options) -> Result<()> {
+        if let (RowStream::Files(mut collection), Some(request)) = (source, options.request()?) {
             self.inputs.stage(&mut collection, request, options)?;
         }
         Ok(())

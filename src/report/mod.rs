@@ -46,16 +46,16 @@ pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
 fn write_after(preface: Vec<html::Part>, records: &[Record], folder: &Path) -> Result<PathBuf> {
     let comparisons = comparisons(records);
     let labels = Labels::new(&comparisons);
-    let drawer = figures::Plotter::new(records);
+    let plotter = figures::Plotter::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
     page.parts = preface;
-    page.parts.push(html::Part { figures: drawer.overviews(&comparisons), ..html::Part::default() });
+    page.parts.push(html::Part { figures: plotter.overviews(&comparisons), ..html::Part::default() });
     let mut section = None;
     for (number, comparison) in comparisons.iter().enumerate() {
         page.parts.push(html::Part {
             section: comparison.section.filter(|_| comparison.section != section).map(str::to_owned),
             table: Some(table::of(comparison, &labels, true)),
-            figures: drawer.details(number + 1, comparison),
+            figures: plotter.details(number + 1, comparison),
             ..html::Part::default()
         });
         section = comparison.section;

@@ -63,7 +63,7 @@ impl<'a> CaseRun<'a> {
         let (case, params) = (&task.case, &task.case.params);
         let writers = if task.requests.is_some() { 1 } else { params.processes() };
         self.stores = scratch.stores(&case.backend, writers);
-        let access = scratch.site.root.object().map(|root| root.access().clone());
+        let access = scratch.storage.root.object().map(|root| root.access().clone());
         self.scratch = Some(scratch);
         let dataset = self.dataset.insert(task.input.load()?).clone();
 
@@ -156,7 +156,7 @@ impl<'a> CaseRun<'a> {
         let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
         scratch.settle(&self.stores)?;
         let mut replies = self.round(&Order::Trial {}, deadline)?;
-        let server = scratch.site.server.as_ref();
+        let server = scratch.storage.server.as_ref();
         let mut traffic = server.map(|server| {
             server.traffic();
             Traffic::default()
@@ -188,7 +188,7 @@ impl<'a> CaseRun<'a> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(error) => {
-                let error = self.scratch.iter().fold(error, |error, scratch| scratch.site.redact(error));
+                let error = self.scratch.iter().fold(error, |error, scratch| scratch.storage.redact(error));
                 self.stop(false);
                 if error.kind() == ErrorKind::Interrupted {
                     return Err(error);
@@ -226,7 +226,7 @@ impl<'a> CaseRun<'a> {
 
     pub(crate) fn finish(mut self) -> Record {
         if let Some(scratch) = self.scratch.as_ref().filter(|_| self.keep) {
-            self.record.store = Some(scratch.site.keep(&self.stores[0]));
+            self.record.store = Some(scratch.storage.keep(&self.stores[0]));
             self.stop(true);
         }
         self.record.clone()

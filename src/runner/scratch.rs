@@ -6,16 +6,16 @@ use crate::base::error::{Context, Result};
 use crate::storage::{Location, OpenStorage, Storage};
 
 pub(super) struct Scratch {
-    pub site: OpenStorage,
+    pub storage: OpenStorage,
     folder: Location,
     stores: Cell<usize>,
 }
 
 impl Scratch {
     pub(super) fn new(storage: &Storage) -> Result<Self> {
-        let site = storage.open()?;
-        let folder = site.root.new_folder("arraybench-").context(|| format!("cannot write in {}", site.root))?;
-        Ok(Self { site, folder, stores: Cell::new(0) })
+        let storage = storage.open()?;
+        let folder = storage.root.new_folder("arraybench-").context(|| format!("cannot write in {}", storage.root))?;
+        Ok(Self { storage, folder, stores: Cell::new(0) })
     }
 
     /// `count` new locations for a case's stores: one for each rank that writes.
@@ -27,7 +27,7 @@ impl Scratch {
 
     /// Has the embedded server, if it is in use, clear what earlier trials left that would slow the next trial.
     pub(super) fn settle(&self, stores: &[Location]) -> Result<()> {
-        let Some(server) = &self.site.server else { return Ok(()) };
+        let Some(server) = &self.storage.server else { return Ok(()) };
         stores.iter().filter_map(Location::object).try_for_each(|store| server.settle(store))
     }
 }

@@ -78,7 +78,7 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
         None => backends.get(&job.case.backend)?.clone(),
     };
     let processes = job.case.params.processes();
-    let (library, version, settings) = match backend.code()? {
+    let (driver, version, settings) = match backend.code()? {
         Code::Rust(rust) => (Driver::Own(rust), rust.version()?, rust.check(&spec)?.into()),
         Code::Python(python) => {
             let mut process = python.start(job.python.as_deref())?;
@@ -93,7 +93,7 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
     let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job;
     let (params, stored) = (case.params, 0.into());
     let prepared =
-        PreparedCase { library, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored };
+        PreparedCase { driver, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored };
     parent.send(&Reply::Ready { version, settings, revision, preparation: prepared.prepare()? })?;
 
     let mut first = true;

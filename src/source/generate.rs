@@ -183,14 +183,14 @@ mod tests {
 
     use super::*;
 
-    fn recipe(generator: Generator, rows: u64) -> GeneratedData {
+    fn generated(generator: Generator, rows: u64) -> GeneratedData {
         let (_, shape, dtype) = generator.defaults();
         GeneratedData { generator, rows, shape, dtype, seed: 0, labels: Labels::Classes, memory: 1 << 30 }
     }
 
     #[test]
     fn digits_all_differ_and_compress_like_mnist() {
-        let table = recipe(Generator::Digits, 3000).generate(1, || Ok(())).unwrap().table;
+        let table = generated(Generator::Digits, 3000).generate(1, || Ok(())).unwrap().table;
         assert_eq!((0..3000).map(|row| table.value(0, row)).collect::<HashSet<_>>().len(), 3000);
         let images = table.batch(0..1000).columns()[0].bytes();
         let ratio = images.len() as f64 / zstd::bulk::compress(images, 3).unwrap().len() as f64;
@@ -201,7 +201,7 @@ mod tests {
     #[test]
     fn generated_bytes_are_frozen() {
         let digest = |&generator: &Generator| {
-            let table = recipe(generator, 20).generate(1, || Ok(())).unwrap().table;
+            let table = generated(generator, 20).generate(1, || Ok(())).unwrap().table;
             let bytes: Vec<_> = table.batch(0..20).columns().iter().map(crate::data::Column::bytes).collect();
             hex::encode(&Sha256::digest(bytes.concat())[..4])
         };
@@ -213,19 +213,20 @@ mod tests {
 
     #[test]
     fn data_over_the_budget_repeats_and_batches_cross_the_seam() {
-        let recipe = GeneratedData { memory: 785 * 200, ..recipe(Generator::Random, 1000) };
-        let (period, table) = (recipe.period().unwrap(), recipe.generate(30, || Ok(())).unwrap().table);
-        assert!(recipe.footprint(30) <= recipe.memory);
+        let generated = GeneratedData { memory: 785 * 200, ..generated(Generator::Random, 1000) };
+        let (period, table) = (generated.period().unwrap(), generated.generate(30, || Ok(())).unwrap().table);
+        assert!(generated.footprint(30) <= generated.memory);
         let across = table.batch(3 * period - 10..3 * period + 20);
         assert_eq!(across.columns()[0].row(10), table.value(0, 0));
         assert_ne!(table.value(0, 0), table.value(0, 1));
-        assert!(recipe.check(period + 1).unwrap_err().to_string().contains("--memory"));
+        assert!(generated.check(period + 1).unwrap_err().to_string().contains("--memory"));
     }
 
     #[test]
     fn identities_have_every_condition_from_eleven_views() {
-        let recipe = GeneratedData { labels: Labels::Identities, shape: vec![1], ..recipe(Generator::Random, 13_640) };
-        let data = recipe.generate(1, || Ok(())).unwrap();
+        let generated =
+            GeneratedData { labels: Labels::Identities, shape: vec![1], ..generated(Generator::Random, 13_640) };
+        let data = generated.generate(1, || Ok(())).unwrap();
         let pairs: Vec<_> =
             (0..13_640).map(|row| (data.table.value(1, row)[0], data.conditions.of_row[row as usize])).collect();
         assert!(pairs.is_sorted());

@@ -9,7 +9,7 @@ use crate::sys::interrupt;
 
 pub(crate) enum Input {
     Generated {
-        recipe: GeneratedData,
+        generated: GeneratedData,
         /// The longest batch that will be written.
         batch: u64,
         loaded: Mutex<Option<Arc<Dataset>>>,
@@ -19,18 +19,18 @@ pub(crate) enum Input {
 }
 
 impl Input {
-    pub(crate) fn generated(recipe: GeneratedData, batch: u64) -> Self {
-        Self::Generated { recipe, batch, loaded: Mutex::new(None) }
+    pub(crate) fn generated(generated: GeneratedData, batch: u64) -> Self {
+        Self::Generated { generated, batch, loaded: Mutex::new(None) }
     }
 
     /// Whether this input holds the data that `wanted` describes, and can supply batches of `longest` rows.
     pub(crate) fn serves(&self, wanted: &GeneratedData, longest: u64) -> bool {
-        matches!(self, Self::Generated { recipe, batch, .. } if recipe == wanted && (longest <= *batch || recipe.period().is_none()))
+        matches!(self, Self::Generated { generated, batch, .. } if generated == wanted && (longest <= *batch || generated.period().is_none()))
     }
 
     pub(crate) fn fields(&self) -> Vec<Field> {
         match self {
-            Self::Generated { recipe, .. } => recipe.fields(),
+            Self::Generated { generated, .. } => generated.fields(),
             Self::Staged(dataset) => dataset.table.fields().to_vec(),
         }
     }
@@ -38,7 +38,7 @@ impl Input {
     /// The bytes in a row, on average.
     pub(crate) fn row_size(&self) -> u64 {
         match self {
-            Self::Generated { recipe, .. } => recipe.row_size(),
+            Self::Generated { generated, .. } => generated.row_size(),
             Self::Staged(dataset) => dataset.table.size().div_ceil(dataset.table.rows()),
         }
     }
@@ -47,7 +47,7 @@ impl Input {
     /// already loaded, and counts as 0.
     pub(crate) fn weight(&self) -> f64 {
         match self {
-            Self::Generated { recipe, batch, .. } => recipe.footprint(*batch) as f64 / recipe.memory as f64,
+            Self::Generated { generated, batch, .. } => generated.footprint(*batch) as f64 / generated.memory as f64,
             Self::Staged(_) => 0.0,
         }
     }
@@ -55,10 +55,10 @@ impl Input {
     pub(crate) fn load(&self) -> Result<Arc<Dataset>> {
         match self {
             Self::Staged(dataset) => Ok(dataset.clone()),
-            Self::Generated { recipe, batch, loaded } => {
+            Self::Generated { generated, batch, loaded } => {
                 match &mut *loaded.lock().unwrap_or_else(PoisonError::into_inner) {
                     Some(dataset) => Ok(dataset.clone()),
-                    none => Ok(none.insert(Arc::new(recipe.generate(*batch, interrupt::check)?)).clone()),
+                    none => Ok(none.insert(Arc::new(generated.generate(*batch, interrupt::check)?)).clone()),
                 }
             }
         }

@@ -2,17 +2,17 @@
 
 mod blobs;
 mod digits;
-mod feed;
 mod files;
 mod generate;
 mod input;
 mod radar;
 mod random;
+mod stream;
 
-pub(crate) use feed::RowStream;
-pub(crate) use files::{Request, UserData};
+pub(crate) use files::{DataRequest, UserData};
 pub(crate) use generate::{GeneratedData, Generator, Labels};
 pub(crate) use input::Input;
+pub(crate) use stream::RowStream;
 
 use crate::data::Table;
 

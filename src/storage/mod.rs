@@ -6,10 +6,10 @@ mod location;
 mod overlap;
 mod packed;
 pub(crate) mod s3;
-mod site;
+mod under_test;
 
 pub(crate) use listing::Listing;
 pub(crate) use location::{Location, RandomAccessFile, Sink, scheme};
 pub(crate) use overlap::{IN_FLIGHT, overlap, waiting};
 pub(crate) use packed::{PackedFile, Packing};
-pub(crate) use site::{OpenStorage, Storage};
+pub(crate) use under_test::{OpenStorage, Storage};

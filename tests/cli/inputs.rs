@@ -141,6 +141,7 @@ fn a_table_of_pixels_reads_alike_however_it_was_saved() {
         ("floats", "label;a;b;c\n1,0;0.0;1e1;255,0\n0;7;8;9\n2;30;20;+5".into(), ""),
         ("pandas index", ",label,0,1,2\n0,1,0,10,255\n1,0,7,8,9\n2,2,30,20,5\n".into(), ""),
         ("NumPy header", format!("# {CLEAN}").into(), ""),
+        ("NumPy header, announced", format!("# {CLEAN}").into(), "--header true"),
         ("no header", bare.into(), "--label-column first"),
         ("label last", "0,10,255,1\n7,8,9,0\n30,20,5,2\n".into(), "--label-column last"),
         ("label by name", "a,digit,b,c\n0,1,10,255\n7,0,8,9\n30,2,20,5\n".into(), "--label-column digit"),

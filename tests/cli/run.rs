@@ -202,7 +202,9 @@ fn a_dry_run_foretells_the_statuses_and_the_sizes_of_the_run_and_leaves_nothing(
             None => assert_eq!(row[row.len() - 1], record["status"]),
             Some(size) => {
                 let foretold = row[row.len() - 2].parse::<f64>().unwrap() * 1e6;
-                assert!((0.9..1.3).contains(&(foretold / size)), "{row:?}: {size}");
+                // The zeros that pad TileDB's tiles do compress.
+                let most = if record["params"]["codec"] == "none" { 1.3 } else { 4.0 };
+                assert!((0.9..most).contains(&(foretold / size)), "{row:?}: {size}");
             }
         }
     }

@@ -32,7 +32,7 @@ pub(in crate::formats) fn with_buffer<T>(size: usize, work: impl FnOnce(&mut [u8
     result
 }
 
-/// Fills a touch's runs with `extent` of its chunk, which `read` gives, in place where it can.
+/// Fills a request's runs with `extent` of its chunk, which `read` gives, in place where it can.
 pub(in crate::formats) fn fill(
     request: &mut ChunkRequest,
     extent: &Range<usize>,

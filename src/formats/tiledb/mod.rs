@@ -203,7 +203,9 @@ impl Format for TileDb {
     fn estimate_size(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
         let in_one_fragment = Config::of(spec).is_ok_and(|config| config.global_order);
         // Every other fragment holds whole copies of the tiles that its batch touches.
-        let copies = if in_one_fragment || batch.is_multiple_of(spec.chunk[0]) { 1 } else { spec.chunk[0] / batch + 1 };
+        let tile = spec.chunk[0];
+        let straddles = !batch.is_multiple_of(tile) && !tile.is_multiple_of(batch);
+        let copies = if in_one_fragment { 1 } else { tile.div_ceil(batch) + u64::from(straddles) };
         chunks::padded_size(spec, row_size, 1).saturating_mul(copies)
     }
 }

@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::{Shape, or, up_to};
 use crate::data::Dtype;
-use crate::source::{GeneratedData, Generator, Request};
+use crate::source::{DataRequest, GeneratedData, Generator};
 use crate::sys::cgroup;
 use crate::workload::{Traits, Workload};
 
@@ -149,7 +149,7 @@ impl DataOptions {
     }
 
     /// What to read of the user's files, at the first value of each list, if there are any.
-    pub(crate) fn request(&self, scratch: PathBuf) -> Result<Option<Request>> {
+    pub(crate) fn request(&self, scratch: PathBuf) -> Result<Option<DataRequest>> {
         let data = self.paths();
         // A bare word that names nothing is more likely a mistyped generator than a missing file.
         if let Some(word) = data
@@ -167,7 +167,7 @@ impl DataOptions {
                 None => Ok(None),
             };
         }
-        Ok(Some(Request {
+        Ok(Some(DataRequest {
             data,
             labels: self.files.labels.clone(),
             label_column: self.files.label_column.clone(),

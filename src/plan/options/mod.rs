@@ -16,7 +16,7 @@ use self::reading::ReadOptions;
 use self::running::RunOptions;
 use crate::base::error::{Error, Result};
 use crate::model::{CacheState, SyncMode};
-use crate::source::Request;
+use crate::source::DataRequest;
 use crate::sys::cluster::Ranks;
 use crate::workload::Workload;
 
@@ -50,7 +50,7 @@ impl Options {
     }
 
     /// What to read of the user's files, if `--data` names any.
-    pub(crate) fn request(&self) -> Result<Option<Request>> {
+    pub(crate) fn request(&self) -> Result<Option<DataRequest>> {
         self.data.request(self.running.local_dir())
     }
 

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::image::{self, ImageRoot};
 use super::labels::{self, Labels};
-use super::{Part, Request};
+use super::{DataRequest, Part};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Field, RowSource, Rows};
@@ -135,7 +135,7 @@ struct Coco {
     images: ImageRoot,
     embeddings: Option<ImageRoot>,
     fields: Vec<Field>,
-    request: Request,
+    request: DataRequest,
 }
 
 struct Entry {
@@ -147,7 +147,7 @@ struct Entry {
 
 /// Joins each image to its annotations and categories. Returns the rows that the options keep, their labels if every
 /// row has exactly one, and notes on what was left out.
-fn join(text: &str, root: &ImageRoot, request: &Request) -> Result<(Vec<Entry>, Option<Labels>, Vec<String>)> {
+fn join(text: &str, root: &ImageRoot, request: &DataRequest) -> Result<(Vec<Entry>, Option<Labels>, Vec<String>)> {
     let document: Document = serde_json::from_str(text).context(|| "it is not COCO JSON")?;
     let mut joins = Joins::of(&document)?;
     let place = |raw: &RawValue| {
@@ -218,7 +218,7 @@ fn join(text: &str, root: &ImageRoot, request: &Request) -> Result<(Vec<Entry>, 
     Ok((rows, labels.map(Labels::Text), notes))
 }
 
-pub(super) fn open(path: &Path, folder: &Path, request: &Request) -> Result<Part> {
+pub(super) fn open(path: &Path, folder: &Path, request: &DataRequest) -> Result<Part> {
     let (text, images) = (read_json(path)?, ImageRoot::new(folder)?);
     let (rows, labels, notes) = join(&text, &images, request)?;
     let first =

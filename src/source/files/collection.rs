@@ -7,7 +7,7 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::labels::{self, Encoded, Labels};
-use super::{Part, Request, coco};
+use super::{DataRequest, Part, coco};
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
 use crate::data::{Dtype, Field, Fingerprint, Rows, TableBuilder, steps};
@@ -45,7 +45,7 @@ fn expect_count(what: &Path, count: u64, data: &Path, rows: u64) -> Result<()> {
 }
 
 /// Opens each `--data` path. If there are as many `--labels` files as paths, each path gets the labels of its file.
-fn open_parts(request: &Request) -> Result<Vec<(PathBuf, Part)>> {
+fn open_parts(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
     let paired = request.labels.len() == request.data.len();
     let open = |(index, path): (usize, &PathBuf)| {
         let mut table = request.labels.get(index).filter(|_| paired).map(PathBuf::as_path);
@@ -61,7 +61,7 @@ fn open_parts(request: &Request) -> Result<Vec<(PathBuf, Part)>> {
 }
 
 /// The labels of all rows, and their conditions.
-fn gather(parts: &mut [(PathBuf, Part)], request: &Request, rows: u64) -> Result<(Option<Labels>, Vec<String>)> {
+fn gather(parts: &mut [(PathBuf, Part)], request: &DataRequest, rows: u64) -> Result<(Option<Labels>, Vec<String>)> {
     let first = parts[0].0.clone();
     let mut all: Vec<_> = parts.iter_mut().map(|(_, part)| (part.labels.take(), part.conditions.take())).collect();
     if !request.labels.is_empty() && request.labels.len() != parts.len() {
@@ -106,7 +106,7 @@ fn gather(parts: &mut [(PathBuf, Part)], request: &Request, rows: u64) -> Result
 }
 
 /// The first field as the options reshape and scale it.
-fn first_field(found: &Field, request: &Request) -> Result<Field> {
+fn first_field(found: &Field, request: &DataRequest) -> Result<Field> {
     let Some(dtype) = found.dtype() else {
         let changes = request.scale || request.shape.is_some() || request.dtype.is_some();
         return if changes {
@@ -135,7 +135,7 @@ fn first_field(found: &Field, request: &Request) -> Result<Field> {
 }
 
 /// The rows that `--keep-labels` leaves, where a source has not already applied it.
-fn wanted_rows(labels: Option<&Labels>, request: &Request, notes: &mut Vec<String>) -> Result<Vec<u64>> {
+fn wanted_rows(labels: Option<&Labels>, request: &DataRequest, notes: &mut Vec<String>) -> Result<Vec<u64>> {
     let names =
         labels.and_then(|labels| (0..labels.len() as usize).map(|row| labels.text(row)).collect::<Option<Vec<_>>>());
     let names = names.ok_or_else(|| Error::invalid("--keep-labels needs one name or integer as each row's label"))?;
@@ -151,7 +151,7 @@ fn wanted_rows(labels: Option<&Labels>, request: &Request, notes: &mut Vec<Strin
 }
 
 impl UserData {
-    pub(crate) fn open(request: &Request) -> Result<Self> {
+    pub(crate) fn open(request: &DataRequest) -> Result<Self> {
         let mut parts = open_parts(request)?;
         let found = parts[0].1.fields.clone();
         let alike = |a: &Field, b: &Field| a == b || (a.name() == b.name() && a.dtype().or(b.dtype()).is_none());

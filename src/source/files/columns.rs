@@ -1,6 +1,6 @@
 //! A sheet's columns of labels and conditions, gathered as its rows go by.
 
-use super::Request;
+use super::DataRequest;
 use super::labels::Labels;
 use super::sheet::{LABEL_NAMES, Row, Sheet};
 use crate::base::error::{Error, Result};
@@ -11,7 +11,7 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub(super) fn find(sheet: &Sheet, request: &Request) -> Result<Self> {
+    pub(super) fn find(sheet: &Sheet, request: &DataRequest) -> Result<Self> {
         let label = sheet.column("label-column", request.label_column.as_deref(), LABEL_NAMES)?;
         let condition = sheet.column("condition-column", request.condition_column.as_deref(), &["condition"])?;
         Ok(Self {
@@ -22,7 +22,7 @@ impl Columns {
 
     /// As `find`, for a sheet whose purpose is to give labels. If neither the header nor `--label-column` identifies
     /// the label column, it is the only column that is not the row index, the conditions or `taken`.
-    pub(super) fn with_labels(sheet: &Sheet, request: &Request, taken: Option<usize>) -> Result<Self> {
+    pub(super) fn with_labels(sheet: &Sheet, request: &DataRequest, taken: Option<usize>) -> Result<Self> {
         let mut columns = Self::find(sheet, request)?;
         let free = (usize::from(sheet.has_index())..sheet.width)
             .filter(|&column| !columns.has(column) && Some(column) != taken);

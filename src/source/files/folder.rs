@@ -10,7 +10,7 @@ use super::columns::Columns;
 use super::image::{self, ImageRoot, Images};
 use super::labels::{self, Labels};
 use super::sheet::{FILE_NAMES, Sheet};
-use super::{Part, Request};
+use super::{DataRequest, Part};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 
@@ -35,7 +35,7 @@ fn note(what: &str, names: &[String]) -> Option<String> {
     })
 }
 
-pub(super) fn open(folder: &Path, request: &Request) -> Result<Part> {
+pub(super) fn open(folder: &Path, request: &DataRequest) -> Result<Part> {
     let (mut paths, mut classes, mut loose, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for entry in
         WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(|entry| !is_litter(entry))
@@ -89,7 +89,7 @@ fn find(root: &ImageRoot, name: &Path) -> Result<Option<PathBuf>> {
 }
 
 /// The images that a table lists, that exist and that have a wanted label, in the table's order.
-pub(super) fn open_table(sheet: &Sheet, folder: &Path, request: &Request) -> Result<Part> {
+pub(super) fn open_table(sheet: &Sheet, folder: &Path, request: &DataRequest) -> Result<Part> {
     let root = ImageRoot::new(folder)?;
     let column = name_column(sheet).or_else(|| sheet.named(FILE_NAMES)).unwrap_or(sheet.has_index().into());
     let (mut side, mut records) = (Columns::with_labels(sheet, request, Some(column))?, sheet.records()?);

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
 
-use super::Request;
+use super::DataRequest;
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, RowSource, Rows};
 use crate::formats::foreign::LARGEST_ROW;
@@ -129,7 +129,7 @@ pub(super) struct Images {
 }
 
 impl Images {
-    pub(super) fn part(kind: &str, paths: Vec<PathBuf>, request: &Request) -> Result<super::Part> {
+    pub(super) fn part(kind: &str, paths: Vec<PathBuf>, request: &DataRequest) -> Result<super::Part> {
         let first = paths.first().ok_or_else(|| Error::invalid("it gives no PNG or JPEG images"))?;
         let (field, _) = load(first, request.decode).context(|| format!("row 0, {}", first.display()))?;
         Ok(super::Part::new(kind, vec![field.clone()], paths.len() as u64, Box::new(Self { paths, field })))

@@ -8,7 +8,7 @@ use super::columns::Columns;
 use super::content::{Content, content_of};
 use super::pixels::{Number, integer_type, number};
 use super::sheet::Sheet;
-use super::{Part, Request, open_array, split_member};
+use super::{DataRequest, Part, open_array, split_member};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, Rows};
 use crate::formats::foreign::LARGEST_ROW;
@@ -56,7 +56,7 @@ pub(super) fn doubts(classes: &[String]) -> Vec<String> {
 }
 
 /// Whether `--keep-labels` lets this label through.
-pub(super) fn is_wanted(label: &str, request: &Request) -> bool {
+pub(super) fn is_wanted(label: &str, request: &DataRequest) -> bool {
     request.keep_labels.is_empty() || request.keep_labels.iter().any(|wanted| canonical(wanted) == canonical(label))
 }
 
@@ -75,7 +75,7 @@ impl Labels {
     }
 
     /// Reads a `--labels` file, and any conditions in it.
-    pub(super) fn open(given: &Path, request: &Request) -> Result<(Self, Option<Vec<String>>)> {
+    pub(super) fn open(given: &Path, request: &DataRequest) -> Result<(Self, Option<Vec<String>>)> {
         let (path, member) = split_member(given);
         let read = || {
             if let Some(part) = open_array(&path, member.as_deref(), request)? {

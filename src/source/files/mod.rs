@@ -27,7 +27,7 @@ use crate::storage::PackedFile;
 
 /// What the user said about their data.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Request {
+pub(crate) struct DataRequest {
     pub data: Vec<PathBuf>,
     pub labels: Vec<PathBuf>,
     pub label_column: Option<String>,
@@ -49,7 +49,7 @@ pub(crate) struct Request {
     pub scratch: PathBuf,
 }
 
-impl Request {
+impl DataRequest {
     /// Every path as the user gave it, including the `:NAME` of a `FILE:NAME`.
     fn given(&self) -> impl Iterator<Item = &PathBuf> {
         self.data.iter().chain(&self.labels).chain(&self.conditions).chain(&self.image_dir).chain(&self.embeddings)
@@ -132,7 +132,7 @@ fn choose_array(contents: Contents, named: Option<&str>) -> Result<Part> {
 }
 
 /// Opens anything that holds an array, or returns `None` if `path` is something else.
-fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Option<Part>> {
+fn open_array(path: &Path, member: Option<&str>, request: &DataRequest) -> Result<Option<Part>> {
     let content = if path.is_dir() { None } else { Some(content_of(path)?) };
     let contents = match content {
         None if zarr::foreign::is_zarr(path) => zarr::foreign::open(path, member, request.memory)?,
@@ -150,7 +150,7 @@ fn open_array(path: &Path, member: Option<&str>, request: &Request) -> Result<Op
 
 /// Opens one `--data` path. `table` is the `--labels` file that goes with the path. A folder of images uses that file
 /// as its list of images, and then sets `table` to `None`.
-fn open(given: &Path, table: &mut Option<&Path>, request: &Request) -> Result<Part> {
+fn open(given: &Path, table: &mut Option<&Path>, request: &DataRequest) -> Result<Part> {
     let (path, member) = split_member(given);
     if let Some(part) = open_array(&path, member.as_deref(), request).in_input(&path)? {
         return Ok(part);

@@ -4,7 +4,7 @@ use half::f16;
 
 use super::columns::Columns;
 use super::sheet::{Records, Row, Sheet};
-use super::{Part, Request};
+use super::{DataRequest, Part};
 use crate::base::error::{Error, Result};
 use crate::data::{Dtype, RowSource, Rows};
 use crate::formats::foreign::ForeignArray;
@@ -94,7 +94,7 @@ fn bad_cell(row: &Row, column: usize, problem: &str) -> Error {
     Error::invalid(format!("line {}, column {}: '{cell}' {problem}", row.line, column + 1))
 }
 
-pub(super) fn open(sheet: Sheet, request: &Request) -> Result<Part> {
+pub(super) fn open(sheet: Sheet, request: &DataRequest) -> Result<Part> {
     let mut side = Columns::find(&sheet, request)?;
     let columns: Vec<usize> =
         (usize::from(sheet.has_index())..sheet.width).filter(|&column| !side.has(column)).collect();

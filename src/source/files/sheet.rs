@@ -6,7 +6,7 @@ use std::path::Path;
 use csv::{ByteRecord, ReaderBuilder, Trim};
 use itertools::Itertools;
 
-use super::Request;
+use super::DataRequest;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::storage::PackedFile;
@@ -174,7 +174,7 @@ fn usual_width(rows: &[Vec<String>]) -> usize {
 }
 
 /// Whether `row`, the first row after any titles, is a header. `next` is the row below it.
-fn is_header(row: &[String], next: Option<&Vec<String>>, request: &Request) -> Result<bool> {
+fn is_header(row: &[String], next: Option<&Vec<String>>, request: &DataRequest) -> Result<bool> {
     let named = [request.label_column.as_deref(), request.condition_column.as_deref(), Some("condition")];
     let mut known = LABEL_NAMES.iter().chain(FILE_NAMES).chain(named.iter().flatten());
     if known.any(|name| row.iter().any(|cell| cell.eq_ignore_ascii_case(name))) {
@@ -195,7 +195,7 @@ fn is_header(row: &[String], next: Option<&Vec<String>>, request: &Request) -> R
 }
 
 impl Sheet {
-    pub(super) fn open(path: &Path, request: &Request) -> Result<Self> {
+    pub(super) fn open(path: &Path, request: &DataRequest) -> Result<Self> {
         let file = PackedFile::new(path)?;
         // The comma is tried after tab, semicolon and bar, since it may be a decimal mark. The space counts as a
         // delimiter only if it splits off a number in the last sampled row, since names may contain spaces.
@@ -222,10 +222,12 @@ impl Sheet {
         let empty = || Error::invalid("it has no rows");
         let top = rows.get(titles).ok_or_else(empty)?;
         let has_header = request.header.map_or_else(|| is_header(top, rows.get(titles + 1), request), Ok)?;
-        let header = has_header.then(|| top.clone()).or_else(|| {
+        // With `--header true`, the header that is meant is the comment, if there is one.
+        let top_is_header = has_header && (commented.is_none() || request.header.is_none());
+        let header = top_is_header.then(|| top.clone()).or_else(|| {
             commented.map(|row| row.iter().map(|name| name.trim_start_matches(['#', ' ']).to_owned()).collect())
         });
-        let skip = titles + usize::from(has_header && (commented.is_none() || request.header.is_none()));
+        let skip = titles + usize::from(top_is_header);
         width = header.as_ref().map_or(width, Vec::len);
         Ok(Self { first: rows.get(skip).ok_or_else(empty)?.clone(), file, delimiter, skip, header, width })
     }

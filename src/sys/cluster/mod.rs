@@ -2,7 +2,7 @@
 //!
 //! MPI waits by spinning, which would take a core from the workers. So one thread makes all MPI
 //! calls, none of which blocks, and the rest of the program waits on channels.
-#![cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "only the pump makes a `World`"))]
+#![cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "only the message loop makes a `World`"))]
 
 #[cfg(feature = "mpi")]
 mod message_loop;

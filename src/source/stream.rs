@@ -21,7 +21,7 @@ impl RowStream {
 
     pub(crate) fn rows(&self) -> u64 {
         match self {
-            Self::Generated(recipe, _) => recipe.rows,
+            Self::Generated(generated, _) => generated.rows,
             Self::Files(files) => files.rows(),
         }
     }
@@ -29,7 +29,7 @@ impl RowStream {
     /// The mean size of a row, in bytes.
     pub(crate) fn row_size(&mut self) -> Result<u64> {
         match self {
-            Self::Generated(recipe, _) => Ok(recipe.row_size()),
+            Self::Generated(generated, _) => Ok(generated.row_size()),
             Self::Files(files) => files.row_size(),
         }
     }
@@ -53,7 +53,9 @@ impl RowStream {
     /// Reads the rows with these numbers, which must be in ascending order.
     pub(crate) fn read(&mut self, rows: &[u64]) -> Result<Rows> {
         match self {
-            Self::Generated(recipe, _) => crate::sys::interrupt::check().map(|()| recipe.make(rows.iter().copied())),
+            Self::Generated(generated, _) => {
+                crate::sys::interrupt::check().map(|()| generated.make(rows.iter().copied()))
+            }
             Self::Files(files) => files.read(rows),
         }
     }
