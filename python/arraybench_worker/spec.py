@@ -32,4 +32,5 @@ def spec_of(described: dict[str, Any]) -> Values:
         fields=[field_of(field) for field in described["fields"]],
         chunk=tuple(described["chunk"]),
         shard=shard and tuple(shard),
+        access=described["access"] and Values(described["access"]),
     )

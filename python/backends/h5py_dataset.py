@@ -1,5 +1,8 @@
-"""HDF5 through h5py. With `direct_chunks` it works as the Rust backend does: whole chunks are coded on
-several threads outside the library's lock, and reads go to the addresses that the chunk index gives."""
+"""HDF5 through h5py.
+
+With `direct_chunks` it goes round the library, as the Rust backend does: whole chunks are coded on several
+threads outside the library's lock, and reads go to the addresses that the chunk index gives.
+"""
 
 import math
 import os
@@ -20,9 +23,20 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "hdf5"
-SETTINGS: Settings = {"direct_chunks": True, "chunk_cache": 0, "libver": "v110", "fill": False, "alignment": 4096, "threads": 2}  # fmt: skip  # noqa: E501
-STOCK: Settings = {"direct_chunks": False, "chunk_cache": 8 << 20, "libver": "default", "fill": True, "alignment": 1}
+SETTINGS: Settings = {"direct_chunks": False, "chunk_cache": 0, "sieve_buffer": 0, "by_runs": True, "libver": "v110", "fill": False, "alignment": 4096, "threads": 2}  # fmt: skip  # noqa: E501
+STOCK: Settings = {
+    "chunk_cache": 8 << 20,
+    "sieve_buffer": 64 << 10,
+    "by_runs": False,
+    "libver": "default",
+    "fill": True,
+    "alignment": 1,
+}
 
+# What one more read costs, in bytes that could be copied in the same time.
+READ_COST = 6000
+# A larger sieve buffer falls out of the CPU's cache.
+LARGEST_SIEVE = 256 << 10
 # Only objects of this size are aligned, so that padding stays small.
 ALIGN_FROM = 256 << 10
 # The longest read of uncompressed rows, so that a large request spreads over the threads.
@@ -58,6 +72,8 @@ def size(text: str) -> int:
 OPTIONS: dict[str, Callable[[str], Any]] = {
     "direct_chunks": flag,
     "chunk_cache": size,
+    "sieve_buffer": size,
+    "by_runs": flag,
     "libver": choice("default", "v110"),
     "fill": flag,
     "alignment": size,
@@ -76,22 +92,49 @@ def band_size(spec: Any, field: Any) -> int:
     return int(rows * math.prod(padded) * int(re.sub(r"\D", "", field.dtype or "8")) // 8)
 
 
+def buffers_for(spec: Any) -> Settings:
+    """The chunk cache and the sieve buffer with which the library serves the case's requests soonest."""
+    if not (access := spec.access):
+        return {}
+    if spec.codec != "none":
+        # Without a cache, each row or region of a request would decode its chunk again.
+        return {"chunk_cache": access.cache_bytes}
+    sieve = min(1 << (-(-access.spanned_bytes // access.visits) - 1).bit_length(), LARGEST_SIEVE)
+    windows = min(max(access.visits, access.spanned_bytes // sieve), access.pieces)
+    # It can read each piece alone, read a window that holds several, or load whole chunks and keep them.
+    ways: list[tuple[int, Settings]] = [
+        (access.pieces * READ_COST, {}),
+        (windows * (READ_COST + min(sieve, access.chunk_bytes)), {"sieve_buffer": sieve}),
+        (access.misses * (READ_COST + access.chunk_bytes), {"chunk_cache": access.cache_bytes}),
+    ]
+    return min(ways, key=lambda way: way[0])[1]
+
+
 def check(spec: Any) -> Settings:
-    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | {"threads": spec.threads}
-    settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
+    given = {key: OPTIONS[key](text) for key, text in spec.options.items()}
+    splits_rows, is_stock = spec.chunk[1:] != spec.fields[0].shape, spec.tuning == "stock"
+    # numcodecs frames LZ4 in another way than HDF5's filter does.
+    direct = given.pop("direct_chunks", spec.tuning == "direct") and not splits_rows and spec.codec != "lz4"
+    # The library's cache beats direct reads where requests come back to the same chunks.
+    comes_back = spec.access and spec.codec != "none" and spec.access.misses * 5 <= spec.access.chunks * 4
+    buffers = buffers_for(spec)
+    if direct and not comes_back:
+        buffers.pop("chunk_cache", None)
+    settings = SETTINGS | (STOCK if is_stock else buffers) | given | {"threads": spec.threads}
     if not 1 <= settings["alignment"] <= 1 << 30:
         raise ValueError("alignment must be from 1 byte to 1GiB")
+    if settings["sieve_buffer"] > 1 << 30:
+        raise ValueError("sieve_buffer must be at most 1GiB")
     if spec.shard:
         raise NotImplementedError("the format has no shards")
     if spec.codec != "none" and (varying := [field.name for field in spec.fields if field.kind != "array"]):
         raise NotImplementedError(f"HDF5 keeps {varying[0]} in a heap that its filters do not compress")
-    splits_rows = spec.chunk[1:] != spec.fields[0].shape
     # A chunk that batches fill in parts waits in the cache, or it would be read and stored again for each part.
-    waits = settings["direct_chunks"] and (spec.codec != "none" or splits_rows)
+    waits = (direct or not is_stock) and (spec.codec != "none" or splits_rows)
     bands = [band_size(spec, field) for field in spec.fields if waits]
-    # numcodecs frames LZ4 in another way than HDF5's filter does.
-    direct = settings["direct_chunks"] and not splits_rows and spec.codec != "lz4"
-    return settings | {"direct_chunks": direct, "write_chunk_cache": max([settings["chunk_cache"], *bands])}
+    least = settings["chunk_cache"] if is_stock or "chunk_cache" in given else 8 << 20 if waits and not direct else 0
+    code = "own" if direct else "library"
+    return settings | {"direct_chunks": direct, "write_chunk_cache": max([least, *bands]), "code": code}
 
 
 def pieces(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
@@ -122,16 +165,17 @@ def each(threads: int, work: Callable[[Any], object], items: Sequence[Any]) -> N
         helper.result()
 
 
-def open_file(path: str, mode: str, settings: Settings, cache: int) -> Any:
-    return h5py.File(
-        path,
-        mode,
-        libver=("v110", "latest") if settings["libver"] == "v110" else None,
-        rdcc_nbytes=cache,
-        rdcc_nslots=8191,
-        alignment_threshold=ALIGN_FROM,
-        alignment_interval=settings["alignment"],
-    )
+def open_file(path: str, settings: Settings, to_write: bool = False) -> Any:
+    """`h5py.File` has no argument for the sieve buffer, so the properties are set one by one."""
+    access, name = h5py.h5p.create(h5py.h5p.FILE_ACCESS), os.fsencode(path)
+    access.set_cache(0, 8191, settings["write_chunk_cache" if to_write else "chunk_cache"], 0.75)
+    access.set_sieve_buf_size(settings["sieve_buffer"])
+    access.set_alignment(ALIGN_FROM, settings["alignment"])
+    oldest = h5py.h5f.LIBVER_V110 if settings["libver"] == "v110" else h5py.h5f.LIBVER_EARLIEST
+    access.set_libver_bounds(oldest, h5py.h5f.LIBVER_LATEST)
+    if to_write:
+        return h5py.File(h5py.h5f.create(name, h5py.h5f.ACC_EXCL, fapl=access))
+    return h5py.File(h5py.h5f.open(name, h5py.h5f.ACC_RDONLY, access))
 
 
 def filter_of(codec: Any, level: int) -> Any:
@@ -175,7 +219,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         dataset, origin, rows = chunk
         dataset.write_direct_chunk(origin, coder.encode(rows) if coder else rows)
 
-    with open_file(path, "x", settings, settings["write_chunk_cache"]) as file:
+    with open_file(path, settings, to_write=True) as file:
         datasets = {field.name: create(field) for field in spec.fields}
         for batch in batches:
             stop, chunks = start + len(batch[spec.fields[0].name]), []
@@ -194,37 +238,55 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
             start = stop
 
 
+def runs(rows: list[int]) -> list[list[Any]]:
+    """Each run of consecutive rows, in rising order: its first row, and its place or places in `rows`."""
+    found: list[list[Any]] = []
+    following = -1
+    for row, place in sorted(zip(rows, range(len(rows)), strict=True)):
+        if row != following:
+            found.append([row, place])
+        elif isinstance(places := found[-1][1], list):
+            places.append(place)
+        else:
+            found[-1][1] = [places, place]
+        following = row + 1
+    return found
+
+
 class ThroughLibrary:
     """One dataset, read with the library's own calls."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, by_runs: bool) -> None:
         self.dataset, self.dtype, self.shape = dataset, dataset.dtype, dataset.shape[1:]
-
-    def box(self, box: Box) -> Any:
-        out = np.empty([side.stop - side.start for side in box] + list(self.shape[len(box) - 1 :]), self.dtype)
-        self.dataset.read_direct(out, box)
-        return out
+        self.by_runs = by_runs and not self.dtype.hasobject
 
     def read(self, start: int, stop: int) -> Any:
-        if self.dtype.hasobject:
-            return [value.tobytes() for value in self.dataset[start:stop]]
-        return self.box((slice(start, stop),))
+        column = self.dataset[start:stop]
+        return [value.tobytes() for value in column] if self.dtype.hasobject else column
 
     def gather(self, rows: list[int]) -> Any:
+        if self.by_runs:
+            # A list of rows becomes a union of hyperslabs, which the library is slow to take apart.
+            out, dataset = np.empty((len(rows), *self.shape), self.dtype), self.dataset
+            for start, places in runs(rows):
+                out[places] = dataset[start : start + len(places)] if isinstance(places, list) else dataset[start]
+            return out
         # h5py takes only rising indices.
-        distinct, places = np.unique(rows, return_inverse=True)
-        column = self.dataset[distinct][places]
+        distinct, order = np.unique(rows, return_inverse=True)
+        column = self.dataset[distinct][order]
         return [value.tobytes() for value in column] if self.dtype.hasobject else column
 
     def regions(self, boxes: list[Box]) -> list[Any]:
-        return [self.box(box) for box in boxes]
+        order = sorted(range(len(boxes)), key=lambda place: boxes[place][0].start if self.by_runs else 0)
+        found = {place: self.dataset[boxes[place]] for place in order}
+        return [found[place] for place in range(len(boxes))]
 
 
 class AtAddresses(ThroughLibrary):
     """One dataset in chunks of whole rows, read from the file at their addresses."""
 
     def __init__(self, dataset: Any, coder: Any, threads: int) -> None:
-        super().__init__(dataset)
+        super().__init__(dataset, by_runs=True)
         self.coder, self.threads, self.descriptor = coder, threads, dataset.file.id.get_vfd_handle()
         self.per_chunk, self.row_size = dataset.chunks[0], math.prod(self.shape) * self.dtype.itemsize
         found: list[Any] = []
@@ -308,7 +370,7 @@ def reader_of(dataset: Any, settings: Settings) -> ThroughLibrary:
     is_plain = dataset.chunks and dataset.chunks[1:] == dataset.shape[1:] and not dataset.dtype.hasobject
     if settings["direct_chunks"] and not settings["chunk_cache"] and is_plain and len(codecs) == 1 and codecs[0]:
         return AtAddresses(dataset, coder_of(codecs[0]), settings["threads"])
-    return ThroughLibrary(dataset)
+    return ThroughLibrary(dataset, settings["by_runs"])
 
 
 class Dataset:
@@ -322,7 +384,7 @@ class Dataset:
 
     def readers(self) -> dict[str, ThroughLibrary]:
         if (process := os.getpid()) not in self.opened:
-            file = open_file(self.path, "r", self.settings, self.settings["chunk_cache"])
+            file = open_file(self.path, self.settings)
             self.opened[process] = {name: reader_of(dataset, self.settings) for name, dataset in file.items()}
         return self.opened[process]  # type: ignore[no-any-return]
 

@@ -62,8 +62,10 @@ def check(spec: Any) -> Settings:
     if (codec := spec.codec.partition(":")[0]) != "none":
         reason = "the package reads it, but cannot write it" if codec == "gzip" else "its readers expect gzip or none"
         raise NotImplementedError(f"no {codec}: {reason}")
-    note = "the package does not check checksums, and its random access is our own seek"
-    return SETTINGS | {"standalone_shard_rows": shard_rows(spec), "has_no_chunks": True, "note": note}
+    seeks = spec.access is not None and not spec.access.in_order
+    note = "the package does not check checksums" + (", and has no random access, so we seek" if seeks else "")
+    capabilities = {"has_no_chunks": True, "note": note, "code": "own" if seeks else "library"}
+    return SETTINGS | capabilities | {"standalone_shard_rows": shard_rows(spec)}
 
 
 def describe(field: Any) -> dict[str, Any]:

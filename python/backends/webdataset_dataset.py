@@ -22,8 +22,8 @@ Batch = dict[str, Any]
 Settings = dict[str, Any]
 
 FORMAT = "webdataset"
-SETTINGS: Settings = {"plain_bytes": True, "file_buffer": 1 << 20, "standalone_shard_rows": 10_000, "names": {}, "label_dtype": "int64"}  # fmt: skip  # noqa: E501
-STOCK: Settings = {"plain_bytes": False, "file_buffer": 8 << 10}
+SETTINGS: Settings = {"plain_bytes": False, "fixed_mtime": True, "file_buffer": 1 << 20, "standalone_shard_rows": 10_000, "names": {}, "label_dtype": "int64"}  # fmt: skip  # noqa: E501
+STOCK: Settings = {"fixed_mtime": False, "file_buffer": 8 << 10}
 
 
 def version() -> str:
@@ -50,7 +50,7 @@ def size(text: str) -> int:
     return int(float(parts[1]) * (1024 if parts[3] else 1000) ** " kmg".index(parts[2] or " "))
 
 
-OPTIONS: dict[str, Callable[[str], Any]] = {"plain_bytes": flag, "file_buffer": size}
+OPTIONS: dict[str, Callable[[str], Any]] = {"plain_bytes": flag, "fixed_mtime": flag, "file_buffer": size}
 
 
 def shard_rows(spec: Any) -> int:
@@ -88,7 +88,7 @@ def suffix(spec: Any, field: Any) -> str:
 
 
 def check(spec: Any) -> Settings:
-    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {})
+    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | {"plain_bytes": spec.tuning == "direct"}
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     if not 2 <= settings["file_buffer"] <= 1 << 30:
         raise ValueError("file_buffer must be from 2 bytes to 1GiB")
@@ -98,6 +98,7 @@ def check(spec: Any) -> Settings:
     settings["names"] = {suffix(spec, field): field.name for field in spec.fields if field.kind != "array"}
     settings["label_dtype"] = next((field.dtype for field in spec.fields if suffix(spec, field) == "cls"), "int64")
     capabilities = {"has_no_chunks": True, "note": "the library writes no index"}
+    settings["code"] = "own" if settings["plain_bytes"] else "library"
     return settings | capabilities | {"standalone_shard_rows": shard_rows(spec)}
 
 
@@ -117,6 +118,8 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     settings, start, level = check(spec), 0, spec.codec.partition(":")[2]
     per_shard, plain = settings["standalone_shard_rows"], settings["plain_bytes"]
     members = {suffix(spec, field): field.name for field in spec.fields}
+    # By default each member gets the time with its fraction, which needs an extended header of 1 KiB.
+    mtime = 0 if settings["fixed_mtime"] else None
     Path(path).mkdir()
     with ExitStack() as shard:
         for batch in batches:
@@ -130,7 +133,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
                     sink: Any = shard.enter_context(open(name, "wb", settings["file_buffer"]))
                     if level:
                         sink = shard.enter_context(gzip.GzipFile("", "wb", int(level), sink, mtime=0))
-                    tar = shard.enter_context(webdataset.TarWriter(sink, encoder=not plain, mtime=0))
+                    tar = shard.enter_context(webdataset.TarWriter(sink, encoder=not plain, mtime=mtime))
                 part = slice(first - start, end - start)
                 columns = [encode(member, batch[field][part], plain) for member, field in members.items()]
                 for row, *values in zip(range(first, end), *columns, strict=True):

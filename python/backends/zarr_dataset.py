@@ -1,9 +1,9 @@
-"""Zarr v3 through zarr-python. It uses the asynchronous API, so that the fields' I/O overlaps."""
+"""Zarr v3 through zarr-python. With `overlap` it uses the asynchronous API, so that the fields' I/O overlaps."""
 
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ import numcodecs.blosc
 import numpy as np
 import zarr
 from zarr.api import asynchronous
+from zarr.core.sync import sync
 from zarr.dtype import VariableLengthBytes
 
 Batch = dict[str, Any]
@@ -20,8 +21,8 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "zarr"
-SETTINGS: Settings = {"separator": ".", "concurrency": 64, "write_empty_chunks": True, "threads": 2}
-STOCK: Settings = {"separator": "/", "concurrency": 10}
+SETTINGS: Settings = {"separator": ".", "concurrency": 64, "overlap": True, "write_empty_chunks": True, "threads": 2}
+STOCK: Settings = {"separator": "/", "concurrency": 10, "overlap": False}
 
 
 def version() -> str:
@@ -37,13 +38,17 @@ def choice(*valid: str) -> Callable[[str], str]:
     return parse
 
 
+def flag(text: str) -> bool:
+    return choice("true", "false")(text) == "true"
+
+
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise ValueError(f"'{text}' is not a whole number of 1 or more")
     return int(text)
 
 
-OPTIONS: dict[str, Callable[[str], Any]] = {"separator": choice(".", "/"), "concurrency": count}
+OPTIONS: dict[str, Callable[[str], Any]] = {"separator": choice(".", "/"), "concurrency": count, "overlap": flag}
 
 
 def check(spec: Any) -> Settings:
@@ -79,21 +84,31 @@ def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
 
 
 @cache
-def event_loop(process: int, threads: int, concurrency: int) -> asyncio.AbstractEventLoop:
+def configure(threads: int, concurrency: int) -> None:
+    numcodecs.blosc.use_threads = False
+    limits = {"async.concurrency": concurrency, "threading.max_workers": threads}
+    zarr.config.set({**limits, "array.write_empty_chunks": True})
+
+
+@cache
+def event_loop(process: int, threads: int) -> asyncio.AbstractEventLoop:
     """One for each process, since a loop's threads do not survive a fork."""
     loop = asyncio.new_event_loop()
     # The library does its file I/O and its coding in the loop's default executor.
     loop.set_default_executor(ThreadPoolExecutor(threads))
-    numcodecs.blosc.use_threads = False
-    zarr.config.set({"async.concurrency": concurrency, "array.write_empty_chunks": True})
     return loop
 
 
-def together(settings: Settings, jobs: Iterable[Awaitable[Any]]) -> list[Any]:
+def together(settings: Settings, jobs: Iterable[Any]) -> list[Any]:
+    """Awaits the jobs at once, or else one by one as `zarr.Array` does, which wraps the same calls."""
+    configure(settings["threads"], settings["concurrency"])
+    if not settings["overlap"]:
+        return [sync(job) for job in jobs]
+
     async def gather() -> list[Any]:
         return await asyncio.gather(*jobs)
 
-    return event_loop(os.getpid(), settings["threads"], settings["concurrency"]).run_until_complete(gather())
+    return event_loop(os.getpid(), settings["threads"]).run_until_complete(gather())
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
@@ -139,7 +154,10 @@ class Dataset:
 
     def select(self, rows: Any) -> Batch:
         arrays = self.arrays()
-        columns = together(self.settings, (array.get_orthogonal_selection(rows) for array in arrays.values()))
+        reads = (
+            a.getitem(rows) if isinstance(rows, slice) else a.get_orthogonal_selection(rows) for a in arrays.values()
+        )
+        columns = together(self.settings, reads)
         return {name: c.tolist() if c.dtype == object else c for name, c in zip(arrays, columns, strict=True)}
 
     def __getitem__(self, rows: list[int]) -> Batch:
@@ -149,4 +167,4 @@ class Dataset:
         return self.select(slice(start, stop))
 
     def regions(self, field: str, boxes: list[Box]) -> list[Any]:
-        return together(self.settings, map(self.arrays()[field].get_orthogonal_selection, boxes))
+        return together(self.settings, map(self.arrays()[field].getitem, boxes))

@@ -1,5 +1,7 @@
 //! Records that did the same work, ranked, beside their limit.
 
+use itertools::Itertools;
+
 use super::{Summary, median, quantile};
 use crate::backend::RAW;
 use crate::model::record::{Record, Status, Trial};
@@ -25,6 +27,8 @@ pub(crate) struct Entry<'a> {
     pub multiple: Option<f64>,
     /// One more than the number of entries whose whole interval is faster.
     pub place: Option<usize>,
+    /// The median as a multiple of the fastest entry's, apart from the limit.
+    pub lag: Option<f64>,
     /// Whether another entry's interval overlaps this one.
     pub tied: bool,
 }
@@ -39,6 +43,7 @@ impl<'a> Entry<'a> {
             is_limit: record.case.backend == RAW && time.is_some(),
             multiple: None,
             place: None,
+            lag: None,
             tied: false,
         }
     }
@@ -97,6 +102,21 @@ impl<'a> Comparison<'a> {
         self.entries.iter().filter_map(|entry| Some((entry, entry.time?)))
     }
 
+    /// The largest groups in which every interval overlaps every other, the fastest first. An entry can be in two.
+    pub(crate) fn ties(&self) -> Vec<Vec<&Entry<'a>>> {
+        let rivals =
+            self.timed().filter(|(entry, _)| !entry.is_limit).sorted_by(|a, b| a.1.median.total_cmp(&b.1.median));
+        let rivals = rivals.collect_vec();
+        // Intervals that all overlap share a point, and the first of their ends is one.
+        let ends = rivals.iter().map(|(_, time)| time.high).sorted_by(f64::total_cmp);
+        let at = |end: f64| rivals.iter().positions(|(_, time)| (time.low..=time.high).contains(&end)).collect_vec();
+        let groups = ends.map(at).filter(|group| group.len() > 1).unique().collect_vec();
+        let is_inside =
+            |group: &Vec<usize>, other: &Vec<usize>| group != other && group.iter().all(|at| other.contains(at));
+        let largest = groups.iter().filter(|group| !groups.iter().any(|other| is_inside(group, other)));
+        largest.map(|group| group.iter().map(|&at| rivals[at].0).collect()).collect()
+    }
+
     fn rank(&mut self) {
         let limit = self.limit().and_then(|limit| limit.time);
         let rivals: Vec<Summary> = self.timed().filter(|(entry, _)| !entry.is_limit).map(|(_, time)| time).collect();
@@ -105,6 +125,7 @@ impl<'a> Comparison<'a> {
             entry.multiple = limit.map(|limit| time.median / limit.median);
             if !entry.is_limit {
                 entry.place = Some(1 + rivals.iter().filter(|rival| rival.high < time.low).count());
+                entry.lag = rivals.iter().map(|rival| time.median / rival.median).max_by(f64::total_cmp);
                 entry.tied = rivals.iter().filter(|rival| rival.overlaps(&time)).count() > 1;
             }
         }
@@ -118,7 +139,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Groups records by their work: by section as they come, and within one by the size of their batches and chunks.
+/// Groups records by their work: local storage before S3, then by section as they come, and within a section by the
+/// size of their batches and chunks.
 pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
     let is_limit_of = |limit: &Record, workload: Workload, params: &Params| {
         Entry::new(limit).is_limit
@@ -161,6 +183,7 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
         let params = group.params;
         let section = sections.iter().position(|&section| section == group.section);
         (
+            params.running.dir.is_some(),
             section,
             group.workload as usize,
             &params.data.name,
@@ -196,6 +219,14 @@ mod tests {
             ("slow", Some(3), false, 5.5),
         ];
         assert_eq!(found, wanted.map(|(name, place, tied, multiple)| (name, place, tied, Some(multiple))));
+    }
+
+    #[test]
+    fn a_tie_is_never_claimed_through_a_third_entry() {
+        let records = [("a", [10, 20]), ("b", [18, 30]), ("c", [28, 40]), ("d", [29, 33]), ("e", [50, 60])];
+        let records = records.map(|(name, times)| record(name, &times));
+        let names = |group: &Vec<&Entry>| group.iter().map(|entry| &entry.record.case.backend).join("");
+        assert_eq!(comparisons(&records)[0].ties().iter().map(names).collect_vec(), ["ab", "bdc"]);
     }
 
     #[test]

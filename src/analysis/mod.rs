@@ -1,6 +1,7 @@
 //! Statistics and verdicts. They read records and nothing else.
 
 pub(crate) mod advice;
+mod answer;
 mod comparison;
 mod finding;
 mod paired;
@@ -8,6 +9,7 @@ mod summary;
 mod trend;
 mod wilcoxon;
 
+pub(crate) use answer::{Answer, Ranking, answers};
 pub(crate) use comparison::{Comparison, Entry, comparisons};
 pub(crate) use finding::{Finding, compare, differences};
 pub(crate) use paired::{Change, GateRule, Verdict};

@@ -6,7 +6,7 @@ mod spec;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub(crate) use settings::Settings;
+pub(crate) use settings::{Code, Settings};
 pub use spec::Spec;
 pub(crate) use spec::{Tuning, refuse};
 
@@ -53,6 +53,7 @@ pub trait ArrayBackend: Send + Sync {
     ///
     /// | Key | Means |
     /// | --- | --- |
+    /// | `code` | `own`, if your code goes round the format's library, or there is none. Reports mark it |
     /// | `note` | A caveat, which reports show beside the figures. In `advise`, it loses a tie |
     /// | `syncs_itself` | What the library syncs even with `--sync buffered` |
     /// | `has_no_chunks` | The chunk has no effect, so `advise` tries only one |

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::base::error::{Error, Result};
 use crate::base::text::named_enum;
-use crate::data::{Codec, DEFAULT_FIELD, Field, default_field};
+use crate::data::grid::Grid;
+use crate::data::{Access, Codec, DEFAULT_FIELD, Field, Requests, default_field};
 use crate::storage::Location;
 
 named_enum! {
@@ -14,6 +15,7 @@ named_enum! {
         #[default]
         Tuned = "tuned",
         Stock = "stock",
+        Direct = "direct",
     }
 }
 
@@ -33,6 +35,12 @@ pub struct Spec {
     pub(crate) threads: usize,
     pub(crate) tuning: Tuning,
     pub(crate) options: BTreeMap<String, String>,
+    /// The rows in each append of a timed write.
+    pub(crate) batch: Option<u64>,
+    /// How the case's requests fall on the chunked field, if it is a read.
+    pub(crate) access: Option<Access>,
+    /// Whether a memory map was measured to be faster than plain reads, for a backend that has both.
+    pub(crate) prefers_mmap: bool,
 }
 
 impl Spec {
@@ -50,7 +58,16 @@ impl Spec {
             threads: 1,
             tuning: Tuning::Tuned,
             options: BTreeMap::new(),
+            batch: None,
+            access: None,
+            prefers_mmap: false,
         }
+    }
+
+    /// The same store, to be read with `requests`.
+    pub(crate) fn for_requests(self, requests: Option<&Requests>) -> Self {
+        let grid = Grid::new(self.chunked(), self.rows, self.chunk.clone());
+        Self { access: requests.map(|requests| Access::of(&grid, requests)), ..self }
     }
 
     /// The file or folder that is the store. Nothing is there before it is created.
@@ -116,10 +133,11 @@ impl Spec {
         self.threads
     }
 
-    /// Whether the library should run at its best, or else with its default settings.
+    /// Whether the library should run at its best, or else with its default settings. It is also true
+    /// for `--tuning direct`.
     #[must_use]
     pub fn tuned(&self) -> bool {
-        self.tuning == Tuning::Tuned
+        self.tuning != Tuning::Stock
     }
 
     /// The keys and values given as `--option NAME.KEY=VALUE` for this backend.

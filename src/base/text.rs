@@ -61,6 +61,15 @@ macro_rules! named_enum {
 }
 pub(crate) use named_enum;
 
+/// Lists words as in `a, b and c`, with `last` in place of `and`.
+pub(crate) fn list<S: AsRef<str>>(words: &[S], last: &str) -> String {
+    match words {
+        [] => String::new(),
+        [only] => only.as_ref().to_owned(),
+        [most @ .., end] => format!("{} {last} {}", join(most.iter().map(AsRef::as_ref), ", "), end.as_ref()),
+    }
+}
+
 /// Formats a shape like `28x28`.
 pub(crate) fn shape(extents: &[u64]) -> String {
     join(extents, "x")

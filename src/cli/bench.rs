@@ -5,19 +5,18 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use criterion::measurement::WallTime;
-use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
-use itertools::Itertools;
+use criterion::{Bencher, BenchmarkGroup, Criterion, SamplingMode, Throughput};
 
+use super::bench_ids::{Group, groups};
 use crate::analysis::Entry;
 use crate::backend::RAW;
 use crate::base::console::{self, say};
 use crate::base::error::Result;
 use crate::cli::run::Results;
 use crate::cli::{self, Exit};
-use crate::data::Codec;
 use crate::formats::Registry;
 use crate::model::record::{Record, Status};
 use crate::plan;
@@ -31,43 +30,72 @@ const DRIFT: f64 = 0.2;
 /// Unwinds out of Criterion, which has no other way to give up on one benchmark.
 struct Abandoned;
 
-fn group_name(task: &Task) -> String {
-    let params = &task.case.params;
-    let name =
-        format!("{}/{}x{}", task.case.workload, params.layout.batch, params.data.rows.div_ceil(params.layout.batch));
-    let extras = [
-        (params.layout.chunk[0] != params.layout.batch).then(|| format!("chunk{}", params.layout.chunk[0])),
-        params.layout.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
-        params.running.dir.clone(),
-        (params.reading.workers > 1).then(|| format!("workers{}", params.reading.workers)),
-        (params.layout.codec != Codec::None).then(|| params.layout.codec.to_string().replace(':', "")),
-    ];
-    std::iter::once(name).chain(extras.into_iter().flatten()).join("-")
+/// The most wall time that one of Criterion's iterations stands for.
+///
+/// Criterion warns unless a sample has two iterations or more, which for a slow case would double the
+/// trials. So a sample runs as many trials as fit in the time of its iterations, and at least one.
+/// It reports their mean for each iteration.
+const PACE: Duration = Duration::from_millis(40);
+
+/// Takes Criterion's samples of one case.
+struct Sampler<'a> {
+    runner: &'a Runner<'a>,
+    task: &'a Task,
+    /// It starts only if Criterion runs the case.
+    run: Option<CaseRun<'a>>,
+    /// The iterations of the next call, if Criterion is still warming up. It starts with one, and doubles.
+    warm_up_count: u64,
 }
 
-/// Offers one case to Criterion. Its worker starts only if Criterion runs it.
-fn measure(group: &mut BenchmarkGroup<WallTime>, name: &str, runner: &Runner, task: &Task) -> Result<Option<Record>> {
-    let mut run: Option<CaseRun> = None;
-    let mut trial = || {
-        let run = match &mut run {
+impl Sampler<'_> {
+    /// A trial's own time, and the wall time that it cost with its preparation and its verification.
+    fn trial(&mut self) -> (Duration, Duration) {
+        let run = match &mut self.run {
             Some(run) => Some(run),
-            none => runner.start(task).ok().map(|started| none.insert(started)),
+            none => self.runner.start(self.task).ok().map(|started| none.insert(started)),
         };
+        let start = Instant::now();
         match run.map(CaseRun::trial) {
-            Some(Ok(Some(trial))) => Duration::from_nanos(trial.wall_ns),
+            Some(Ok(Some(trial))) => (Duration::from_nanos(trial.wall_ns), start.elapsed()),
             _ => resume_unwind(Box::new(Abandoned)),
         }
-    };
+    }
+
+    fn sample(&mut self, bencher: &mut Bencher) {
+        // Criterion plans by the wall time inside `iter_custom`, which must not exceed the pace.
+        let (mut total, cost) = self.trial();
+        bencher.iter_custom(|count| {
+            let (start, allowed) = (Instant::now(), cost.min(PACE).mul_f64(count as f64));
+            let trials = (allowed.div_duration_f64(cost).round() as u64).clamp(1, count);
+            total += (1..trials).map(|_| self.trial().0).sum::<Duration>();
+            let is_warm_up = count == self.warm_up_count;
+            self.warm_up_count = if is_warm_up { count * 2 } else { 0 };
+            if is_warm_up {
+                std::thread::sleep(allowed.saturating_sub(start.elapsed()));
+            }
+            total.mul_f64(count as f64 / trials as f64)
+        });
+    }
+}
+
+/// Offers one case to Criterion.
+fn measure<'a>(
+    group: &mut BenchmarkGroup<WallTime>,
+    name: &str,
+    runner: &'a Runner<'a>,
+    task: &'a Task,
+) -> Result<Option<Record>> {
+    let mut sampler = Sampler { runner, task, run: None, warm_up_count: 1 };
     let ran = catch_unwind(AssertUnwindSafe(|| {
-        group.bench_function(name, |bencher| bencher.iter_custom(|count| (0..count).map(|_| trial()).sum()));
+        group.bench_function(name, |bencher| sampler.sample(bencher));
     }));
     match ran {
         Err(panic) if !panic.is::<Abandoned>() => resume_unwind(panic),
         _ => interrupt::check()?,
     }
-    let record = run.map(CaseRun::finish);
+    let record = sampler.run.map(CaseRun::finish);
     if let Some(Record { status, reason: Some(reason), .. }) = &record {
-        say!("\n{}/{name} is {status}: {reason}\n", group_name(task));
+        say!("\n{} is {status}: {reason}\n", task.case.id);
     }
     Ok(record)
 }
@@ -91,12 +119,12 @@ fn merge(before: &mut Record, after: Record) -> Option<String> {
 
 fn compare<'a>(
     criterion: &mut Criterion,
-    runner: &Runner,
-    tasks: &[&'a Task],
+    runner: &'a Runner<'a>,
+    Group { name, tasks }: &Group<'a>,
     records: &mut Vec<(&'a Task, Record)>,
 ) -> Result<()> {
     let last = tasks[tasks.len() - 1];
-    let mut group = criterion.benchmark_group(group_name(last));
+    let mut group = criterion.benchmark_group(name);
     group.sampling_mode(SamplingMode::Flat);
     if let Some(size) = last.logical_bytes() {
         group.throughput(Throughput::BytesDecimal(size));
@@ -131,8 +159,8 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     let options = &sections[0].options;
     let mut criterion = Criterion::default()
         .sample_size(10)
-        .warm_up_time(Duration::from_millis(200))
-        .measurement_time(Duration::from_secs(1))
+        .warm_up_time(PACE / 2)
+        .measurement_time(Duration::from_millis(600))
         .nresamples(10_000)
         .configure_from_args();
     // Without `--bench`, which cargo passes, Criterion only tries each benchmark once.
@@ -144,10 +172,9 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     let runner = Runner::new(&ThisMachine, "sequential");
     let folder = options.running.out.as_deref().unwrap_or(Path::new("results/latest"));
     let (mut results, mut exit) = (None, Exit::Fine);
-    let key = |task: &&Task| (task.case.workload, task.case.params.of_raw());
-    let ran = tasks.iter().chunk_by(key).into_iter().try_for_each(|(_, tasks)| {
+    let ran = groups(&tasks).iter().try_for_each(|group| {
         let mut records = Vec::new();
-        let compared = compare(&mut criterion, &runner, &tasks.collect_vec(), &mut records);
+        let compared = compare(&mut criterion, &runner, group, &mut records);
         for (task, record) in records {
             if measuring {
                 if let Some(results) = &mut results { results } else { results.insert(Results::start(folder)?) }

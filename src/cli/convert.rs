@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Exit;
+use crate::backend::{Spec, Tuning};
 use crate::base::console::{self, say};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
@@ -124,7 +125,12 @@ fn convert(
             rows.as_ref().map_or(source.rows(), |rows| rows.len() as u64),
             row_size,
         )?;
-        let spec = params.spec(out, source.fields());
+        // Batches here hold whole chunks and shards, whatever `--batch` says.
+        let mut spec = Spec { batch: None, ..params.spec(out, source.fields()) };
+        if options.layout.tuning.is_empty() && matches!(backend, Backend::BuiltIn(_)) {
+            // It writes the store that `tuned` does, and sooner.
+            spec.tuning = Tuning::Direct;
+        }
         let settings = backend.check(&spec, python).context(|| name).map_err(as_bad_usage)?;
         let batching = Batching::new(&spec, &settings, params.layout.batch, row_size, options.data.memory())?;
         console::warn(batching.warning.as_slice());

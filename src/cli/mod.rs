@@ -3,6 +3,7 @@
 mod advise;
 mod backends;
 mod bench;
+mod bench_ids;
 mod compare;
 mod convert;
 mod dry_run;

@@ -10,7 +10,7 @@ use crate::backend::{ArrayBackend, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::{BatchMut, Codec, ColumnMut, Fingerprint, Rows, aligned, steps};
-use crate::formats::{Backend, Code};
+use crate::formats::{Backend, Implementation};
 use crate::measure::store;
 use crate::source::RowStream;
 use crate::storage::Location;
@@ -130,9 +130,9 @@ impl Target {
         log::info!("writing rows {rows:?} at {location}, {} at a time", self.batching.rows);
         location.local().and_then(Path::parent).map(std::fs::create_dir_all).transpose()?;
         bar.set_message("writing");
-        let backend = match backend.code()? {
-            Code::Rust(backend) => backend,
-            Code::Python(backend) => return super::python::write(backend, python, self, &spec, source, bar),
+        let backend = match backend.implementation()? {
+            Implementation::Rust(backend) => backend,
+            Implementation::Python(backend) => return super::python::write(backend, python, self, &spec, source, bar),
         };
         let written = self.append(backend, source, &spec, rows, bar)?;
         location.local().map(store::sync).transpose()?;

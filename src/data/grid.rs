@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::{Field, Selection, aligned};
 
 /// An array cut into equal chunks, each in C order and numbered in C order.
@@ -120,6 +122,59 @@ impl Grid {
         std::iter::once(rows).chain(self.shape[1..].iter().map(|&extent| 0..extent)).collect()
     }
 
+    /// A request as boxes, in its own order: one for each region, or for each run of rows.
+    pub(crate) fn boxes(&self, selection: &Selection) -> Vec<Vec<Range<u64>>> {
+        match selection {
+            Selection::Regions(regions) => regions.iter().map(|region| region.ranges().to_vec()).collect(),
+            _ => selection.spans().into_iter().map(|rows| self.whole(rows)).collect(),
+        }
+    }
+
+    /// Each box of a request, with its share of `out`.
+    pub(crate) fn share_out<'a>(
+        &self,
+        selection: &Selection,
+        mut out: &'a mut [u8],
+    ) -> Vec<(Vec<Range<u64>>, &'a mut [u8])> {
+        let share = |ranges: Vec<Range<u64>>| {
+            let (part, rest) = std::mem::take(&mut out).split_at_mut(self.box_size(&ranges));
+            out = rest;
+            (ranges, part)
+        };
+        self.boxes(selection).into_iter().map(share).collect()
+    }
+
+    /// The chunks that a box touches, in order, each with the box's part of it in the chunk's own coordinates.
+    pub(crate) fn parts(&self, ranges: &[Range<u64>]) -> impl Iterator<Item = (u64, Vec<Range<u64>>)> {
+        let sides = ranges.iter().zip(&self.chunk).map(|(range, &side)| aligned(range.clone(), side));
+        sides.multi_cartesian_product().map(|part| {
+            let chunk = self.chunk_at(&part.iter().map(|range| range.start).collect_vec());
+            let within = |(range, side): (Range<u64>, &u64)| range.start % side..(range.end - 1) % side + 1;
+            (chunk, part.into_iter().zip(&self.chunk).map(within).collect())
+        })
+    }
+
+    /// The bytes of a full chunk from the first element of the box `within` to its last.
+    pub(crate) fn extent_of(&self, within: &[Range<u64>]) -> Range<usize> {
+        let offset = |at: fn(&Range<u64>) -> u64| {
+            within.iter().zip(&self.chunk).fold(0, |offset, (range, side)| offset * side + at(range)) as usize
+        };
+        offset(|range| range.start) * self.element..(offset(|range| range.end - 1) + 1) * self.element
+    }
+
+    /// The smallest box of a full chunk that is contiguous and holds the bytes `extent`.
+    pub(crate) fn box_around(&self, extent: &Range<usize>) -> Vec<Range<u64>> {
+        let (first, last) = ((extent.start / self.element) as u64, ((extent.end - 1) / self.element) as u64);
+        let (mut step, mut spread) = (self.chunk.iter().product::<u64>(), false);
+        let range = |&side: &u64| {
+            step /= side;
+            let range = if spread { 0..side } else { first / step % side..last / step % side + 1 };
+            spread |= range.end - range.start > 1;
+            range
+        };
+        self.chunk.iter().map(range).collect()
+    }
+
     /// Calls `visit(chunk, offset, size)` for each run of the request, in output order.
     pub(crate) fn runs(&self, selection: &Selection, mut visit: impl FnMut(u64, usize, usize)) {
         if let Selection::Regions(regions) = selection {
@@ -219,6 +274,11 @@ impl ChunkRequest<'_> {
                 out.copy_from_slice(&bytes[offset..][..out.len()]);
             }
         }
+    }
+
+    /// Fills the runs as from a chunk of zeros.
+    pub(crate) fn zero(&mut self) {
+        self.runs.iter_mut().for_each(|run| run.out.fill(0));
     }
 
     /// The output, if it is exactly `extent` of the chunk, so that it can be filled in place.

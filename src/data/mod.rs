@@ -1,5 +1,6 @@
 //! What a dataset is made of: dtypes, fields, batches of rows, and the grids that cut them up.
 
+mod access;
 mod batch;
 mod codec;
 pub(crate) mod compress;
@@ -11,6 +12,7 @@ mod rows;
 mod selection;
 mod table;
 
+pub(crate) use access::{Access, USUAL_CACHE};
 pub use batch::{Batch, BatchMut, Column, ColumnMut};
 pub use codec::Codec;
 pub use dtype::{Dtype, Element};

@@ -180,7 +180,7 @@ pub(crate) fn steps(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<
 }
 
 /// `range` cut at the multiples of `step`.
-pub(crate) fn aligned(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+pub(crate) fn aligned(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> + Clone {
     let mut start = range.start;
     std::iter::from_fn(move || {
         let piece = start..(start / step + 1).saturating_mul(step).min(range.end);

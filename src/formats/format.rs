@@ -1,12 +1,28 @@
 //! What the crate knows of its own formats, beyond the public [`ArrayBackend`].
 
-use crate::backend::{ArrayBackend, Settings, Spec};
+use crate::backend::{ArrayBackend, Code, Settings, Spec};
 use crate::base::error::Result;
 use crate::data::{Field, Requests};
 use crate::storage::Listing;
 
 /// Every method has a default, which is what holds for a backend from outside the crate.
 pub(crate) trait Format: ArrayBackend {
+    /// Whose code does the work of this case.
+    fn code(&self, _spec: &Spec) -> Code {
+        Code::Library
+    }
+
+    /// Whether it can read this case with plain reads or through a memory map, and no option has chosen.
+    /// The worker then times both, and sets [`Spec::prefers_mmap`].
+    fn has_two_read_methods(&self, _spec: &Spec) -> bool {
+        false
+    }
+
+    /// The few lines with which a program of the user's gets these settings, for a write or for reads.
+    fn tuned_lines(&self, _settings: &Settings, _reads: bool) -> Option<String> {
+        None
+    }
+
     /// The files of a listing that belong to one store, known by their content, or `None` if the
     /// format leaves no mark. `fields` are for a format whose files are named after them.
     fn store_files(&self, _listing: &Listing, _fields: &[Field]) -> Option<Vec<String>> {

@@ -9,7 +9,7 @@ pub(crate) mod python;
 mod registry;
 
 pub(crate) use format::Format;
-pub(crate) use registry::{Backend, Code, Registry};
+pub(crate) use registry::{Backend, Implementation, Registry};
 
 /// Declares each format's module, and its place in [`BUILT_IN`].
 macro_rules! formats {

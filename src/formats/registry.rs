@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::python::{self, PythonBackend};
 use super::{BUILT_IN, Format};
-use crate::backend::{ArrayBackend, Settings, Spec};
+use crate::backend::{ArrayBackend, Code, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::Requests;
@@ -23,7 +23,7 @@ pub(crate) enum Backend {
 }
 
 /// What does a backend's work.
-pub(crate) enum Code<'a> {
+pub(crate) enum Implementation<'a> {
     Rust(&'a dyn ArrayBackend),
     Python(&'a PythonBackend),
 }
@@ -38,11 +38,11 @@ impl Backend {
         }
     }
 
-    pub(crate) fn code(&self) -> Result<Code<'_>> {
+    pub(crate) fn implementation(&self) -> Result<Implementation<'_>> {
         match self {
-            Self::BuiltIn(format) => Ok(Code::Rust(*format)),
-            Self::Added(backend) => Ok(Code::Rust(&**backend)),
-            Self::Python(backend) => Ok(Code::Python(backend)),
+            Self::BuiltIn(format) => Ok(Implementation::Rust(*format)),
+            Self::Added(backend) => Ok(Implementation::Rust(&**backend)),
+            Self::Python(backend) => Ok(Implementation::Python(backend)),
             Self::InOtherBuild(_) => Err(Error::unavailable("only another build has it")),
         }
     }
@@ -67,23 +67,42 @@ impl Backend {
 
     /// As [`ArrayBackend::setup`]. Nothing is fetched for Python unless the user runs `setup --peers`.
     pub(crate) fn setup(&self) -> Result<()> {
-        if let Ok(Code::Rust(backend)) = self.code() { backend.setup() } else { Ok(()) }
+        if let Ok(Implementation::Rust(backend)) = self.implementation() { backend.setup() } else { Ok(()) }
     }
 
     /// As [`ArrayBackend::version`]. Here and below, `python` is the user's `--python`.
     pub(crate) fn version(&self, python: Option<&Path>) -> Result<String> {
-        match self.code()? {
-            Code::Rust(backend) => backend.version(),
-            Code::Python(backend) => backend.version(python),
+        match self.implementation()? {
+            Implementation::Rust(backend) => backend.version(),
+            Implementation::Python(backend) => backend.version(python),
         }
     }
 
     /// As [`ArrayBackend::check`].
     pub(crate) fn check(&self, spec: &Spec, python: Option<&Path>) -> Result<Settings> {
-        match self.code() {
-            Ok(Code::Rust(backend)) => backend.check(spec).map(Settings::from),
-            Ok(Code::Python(backend)) => backend.check(spec, python),
+        match self.implementation() {
+            Ok(Implementation::Rust(backend)) => backend.check(spec).map(Settings::from),
+            Ok(Implementation::Python(backend)) => backend.check(spec, python),
             Err(_) => Ok(Settings::default()),
+        }
+    }
+
+    /// As [`Format::code`]. A backend that is not built in may say otherwise in its settings.
+    pub(crate) fn code(&self, spec: &Spec) -> Code {
+        if let Self::BuiltIn(format) = self { format.code(spec) } else { Code::Library }
+    }
+
+    /// As [`Format::has_two_read_methods`].
+    pub(crate) fn has_two_read_methods(&self, spec: &Spec) -> bool {
+        matches!(self, Self::BuiltIn(format) if format.has_two_read_methods(spec))
+    }
+
+    /// As [`Format::tuned_lines`].
+    pub(crate) fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
+        match self {
+            Self::BuiltIn(format) => format.tuned_lines(settings, reads),
+            Self::Python(backend) => python::tuned_lines(backend.name(), settings, reads),
+            Self::Added(_) | Self::InOtherBuild(_) => None,
         }
     }
 
@@ -111,17 +130,16 @@ impl Backend {
     pub(crate) fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
         match self {
             Self::BuiltIn(format) => format.revisions(spec, settings, requests),
-            // Release 1's peers filled buffers of the harness. They now return arrays of their own.
-            Self::Python(backend) => (backend.file().is_none() && requests.is_some()).into(),
+            Self::Python(backend) => backend.revisions(spec, settings),
             Self::Added(_) | Self::InOtherBuild(_) => 0,
         }
     }
 
     /// As [`ArrayBackend::python`].
     pub(crate) fn python_lines(&self, spec: &Spec, python: Option<&Path>) -> Option<String> {
-        match self.code().ok()? {
-            Code::Rust(backend) => backend.python(spec),
-            Code::Python(backend) => backend.lines(spec, python),
+        match self.implementation().ok()? {
+            Implementation::Rust(backend) => backend.python(spec),
+            Implementation::Python(backend) => backend.lines(spec, python),
         }
     }
 }

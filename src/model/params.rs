@@ -161,7 +161,8 @@ impl Params {
     }
 
     pub(crate) fn spec(&self, location: &Location, fields: &[Field]) -> Spec {
-        let LayoutParams { chunk, shard, codec, threads, tuning, option: options, .. } = self.layout.clone();
-        Spec { chunk, shard, codec, threads, tuning, options, ..Spec::plain(location, fields, self.data.rows) }
+        let LayoutParams { batch, chunk, shard, codec, threads, tuning, option: options, .. } = self.layout.clone();
+        let plain = Spec::plain(location, fields, self.data.rows);
+        Spec { batch: Some(batch), chunk, shard, codec, threads, tuning, options, ..plain }
     }
 }

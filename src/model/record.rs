@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Settings;
+use crate::backend::{Code, RAW, Settings};
 use crate::base::console::say;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text::named_enum;
@@ -64,6 +64,8 @@ pub(crate) struct Record {
     pub case: Case,
     #[serde(default)]
     pub revision: Revision,
+    /// Release 1 did not record it. [`Record::is_own`] holds for those records too.
+    pub code: Option<Code>,
     pub backend_version: Option<String>,
     /// For a backend in Python, the format that it is grouped with.
     pub format: Option<String>,
@@ -140,6 +142,7 @@ impl Record {
             schema: SCHEMA,
             case,
             revision: Revision::default(),
+            code: None,
             backend_version: None,
             format: None,
             section: None,
@@ -164,6 +167,16 @@ impl Record {
         self.format.as_deref().unwrap_or(&self.case.backend)
     }
 
+    /// Whether our own code did the work, and not the format's library.
+    pub(crate) fn is_own(&self) -> bool {
+        let in_release_1 = || {
+            [RAW, "npy", "hub", "webdataset", "tfrecord"].contains(&self.case.backend.as_str())
+                || ["direct_chunks", "plain_bytes"].iter().any(|key| self.settings.is_on(key))
+                || self.settings.get("file_sync") == Some("false")
+        };
+        self.code.map_or_else(in_release_1, |code| code == Code::Own)
+    }
+
     /// Why it is not `ok`, in a form that fits a table.
     pub(crate) fn short_reason(&self) -> Option<&str> {
         self.reason.as_deref().map(without_traceback)
@@ -174,6 +187,7 @@ impl Record {
         *self = Self {
             status: Status::of(error),
             reason: Some(error.to_string()),
+            code: self.code,
             backend_version: self.backend_version.take(),
             format: self.format.take(),
             section: self.section.take(),

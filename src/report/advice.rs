@@ -123,7 +123,7 @@ fn blind_spots(winner: &Candidate, searched: &[Record], goal: &Goal) -> String {
             (None, _) if params.running.dir.is_some() => "Python. These are Rust readers, and Python's can rank the formats otherwise.",
             (None, _) => "Python. These are Rust readers, and Python's can rank the formats otherwise; ask again with --reader python.",
             (Some(_), _) if Registry::built_in().get(&record.case.backend).is_err() => "The backends that --backend did not name.",
-            (Some(_), Tuning::Tuned) => "npy and hub, which have no peer, and untuned code. The peers ran as docs/tuning.md describes; --tuning stock ranks the libraries as they come.",
+            (Some(_), Tuning::Tuned | Tuning::Direct) => "npy and hub, which have no peer, and untuned code. The peers ran as docs/tuning.md describes; --tuning stock ranks the libraries as they come.",
             (Some(_), Tuning::Stock) => "npy and hub, which have no peer.",
         }.to_owned()),
         Some(match (&params.running.dir, &params.running.s3_endpoint) {
@@ -173,7 +173,7 @@ impl Advice {
             };
             let cost = candidate.cost;
             vec![
-                candidate.entry.record.case.series(),
+                super::labels::marked(candidate.entry.record),
                 layout(candidate.entry.record),
                 place.to_owned(),
                 text::duration(cost.median),
@@ -215,10 +215,9 @@ impl Advice {
 
     /// Draws the page: this advice, the trade-offs that the search saw, and the finalists' trials.
     pub(crate) fn write(&self, finalists: &[Record], searched: &[Record], folder: &Path) -> Result<PathBuf> {
-        let figures = Plotter::new(searched)
-            .overviews(&comparisons(searched))
-            .into_iter()
-            .filter(|figure| figure.name.starts_with("trade-off"));
+        let on_s3 = searched.iter().any(|record| record.case.params.running.dir.is_some());
+        let figures = Plotter::new(searched).overviews(&comparisons(searched), on_s3).into_iter();
+        let figures = figures.filter(|figure| figure.name.contains("trade-off"));
         let figures = figures.map(|figure| super::plot::Figure { name: format!("search-{}", figure.name), ..figure });
         let preface = vec![
             Part {

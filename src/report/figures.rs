@@ -1,4 +1,4 @@
-//! Which figures a set of comparisons calls for, and what goes in each.
+//! The figures that span comparisons: which a report calls for, and what goes in each.
 
 use itertools::Itertools;
 
@@ -12,7 +12,7 @@ use crate::model::record::Record;
 use crate::workload::Workload;
 
 pub(super) struct Plotter {
-    palette: Palette,
+    pub palette: Palette,
 }
 
 /// Comparisons that differ only in what a figure varies, and the parameters that they share.
@@ -77,36 +77,32 @@ fn along_workers<'a, 'r>(comparisons: &[&'a Comparison<'r>]) -> Vec<Family<'a, '
     all.filter(|family| family.members.len() > 1).collect()
 }
 
-fn exact(value: f64) -> Summary {
-    Summary { median: value, low: value, high: value, count: 1 }
-}
-
 impl Plotter {
     pub(super) fn new(records: &[Record]) -> Self {
         Self { palette: Palette::new(records) }
     }
 
-    /// The figures that span comparisons.
-    pub(super) fn overviews(&self, comparisons: &[Comparison]) -> Vec<Figure> {
+    /// The figures that span comparisons: those of local storage, or those with S3 in them.
+    pub(super) fn overviews(&self, comparisons: &[Comparison], on_s3: bool) -> Vec<Figure> {
         let timed = comparisons.iter().filter(|comparison| comparison.timed().next().is_some());
         let places = families(timed.clone(), &["dir", "s3-endpoint", "s3-latency"]);
+        let places = places.iter().filter(|family| on_s3 && family.members.len() > 1);
+        let timed = timed.filter(|comparison| comparison.params.running.dir.is_some() == on_s3);
         let (writes, reads): (Vec<_>, Vec<_>) = timed.partition(|comparison| comparison.workload == Workload::Write);
         let trade_offs = families(reads.iter().copied(), &["batch", "chunk", "shard", "codec"]);
         let kinds: [(&str, Vec<Figure>); 5] = [
-            (
-                "storage",
-                places.iter().filter(|family| family.members.len() > 1).map(|family| self.storage(family)).collect(),
-            ),
-            ("throughput", along(&writes, "batch").iter().map(|family| self.throughput(family)).collect()),
-            ("chunk-size", along(&reads, "chunk").iter().map(|family| self.chunk_size(family)).collect()),
-            ("scaling", along_workers(&reads).iter().map(|family| self.scaling(family)).collect()),
+            ("storage", places.map(|family| self.storage(family)).collect()),
+            ("throughput", along(&writes, "batch").iter().filter_map(|family| self.throughput(family)).collect()),
+            ("chunk-size", along(&reads, "chunk").iter().filter_map(|family| self.chunk_size(family)).collect()),
+            ("scaling", along_workers(&reads).iter().filter_map(|family| self.scaling(family)).collect()),
             ("trade-off", trade_offs.iter().filter_map(|family| self.trade_off(family)).collect()),
         ];
+        let prefix = if on_s3 { "s3-" } else { "" };
         let name = |(kind, figures): (&'static str, Vec<Figure>)| {
-            figures
-                .into_iter()
-                .zip(1..)
-                .map(move |(figure, number)| Figure { name: format!("{kind}-{number}"), ..figure })
+            figures.into_iter().zip(1..).map(move |(figure, number)| Figure {
+                name: format!("{}{kind}-{number}", if kind == "storage" { "" } else { prefix }),
+                ..figure
+            })
         };
         kinds.into_iter().flat_map(name).collect()
     }
@@ -118,7 +114,7 @@ impl Plotter {
             family.members.iter().flat_map(|comparison| comparison.entries.iter().map(move |entry| (comparison, entry)))
         {
             let Some(point) = point(comparison, entry) else { continue };
-            let label = entry.record.case.series();
+            let label = labels::marked(entry.record);
             match all.iter_mut().find(|series| series.label == label) {
                 Some(series) => series.points.push(point),
                 None => {
@@ -137,7 +133,10 @@ impl Plotter {
         all
     }
 
-    fn sweep(family: &Family, title: String, x: &str, y: &str, series: Vec<Series>) -> Figure {
+    fn sweep(family: &Family, title: String, x: &str, y: &str, mut series: Vec<Series>) -> Option<Figure> {
+        // One point shows no change.
+        series.retain(|series| series.points.len() > 1);
+        series.first()?;
         let ticks = series
             .iter()
             .flat_map(|series| &series.points)
@@ -147,10 +146,10 @@ impl Plotter {
             .collect();
         let x = Scale { log: Some(true), ticks, ..Scale::new(x, Unit::Plain) };
         let chart = Chart::Lines(Lines { x, y: Scale::new(y, Unit::Plain), series, marks: Vec::new() });
-        Figure { name: String::new(), title, subtitle: labels::phrase(&family.shared), chart }
+        Some(Figure { name: String::new(), title, subtitle: labels::phrase(&family.shared), chart })
     }
 
-    fn throughput(&self, family: &Family) -> Figure {
+    fn throughput(&self, family: &Family) -> Option<Figure> {
         let series = self.series(family, |comparison, entry| {
             Some((comparison.params.layout.batch as f64, entry.megabytes_per_second()?))
         });
@@ -163,7 +162,7 @@ impl Plotter {
         )
     }
 
-    fn chunk_size(&self, family: &Family) -> Figure {
+    fn chunk_size(&self, family: &Family) -> Option<Figure> {
         let workload = family.members[0].workload;
         let whole_rows = family
             .members
@@ -182,7 +181,7 @@ impl Plotter {
         Self::sweep(family, format!("How does chunk size change {workload} speed?"), x, &y, series)
     }
 
-    fn scaling(&self, family: &Family) -> Figure {
+    fn scaling(&self, family: &Family) -> Option<Figure> {
         let workload = family.members[0].workload;
         let series = self
             .series(family, |comparison, entry| Some((comparison.params.processes() as f64, entry.rows_per_second()?)));
@@ -234,9 +233,6 @@ impl Plotter {
             .filter(|(_, entry)| !entry.is_limit)
             .filter_map(|(comparison, entry)| Some((comparison, entry, point(entry)?)))
             .collect();
-        if rivals.len() < 2 {
-            return None;
-        }
         // From the smallest up, a layout is worth its size only if it is faster than all smaller ones.
         let mut marks: Vec<Mark> = Vec::new();
         for (comparison, entry, (size, speed)) in
@@ -252,8 +248,12 @@ impl Plotter {
                 .filter(|(name, _)| ["chunk", "shard", "codec"].contains(&name.as_str()));
             marks.push(Mark {
                 at: (size, speed.median),
-                text: format!("{}, {}", entry.record.case.series(), labels::phrase(&layout.collect_vec())),
+                text: format!("{}, {}", labels::marked(entry.record), labels::phrase(&layout.collect_vec())),
             });
+        }
+        if marks.len() < 2 {
+            // One layout is both the smallest and the fastest, so there is nothing to trade.
+            return None;
         }
         let workload = family.members[0].workload;
         let mut series = self.series(family, |_, entry| point(entry));
@@ -268,95 +268,5 @@ impl Plotter {
             subtitle: labels::phrase(&family.shared),
             chart: Chart::Lines(Lines { x, y, series, marks }),
         })
-    }
-
-    /// The figures of one comparison, which is the report's `number`-th.
-    pub(super) fn details(&self, number: usize, comparison: &Comparison) -> Vec<Figure> {
-        let (workload, batching) = (comparison.workload, labels::batching(comparison));
-        let figure = |kind: &str, title: String, chart: Chart| Figure {
-            name: format!("{number:02}-{workload}-{kind}"),
-            title,
-            subtitle: labels::phrase(&labels::parameters(comparison)),
-            chart,
-        };
-        if comparison.timed().next().is_none() {
-            return Vec::new();
-        }
-        if workload.reads() {
-            return vec![figure(
-                "time",
-                format!("Which backend is fastest at {workload} reads?"),
-                self.times(comparison),
-            )];
-        }
-        let mut figures = vec![
-            figure("time", format!("Which backend writes {batching} fastest?"), self.times(comparison)),
-            figure("size", format!("How much disk does a {batching} write take?"), self.sizes(comparison)),
-        ];
-        figures.extend(
-            self.progress(comparison)
-                .map(|chart| figure("batches", format!("Do batches slow down through a {batching} write?"), chart)),
-        );
-        figures
-    }
-
-    fn bar(&self, entry: &Entry, value: Summary, remark: String) -> Bar {
-        Bar { label: entry.record.case.series(), look: self.palette.look(entry.record), value, remark }
-    }
-
-    fn times(&self, comparison: &Comparison) -> Chart {
-        let bars = comparison.timed().map(|(entry, time)| {
-            let multiple =
-                entry.multiple.filter(|_| !entry.is_limit).map(|multiple| format!("{}x raw", text::figure(multiple)));
-            let parts = [Some(text::duration(time.median)), multiple, entry.tied.then(|| "tie".to_owned())];
-            self.bar(entry, time, parts.into_iter().flatten().join(", "))
-        });
-        Chart::Bars(Bars {
-            scale: Scale::new("median time and 95% interval, shorter is better", Unit::Nanoseconds),
-            rows: bars.collect(),
-            limit: comparison.limit().and_then(|limit| limit.time).map(|time| time.median),
-        })
-    }
-
-    fn sizes(&self, comparison: &Comparison) -> Chart {
-        let bar = |entry: &Entry| {
-            let (size, files) = (entry.record.stored_bytes?, entry.record.files?);
-            let remark =
-                format!("{}, {} {}", text::bytes(size), text::count(files), if files == 1 { "file" } else { "files" });
-            Some(self.bar(entry, exact(size as f64), remark))
-        };
-        Chart::Bars(Bars {
-            scale: Scale::new("size on disk; the dotted line is the data's own size", Unit::Bytes),
-            rows: comparison.entries.iter().filter_map(bar).collect(),
-            limit: comparison.entries.iter().find_map(|entry| entry.record.logical_bytes).map(|size| size as f64),
-        })
-    }
-
-    /// The time of each append, pooled over the trials and, where there are many, over neighbours.
-    fn progress(&self, comparison: &Comparison) -> Option<Chart> {
-        let series = comparison.timed().filter_map(|(entry, _)| {
-            let trials = &entry.record.trials;
-            let (calls, stride) = (trials.first()?.call_ns.len(), trials.first()?.call_stride.unwrap_or(1));
-            let width = calls.div_ceil(35).max(1);
-            let point = |first: usize| {
-                let times = trials.iter().flat_map(|trial| trial.call_ns.iter().skip(first).take(width));
-                Some((first as f64 * stride as f64 + 1.0, Summary::of(times.map(|&time| time as f64))?))
-            };
-            let points: Vec<_> = (0..calls).step_by(width).filter_map(point).collect();
-            (points.len() > 1).then(|| Series {
-                label: entry.record.case.series(),
-                look: self.palette.look(entry.record),
-                points,
-                joined: true,
-            })
-        });
-        let series: Vec<_> = series.collect();
-        let ticks = series
-            .first()
-            .filter(|series| series.points.len() <= 12)
-            .map(|series| series.points.iter().map(|(x, _)| *x).collect());
-        let x = Scale { log: Some(false), ticks: ticks.unwrap_or_default(), ..Scale::new("batch number", Unit::Plain) };
-        let y = Scale::new("time per append, without the final sync", Unit::Nanoseconds);
-        (!series.is_empty()).then_some(Chart::Lines(Lines { x, y, series, marks: Vec::new() }))
     }
 }

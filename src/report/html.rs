@@ -9,6 +9,7 @@ use minijinja::{Environment, context};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::answer::Card;
 use super::output::{self, PAGE, PLOTS};
 use super::plot::Figure;
 use super::table::Table;
@@ -31,6 +32,12 @@ pub(super) struct Page {
     title: &'static str,
     lead: String,
     cautions: Vec<String>,
+    /// The answer for each workload, and its figure.
+    pub cards: Vec<Card>,
+    #[serde(skip)]
+    pub headline: Vec<Figure>,
+    /// The shell's line that gives a program the allocator settings of the workers.
+    allocator: Option<String>,
     pub parts: Vec<Part>,
     machine: Vec<(&'static str, String)>,
     /// Each backend's name, version and settings.
@@ -78,6 +85,14 @@ impl Page {
             title,
             lead,
             cautions: super::labels::cautions(records),
+            cards: Vec::new(),
+            headline: Vec::new(),
+            allocator: records.iter().map(|record| &record.run.allocator).find(|set| !set.is_empty()).map(|set| {
+                let word = |(name, value): (&String, &String)| {
+                    shlex::try_quote(&format!("{name}={value}")).unwrap_or_default().into_owned()
+                };
+                format!("export {}", set.iter().map(word).join(" "))
+            }),
             parts: Vec::new(),
             machine: machine(records),
             libraries: measured.filter_map(library).sorted().dedup().collect(),
@@ -92,12 +107,14 @@ impl Page {
         let figures = self.parts.par_iter().map(|part| part.figures.par_iter().map(draw).collect::<Result<Vec<_>>>());
         let figures = figures.collect::<Result<Vec<_>>>()?;
 
+        let headline = self.headline.par_iter().map(draw).collect::<Result<Vec<_>>>()?;
+
         let path = folder.join(PAGE);
         let mut templates = Environment::new();
         templates.add_template(PAGE, include_str!("page.html")).at(&path)?;
-        let html = templates
-            .get_template(PAGE)
-            .and_then(|page| page.render(context!(page => Serde(self), figures => Serde(figures))));
+        let html = templates.get_template(PAGE).and_then(|page| {
+            page.render(context!(page => Serde(self), figures => Serde(figures), headline => Serde(headline)))
+        });
         fs::write(&path, html.at(&path)?).at(&path).map(|()| path)
     }
 }

@@ -41,6 +41,15 @@ pub(super) fn phrase<'a>(parameters: impl IntoIterator<Item = &'a Parameter>) ->
     text::printable(&itertools::join(parameters.into_iter().map(|(name, value)| format!("{name} {value}")), ", "))
 }
 
+/// A record's name in a plot or a sentence, marked if the figure is of our own code.
+pub(super) fn marked(record: &Record) -> String {
+    match (record.is_own(), record.case.series()) {
+        (false, series) => series,
+        (true, series) if series == record.case.backend => format!("{series} (own)"),
+        (true, series) => format!("{}, own)", series.strip_suffix(')').unwrap_or(&series)),
+    }
+}
+
 /// `7000x10`: the rows in a batch, and the number of batches.
 pub(super) fn batching(comparison: &Comparison) -> String {
     let params = comparison.params;
@@ -60,12 +69,15 @@ impl Labels {
         if self.shared.is_empty() { "Results".to_owned() } else { format!("In every case: {}", phrase(&self.shared)) }
     }
 
+    /// The parameters of a comparison that not all others share.
+    pub(super) fn own(&self, comparison: &Comparison) -> Vec<Parameter> {
+        parameters(comparison).into_iter().filter(|parameter| !self.shared.contains(parameter)).collect()
+    }
+
     pub(super) fn title(&self, comparison: &Comparison) -> String {
-        let parameters = parameters(comparison);
+        let parameters = self.own(comparison);
         let is_write = comparison.workload == Workload::Write;
-        let own = parameters
-            .iter()
-            .filter(|parameter| !(self.shared.contains(parameter) || is_write && parameter.0 == "batch"));
+        let own = parameters.iter().filter(|parameter| !(is_write && parameter.0 == "batch"));
         let name = comparison.workload.traits().title.unwrap_or(comparison.workload.name());
         if is_write {
             format!("{name} {}: {}", batching(comparison), phrase(own))

@@ -1,7 +1,9 @@
-//! Tables, plots and HTML, drawn from records alone.
+//! Answers, tables, plots and HTML, drawn from records alone.
 
 pub(crate) mod advice;
+mod answer;
 pub(crate) mod changes;
+mod details;
 pub(crate) mod export;
 mod figures;
 mod html;
@@ -22,8 +24,9 @@ pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;
 
 use self::labels::Labels;
-use crate::analysis::comparisons;
+use crate::analysis::{answers, comparisons};
 use crate::base::error::Result;
+use crate::formats::Registry;
 use crate::model::record::Record;
 
 /// The comparison as text for a terminal.
@@ -34,7 +37,8 @@ pub(crate) fn text(records: &[Record]) -> String {
         let heading = section[0].section.map(|name| format!("== {} ==", crate::base::text::printable(name)));
         heading.into_iter().chain(section.iter().map(|comparison| table::of(comparison, &labels, false).to_string()))
     });
-    let parts = std::iter::once(labels.shared()).chain(tables).chain(labels::cautions(records));
+    let answers = answer::text(&answers(&comparisons), &labels);
+    let parts = answers.into_iter().chain([labels.shared()]).chain(tables).chain(labels::cautions(records));
     itertools::join(parts, "\n\n")
 }
 
@@ -48,8 +52,14 @@ fn write_after(preface: Vec<html::Part>, records: &[Record], folder: &Path) -> R
     let labels = Labels::new(&comparisons);
     let plotter = figures::Plotter::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
+    // A preface is an answer of its own.
+    if preface.is_empty() {
+        let (answers, registry) = (answers(&comparisons), Registry::built_in());
+        page.cards = answers.iter().map(|answer| answer::Card::of(answer, &registry)).collect();
+        page.headline = answers.iter().map(|answer| answer::figure(answer, &labels, &plotter.palette)).collect();
+    }
     page.parts = preface;
-    page.parts.push(html::Part { figures: plotter.overviews(&comparisons), ..html::Part::default() });
+    page.parts.push(html::Part { figures: plotter.overviews(&comparisons, false), ..html::Part::default() });
     let mut section = None;
     for (number, comparison) in comparisons.iter().enumerate() {
         page.parts.push(html::Part {
@@ -60,5 +70,6 @@ fn write_after(preface: Vec<html::Part>, records: &[Record], folder: &Path) -> R
         });
         section = comparison.section;
     }
+    page.parts.push(html::Part { figures: plotter.overviews(&comparisons, true), ..html::Part::default() });
     page.write(folder)
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::labels::Labels;
 use crate::analysis::{Comparison, Entry};
+use crate::backend::{Code, RAW};
 use crate::base::text;
 use crate::model::SyncMode;
 use crate::model::record::Status;
@@ -71,6 +72,7 @@ type Cell = fn(&Entry) -> Option<String>;
 const COLUMNS: &[(&str, In, Cell)] = &[
     ("format", In::Peers, |entry| Some(entry.record.format().to_owned())),
     ("backend", In::All, |entry| Some(entry.record.case.series())),
+    ("code", In::All, |entry| Some(Code::own_if(entry.record.is_own()).to_string())),
     ("place", In::All, place),
     ("median", In::All, |entry| entry.time.map(|time| text::duration(time.median))),
     ("95% interval", In::All, |entry| {
@@ -100,7 +102,9 @@ fn place(entry: &Entry) -> Option<String> {
     match entry.place {
         _ if entry.record.status != Status::Ok => Some(entry.record.status.to_string()),
         _ if entry.is_limit => Some("limit".to_owned()),
-        place => place.map(|place| if entry.tied { format!("{place} tie") } else { place.to_string() }),
+        Some(1) if entry.tied => Some("tied for fastest".to_owned()),
+        Some(1) => Some("fastest".to_owned()),
+        _ => entry.lag.map(|lag| format!("{}x slower", text::figure(lag))),
     }
 }
 
@@ -119,6 +123,11 @@ fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
             .then(|| format!("{} requests failed and were made again, which its times include", text::count(retries))),
         record.short_reason().map(str::to_owned),
         record.settings.note.clone(),
+        record.settings.get("read_method").filter(|_| record.case.backend == RAW).map(|method| {
+            let way = if method == "mmap" { "a memory map" } else { "plain reads" };
+            let why = if record.case.params.layout.option.is_empty() { ", the faster way here" } else { "" };
+            format!("used {way}{why}")
+        }),
         record
             .settings
             .syncs_itself
@@ -156,11 +165,14 @@ pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Ta
         let subjects = remarks.iter().filter(|(other, _)| other == remark).map(|(_, entry)| entry.record.case.series());
         format!("{}: {remark}", itertools::join(subjects, ", "))
     };
+    let names =
+        |group: &Vec<&Entry>| text::list(&group.iter().map(|entry| entry.record.case.series()).collect_vec(), "and");
+    let ties = comparison.ties().iter().map(|group| format!("{} tie", names(group))).collect_vec();
     Table {
         title: labels.title(comparison),
         header: columns.iter().map(|(name, ..)| *name).collect(),
-        word_columns: 2 + usize::from(comparison.has_peers()),
+        word_columns: 3 + usize::from(comparison.has_peers()),
         rows: comparison.entries.iter().map(row).collect(),
-        notes: remarks.iter().map(|(remark, _)| remark).unique().map(note).collect(),
+        notes: ties.into_iter().chain(remarks.iter().map(|(remark, _)| remark).unique().map(note)).collect(),
     }
 }

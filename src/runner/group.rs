@@ -19,9 +19,13 @@ impl WorkerGroup {
         access: Option<&Access>,
         deadline: Deadline,
     ) -> Result<Vec<Reply>> {
-        let start = |job| {
+        let mut mmap_was_faster = false;
+        let start = |mut job: Job| {
+            job.prefers_mmap |= mmap_was_faster;
             let worker = self.0.push_mut(build.start(access, deadline)?.0);
-            worker.send(&Order::Prepare(Box::new(job))).and_then(|()| worker.receive(deadline))
+            let ready = worker.send(&Order::Prepare(Box::new(job))).and_then(|()| worker.receive(deadline))?;
+            mmap_was_faster = matches!(ready, Reply::Ready { prefers_mmap: true, .. });
+            Ok(ready)
         };
         jobs.into_iter().map(start).collect()
     }

@@ -60,7 +60,7 @@ pub(crate) struct Task {
 impl Task {
     /// What its backend is told, but for the store's own name.
     pub(crate) fn spec(&self) -> Result<Spec> {
-        Ok(self.case.params.spec(&self.storage.address()?, &self.input.fields()))
+        Ok(self.case.params.spec(&self.storage.address()?, &self.input.fields()).for_requests(self.requests.as_deref()))
     }
 
     /// The backend's settings, if it accepts the layout.

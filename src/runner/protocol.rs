@@ -30,6 +30,7 @@ pub(super) const VERSION: u32 = 1;
 pub(crate) const WORKER_FLAG: &str = "--arraybench-worker";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
 pub(crate) struct Job {
     pub case: Case,
     pub input: SharedTable,
@@ -50,6 +51,9 @@ pub(crate) struct Job {
     /// The user's file, if the backend is one.
     #[serde(default)]
     pub backend_file: Option<PathBuf>,
+    /// What the worker that leads has found, for those that follow.
+    #[serde(default)]
+    pub prefers_mmap: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +78,8 @@ pub(crate) enum Reply {
         preparation: Option<Outcome>,
         #[serde(default)]
         revision: Revision,
+        #[serde(default)]
+        prefers_mmap: bool,
     },
     Waiting {},
     Done(Outcome),

@@ -70,6 +70,7 @@ impl<'a> Runner<'a> {
         let mut record = Record::new(task.case.clone(), task.storage.describe(self.info.clone()));
         record.section.clone_from(&task.section);
         record.format = task.backend.python().map(|backend| backend.format(task.python.as_deref()));
+        record.code = task.spec().ok().map(|spec| task.backend.code(&spec));
         let mut run = CaseRun::new(task, record);
         let scratch = checked.and_then(|()| self.scratch(&task.storage));
         let started = scratch.and_then(|scratch| run.launch(task, build, scratch, self.world));

@@ -12,9 +12,10 @@ use serde::Serialize;
 pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION};
 use super::python::PythonDriver;
+use crate::backend::{Settings, Spec};
 use crate::base::error::{Context, Error, Result};
 use crate::formats::python::PythonBackend;
-use crate::formats::{Backend, Code, Registry};
+use crate::formats::{Backend, Implementation, Registry};
 use crate::measure::{Driver, PreparedCase};
 use crate::model::record::Revision;
 use crate::storage::Location;
@@ -72,15 +73,16 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
     pool.build_global().context(|| "cannot start the threads")?;
 
     let table = job.input.clone().open()?;
-    let spec = job.case.params.spec(&location, table.fields());
+    let spec = job.case.params.spec(&location, table.fields()).for_requests(job.requests.as_ref());
+    let spec = Spec { prefers_mmap: job.prefers_mmap, ..spec };
     let backend = match &job.backend_file {
         Some(file) => Backend::Python(Arc::new(PythonBackend::from_file(file, Deadline::never().limit)?)),
         None => backends.get(&job.case.backend)?.clone(),
     };
     let processes = job.case.params.processes();
-    let (driver, version, settings) = match backend.code()? {
-        Code::Rust(rust) => (Driver::Own(rust), rust.version()?, rust.check(&spec)?.into()),
-        Code::Python(python) => {
+    let (driver, version, mut settings) = match backend.implementation()? {
+        Implementation::Rust(rust) => (Driver::Own(rust), rust.version()?, Settings::from(rust.check(&spec)?)),
+        Implementation::Python(python) => {
             let mut process = python.start(job.python.as_deref())?;
             let settings = python.check_in(&mut process, &spec, Deadline::never())?;
             job.requests.iter().try_for_each(|requests| process.description.check_requests(requests, processes))?;
@@ -92,9 +94,21 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
     let revision = Revision(1 + u32::from(processes > 1) + backend.revisions(&spec, &settings, job.requests.as_ref()));
     let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job;
     let (params, stored) = (case.params, 0.into());
-    let prepared =
+    let mut prepared =
         PreparedCase { driver, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored };
-    parent.send(&Reply::Ready { version, settings, revision, preparation: prepared.prepare()? })?;
+    let preparation = prepared.prepare()?;
+    if leads && backend.has_two_read_methods(&prepared.spec) {
+        prepared.choose_read_method()?;
+        settings = backend.check(&prepared.spec, None)?;
+    }
+    settings.code.get_or_insert_with(|| backend.code(&prepared.spec));
+    parent.send(&Reply::Ready {
+        version,
+        settings,
+        revision,
+        preparation,
+        prefers_mmap: prepared.spec.prefers_mmap,
+    })?;
 
     let mut first = true;
     loop {

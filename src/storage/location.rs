@@ -238,6 +238,11 @@ impl RandomAccessFile {
         self.file.as_ref().map(|file| Ok(file.metadata()?.len())).transpose()
     }
 
+    /// The open file, unless it is an object or has been closed.
+    pub(crate) fn local(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
     pub(crate) fn read_exact_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
         match (&self.file, &self.location) {
             (Some(file), _) => file.read_exact_at(out, offset),

@@ -9,8 +9,7 @@ use crate::data::{Batch, Field};
 use crate::storage::{Location, RandomAccessFile, Sink};
 
 /// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
-pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
-    let settings = Options::resolve(backend, &[], spec)?;
+pub(in crate::formats) fn check(settings: Options, spec: &Spec) -> Result<Settings> {
     spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
     spec.refuse_shards()?;
     spec.refuse_split_rows()?;

@@ -1,5 +1,6 @@
 //! What several backends need.
 
+pub(super) mod addressed;
 pub(super) mod bands;
 mod checked;
 pub(super) mod chunks;
@@ -11,7 +12,7 @@ pub(super) mod records;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
 pub(super) use medium::{Medium, in_order, with_range};
-pub(super) use options::{Options, Setting};
+pub(super) use options::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, read_method_is_open, tuning};
 
 use crate::backend::Spec;
 use crate::data::{Codec, Requests};

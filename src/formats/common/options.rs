@@ -1,15 +1,46 @@
-//! A library's settings for one case: its tuned or stock values, and the user's options over them.
+//! A library's settings for one case: the values of its tuning, and the user's options over them.
 
 use std::collections::BTreeMap;
 
-use crate::backend::{Settings, Spec};
+use crate::backend::{Settings, Spec, Tuning, refuse};
 use crate::base::error::{Error, Result};
 use crate::base::text;
+use crate::data::Codec;
 
 pub(in crate::formats) struct Setting {
     pub key: &'static str,
-    pub tuned: &'static str,
     pub stock: &'static str,
+    pub tuned: &'static str,
+    pub direct: &'static str,
+}
+
+impl Setting {
+    /// A setting that `direct` leaves as it is in `tuned`.
+    pub(in crate::formats) const fn new(key: &'static str, stock: &'static str, tuned: &'static str) -> Self {
+        Self { key, stock, tuned, direct: tuned }
+    }
+
+    pub(in crate::formats) const fn or_direct(self, direct: &'static str) -> Self {
+        Self { direct, ..self }
+    }
+}
+
+/// The option that turns on a backend's direct path.
+pub(in crate::formats) const DIRECT_CHUNKS: &str = "direct_chunks";
+/// The option that chooses between `pread` and `mmap`.
+const READ_METHOD: &str = "read_method";
+pub(in crate::formats) const READ_METHOD_SETTING: Setting = Setting::new(READ_METHOD, "pread", "pread");
+
+/// The tuning whose values apply. In release 1, `direct_chunks=true` went with all of what is now `direct`, and it still does.
+pub(in crate::formats) fn tuning(spec: &Spec) -> Tuning {
+    let asks_for_direct = spec.options.get(DIRECT_CHUNKS).is_some_and(|value| value == "true");
+    if spec.tuning == Tuning::Tuned && asks_for_direct { Tuning::Direct } else { spec.tuning }
+}
+
+/// Whether the case is one for [`crate::formats::Format::has_two_read_methods`], in a backend that reads at addresses.
+pub(in crate::formats) fn read_method_is_open(spec: &Spec) -> bool {
+    let can_map = spec.access.is_some() && spec.codec == Codec::None && spec.location.local().is_some();
+    can_map && !spec.options.contains_key(READ_METHOD)
 }
 
 pub(in crate::formats) struct Options {
@@ -29,7 +60,11 @@ impl Options {
         spec: &Spec,
         also: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let default = |setting: &Setting| if spec.tuned() { setting.tuned } else { setting.stock };
+        let default = |setting: &Setting| match tuning(spec) {
+            Tuning::Stock => setting.stock,
+            Tuning::Tuned => setting.tuned,
+            Tuning::Direct => setting.direct,
+        };
         let mut values: BTreeMap<_, _> =
             known.iter().map(|setting| (setting.key.to_owned(), default(setting).to_owned())).collect();
         for (key, value) in spec.options() {
@@ -40,6 +75,29 @@ impl Options {
             values.insert(key.to_owned(), value.to_owned());
         }
         Ok(Self { backend, values })
+    }
+
+    /// Gives a setting the value that suits this case, unless the tuning is `stock` or an option has set it.
+    pub(in crate::formats) fn suggest(&mut self, spec: &Spec, key: &str, value: &impl ToString) {
+        if spec.tuned() && !spec.options.contains_key(key) {
+            self.values.insert(key.to_owned(), value.to_string());
+        }
+    }
+
+    /// Settles [`READ_METHOD_SETTING`], and returns whether it is `mmap`. Where it has no effect, it stays out of the record.
+    pub(in crate::formats) fn settle_read_method(&mut self, spec: &Spec, at_addresses: bool) -> Result<bool> {
+        let is_given = spec.options.contains_key(READ_METHOD);
+        if !is_given && spec.prefers_mmap {
+            self.values.insert(READ_METHOD.to_owned(), "mmap".to_owned());
+        }
+        let maps = self.choice(READ_METHOD, &["pread", "mmap"])? == "mmap";
+        if at_addresses && spec.codec == Codec::None && spec.location.local().is_some() {
+            self.values.retain(|key, _| key != READ_METHOD || is_given || spec.access.is_some());
+            return Ok(maps);
+        }
+        refuse(is_given, || format!("{READ_METHOD} is a setting of our own reads from uncompressed files"))?;
+        self.values.remove(READ_METHOD);
+        Ok(false)
     }
 
     fn parse<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {

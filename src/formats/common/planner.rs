@@ -25,6 +25,9 @@ struct Costs {
 const OF_FILES: Costs = Costs { read: 4096, waste: 16, longest: 1 << 20, longest_to_decode: 256 << 10 };
 const OF_OBJECTS: Costs = Costs { read: 32 << 10, waste: usize::MAX, longest: 4 << 20, longest_to_decode: 4 << 20 };
 
+/// Through a library, each read costs more, and its bytes are copied again while they are in the CPU's cache.
+const OF_FILES_THROUGH_A_LIBRARY: Costs = Costs { read: 8192, waste: usize::MAX, longest: 256 << 10, ..OF_FILES };
+
 fn costs(medium: Medium) -> &'static Costs {
     match medium {
         Medium::Files => &OF_FILES,
@@ -56,8 +59,8 @@ fn cut_run<'a>(Run { offset, size, stride, out }: Run<'a>, costs: &Costs, mut ta
 }
 
 /// The reads that serve `requests`.
-fn plan(medium: Medium, requests: Vec<ChunkRequest>) -> Vec<Read> {
-    let (costs, mut reads) = (costs(medium), Vec::<Read>::new());
+fn plan<'a>(costs: &Costs, requests: Vec<ChunkRequest<'a>>) -> Vec<Read<'a>> {
+    let mut reads = Vec::<Read>::new();
     for ChunkRequest { chunk, mut runs } in requests {
         runs.sort_unstable_by_key(|run| run.offset);
         for run in runs {
@@ -80,6 +83,11 @@ fn plan(medium: Medium, requests: Vec<ChunkRequest>) -> Vec<Read> {
     reads
 }
 
+/// The reads that serve `requests` of uncompressed chunks, where a library is asked for each.
+pub(in crate::formats) fn through_a_library(medium: Medium, requests: Vec<ChunkRequest>) -> Vec<Read> {
+    plan(if medium == Medium::Files { &OF_FILES_THROUGH_A_LIBRARY } else { &OF_OBJECTS }, requests)
+}
+
 /// Whether reads of these sizes take longer than waking other threads to share them.
 pub(in crate::formats) fn is_worth_threads(sizes: impl Iterator<Item = usize>) -> bool {
     sizes.map(|size| size + 8192).sum::<usize>() > 400_000
@@ -91,7 +99,7 @@ pub(in crate::formats) fn each_read(
     requests: Vec<ChunkRequest>,
     read: impl Fn(Read) -> Result<()> + Send + Sync,
 ) -> Result<()> {
-    let reads = plan(medium, requests);
+    let reads = plan(costs(medium), requests);
     let parallel = is_worth_threads(reads.iter().map(|read| read.extent.len()));
     medium.each(reads, parallel, read)
 }
@@ -118,7 +126,7 @@ mod tests {
         let fields = [Field::array("a", Dtype::U8, &[100, 100])];
         let mut out = vec![0; selection.size(&fields).unwrap() as usize];
         let requests = Grid::of_rows(&fields[0], 100, 100).plan(selection, &mut out);
-        plan(Medium::Files, requests).iter().map(|read| read.extent.len()).collect()
+        plan(&OF_FILES, requests).iter().map(|read| read.extent.len()).collect()
     }
 
     #[test]

@@ -3,13 +3,15 @@
 
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
+use std::ptr::null;
 
 use hdf5_metno::dataset::Layout;
 use hdf5_metno::types::{FloatSize, IntSize, TypeDescriptor};
-use hdf5_metno::{Dataset, Dataspace, Datatype, Hyperslab, SliceOrIndex, h5check};
+use hdf5_metno::{Dataset, Dataspace, Datatype, h5check};
 use hdf5_metno_sys::h5d::{H5Dread, H5Dwrite, H5Dwrite_chunk};
 use hdf5_metno_sys::h5i::hid_t;
 use hdf5_metno_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename};
+use hdf5_metno_sys::h5s::{H5S_SELECT_SET, H5Sselect_elements, H5Sselect_hyperslab, H5Sset_extent_simple};
 
 use crate::base::error::{Error, Result};
 use crate::data::Dtype;
@@ -76,10 +78,16 @@ pub(crate) fn virtual_sources(dataset: &Dataset) -> Result<Vec<[String; 2]>> {
     })
 }
 
+/// The most dimensions that the library allows.
+const MOST_DIMENSIONS: usize = 32;
+
 /// A dataset of numbers, read and written as bytes.
 pub(crate) struct NumericDataset {
     dataset: Dataset,
-    space: Dataspace,
+    rank: usize,
+    /// Both dataspaces are kept and changed, only under the library's lock. New ones would cost more than a small read.
+    in_file: Dataspace,
+    in_memory: Dataspace,
     memory_type: Datatype,
     element: usize,
 }
@@ -87,19 +95,53 @@ pub(crate) struct NumericDataset {
 impl NumericDataset {
     pub(crate) fn new(dataset: Dataset, dtype: Dtype) -> Result<Self> {
         let memory_type = Datatype::from_descriptor(&descriptor(Some(dtype))).explained()?;
-        Ok(Self { space: dataset.space().explained()?, dataset, memory_type, element: dtype.size() })
+        let (in_file, in_memory) = (dataset.space().explained()?, Dataspace::try_new(1).explained()?);
+        Ok(Self { rank: in_file.ndim(), dataset, in_file, in_memory, memory_type, element: dtype.size() })
     }
 
-    /// Calls `transfer(memory space, file space)` for a box, having checked that it is `size` bytes.
-    fn transfer(&self, ranges: &[Range<u64>], size: usize, transfer: impl FnOnce(hid_t, hid_t) -> i32) -> Result<()> {
-        let slices = ranges.iter().map(|range| SliceOrIndex::from(range.start as usize..range.end as usize));
-        let in_file = self.space.select(Hyperslab::from(slices.collect::<Vec<_>>())).explained()?;
-        let shape: Vec<usize> = ranges.iter().map(|range| (range.end - range.start) as usize).collect();
-        if shape.iter().product::<usize>() * self.element != size {
-            return Err(Error::failed(format!("{size} bytes are not the box {ranges:?}")));
+    /// Under the lock, calls `select(file space)`, and then `transfer(memory space, file space)` for a
+    /// buffer of `shape`, having checked that it is `size` bytes.
+    fn select_and_transfer(
+        &self,
+        shape: &[u64],
+        size: usize,
+        select: impl FnOnce(hid_t) -> i32,
+        transfer: impl FnOnce(hid_t, hid_t) -> i32,
+    ) -> Result<()> {
+        if shape.len() != self.rank || shape.iter().product::<u64>() as usize * self.element != size {
+            return Err(Error::failed(format!("{size} bytes are not a selection of the shape {shape:?}")));
         }
-        let in_memory = Dataspace::try_new(shape).explained()?;
-        hdf5_metno::sync::sync(|| h5check(transfer(in_memory.id(), in_file.id())).map(drop).explained())
+        let (memory, file) = (self.in_memory.id(), self.in_file.id());
+        let done = hdf5_metno::sync::sync(|| {
+            // SAFETY: the lock is held, and `shape` has an extent for each dimension.
+            h5check(unsafe { H5Sset_extent_simple(memory, (self.rank as u32).cast_signed(), shape.as_ptr(), null()) })?;
+            h5check(select(file))?;
+            h5check(transfer(memory, file))
+        });
+        done.map(drop).explained()
+    }
+
+    /// As [`NumericDataset::select_and_transfer`], for a box.
+    fn transfer(&self, ranges: &[Range<u64>], size: usize, transfer: impl FnOnce(hid_t, hid_t) -> i32) -> Result<()> {
+        let (mut start, mut count) = ([0; MOST_DIMENSIONS], [0; MOST_DIMENSIONS]);
+        for ((start, count), range) in start.iter_mut().zip(&mut count).zip(ranges) {
+            (*start, *count) = (range.start, range.end - range.start);
+        }
+        // SAFETY: the caller holds the lock, and both arrays have an entry for each possible dimension.
+        let select =
+            |file| unsafe { H5Sselect_hyperslab(file, H5S_SELECT_SET, start.as_ptr(), null(), count.as_ptr(), null()) };
+        self.select_and_transfer(&count[..ranges.len().min(MOST_DIMENSIONS)], size, select, transfer)
+    }
+
+    /// Reads these elements of a dataset of one dimension, in their order.
+    pub(crate) fn read_points(&self, points: &[u64], out: &mut [u8]) -> Result<()> {
+        let (size, buffer) = (out.len(), out.as_mut_ptr().cast::<c_void>());
+        // SAFETY: the caller holds the lock, and has checked that a point is one coordinate.
+        let select = |file| unsafe { H5Sselect_elements(file, H5S_SELECT_SET, points.len(), points.as_ptr()) };
+        // SAFETY: the caller holds the lock and has matched the memory space to `out`.
+        self.select_and_transfer(&[points.len() as u64], size, select, |memory, file| unsafe {
+            H5Dread(self.dataset.id(), self.memory_type.id(), memory, file, H5P_DEFAULT, buffer)
+        })
     }
 
     pub(crate) fn read(&self, ranges: &[Range<u64>], out: &mut [u8]) -> Result<()> {
@@ -119,8 +161,7 @@ impl NumericDataset {
 
     /// Stores the chunk that starts at `origin`, as its filters would have encoded it.
     pub(crate) fn write_chunk(&self, origin: &[u64], encoded: &[u8]) -> Result<()> {
-        // The library reads one offset per dimension, of which there are at most 32.
-        let mut offsets = [0; 32];
+        let mut offsets = [0; MOST_DIMENSIONS];
         offsets[..origin.len()].copy_from_slice(origin);
         hdf5_metno::sync::sync(|| {
             // SAFETY: the lock is held, and both pointers are good for the lengths read.

@@ -62,16 +62,13 @@ pub(crate) fn decode(codec: Codec, encoded: &[u8], chunk: &mut [u8]) -> Result<(
     Ok(())
 }
 
-fn run(codec: Codec, reverse: bool, input: &[u8]) -> Option<Vec<u8>> {
-    if !reverse {
-        return encode(codec, 1, input).ok();
-    }
+/// The size of a chunk once it is decoded.
+fn decoded_size(codec: Codec, encoded: &[u8]) -> Option<usize> {
     let size = match codec {
-        Codec::Lz4 => u64::from_be_bytes(*input.first_chunk()?),
-        _ => zstd::zstd_safe::get_frame_content_size(input).ok()??,
+        Codec::Lz4 => u64::from_be_bytes(*encoded.first_chunk()?),
+        _ => zstd::zstd_safe::get_frame_content_size(encoded).ok()??,
     };
-    let mut chunk = vec![0; u32::try_from(size).ok()? as usize];
-    decode(codec, input, &mut chunk).ok().map(|()| chunk)
+    Some(u32::try_from(size).ok()? as usize)
 }
 
 /// The library's filter callback. It swaps `*buffer` for the result and returns its size, or 0.
@@ -89,15 +86,24 @@ unsafe extern "C" fn filter<const ID: i32>(
         let level = if parameter_count > 0 { *parameters as u8 } else { 3 };
         let codec = if ID == ZSTD { Codec::Zstd(level) } else { Codec::Lz4 };
         let input = std::slice::from_raw_parts((*buffer).cast(), size);
-        let Some(output) = run(codec, flags & H5Z_FLAG_REVERSE != 0, input) else { return 0 };
-        let replacement = H5allocate_memory(output.len(), 0);
+        let encoded = if flags & H5Z_FLAG_REVERSE == 0 { Some(encode(codec, 1, input)) } else { None };
+        let length =
+            encoded.as_ref().map_or_else(|| decoded_size(codec, input), |done| done.as_ref().ok().map(Vec::len));
+        let Some(length) = length else { return 0 };
+        let replacement = H5allocate_memory(length, 1);
         if replacement.is_null() {
             return 0;
         }
-        replacement.cast::<u8>().copy_from_nonoverlapping(output.as_ptr(), output.len());
+        let output = std::slice::from_raw_parts_mut(replacement.cast(), length);
+        if let Some(Ok(encoded)) = encoded {
+            output.copy_from_slice(&encoded);
+        } else if decode(codec, input, output).is_err() {
+            H5free_memory(replacement);
+            return 0;
+        }
         H5free_memory(buffer.replace(replacement));
-        *capacity = output.len();
-        output.len()
+        *capacity = length;
+        length
     }
 }
 

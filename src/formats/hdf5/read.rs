@@ -1,7 +1,7 @@
 //! Reading an HDF5 file.
 
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use hdf5_metno::Dataset;
 use hdf5_metno::types::VarLenArray;
@@ -11,52 +11,61 @@ use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Codec, ColumnMut, Field, Selection};
-use crate::formats::common::chunks::{self, with_buffer};
-use crate::formats::common::{Medium, ReadSelection, planner};
+use crate::formats::common::addressed::{Address, AddressedArray, ChunkIndex, StoreFile};
+use crate::formats::common::{Medium, ReadSelection, chunks};
 use crate::formats::hdf5::calls::{self, Explained, NumericDataset};
 use crate::formats::hdf5::filters;
 
 pub(super) struct Hdf5Reader {
     path: PathBuf,
-    file: std::fs::File,
-    codec: Codec,
+    point_selection: bool,
     sources: Vec<Source>,
 }
 
 enum Source {
     /// Read from the file at each chunk's address, outside the library's lock.
-    Direct(Grid, Vec<Option<Address>>),
+    Direct(AddressedArray<Addresses>),
     /// Read with `H5Dread`, through the library's filters and chunk cache.
     Library(Grid, NumericDataset),
     Bytes(Dataset),
 }
 
-#[derive(Clone, Copy)]
-struct Address {
-    offset: u64,
-    size: usize,
-    /// False where the library skipped the filter, as it does when Blosc cannot shrink a chunk.
-    filtered: bool,
+struct Addresses {
+    file: Arc<StoreFile>,
+    /// Each chunk's offset, size and codec. The library skips a filter that cannot shrink a chunk.
+    chunks: Vec<Option<(u64, u64, Codec)>>,
 }
 
-/// One pass over the chunk index. Asking by coordinates would search all of it for each chunk.
-fn addresses(dataset: &Dataset, grid: &Grid, file_size: u64) -> Result<Vec<Option<Address>>> {
-    let mut addresses = vec![None; grid.chunks() as usize];
-    let visited = dataset.chunks_visit(|chunk| {
-        if let Some(slot) = addresses.get_mut(grid.chunk_at(chunk.offset) as usize)
-            && chunk.addr.saturating_add(chunk.size) <= file_size
-        {
-            *slot = Some(Address { offset: chunk.addr, size: chunk.size as usize, filtered: chunk.filter_mask == 0 });
-        }
-        0
-    });
-    visited.explained().map(|()| addresses)
+impl Addresses {
+    /// One pass over the chunk index. Asking by coordinates would search all of it for each chunk.
+    fn of(file: Arc<StoreFile>, dataset: &Dataset, grid: &Grid, codec: Codec) -> Result<Self> {
+        let mut chunks = vec![None; grid.chunks() as usize];
+        let visited = dataset.chunks_visit(|chunk| {
+            if let Some(slot) = chunks.get_mut(grid.chunk_at(chunk.offset) as usize) {
+                *slot = Some((chunk.addr, chunk.size, if chunk.filter_mask == 0 { codec } else { Codec::None }));
+            }
+            0
+        });
+        visited.explained().map(|()| Self { file, chunks })
+    }
+}
+
+impl ChunkIndex for Addresses {
+    fn locate(&self, chunk: u64) -> Result<Option<Address>> {
+        let found = self.chunks[chunk as usize].ok_or_else(|| Error::failed(format!("chunk {chunk} is missing")));
+        found.and_then(|(offset, size, codec)| self.file.address(offset, size, codec).map(Some))
+    }
+
+    fn decode(codec: Codec, encoded: &[u8], chunk: &mut [u8]) -> Result<()> {
+        filters::decode(codec, encoded, chunk)
+    }
 }
 
 impl Hdf5Reader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
         let path = spec.path()?.to_owned();
-        let file = std::fs::File::open(&path).at(&path)?;
+        let open = || StoreFile::open(spec.location.clone(), config.mmap).map(Arc::new).at(&path);
+        let file = config.reads_at_addresses.then(open).transpose()?;
         let root = config.access(config.chunk_cache)?.open(&path).explained().at(&path)?;
         let source = |field: &Field| {
             let dataset = root.dataset(field.name()).explained()?;
@@ -69,80 +78,49 @@ impl Hdf5Reader {
             {
                 return Err(Error::failed(format!("{} has another shape, chunk or dtype", field.name())));
             }
-            Ok(match field.dtype() {
-                None => Source::Bytes(dataset),
-                Some(_) if config.direct_chunks && config.chunk_cache == 0 => {
-                    let addresses = addresses(&dataset, &grid, file.metadata()?.len())?;
-                    Source::Direct(grid, addresses)
+            Ok(match (field.dtype(), &file) {
+                (None, _) => Source::Bytes(dataset),
+                (Some(_), Some(file)) => {
+                    let addresses = Addresses::of(file.clone(), &dataset, &grid, spec.codec)?;
+                    let array = AddressedArray::new(addresses, grid, Medium::Files, config.mmap);
+                    Source::Direct(array.compressed(spec.codec, config.chunk_cache))
                 }
-                Some(dtype) => Source::Library(grid, NumericDataset::new(dataset, dtype)?),
+                (Some(dtype), None) => Source::Library(grid, NumericDataset::new(dataset, dtype)?),
             })
         };
         let sources = spec.fields.iter().map(source).collect::<Result<_>>().at(&path)?;
-        Ok(Self { path, file, codec: spec.codec, sources })
+        Ok(Self { path, point_selection: config.point_selection, sources })
     }
 
-    fn read_direct(
+    /// One hyperslab per region or run of rows, in file order. A union of hyperslabs takes 20 times as long.
+    fn read_through_library(
         &self,
         grid: &Grid,
-        addresses: &[Option<Address>],
+        numbers: &NumericDataset,
         selection: &Selection,
         out: &mut [u8],
     ) -> Result<()> {
-        let address = |chunk: u64| {
-            addresses[chunk as usize]
-                .ok_or_else(|| Error::failed(format!("chunk {:?} is missing", grid.coordinates(chunk))))
-        };
-        let requests = grid.plan(selection, out);
-        if self.codec == Codec::None {
-            return planner::each_read(Medium::Files, requests, |mut read| {
-                let offset = address(read.request.chunk)?.offset + read.extent.start as u64;
-                chunks::fill(&mut read.request, &read.extent, |out| Ok(self.file.read_exact_at(out, offset)?))
-            });
+        if let (Selection::Rows(rows), [_], true) = (selection, grid.shape(), self.point_selection) {
+            return numbers.read_points(rows, out);
         }
-        Medium::Files.each(requests, true, |mut request| {
-            let Address { offset, size, filtered } = address(request.chunk)?;
-            with_buffer(size, |encoded| {
-                self.file.read_exact_at(encoded, offset)?;
-                let codec = if filtered { self.codec } else { Codec::None };
-                chunks::fill(&mut request, &(0..grid.chunk_size()), |out| filters::decode(codec, encoded, out))
-            })
-            .context(|| format!("offset {offset}"))
-        })
+        let mut reads = grid.share_out(selection, out);
+        reads.sort_by_key(|(ranges, _)| ranges[0].start);
+        reads.into_iter().try_for_each(|(ranges, part)| numbers.read(&ranges, part))
     }
-}
-
-/// One hyperslab per region or run of rows, in file order: large point selections are far slower.
-fn read_through_library(
-    grid: &Grid,
-    numbers: &NumericDataset,
-    selection: &Selection,
-    mut out: &mut [u8],
-) -> Result<()> {
-    let boxes: Vec<_> = match selection {
-        Selection::Regions(regions) => regions.iter().map(|region| region.ranges().to_vec()).collect(),
-        _ => selection.spans().into_iter().map(|rows| grid.whole(rows)).collect(),
-    };
-    let mut reads = Vec::new();
-    for ranges in boxes {
-        let part =
-            out.split_off_mut(..grid.box_size(&ranges)).ok_or_else(|| Error::failed("the output is too small"))?;
-        reads.push((ranges, part));
-    }
-    reads.sort_by_key(|(ranges, _)| ranges[0].start);
-    reads.into_iter().try_for_each(|(ranges, part)| numbers.read(&ranges, part))
 }
 
 impl ReadSelection for Hdf5Reader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
         let read = |(source, column): (&Source, &mut ColumnMut)| match source {
-            Source::Direct(grid, addresses) => self.read_direct(grid, addresses, selection, column.bytes_mut()),
-            Source::Library(grid, numbers) => read_through_library(grid, numbers, selection, column.bytes_mut()),
+            Source::Direct(array) => array.read(selection, column.bytes_mut()),
+            Source::Library(grid, numbers) => {
+                self.read_through_library(grid, numbers, selection, column.bytes_mut()).at(&self.path)
+            }
             Source::Bytes(dataset) => selection.spans().into_iter().try_for_each(|rows| {
                 let values = dataset.read_slice_1d::<VarLenArray<u8>, _>(rows.start as usize..rows.end as usize);
-                values.explained()?.iter().try_for_each(|value| column.push(value))
+                values.explained().at(&self.path)?.iter().try_for_each(|value| column.push(value))
             }),
         };
-        self.sources[selection.fields(self.sources.len())].iter().zip(columns).try_for_each(read).at(&self.path)
+        self.sources[selection.fields(self.sources.len())].iter().zip(columns).try_for_each(read)
     }
 }

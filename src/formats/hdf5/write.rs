@@ -99,7 +99,7 @@ impl Writer for Hdf5Writer {
         let rows = self.written..self.written + batch.rows() as u64;
         let columns = self.targets.iter().zip(batch.columns());
         Medium::Files
-            .each(columns, self.codec != Codec::None, |(target, column)| match target {
+            .each(columns, self.direct_chunks && self.codec != Codec::None, |(target, column)| match target {
                 Target::Array(numbers, grid) => self.write_array(numbers, grid, rows.clone(), *column),
                 Target::Bytes(dataset) => {
                     let values: Vec<_> =

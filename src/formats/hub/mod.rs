@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::common::chunks::{self, ChunkUpdate};
 use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, flat, regions_revision, with_range};
-use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
+use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress, default_field};
@@ -88,6 +88,10 @@ impl ArrayBackend for Hub {
 }
 
 impl Format for Hub {
+    fn code(&self, _: &Spec) -> Code {
+        Code::Own
+    }
+
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
     }

@@ -10,8 +10,8 @@ use std::path::Path;
 use memmap2::Mmap;
 
 use super::common::flat::{self, FlatWriter};
-use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection};
-use crate::backend::{ArrayBackend, Reader, Spec, Writer};
+use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection};
+use crate::backend::{ArrayBackend, Code, Reader, Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Dtype, Field, Selection, default_field};
@@ -41,7 +41,7 @@ impl ArrayBackend for Npy {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        let settings = flat::check("npy", spec)?;
+        let settings = flat::check(Options::resolve("npy", &[], spec)?, spec)?;
         spec.path()?;
         spec.refuse_bytes_fields()?;
         Ok(settings.into())
@@ -73,6 +73,10 @@ impl ArrayBackend for Npy {
 }
 
 impl Format for Npy {
+    fn code(&self, _: &Spec) -> Code {
+        Code::Own
+    }
+
     /// Any folder may hold arrays, so only those of these fields are taken for a store.
     fn store_files(&self, listing: &Listing, fields: &[Field]) -> Option<Vec<String>> {
         let is_array = |name: &String| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC;

@@ -3,6 +3,7 @@
 //! Both kinds have the interface of docs/adding-a-backend.md, and the worker in `python/` runs them alike.
 
 mod launch;
+mod lines;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -12,9 +13,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 pub(crate) use self::launch::install;
+pub(super) use self::lines::tuned_lines;
 pub(crate) use self::process::{Description, Process, Reply};
 use super::{BUILT_IN, Format};
-use crate::backend::{Settings, Spec, refuse};
+use crate::backend::{Settings, Spec, Tuning, refuse};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
 use crate::data::default_field;
@@ -171,6 +173,19 @@ impl PythonBackend {
         })?;
         format.map(|format| format.check(&of_format)).transpose()?;
         Ok(settings)
+    }
+
+    /// As [`Format::revisions`].
+    pub(crate) fn revisions(&self, spec: &Spec, settings: &Settings) -> u32 {
+        let is_stock = spec.tuning == Tuning::Stock;
+        let writes_differently = match self.name() {
+            "h5py" => !is_stock && !settings.is_on("direct_chunks"),
+            "zarr-python" => is_stock,
+            "webdataset-py" => is_stock || !settings.is_on("plain_bytes"),
+            _ => false,
+        };
+        // Release 1's peers filled buffers of the harness. They now return arrays of their own.
+        (self.file().is_none() && (spec.access.is_some() || writes_differently)).into()
     }
 
     /// As [`crate::ArrayBackend::python`].

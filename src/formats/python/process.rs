@@ -89,10 +89,10 @@ impl Process {
 
     /// Has the file accept or refuse a layout. Later orders are for the last one that it accepted.
     pub(super) fn check(&mut self, spec: &Spec, deadline: Deadline) -> Result<Settings> {
-        let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, .. } = spec;
+        let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, access, .. } = spec;
         let order = json!({"check": {
             "fields": fields, "rows": rows, "chunk": chunk, "shard": shard,
-            "codec": codec, "threads": threads, "tuning": tuning, "options": options,
+            "codec": codec, "threads": threads, "tuning": tuning, "options": options, "access": access,
         }});
         expect_done(self.ask(&order, deadline)?)
     }

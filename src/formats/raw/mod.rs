@@ -1,20 +1,26 @@
-//! Plain files, written with `write` and read with `pread`: the limit for every format. In a bucket
-//! they are plain objects, uploaded in parts and read by range.
+//! Plain files: the limit for every format. They are written with `write`, and read with `pread` or through
+//! a memory map, whichever is faster for the case. In a bucket they are plain objects, uploaded in parts
+//! and read by range.
 //!
 //! A bytes field has a second file, `FIELD.ends`, with the `u64` offset at which each row ends.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::common::addressed::{Address, AddressedArray, ChunkIndex, StoreFile};
 use super::common::flat::{self, FlatWriter};
-use super::common::{CheckedReader, Medium, OWN_VERSION, ReadSelection, chunks, in_order, regions_revision};
-use crate::backend::{ArrayBackend, RAW, Reader, Settings, Spec, Writer};
+use super::common::{
+    CheckedReader, Medium, OWN_VERSION, Options, READ_METHOD_SETTING, ReadSelection, in_order, read_method_is_open,
+    regions_revision,
+};
+use crate::backend::{ArrayBackend, Code, RAW, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
-use crate::data::{Batch, ColumnMut, Field, Requests, Selection};
+use crate::data::{Batch, Codec, ColumnMut, Field, Requests, Selection};
 use crate::formats::Format;
 use crate::formats::common::planner;
-use crate::storage::{Location, RandomAccessFile};
+use crate::storage::Location;
 
 pub(crate) struct Raw;
 
@@ -24,6 +30,13 @@ fn ends_name(field: &Field) -> String {
 
 fn ends_path(spec: &Spec, field: &Field) -> Location {
     spec.location.join(ends_name(field))
+}
+
+/// The options, and whether they ask for a memory map.
+fn options(spec: &Spec) -> Result<(Options, bool)> {
+    let mut options = Options::resolve(RAW, &[READ_METHOD_SETTING], spec)?;
+    let mmap = options.settle_read_method(spec, true)?;
+    Ok((options, mmap))
 }
 
 impl ArrayBackend for Raw {
@@ -36,7 +49,7 @@ impl ArrayBackend for Raw {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        Ok(flat::check(RAW, spec)?.into())
+        Ok(flat::check(options(spec)?.0, spec)?.into())
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
@@ -45,18 +58,30 @@ impl ArrayBackend for Raw {
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
-        let files = spec.fields.iter().map(|field| FieldFile::open(spec, field));
+        let mmap = options(spec)?.1;
+        let files = spec.fields.iter().map(|field| FieldFile::open(spec, field, mmap));
         Ok(CheckedReader::reader(spec, RawReader(Medium::of(spec), files.collect::<Result<_>>()?)))
     }
 }
 
 impl Format for Raw {
+    fn code(&self, _: &Spec) -> Code {
+        Code::Own
+    }
+
+    fn has_two_read_methods(&self, spec: &Spec) -> bool {
+        read_method_is_open(spec)
+    }
+
     fn file_names(&self, fields: &[Field]) -> Option<Vec<String>> {
         let ends = fields.iter().filter(|field| field.dtype().is_none()).map(ends_name);
         Some(fields.iter().map(|field| field.name().to_owned()).chain(ends).collect())
     }
 
     fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
+        if requests.is_some() && spec.url().is_none() {
+            return 1;
+        }
         // Release 1 read a bytes field 16 rows at a time, and not as the planner cuts it.
         let reads_bytes = requests.is_some() && spec.fields.iter().any(|field| field.dtype().is_none());
         regions_revision(spec, requests) + u32::from(reads_bytes)
@@ -89,17 +114,26 @@ impl Writer for RawWriter {
     }
 }
 
+/// A file that is all one chunk, of this size.
+struct OneChunk(Arc<StoreFile>, u64);
+
+impl ChunkIndex for OneChunk {
+    fn locate(&self, _: u64) -> Result<Option<Address>> {
+        self.0.address(0, self.1, Codec::None).map(Some)
+    }
+}
+
 struct FieldFile {
-    file: RandomAccessFile,
-    grid: Grid,
+    file: Arc<StoreFile>,
+    array: AddressedArray<OneChunk>,
     /// For a bytes field, 0 and then where each row ends.
     offsets: Vec<u64>,
 }
 
 impl FieldFile {
-    fn open(spec: &Spec, field: &Field) -> Result<Self> {
+    fn open(spec: &Spec, field: &Field, mmap: bool) -> Result<Self> {
         let path = spec.location.join(field.name());
-        let file = path.clone().open().at(&path)?;
+        let file = Arc::new(StoreFile::open(path.clone(), mmap).at(&path)?);
         let mut offsets = vec![0];
         let size = if let Some(size) = field.row_size() {
             size as u64 * spec.rows
@@ -111,23 +145,23 @@ impl FieldFile {
             }
             offsets[offsets.len() - 1]
         };
-        flat::expect_size_of(&file, size).at(&path)?;
-        Ok(Self { file, grid: Grid::of_rows(field, spec.rows, spec.rows), offsets })
-    }
-
-    fn read_array(&self, medium: Medium, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        planner::each_read(medium, self.grid.plan(selection, out), |mut read| {
-            let offset = read.extent.start as u64;
-            chunks::fill(&mut read.request, &read.extent, |out| {
-                self.file.read_exact_at(out, offset).at(&self.file.location)
-            })
+        flat::expect_size(file.size.unwrap_or(size), size).at(&path)?;
+        let grid = Grid::of_rows(field, spec.rows, spec.rows);
+        Ok(Self {
+            array: AddressedArray::new(OneChunk(file.clone(), size), grid, Medium::of(spec), mmap),
+            file,
+            offsets,
         })
     }
 
     fn read_bytes(&self, medium: Medium, selection: &Selection, out: &mut ColumnMut) -> Result<()> {
         let offsets = |rows: Range<u64>| &self.offsets[rows.start as usize..=rows.end as usize];
+        if let Some(bytes) = self.file.mapped() {
+            let mut rows = selection.spans().into_iter().flat_map(|rows| offsets(rows).windows(2));
+            return rows.try_for_each(|row| out.push(&bytes[row[0] as usize..row[1] as usize]));
+        }
         let pieces = selection.spans().into_iter().flat_map(|rows| planner::cut_rows(medium, offsets(rows)));
-        let reads: Vec<_> = pieces.map(|offsets| (&self.file, offsets)).collect();
+        let reads: Vec<_> = pieces.map(|offsets| (&self.file.file, offsets)).collect();
         in_order(&reads, |offsets, bytes| {
             let within = |offset: u64| (offset - offsets[0]) as usize;
             offsets.windows(2).try_for_each(|row| out.push(&bytes[within(row[0])..within(row[1])]))
@@ -142,7 +176,7 @@ impl ReadSelection for RawReader {
         let Self(medium, files) = &*self;
         medium.each(files[selection.fields(files.len())].iter().zip(columns), false, |(file, column)| {
             match column.field().dtype() {
-                Some(_) => file.read_array(*medium, selection, column.bytes_mut()),
+                Some(_) => file.array.read(selection, column.bytes_mut()),
                 None => file.read_bytes(*medium, selection, column),
             }
         })

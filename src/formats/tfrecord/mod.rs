@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::common::records::{self, Framing, RecordFormat};
 use super::common::{OWN_VERSION, gzip_revision};
-use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, ColumnMut, Field, Requests, default_field};
 use crate::formats::Format;
@@ -77,6 +77,10 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
 }
 
 impl Format for TfRecord {
+    fn code(&self, _: &Spec) -> Code {
+        Code::Own
+    }
+
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
     }

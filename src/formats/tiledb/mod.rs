@@ -17,18 +17,18 @@ use self::binding::Context;
 use super::common::{CheckedReader, Options, Setting, chunks};
 use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, Field, default_field};
+use crate::data::{Codec, Field, Requests, default_field};
 use crate::formats::Format;
 use crate::storage::{Listing, Location};
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
 const SETTINGS: &[Setting] = &[
-    Setting { key: "cell", tuned: "row", stock: "element" },
-    Setting { key: "order", tuned: "global", stock: "row-major" },
-    Setting { key: "consolidate", tuned: "false", stock: "false" },
-    Setting { key: "sm.mem.malloc_trim", tuned: "false", stock: "true" },
-    Setting { key: "vfs.min_batch_gap", tuned: "0", stock: "512000" },
-    Setting { key: "vfs.min_batch_size", tuned: "0", stock: "20971520" },
+    Setting::new("cell", "element", "row"),
+    Setting::new("order", "row-major", "global"),
+    Setting::new("consolidate", "false", "false"),
+    Setting::new("sm.mem.malloc_trim", "true", "false"),
+    Setting::new("vfs.min_batch_gap", "512000", "0"),
+    Setting::new("vfs.min_batch_size", "20971520", "0"),
 ];
 
 fn is_library_key(key: &str) -> bool {
@@ -196,6 +196,27 @@ impl ArrayBackend for TileDb {
 }
 
 impl Format for TileDb {
+    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
+        let of_library = settings.library.iter().filter(|(key, _)| is_library_key(key) && !key.contains("signal"));
+        let set = of_library.filter(|(key, _)| reads || !key.starts_with("vfs.min_batch"));
+        let when = |key: &str, value: &str, line: &str| (settings.get(key) == Some(value)).then(|| line.to_owned());
+        let layout = [
+            when("cell", "row", "attribute.set_cell_val_num(values_per_row);"),
+            when("filter_list.max_chunk_size", "0", "filters.set_max_chunk_size(0);"),
+            if reads {
+                Some("// One query per request, with a range for\n// each run of rows, in rising order.".to_owned())
+            } else {
+                when("order", "global", "// Submit every batch to one query:\nquery.set_layout(TILEDB_GLOBAL_ORDER);")
+            },
+        ];
+        let lines = set.map(|(key, value)| format!("config[{key:?}] = {value:?};")).chain(layout.into_iter().flatten());
+        Some(itertools::join(lines, "\n"))
+    }
+
+    fn revisions(&self, _: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
+        (matches!(requests, Some(Requests::Regions(_))) && settings.get("cell") == Some("element")).into()
+    }
+
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
     }

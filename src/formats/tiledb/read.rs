@@ -1,6 +1,6 @@
 //! Reading a TileDB store, with multi-range queries that decode each tile once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use super::binding::{Array, Buffers, Mode};
@@ -10,12 +10,15 @@ use crate::base::error::{Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::{ColumnMut, Selection};
 use crate::formats::common::ReadSelection;
-use crate::formats::common::chunks::with_buffer;
+use crate::formats::common::chunks::{self, with_buffer};
 
 pub(super) struct TileDbReader {
     arrays: Vec<(Part, Array)>,
+    tiles: Vec<Grid>,
     /// Each field, cut into single rows and, across them, at the tiles' edges.
     slices: Vec<Grid>,
+    /// Whether regions may share queries.
+    tuned: bool,
     /// Room for results that cannot go straight to their place, per field.
     staging: Vec<Vec<u8>>,
 }
@@ -26,6 +29,15 @@ fn too_large() -> Error {
     )
 }
 
+/// Whether a query for each column of tiles would be fewer queries, or load far fewer tiles, than one for each box.
+fn share_tiles(tiles: &Grid, selection: &Selection) -> bool {
+    let boxes = tiles.boxes(selection);
+    let visits: Vec<u64> = boxes.iter().flat_map(|ranges| tiles.parts(ranges)).map(|(tile, _)| tile).collect();
+    let distinct: HashSet<u64> = visits.iter().copied().collect();
+    let columns: HashSet<u64> = distinct.iter().map(|tile| tile % tiles.chunks_across()).collect();
+    columns.len() * 2 <= boxes.len() || distinct.len() * 2 <= visits.len()
+}
+
 impl TileDbReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
         let context = config.context(spec)?;
@@ -33,18 +45,28 @@ impl TileDbReader {
         let slices = |field| Grid::new(field, spec.rows, [&[1], &spec.chunk(field)[1..]].concat()).clipped();
         Ok(Self {
             arrays: config.parts(spec)?.into_iter().map(open).collect::<Result<_>>()?,
+            tiles: spec.fields.iter().map(|field| chunks::grid(spec, field)).collect(),
             slices: spec.fields.iter().map(slices).collect(),
+            tuned: spec.tuned(),
             staging: vec![Vec::new(); spec.fields.len()],
         })
     }
 
-    /// The library reads the cross product of its ranges, so boxes cannot share a query. One query
-    /// for each column of tiles, with a range for each run of rows, reads just the tiles touched.
+    /// The usual way is one query for each box. The library reads the cross product of its ranges, so
+    /// boxes cannot simply share one. Where many lie in the same tiles, it is quicker to make one query for each
+    /// column of tiles, with a range for each run of rows, and to crop. Where a cell is a row, that is the only way.
     fn read_regions(&self, selection: &Selection, column: &mut ColumnMut) -> Result<()> {
         let field = selection.fields(self.slices.len()).start;
         let (part, array) = &self.arrays[self.arrays.partition_point(|(part, _)| part.fields.end <= field)];
         let slices = &self.slices[field];
         let (name, across) = (column.field().name(), slices.chunks_across());
+        if part.shape.len() == slices.shape().len() && !(self.tuned && share_tiles(&self.tiles[field], selection)) {
+            return slices.share_out(selection, column.bytes_mut()).into_iter().try_for_each(|(ranges, bytes)| {
+                let (size, ranges) = (bytes.len(), ranges.into_iter().map(|range| vec![range]).collect::<Vec<_>>());
+                let found = array.read(&ranges, &mut [Buffers { name, bytes, offsets: &mut [] }])?;
+                found.filter(|found| *found == [size]).map(drop).ok_or_else(too_large)
+            });
+        }
         let mut stacks = BTreeMap::<u64, Vec<ChunkRequest>>::new();
         for request in slices.plan(selection, column.bytes_mut()) {
             stacks.entry(request.chunk % across).or_default().push(request);

@@ -7,7 +7,7 @@ use tar::{EntryType, Header};
 
 use super::common::records::{self, Framing, RecordFormat};
 use super::common::{OWN_VERSION, gzip_revision};
-use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
 use crate::formats::Format;
@@ -39,7 +39,9 @@ impl ArrayBackend for WebDataset {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        Ok(records::check("webdataset", spec)?.into())
+        let seeks = spec.access.as_ref().is_some_and(|access| !access.in_order);
+        let note = seeks.then(|| "it seeks through an index of ours, which WebDataset's library cannot use".to_owned());
+        Ok(Settings { note, ..records::check("webdataset", spec)? }.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
@@ -63,6 +65,10 @@ data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(ite
 }
 
 impl Format for WebDataset {
+    fn code(&self, _: &Spec) -> Code {
+        Code::Own
+    }
+
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
     }

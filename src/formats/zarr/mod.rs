@@ -1,89 +1,29 @@
 //! Zarr, through the zarrs crate: a group with one array per field.
 
+mod direct;
 pub(crate) mod foreign;
 mod metadata;
 mod objects;
+mod per_chunk;
 mod read;
+mod subsets;
+mod tuning;
 mod unsynced;
 mod write;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use zarrs::array::CodecOptions;
-use zarrs::storage::ReadableWritableStorage;
-use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
-
-use super::common::{CheckedReader, Options, Setting, chunks, gzip_revision, regions_revision};
-use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
-use crate::base::error::{Context, Error, Result};
+use self::tuning::{Config, OF_FILES};
+use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_method_is_open};
+use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Tuning, Writer, refuse};
+use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::{Codec, Field, Requests, default_field};
 use crate::formats::Format;
-use crate::storage::{Listing, Location};
+use crate::storage::Listing;
 
 /// The crate reports no version of its own, so Cargo.toml pins it to this one.
 const FILESYSTEM_VERSION: &str = "0.3.14";
-
-const SETTINGS: &[Setting] = &[
-    Setting { key: "format", tuned: "3", stock: "3" },
-    Setting { key: "separator", tuned: ".", stock: "/" },
-    Setting { key: "open_files", tuned: "256", stock: "0" },
-    Setting { key: "direct_chunks", tuned: "true", stock: "false" },
-    Setting { key: "file_sync", tuned: "false", stock: "true" },
-    Setting { key: "direct_io", tuned: "false", stock: "false" },
-    Setting { key: "chunk_cache", tuned: "0", stock: "0" },
-];
-
-/// The settings that mean nothing in a bucket.
-const OF_FILES: [&str; 3] = ["open_files", "file_sync", "direct_io"];
-
-#[expect(clippy::struct_excessive_bools, reason = "each is one setting")]
-struct Config {
-    v2: bool,
-    separator: &'static str,
-    open_files: usize,
-    direct_chunks: bool,
-    /// Whether to write through zarrs' own file store, which syncs each file and alone has direct I/O.
-    file_sync: bool,
-    /// For writes. A read that skipped the page cache would be neither warm nor comparable.
-    direct_io: bool,
-    chunk_cache: u64,
-}
-
-impl Config {
-    fn of(spec: &Spec) -> Result<(Self, Options)> {
-        let settings = Options::resolve("zarr", SETTINGS, spec)?;
-        let config = Self {
-            v2: settings.choice("format", &["2", "3"])? == "2",
-            separator: settings.choice("separator", &[".", "/"])?,
-            open_files: settings.count("open_files")?,
-            direct_chunks: settings.flag("direct_chunks")?,
-            file_sync: settings.flag("file_sync")? || settings.flag("direct_io")?,
-            direct_io: settings.flag("direct_io")?,
-            chunk_cache: settings.size("chunk_cache")?,
-        };
-        Ok((config, settings))
-    }
-
-    fn store(&self, spec: &Spec, to_write: bool) -> Result<ReadableWritableStorage> {
-        let path = match &spec.location {
-            Location::S3(root) => return objects::store(root, self.direct_chunks),
-            Location::Local(path) => path,
-        };
-        if to_write && !self.file_sync {
-            return Ok(Arc::new(unsynced::Unsynced(FilesystemStore::new(path).at(path)?)));
-        }
-        let mut options = FilesystemStoreOptions::default();
-        options.file_handle_cache_size(self.open_files).direct_io(to_write && self.direct_io);
-        Ok(Arc::new(FilesystemStore::new_with_options(path, options).at(path)?))
-    }
-}
-
-/// Chunks that hold only zeros are stored too, since every other format writes them.
-fn codec_options(spec: &Spec) -> CodecOptions {
-    CodecOptions::default().with_concurrent_target(spec.threads).with_store_empty_chunks(true)
-}
 
 /// The metadata and the chunks of an array, or of a group and all that is in it, in either version.
 fn store_files(listing: &Listing) -> Vec<String> {
@@ -156,6 +96,19 @@ impl ArrayBackend for Zarr {
 }
 
 impl Format for Zarr {
+    fn code(&self, spec: &Spec) -> Code {
+        let has_own_store = |config: &Config| !config.file_sync && spec.url().is_none();
+        Code::own_if(Config::of(spec).is_ok_and(|(config, _)| config.direct_chunks || has_own_store(&config)))
+    }
+
+    fn has_two_read_methods(&self, spec: &Spec) -> bool {
+        read_method_is_open(spec) && Config::of(spec).is_ok_and(|(config, _)| config.reads_at_addresses)
+    }
+
+    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
+        tuning::lines(settings, reads)
+    }
+
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
     }
@@ -165,7 +118,8 @@ impl Format for Zarr {
     }
 
     fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
-        gzip_revision(spec) + if settings.is_on("direct_chunks") { regions_revision(spec, requests) } else { 0 }
+        let is_direct = super::common::tuning(spec) == Tuning::Direct && settings.is_on(DIRECT_CHUNKS);
+        if is_direct && requests.is_none() && !settings.is_on("partial_encoding") { gzip_revision(spec) } else { 1 }
     }
 }
 

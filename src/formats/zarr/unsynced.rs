@@ -1,11 +1,12 @@
 //! zarrs' file store, without the fsync that it does after every file and has no switch for.
 
 use std::io::ErrorKind::NotFound;
+use std::os::unix::fs::FileExt;
 
 use zarrs::storage::byte_range::ByteRangeIterator;
 use zarrs::storage::{
     Bytes, MaybeBytesIterator, OffsetBytesIterator, ReadableStorageTraits, StorageError, StoreKey, StorePrefix,
-    WritableStorageTraits, store_set_partial_many,
+    WritableStorageTraits,
 };
 use zarrs_filesystem::FilesystemStore;
 
@@ -27,7 +28,10 @@ impl WritableStorageTraits for Unsynced {
     }
 
     fn set_partial_many(&self, key: &StoreKey, values: OffsetBytesIterator) -> Stored {
-        store_set_partial_many(self, key, values)
+        let path = self.0.key_to_fspath(key);
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        let file = std::fs::File::options().write(true).create(true).truncate(false).open(path)?;
+        Ok(values.into_iter().try_for_each(|(offset, bytes)| file.write_all_at(&bytes, offset))?)
     }
 
     fn erase(&self, key: &StoreKey) -> Stored {
@@ -39,7 +43,7 @@ impl WritableStorageTraits for Unsynced {
     }
 
     fn supports_set_partial(&self) -> bool {
-        false
+        true
     }
 }
 

@@ -7,7 +7,7 @@ use zarrs::array::{Array, ArrayBytes, ArrayBytesOffsets, ArrayMetadataOptions, A
 use zarrs::group::Group;
 use zarrs::storage::ReadableWritableStorageTraits as Store;
 
-use super::{Config, codec_options, metadata};
+use super::{Config, metadata};
 use crate::backend::{Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::{Batch, Codec, Column, aligned};
@@ -17,9 +17,10 @@ pub(super) struct ZarrWriter {
     arrays: Vec<Array<dyn Store>>,
     options: CodecOptions,
     medium: Medium,
+    per_chunk: bool,
     /// The rows in one file: a shard, or else a chunk.
     rows_per_file: u64,
-    /// Whether to hand files of whole, uncompressed rows straight to the store.
+    /// Whether to hand files of whole, uncompressed rows to zarrs as encoded chunks.
     plain_files: bool,
     written: u64,
 }
@@ -27,7 +28,9 @@ pub(super) struct ZarrWriter {
 impl ZarrWriter {
     pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
         spec.location.create_dir().at(&spec.location)?;
-        let (store, medium) = (config.store(spec, true)?, Medium::of(spec));
+        // Stock calls follow one another, even in a bucket.
+        let (store, medium) =
+            (config.store(spec, true)?, if config.per_chunk { Medium::of(spec) } else { Medium::Files });
         let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.location)?;
         let array = |field| {
             let metadata = metadata::array(spec, config, field)?;
@@ -37,14 +40,21 @@ impl ZarrWriter {
 
         // Where each document is synced or sent, writing them together shares the wait.
         let options = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
-        medium.each(arrays.iter().map(Some).chain([None]), true, |array| match array {
+        medium.each(arrays.iter().map(Some).chain([None]), config.per_chunk, |array| match array {
             Some(array) => array.store_metadata_opt(&options).at(&spec.location),
             None => group.store_metadata().at(&spec.location),
         })?;
         let rows_per_file = metadata::shard_shape(spec, spec.chunked()).map_or(spec.chunk[0], |shard| shard[0]);
-        let plain_files =
-            config.direct_chunks && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
-        Ok(Self { arrays, options: codec_options(spec), medium, rows_per_file, plain_files, written: 0 })
+        let plain_files = config.per_chunk && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
+        Ok(Self {
+            arrays,
+            options: config.codec_options(spec),
+            medium,
+            per_chunk: config.per_chunk,
+            rows_per_file,
+            plain_files,
+            written: 0,
+        })
     }
 
     fn store(&self, array: &Array<dyn Store>, rows: Range<u64>, column: Column) -> Result<()> {
@@ -53,10 +63,10 @@ impl ZarrWriter {
             // Such a chunk is its own encoding. zarrs would copy borrowed bytes once more to own them.
             let mut at = vec![0; array.dimensionality()];
             at[0] = rows.start / self.rows_per_file;
-            return array
-                .storage()
-                .set(&array.chunk_key(&at), column.to_owned_bytes())
-                .context(|| format!("writing {}", field.name()));
+            #[expect(unsafe_code)]
+            // SAFETY: zarrs asks only that the chunk is rightly encoded, which whole little-endian rows are.
+            let stored = unsafe { array.store_encoded_chunk(&at, column.to_owned_bytes()) };
+            return stored.context(|| format!("writing {}", field.name()));
         }
         let bytes = if field.dtype().is_some() {
             ArrayBytes::new_flen(Cow::Borrowed(column.bytes()))
@@ -76,12 +86,12 @@ impl Writer for ZarrWriter {
         let (start, end) = (self.written, self.written + batch.rows() as u64);
         // Given one file's rows at a time, zarrs borrows them. Given more, it copies them first.
         let mut parts = Vec::new();
-        for rows in aligned(start..end, self.rows_per_file) {
+        for rows in aligned(start..end, if self.per_chunk { self.rows_per_file } else { u64::MAX }) {
             let within = (rows.start - start) as usize..(rows.end - start) as usize;
             let columns = self.arrays.iter().zip(batch.columns());
             parts.extend(columns.map(|(array, column)| (array, rows.clone(), column.slice(within.clone()))));
         }
-        self.medium.each(parts, true, |(array, rows, column)| self.store(array, rows, column))?;
+        self.medium.each(parts, self.per_chunk, |(array, rows, column)| self.store(array, rows, column))?;
         self.written = end;
         Ok(())
     }

@@ -122,7 +122,10 @@ impl Scenario {
             result => result,
         };
         let table = self.table()?;
-        let read = |requests: &Requests| allow(measure::read(backend, &self.spec, &table, requests, &mut ()).map(drop));
+        let read = |requests: &Requests| {
+            let spec = self.spec.clone().for_requests(Some(requests));
+            allow(measure::read(backend, &spec, &table, requests, &mut ()).map(drop))
+        };
         let checked = allow(self.write(backend, &table).and_then(|()| self.requests().iter().try_for_each(read)));
         checked
             .and(self.spec.location.remove().at(&self.spec.location))
@@ -149,6 +152,7 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
         vary("all zeros", false, &|s| s.zeros = true),
         vary("one thread", false, &|s| s.spec.threads = 1),
         vary("stock settings", false, &|s| s.spec.tuning = Tuning::Stock),
+        vary("direct settings", false, &|s| s.spec.tuning = Tuning::Direct),
     ]);
     for codec in Codec::ALL {
         let mut add = |name: &str, change: &dyn Fn(&mut Spec)| {
@@ -158,6 +162,7 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
         };
         add("whole rows", &|_| ());
         add("stock settings", &|spec| spec.tuning = Tuning::Stock);
+        add("direct settings", &|spec| spec.tuning = Tuning::Direct);
         add("shards", &|spec| spec.shard = Some(vec![8, 6, 5]));
         add("split rows", &|spec| spec.chunk = vec![4, 4, 2]);
         add("split single rows", &|spec| spec.chunk = vec![1, 4, 2]);

@@ -32,7 +32,7 @@ pub(crate) struct LayoutOptions {
     /// durable times an fsync of the whole store; buffered leaves it out [default: durable]
     #[arg(long, value_delimiter = ',', value_name = "MODE")]
     pub sync: Vec<SyncMode>,
-    /// tuned, or stock for each library's default settings [default: tuned]
+    /// stock: each library's defaults; tuned: its best settings; direct: our own code round it [default: tuned]
     #[arg(long, value_delimiter = ',')]
     pub tuning: Vec<Tuning>,
     /// Threads inside the library [default: all cores, shared among the workers]

@@ -4,7 +4,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{SeriesStyle, WIDTH};
+use super::{Marker, SeriesStyle, WIDTH};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
@@ -33,19 +33,20 @@ pub(super) fn shorten(text: &str, room: f64) -> String {
     }
 }
 
-fn wrap(text: &str) -> Vec<String> {
+fn wrap(text: &str, figure_width: u32) -> Vec<String> {
+    let room = f64::from(figure_width) - MARGIN;
     let mut lines: Vec<String> = Vec::new();
     for part in text.split_inclusive(", ") {
         match lines.last_mut() {
-            Some(line) if width(line) + width(part) < RIGHT => line.push_str(part),
-            _ => lines.push(shorten(part, RIGHT)),
+            Some(line) if width(line) + width(part) < room => line.push_str(part),
+            _ => lines.push(shorten(part, room)),
         }
     }
     lines
 }
 
-pub(super) fn heading_height(subtitle: &str) -> f64 {
-    48.0 + LINE * wrap(subtitle).len() as f64
+pub(super) fn heading_height(subtitle: &str, figure_width: u32) -> f64 {
+    48.0 + LINE * wrap(subtitle, figure_width).len() as f64
 }
 
 pub(super) struct Canvas<B: DrawingBackend> {
@@ -78,13 +79,13 @@ impl<B: DrawingBackend> Canvas<B> {
     }
 
     /// Draws the heading, and returns where the chart starts.
-    pub(super) fn heading(&self, title: &str, subtitle: &str) -> Result<f64> {
+    pub(super) fn heading(&self, title: &str, subtitle: &str, figure_width: u32) -> Result<f64> {
         let font = ("sans-serif", 19.0 * self.zoom, FontStyle::Bold).into_font();
-        self.write(&shorten(title, RIGHT * 0.72), (MARGIN, 22.0), &font, INK, HPos::Left)?;
-        for (line, number) in wrap(subtitle).iter().zip(0..) {
+        self.write(&shorten(title, (f64::from(figure_width) - MARGIN) * 0.72), (MARGIN, 22.0), &font, INK, HPos::Left)?;
+        for (line, number) in wrap(subtitle, figure_width).iter().zip(0..) {
             self.text(line, (MARGIN, 45.0 + LINE * f64::from(number)), FAINT, HPos::Left)?;
         }
-        Ok(heading_height(subtitle))
+        Ok(heading_height(subtitle, figure_width))
     }
 
     pub(super) fn line(&self, points: &[Point], look: SeriesStyle, width: f64) -> Result<()> {
@@ -121,9 +122,17 @@ impl<B: DrawingBackend> Canvas<B> {
         let disc = |radius: f64, colour: RGBColor| {
             self.area.draw(&Circle::new(self.pixel(at), radius * self.zoom, colour.filled()))
         };
-        disc(4.0, look.colour)
-            .and_then(|()| if look.pattern > 0 { disc(2.0, WHITE) } else { Ok(()) })
+        disc(4.5, look.colour)
+            .and_then(|()| if look.pattern > 0 { disc(3.0, WHITE) } else { Ok(()) })
             .map_err(Error::failed)
+    }
+
+    pub(super) fn marker(&self, (x, y): Point, marker: Marker, colour: RGBColor) -> Result<()> {
+        let style = SeriesStyle { colour, pattern: usize::from(marker == Marker::Ring) };
+        match marker {
+            Marker::Square => self.block((x - 3.5, y - 3.5), (x + 3.5, y + 3.5), style),
+            Marker::Ring | Marker::Dot => self.dot((x, y), style),
+        }
     }
 
     pub(super) fn finish(self) -> Result<()> {

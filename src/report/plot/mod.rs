@@ -3,6 +3,7 @@
 mod axis;
 mod bars;
 mod canvas;
+mod dots;
 mod lines;
 
 use std::path::Path;
@@ -21,7 +22,7 @@ const PNG_ZOOM: u32 = 2;
 pub(super) struct Figure {
     /// The files' stem: letters, digits and hyphens.
     pub name: String,
-    /// The question that the figure answers.
+    /// What the figure shows, or else the question that it answers.
     pub title: String,
     pub subtitle: String,
     pub chart: Chart,
@@ -30,6 +31,7 @@ pub(super) struct Figure {
 pub(super) enum Chart {
     Bars(Bars),
     Lines(Lines),
+    Dots(Dots),
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +52,29 @@ pub(super) struct Bar {
     pub label: String,
     pub look: SeriesStyle,
     pub value: Summary,
+    pub remark: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Marker {
+    Ring,
+    Dot,
+    Square,
+}
+
+pub(super) struct Dots {
+    pub scale: Scale,
+    pub rows: Vec<DotRow>,
+    /// A value to draw a line at.
+    pub limit: Option<f64>,
+    /// What each marker means. Only those in use are shown.
+    pub key: [(Marker, &'static str); 3],
+}
+
+pub(super) struct DotRow {
+    pub label: String,
+    pub colour: RGBColor,
+    pub marks: Vec<(Marker, Summary)>,
     pub remark: String,
 }
 
@@ -74,20 +99,26 @@ pub(super) struct Mark {
 }
 
 impl Figure {
+    fn width(&self) -> u32 {
+        if matches!(self.chart, Chart::Dots(_)) { Dots::WIDTH } else { WIDTH }
+    }
+
     fn height(&self) -> u32 {
         let chart = match &self.chart {
             Chart::Bars(bars) => bars.height(),
             Chart::Lines(lines) => lines.height(),
+            Chart::Dots(dots) => dots.height(),
         };
-        (canvas::heading_height(&self.subtitle) + chart) as u32
+        (canvas::heading_height(&self.subtitle, self.width()) + chart) as u32
     }
 
     fn draw<B: DrawingBackend>(&self, backend: B, zoom: u32) -> Result<()> {
         let canvas = Canvas::new(backend, zoom)?;
-        let top = canvas.heading(&self.title, &self.subtitle)?;
+        let top = canvas.heading(&self.title, &self.subtitle, self.width())?;
         match &self.chart {
             Chart::Bars(bars) => bars.draw(&canvas, top),
             Chart::Lines(lines) => lines.draw(&canvas, top),
+            Chart::Dots(dots) => dots.draw(&canvas, top),
         }?;
         canvas.finish()
     }
@@ -97,9 +128,9 @@ impl Figure {
         register_fonts()?;
         let [svg_path, png_path] = ["svg", "png"].map(|extension| folder.join(format!("{}.{extension}", self.name)));
         let mut svg = String::new();
-        self.draw(SVGBackend::with_string(&mut svg, (WIDTH, self.height())), 1).at(&svg_path)?;
+        self.draw(SVGBackend::with_string(&mut svg, (self.width(), self.height())), 1).at(&svg_path)?;
         std::fs::write(&svg_path, &svg).at(&svg_path)?;
-        self.draw(BitMapBackend::new(&png_path, (WIDTH * PNG_ZOOM, self.height() * PNG_ZOOM)), PNG_ZOOM)
+        self.draw(BitMapBackend::new(&png_path, (self.width() * PNG_ZOOM, self.height() * PNG_ZOOM)), PNG_ZOOM)
             .at(&png_path)?;
         Ok(svg)
     }

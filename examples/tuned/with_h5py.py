@@ -1,0 +1,45 @@
+"""HDF5 through h5py, with the settings that the report shows for `tuned`."""
+
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5f, h5p
+from stopwatch import CHUNK, Columns, Reader, run
+
+
+def tuned() -> Any:
+    fapl = h5p.create(h5p.FILE_ACCESS)
+    fapl.set_cache(0, 8191, 0, 0.75)
+    fapl.set_sieve_buf_size(0)
+    fapl.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_LATEST)
+    fapl.set_alignment(262144, 4096)
+    return fapl
+
+
+def write(path: str, columns: Columns) -> None:
+    with h5py.File(h5f.create(path.encode(), h5f.ACC_EXCL, fapl=tuned())) as file:
+        for name, column in columns.items():
+            # With no cache, HDF5 2 can lose a dataset of one chunk that it has not filled.
+            fill_time = "never" if len(column) > CHUNK else "alloc"
+            chunks = (CHUNK, *column.shape[1:])
+            dataset = file.create_dataset(name, column.shape, column.dtype, chunks=chunks, fill_time=fill_time)
+            for start in range(0, len(column), CHUNK):
+                dataset[start : start + CHUNK] = column[start : start + CHUNK]
+
+
+def open_store(path: str) -> Reader:
+    datasets = dict(h5py.File(h5f.open(path.encode(), h5f.ACC_RDONLY, tuned())))
+
+    def read(rows: Any) -> Columns:
+        batch = {name: np.empty((len(rows), *data.shape[1:]), data.dtype) for name, data in datasets.items()}
+        in_order = sorted(zip(rows.tolist(), range(len(rows)), strict=True))
+        for name, dataset in datasets.items():
+            for row, place in in_order:
+                batch[name][place] = dataset[row]
+        return batch
+
+    return read
+
+
+run(write, open_store)

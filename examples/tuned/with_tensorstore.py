@@ -1,0 +1,52 @@
+"""Zarr through TensorStore, with the settings that the report shows for `tuned`."""
+
+from typing import Any
+
+import tensorstore as ts
+from stopwatch import CHUNK, THREADS, Columns, Reader, run
+
+CONTEXT = ts.Context(
+    {
+        "data_copy_concurrency": {"limit": THREADS},
+        "file_io_concurrency": {"limit": THREADS},
+        "file_io_sync": False,
+        "file_io_locking": {"mode": "non_atomic"},
+        "file_io_mode": {"mode": "memmap"},
+    }
+)
+
+
+def place(path: str, name: str) -> dict[str, Any]:
+    return {"driver": "zarr3", "kvstore": {"driver": "file", "path": f"{path}/{name}/"}}
+
+
+def write(path: str, columns: Columns) -> None:
+    arrays = {}
+    for name, column in columns.items():
+        metadata = {
+            "shape": column.shape,
+            "data_type": "uint8",
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": (CHUNK, *column.shape[1:])}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        }
+        arrays[name] = ts.open({**place(path, name), "metadata": metadata}, create=True, context=CONTEXT).result()
+    for start in range(0, len(columns["label"]), CHUNK):
+        rows = slice(start, start + CHUNK)
+        writes = [
+            arrays[n][rows].write(c[rows], can_reference_source_data_indefinitely=True) for n, c in columns.items()
+        ]
+        for started in writes:
+            started.result()
+
+
+def open_store(path: str) -> Reader:
+    arrays = {name: ts.open(place(path, name), read=True, context=CONTEXT).result() for name in ("image", "label")}
+
+    def read(rows: Any) -> Columns:
+        reads = {name: array[rows].read() for name, array in arrays.items()}
+        return {name: started.result() for name, started in reads.items()}
+
+    return read
+
+
+run(write, open_store)

@@ -1,0 +1,134 @@
+//! zarrs' settings for one case, and the store that they call for.
+
+use std::sync::Arc;
+
+use zarrs::array::CodecOptions;
+use zarrs::storage::ReadableWritableStorage;
+use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
+
+use super::{objects, unsynced};
+use crate::backend::{Settings, Spec};
+use crate::base::error::{Context, Result};
+use crate::data::{Access, Codec};
+use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting};
+use crate::storage::Location;
+
+const SETTINGS: &[Setting] = &[
+    Setting::new("format", "3", "3"),
+    Setting::new("separator", "/", "."),
+    Setting::new("open_files", "0", "256"),
+    Setting::new("per_chunk", "false", "true"),
+    Setting::new("partial_encoding", "false", "false"),
+    Setting::new(DIRECT_CHUNKS, "false", "false").or_direct("true"),
+    Setting::new("file_sync", "true", "true").or_direct("false"),
+    Setting::new("direct_io", "false", "false"),
+    Setting::new("chunk_cache", "0", "0"),
+    READ_METHOD_SETTING,
+];
+
+/// The settings that mean nothing in a bucket.
+pub(super) const OF_FILES: [&str; 4] = ["open_files", "file_sync", "direct_io", "partial_encoding"];
+
+#[expect(clippy::struct_excessive_bools, reason = "each is one setting")]
+pub(super) struct Config {
+    pub v2: bool,
+    pub separator: &'static str,
+    pub open_files: usize,
+    /// Whether to give zarrs one chunk at a time on every thread, in place of one subset after another.
+    pub per_chunk: bool,
+    partial_encoding: bool,
+    pub direct_chunks: bool,
+    /// Whether our own code reads the array fields. As in release 1, a cache that the user asks for is zarrs'.
+    pub reads_at_addresses: bool,
+    pub mmap: bool,
+    /// Whether to write through zarrs' own file store, which syncs each file and alone has direct I/O.
+    pub file_sync: bool,
+    /// For writes. A read that skipped the page cache would be neither warm nor comparable.
+    direct_io: bool,
+    pub chunk_cache: u64,
+}
+
+/// Whether batches fill a file in parts that zarrs can add to it without leaving dead bytes there:
+/// whole chunks of a shard, or plain rows of a chunk.
+fn appends_in_parts(spec: &Spec) -> bool {
+    let Some(batch) = spec.batch.filter(|_| spec.url().is_none()) else { return false };
+    match &spec.shard {
+        _ if spec.fields.iter().any(|field| field.dtype().is_none()) => false,
+        Some(shard) => batch < shard[0] && batch.is_multiple_of(spec.chunk[0]),
+        None => batch < spec.chunk[0] && spec.codec == Codec::None && !spec.splits_rows(),
+    }
+}
+
+impl Config {
+    pub(super) fn of(spec: &Spec) -> Result<(Self, Options)> {
+        let mut settings = Options::resolve("zarr", SETTINGS, spec)?;
+        let direct_chunks = settings.flag(DIRECT_CHUNKS)?;
+        // Our decoders take a zlib stream, where Zarr's gzip codec has gzip's framing.
+        let is_ours = spec.url().is_none() && !matches!(spec.codec, Codec::Gzip(_));
+        let reads_at_addresses = direct_chunks && is_ours && settings.size("chunk_cache")? == 0;
+        // zarrs' cache holds whole files, so it is of no use with shards.
+        let can_cache = spec.codec != Codec::None
+            && spec.chunked().dtype().is_some()
+            && (spec.shard.is_none() || reads_at_addresses);
+        let cache = spec.access.as_ref().filter(|_| can_cache).and_then(Access::worthwhile_cache);
+        settings.suggest(spec, "chunk_cache", &cache.unwrap_or(0));
+        settings.suggest(spec, "partial_encoding", &appends_in_parts(spec));
+        let config = Self {
+            v2: settings.choice("format", &["2", "3"])? == "2",
+            separator: settings.choice("separator", &[".", "/"])?,
+            open_files: settings.count("open_files")?,
+            per_chunk: settings.flag("per_chunk")? || direct_chunks,
+            partial_encoding: settings.flag("partial_encoding")?,
+            direct_chunks,
+            reads_at_addresses,
+            mmap: settings.settle_read_method(spec, reads_at_addresses)?,
+            file_sync: settings.flag("file_sync")? || settings.flag("direct_io")?,
+            direct_io: settings.flag("direct_io")?,
+            chunk_cache: settings.size("chunk_cache")?,
+        };
+        Ok((config, settings))
+    }
+
+    pub(super) fn store(&self, spec: &Spec, to_write: bool) -> Result<ReadableWritableStorage> {
+        let path = match &spec.location {
+            Location::S3(root) => return objects::store(root, self.direct_chunks),
+            Location::Local(path) => path,
+        };
+        if to_write && !self.file_sync {
+            return Ok(Arc::new(unsynced::Unsynced(FilesystemStore::new(path).at(path)?)));
+        }
+        let mut options = FilesystemStoreOptions::default();
+        options.file_handle_cache_size(self.open_files).direct_io(to_write && self.direct_io);
+        Ok(Arc::new(FilesystemStore::new_with_options(path, options).at(path)?))
+    }
+
+    /// Chunks that hold only zeros are stored too, since every other format writes them.
+    pub(super) fn codec_options(&self, spec: &Spec) -> CodecOptions {
+        let options = CodecOptions::default().with_concurrent_target(spec.threads).with_store_empty_chunks(true);
+        options.with_experimental_partial_encoding(self.partial_encoding)
+    }
+}
+
+/// As [`crate::formats::Format::tuned_lines`].
+pub(super) fn lines(settings: &Settings, reads: bool) -> Option<String> {
+    settings.get("per_chunk")?;
+    let when = |applies: bool, line: &str| applies.then(|| line.to_owned());
+    let lines = if reads {
+        let cache = settings.get("chunk_cache").filter(|&size| size != "0");
+        vec![
+            settings.get("open_files").map(|count| format!("store_options.file_handle_cache_size({count});")),
+            cache.map(|size| format!("ChunkCacheDecodedLruSizeLimit::new(array, {size});")),
+            when(true, "// Group a request by chunk. Then, on rayon:"),
+            when(cache.is_some(), "cache.retrieve_chunk(&chunk, &options)?"),
+            when(cache.is_none(), "array.partial_decoder(&chunk)?\n    .partial_decode(&subsets, &options)?"),
+        ]
+    } else {
+        vec![
+            when(true, "builder.chunk_key_encoding_default_separator(Dot);"),
+            when(settings.is_on("partial_encoding"), "options.set_experimental_partial_encoding(true);"),
+            when(true, "// On rayon, one chunk or shard in each call:\narray.store_array_subset(&subset, rows)?;"),
+            when(true, "// Or for a whole chunk, uncompressed:\nunsafe { array.store_encoded_chunk(&chunk, rows)? };"),
+        ]
+    };
+    Some(itertools::join(lines.into_iter().flatten(), "\n"))
+}

@@ -1,0 +1,174 @@
+//! The start of a report: for each workload, which format to use, one plot, and the settings that give the figures.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::labels::{self, Labels, marked};
+use super::palette::Palette;
+use super::plot::{Chart, DotRow, Dots, Figure, Marker, Scale, Unit};
+use crate::analysis::{Answer, Entry, Ranking};
+use crate::backend::Tuning;
+use crate::base::text;
+use crate::formats::Registry;
+use crate::workload::Workload;
+
+/// One workload's answer, as the page shows it.
+#[derive(Serialize)]
+pub(super) struct Card {
+    pub heading: String,
+    pub verdict: String,
+    pub sentences: Vec<String>,
+    /// Each library, from the fastest on, with the lines that tune it.
+    settings: Vec<[String; 2]>,
+}
+
+fn heading(workload: Workload) -> &'static str {
+    [(Workload::Write, "Writing"), (Workload::Scan, "Scanning"), (Workload::Shuffle, "Shuffling")]
+        .into_iter()
+        .find_map(|(named, heading)| (named == workload).then_some(heading))
+        .unwrap_or(workload.name())
+}
+
+/// A format, with the library if that is a Python one.
+fn name(entry: &Entry) -> String {
+    let record = entry.record;
+    if record.format() == record.case.backend {
+        marked(record)
+    } else {
+        format!("{} through {}", record.format(), marked(record))
+    }
+}
+
+fn names(entries: &[&Entry], last: &str) -> String {
+    text::list(&entries.iter().copied().map(name).collect_vec(), last)
+}
+
+/// What follows the leaders' names: by how much they lead.
+fn lead(ranking: &Ranking) -> String {
+    let ahead =
+        ranking.runner_up().map(|(next, lead)| format!("{} times as fast as {}", text::figure(lead), name(next)));
+    match (ranking.leaders().len(), ahead) {
+        (1, Some(ahead)) => format!("is {ahead}"),
+        (1, None) if ranking.entries().count() > 1 => "ties only with formats that have a caveat".to_owned(),
+        (1, None) => "is the only one that was measured".to_owned(),
+        (_, Some(ahead)) => format!("tie, and are {ahead}"),
+        (_, None) => "tie".to_owned(),
+    }
+}
+
+fn sentences(answer: &Answer) -> Vec<String> {
+    let (leaders, comparison) = (answer.formats.leaders(), answer.comparison);
+    let mut sentences = vec![format!("{} {}.", if leaders.len() == 1 { "It" } else { "They" }, lead(&answer.formats))];
+    let caveats = leaders.iter().filter_map(|entry| Some((entry, entry.record.settings.note.as_ref()?)));
+    sentences.extend(caveats.map(|(entry, note)| format!("{}: {note}.", entry.record.case.backend)));
+
+    let is_library = |entry: &Entry| !entry.record.is_own();
+    let is_python = |entry: &Entry| is_library(entry) && entry.record.format.is_some();
+    let mut named = leaders.clone();
+    for (among, admits) in [("Among libraries", &is_library as &dyn Fn(&Entry) -> bool), ("From Python", &is_python)] {
+        if !named.iter().any(|entry| admits(entry))
+            && let Some(ranking) = Ranking::of_formats(comparison, admits)
+        {
+            let (best, lag) = (ranking.leaders(), text::figure(ranking.time() / answer.formats.time()));
+            sentences.push(format!("{among}, use {}, at {lag} times that time.", names(&best, "or")));
+            named.extend(best);
+        }
+    }
+    if answer.disagreeing > 0 {
+        sentences.push(format!("Another format leads in {} of {} cases.", answer.disagreeing, answer.others + 1));
+    }
+    sentences
+}
+
+fn settings(answer: &Answer, registry: &Registry) -> Vec<[String; 2]> {
+    let lines = |entry: &Entry| {
+        let (record, layout) = (entry.record, &entry.record.case.params.layout);
+        let is_plainly_tuned = layout.tuning == Tuning::Tuned && layout.option.is_empty() && !record.is_own();
+        let backend = registry.get(&record.case.backend).ok().filter(|_| is_plainly_tuned)?;
+        Some([record.case.backend.clone(), backend.tuned_lines(&record.settings, record.case.workload.reads())?])
+    };
+    let by_time = answer.comparison.timed().sorted_by(|a, b| a.1.median.total_cmp(&b.1.median));
+    by_time.filter_map(|(entry, _)| lines(entry)).collect()
+}
+
+impl Card {
+    pub(super) fn of(answer: &Answer, registry: &Registry) -> Self {
+        let leaders = answer.formats.leaders();
+        let is_alone = answer.formats.entries().count() == 1;
+        Self {
+            heading: heading(answer.comparison.workload).to_owned(),
+            verdict: format!("{}{}.", if is_alone { "" } else { "Use " }, names(&leaders, "or")),
+            sentences: sentences(answer),
+            settings: settings(answer, registry),
+        }
+    }
+}
+
+/// The answers between several formats, for a terminal.
+pub(super) fn text(answers: &[Answer], labels: &Labels) -> Option<String> {
+    let line = |answer: &Answer| {
+        let (place, verdict) = (labels.title(answer.comparison), names(&answer.formats.leaders(), "or"));
+        text::printable(&format!(
+            "{}: use {verdict}. {} [{place}]",
+            heading(answer.comparison.workload),
+            sentences(answer).join(" ")
+        ))
+    };
+    let lines = answers.iter().filter(|answer| answer.formats.entries().count() > 1).map(line).join("\n");
+    (!lines.is_empty()).then_some(lines)
+}
+
+/// A row for each backend, with a marker for each of its tunings. A format's Python libraries follow its Rust one.
+pub(super) fn figure(answer: &Answer, labels: &Labels, palette: &Palette) -> Figure {
+    let comparison = answer.comparison;
+    let limit = comparison.limit().and_then(|limit| limit.time).map(|time| time.median);
+    let place =
+        |entry: &Entry| answer.formats.entries().position(|ranked| ranked.record.format() == entry.record.format());
+    let row_name = |entry: &Entry| {
+        let case = &entry.record.case;
+        std::iter::once(case.backend.clone())
+            .chain(case.params.layout.option.iter().map(|(key, value)| format!("{key}={value}")))
+            .join(" ")
+    };
+    let rivals = comparison.timed().filter(|(entry, _)| !entry.is_limit);
+    let rivals = rivals.sorted_by_key(|(entry, _)| (place(entry), entry.record.format.is_some(), row_name(entry)));
+    let row = |(label, entries): (String, Vec<(&Entry, _)>)| {
+        let marker = |entry: &Entry| match entry.record.case.params.layout.tuning {
+            Tuning::Stock => Marker::Ring,
+            _ if entry.record.is_own() => Marker::Square,
+            Tuning::Tuned | Tuning::Direct => Marker::Dot,
+        };
+        let (main, _) = entries.iter().min_by_key(|(entry, _)| entry.record.case.params.layout.tuning as usize)?;
+        let median = main.time?.median;
+        Some(DotRow {
+            label: if entries.iter().all(|(entry, _)| entry.record.is_own()) {
+                format!("{label} (own)")
+            } else {
+                label
+            },
+            colour: palette.look(main.record).colour,
+            remark: limit.map_or_else(|| text::duration(median), |limit| format!("{}x", text::figure(median / limit))),
+            marks: entries.iter().map(|(entry, time)| (marker(entry), *time)).collect(),
+        })
+    };
+    let groups = rivals.chunk_by(|(entry, _)| row_name(entry));
+    let rows = groups.into_iter().map(|(label, entries)| (label, entries.collect())).filter_map(row).collect();
+    let leaders = answer.formats.leaders().iter().map(|entry| entry.record.format()).collect_vec();
+    let verdict = match leaders[..] {
+        [one] => format!("{one} leads"),
+        [one, other] => format!("{one} and {other} tie"),
+        _ => format!("{} formats tie", leaders.len()),
+    };
+    let line = if limit.is_some() { "time; dotted line and 1x are raw" } else { "time" };
+    Figure {
+        name: format!("answer-{}", comparison.workload),
+        title: format!("{}: {verdict}", heading(comparison.workload)),
+        subtitle: labels::phrase(&labels.own(comparison)),
+        chart: Chart::Dots(Dots {
+            scale: Scale { log: Some(true), ..Scale::new(line, Unit::Nanoseconds) },
+            rows,
+            limit,
+            key: [(Marker::Ring, "stock"), (Marker::Dot, "tuned"), (Marker::Square, "direct, or own")],
+        }),
+    }
+}
