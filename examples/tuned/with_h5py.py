@@ -4,7 +4,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5f, h5p
+from h5py import h5f, h5p, h5s
 from stopwatch import CHUNK, Columns, Reader, run
 
 
@@ -29,15 +29,17 @@ def write(path: str, columns: Columns) -> None:
 
 
 def open_store(path: str) -> Reader:
-    datasets = dict(h5py.File(h5f.open(path.encode(), h5f.ACC_RDONLY, tuned())))
+    file = h5py.File(h5f.open(path.encode(), h5f.ACC_RDONLY, tuned()))
+    images, labels = file["image"], file["label"]
 
     def read(rows: Any) -> Columns:
-        batch = {name: np.empty((len(rows), *data.shape[1:]), data.dtype) for name, data in datasets.items()}
-        in_order = sorted(zip(rows.tolist(), range(len(rows)), strict=True))
-        for name, dataset in datasets.items():
-            for row, place in in_order:
-                batch[name][place] = dataset[row]
-        return batch
+        image, label = np.empty((len(rows), 28, 28), "uint8"), np.empty(len(rows), "uint8")
+        for row, place in sorted(zip(rows.tolist(), range(len(rows)), strict=True)):
+            image[place] = images[row]
+        space = labels.id.get_space()
+        space.select_elements(rows[:, None])
+        labels.id.read(h5s.create_simple(label.shape), space, label)
+        return {"image": image, "label": label}
 
     return read
 

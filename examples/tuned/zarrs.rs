@@ -1,4 +1,6 @@
 //! Zarr through zarrs, with the settings that the report shows for `tuned`.
+//!
+//! Set `DIRECT_IO=true` if the report has that line, which depends on the storage.
 #![allow(unsafe_code)]
 
 mod stopwatch;
@@ -19,7 +21,9 @@ fn chunk_at(number: usize, row: &[u64]) -> Vec<u64> {
 }
 
 fn write(path: &Path, columns: Columns) -> Result {
-    let (store, rows) = (Arc::new(FilesystemStore::new(path)?), columns[1].len());
+    let mut store_options = FilesystemStoreOptions::default();
+    store_options.direct_io(std::env::var_os("DIRECT_IO").is_some_and(|value| value == "true"));
+    let (store, rows) = (Arc::new(FilesystemStore::new_with_options(path, store_options)?), columns[1].len());
     let create = |(name, row): &(&str, &[u64])| {
         let [shape, chunk] = [rows, CHUNK].map(|rows| [&[rows as u64], *row].concat());
         let mut builder = ArrayBuilder::new(shape, chunk, data_type::uint8(), 0_u8);

@@ -118,7 +118,8 @@ def check(spec: Any) -> Settings:
     # The library's cache beats direct reads where requests come back to the same chunks.
     comes_back = spec.access and spec.codec != "none" and spec.access.misses * 5 <= spec.access.chunks * 4
     buffers = buffers_for(spec)
-    if direct and not comes_back:
+    reads_rows = spec.access and (spec.codec != "none" or spec.access.pieces == spec.access.visits)
+    if direct and reads_rows and not comes_back:
         buffers.pop("chunk_cache", None)
     settings = SETTINGS | (STOCK if is_stock else buffers) | given | {"threads": spec.threads}
     if not 1 <= settings["alignment"] <= 1 << 30:
@@ -196,7 +197,8 @@ def coder_of(codec: str, level: int = 1) -> Any:
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     settings, start, per_chunk = check(spec), 0, spec.chunk[0]
     codec, _, level = spec.codec.partition(":")
-    coder = coder_of(codec, int(level or 5))
+    # Chunks that need no coding go in sooner through the library.
+    coder: Any = coder_of(codec, int(level or 5)) if settings["direct_chunks"] else None
 
     def create(field: Any) -> Any:
         shape, chunk = (spec.rows, *field.shape), shape_for(spec.chunk, spec, field)
@@ -217,7 +219,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
 
     def store(chunk: tuple[Any, tuple[int, ...], Any]) -> None:
         dataset, origin, rows = chunk
-        dataset.write_direct_chunk(origin, coder.encode(rows) if coder else rows)
+        dataset.write_direct_chunk(origin, coder.encode(rows))
 
     with open_file(path, settings, to_write=True) as file:
         datasets = {field.name: create(field) for field in spec.fields}
@@ -228,13 +230,13 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
                     values = np.fromiter((np.frombuffer(value, np.uint8) for value in column), object)
                     dataset.write_direct(values, dest_sel=np.s_[start:stop])
                     continue
-                for first, end in pieces(start, stop, per_chunk) if settings["direct_chunks"] else [(start, stop)]:
+                for first, end in pieces(start, stop, per_chunk) if coder else [(start, stop)]:
                     part = column[first - start : end - start]
-                    if settings["direct_chunks"] and end - first == per_chunk:
+                    if coder and end - first == per_chunk:
                         chunks.append((dataset.id, (first,) + (0,) * (part.ndim - 1), part))
                     else:
                         dataset[first:end] = part
-            each(spec.threads if coder else 1, store, chunks)
+            each(spec.threads, store, chunks)
             start = stop
 
 
@@ -265,6 +267,11 @@ class ThroughLibrary:
         return [value.tobytes() for value in column] if self.dtype.hasobject else column
 
     def gather(self, rows: list[int]) -> Any:
+        if self.by_runs and not self.shape:
+            out, space = np.empty(len(rows), self.dtype), self.dataset.id.get_space()
+            space.select_elements(np.array(rows, np.uint64)[:, None])
+            self.dataset.id.read(h5py.h5s.create_simple(out.shape), space, out)
+            return out
         if self.by_runs:
             # A list of rows becomes a union of hyperslabs, which the library is slow to take apart.
             out, dataset = np.empty((len(rows), *self.shape), self.dtype), self.dataset

@@ -39,8 +39,8 @@ pub struct Spec {
     pub(crate) batch: Option<u64>,
     /// How the case's requests fall on the chunked field, if it is a read.
     pub(crate) access: Option<Access>,
-    /// Whether a memory map was measured to be faster than plain reads, for a backend that has both.
-    pub(crate) prefers_mmap: bool,
+    /// For a backend that has two ways to do the case, whether the second was measured to be faster.
+    pub(crate) takes_alternative: bool,
 }
 
 impl Spec {
@@ -60,7 +60,7 @@ impl Spec {
             options: BTreeMap::new(),
             batch: None,
             access: None,
-            prefers_mmap: false,
+            takes_alternative: false,
         }
     }
 

@@ -25,7 +25,7 @@ pub(crate) struct Access {
     pub in_order: bool,
     pub chunk_bytes: u64,
     pub visits: u64,
-    /// The contiguous pieces of chunks that the visits want.
+    /// The pieces of the visits that are contiguous both in the chunk and in the result.
     pub pieces: u64,
     pub wanted_bytes: u64,
     /// From each visit's first wanted byte to its last.
@@ -70,7 +70,7 @@ impl Access {
             for ranges in boxes {
                 let before = visited.len();
                 for (chunk, within) in grid.parts(&ranges).take(MOST_VISITS - before) {
-                    access.add(grid, &within);
+                    access.add(grid, &ranges, &within);
                     visited.push(chunk);
                 }
                 let band = |chunk: &u64| chunk / grid.chunks_across();
@@ -91,9 +91,10 @@ impl Access {
         access
     }
 
-    fn add(&mut self, grid: &Grid, within: &[Range<u64>]) {
+    fn add(&mut self, grid: &Grid, whole: &[Range<u64>], within: &[Range<u64>]) {
         let lengths = || within.iter().map(|range| range.end - range.start);
-        let last_cut = lengths().zip(grid.chunk_shape()).rposition(|(length, &side)| length < side);
+        let sides = grid.chunk_shape().iter().zip(whole).map(|(&side, range)| side.max(range.end - range.start));
+        let last_cut = lengths().zip(sides).rposition(|(length, side)| length < side);
         self.visits += 1;
         self.pieces += lengths().take(last_cut.unwrap_or(0)).product::<u64>();
         self.wanted_bytes += grid.box_size(within) as u64;
@@ -144,9 +145,9 @@ mod tests {
 
             let mut runs = Vec::new();
             grid.runs(&Selection::Regions(&regions), |chunk, offset, size| runs.push((chunk, offset, offset + size)));
+            let pieces = runs.chunk_by(|a, b| (a.0, a.2) == (b.0, b.1)).count();
             runs.sort_unstable();
             let visits: Vec<_> = runs.chunk_by(|a, b| a.0 == b.0).collect();
-            let pieces = runs.chunk_by(|a, b| (a.0, a.2) == (b.0, b.1)).count();
             let spanned = visits.iter().map(|runs| runs[runs.len() - 1].2 - runs[0].1).sum();
             let wanted = runs.iter().map(|run| run.2 - run.1).sum();
 

@@ -12,9 +12,9 @@ pub(crate) trait Format: ArrayBackend {
         Code::Library
     }
 
-    /// Whether it can read this case with plain reads or through a memory map, and no option has chosen.
-    /// The worker then times both, and sets [`Spec::prefers_mmap`].
-    fn has_two_read_methods(&self, _spec: &Spec) -> bool {
+    /// Whether it has a second way to do this case, which is faster on some storage and slower on other: a memory
+    /// map for reads, or direct I/O for writes. The worker then times both ways, and sets [`Spec::takes_alternative`].
+    fn has_alternative(&self, _spec: &Spec) -> bool {
         false
     }
 

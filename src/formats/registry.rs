@@ -92,9 +92,9 @@ impl Backend {
         if let Self::BuiltIn(format) = self { format.code(spec) } else { Code::Library }
     }
 
-    /// As [`Format::has_two_read_methods`].
-    pub(crate) fn has_two_read_methods(&self, spec: &Spec) -> bool {
-        matches!(self, Self::BuiltIn(format) if format.has_two_read_methods(spec))
+    /// As [`Format::has_alternative`].
+    pub(crate) fn has_alternative(&self, spec: &Spec) -> bool {
+        matches!(self, Self::BuiltIn(format) if format.has_alternative(spec))
     }
 
     /// As [`Format::tuned_lines`].

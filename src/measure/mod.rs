@@ -126,30 +126,31 @@ impl PreparedCase<'_> {
         self.watched(false, 1, &mut || Ok(()), |spec, watch| self.write(spec, SyncMode::Durable, watch)).map(Some)
     }
 
-    /// Times the case with plain reads and through a memory map, and leaves [`Spec::prefers_mmap`] at the faster.
+    /// Times the case in both of the backend's ways, and leaves [`Spec::takes_alternative`] at the faster.
     /// These trials are not recorded, so the choice cannot favour the figure by picking a lucky one.
-    pub(crate) fn choose_read_method(&mut self) -> Result<()> {
-        /// Further rounds are left out once the trials have taken this long, or one method leads by this factor.
+    pub(crate) fn try_alternative(&mut self) -> Result<()> {
+        /// Further rounds are left out once the trials have taken this long, or one way leads by this factor.
         const ENOUGH: (u64, f64) = (4_000_000_000, 1.5);
         let shared_stretches = self.shared_stretches.take();
         let (mut best, mut spent) = ([u64::MAX; 2], 0);
         for round in 1..=5 {
-            for mmap in [false, true] {
-                self.spec.prefers_mmap = mmap;
+            for alternative in [false, true] {
+                self.spec.takes_alternative = alternative;
                 let time = match self.trial(false, &mut || Ok(())) {
                     Ok(outcome) => outcome.trial.wall_ns,
-                    // Some file systems cannot be mapped.
-                    Err(_) if mmap => u64::MAX,
+                    // Some file systems have no memory maps, or no direct I/O.
+                    Err(_) if alternative => u64::MAX,
                     Err(error) => return Err(error),
                 };
-                (best[usize::from(mmap)], spent) = (best[usize::from(mmap)].min(time), time.saturating_add(spent));
+                (best[usize::from(alternative)], spent) =
+                    (best[usize::from(alternative)].min(time), time.saturating_add(spent));
             }
             let lead = best[0].max(best[1]) as f64 / best[0].min(best[1]) as f64;
             if spent > ENOUGH.0 || (round > 1 && lead > ENOUGH.1) {
                 break;
             }
         }
-        (self.spec.prefers_mmap, self.shared_stretches) = (best[1] < best[0], shared_stretches);
+        (self.spec.takes_alternative, self.shared_stretches) = (best[1] < best[0], shared_stretches);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use insta::assert_snapshot;
 
 use super::{claim, text, write};
+use crate::backend::{Code, Tuning};
 use crate::base::error::Error;
 use crate::model::record::Record;
 use crate::model::testing::record;
@@ -33,6 +34,47 @@ fn what_all_cases_share_is_said_once() {
     records[1].case.params.layout.batch = 50;
     records[1].section = Some("Large batches".to_owned());
     assert_snapshot!(text(&records));
+}
+
+/// A record of six trials from `first` milliseconds on.
+fn timed(backend: &str, tuning: Tuning, code: Code, first: u64) -> Record {
+    let mut record = record(backend, &(first..first + 6).map(|time| time * 1_000_000).collect::<Vec<_>>());
+    (record.case.params.layout.tuning, record.code) = (tuning, Some(code));
+    record
+}
+
+#[test]
+fn the_answer_rests_on_the_libraries_and_never_on_direct_code() {
+    let mut records = vec![
+        timed("zarr", Tuning::Direct, Code::Own, 10),
+        timed("zarr", Tuning::Stock, Code::Library, 98),
+        timed("zarr", Tuning::Tuned, Code::Library, 100),
+        timed("hdf5", Tuning::Tuned, Code::Library, 48),
+        Record { format: Some("hdf5".to_owned()), ..timed("h5py", Tuning::Tuned, Code::Library, 149) },
+    ];
+    let first_line = |records: &[Record]| text(records).lines().next().unwrap().to_owned();
+    let before = first_line(&records);
+    records.push(timed("npy", Tuning::Tuned, Code::Own, 23));
+    assert_snapshot!(format!("{before}\n{}", first_line(&records)));
+}
+
+#[test]
+fn a_page_starts_with_the_local_answer_and_its_settings_and_leaves_out_empty_plots() {
+    let mut hdf5 = timed("hdf5", Tuning::Tuned, Code::Library, 20);
+    hdf5.settings
+        .library
+        .extend([("write_chunk_cache", "77"), ("sieve_buffer", "0")].map(|(k, v)| (k.into(), v.into())));
+    let mut records =
+        vec![timed("hub", Tuning::Tuned, Code::Own, 1), hdf5, timed("zarr", Tuning::Tuned, Code::Library, 40)];
+    records[0].case.params.running.dir = Some("s3".to_owned());
+    for record in &mut records {
+        (record.stored_bytes, record.logical_bytes, record.files) = (Some(1001), Some(1000), Some(1));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let page = std::fs::read_to_string(write(&records, folder.path()).unwrap()).unwrap();
+    let places = ["Use hdf5.", "id=\"answer-write", "8191, 77, 0.75", "<td>zarr", "<td>hub", "id=\"storage-1"];
+    assert!(places.map(|text| page.find(text).unwrap()).is_sorted());
+    assert!(!page.contains("write-size") && !page.contains("02-write-time"));
 }
 
 #[test]

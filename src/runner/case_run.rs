@@ -79,7 +79,7 @@ impl<'a> CaseRun<'a> {
         let share = |number| task.requests.as_ref().map(|requests| requests.share(number, params.processes()));
         let stretches = (0..params.processes()).filter_map(share).map(|share| stretches_of(table, &share).len()).max();
         let stores = self.stores.clone();
-        let job = |number: usize, prefers_mmap| Job {
+        let job = |number: usize, takes_alternative| Job {
             case: case.clone(),
             input: table.share(),
             requests: share(number),
@@ -90,15 +90,15 @@ impl<'a> CaseRun<'a> {
             stretches: stretches.filter(|_| params.processes() > 1),
             python: task.python.clone(),
             backend_file: task.backend.python_file().map(Path::to_owned),
-            prefers_mmap,
+            takes_alternative,
         };
-        let jobs = |rank: usize, prefers_mmap| {
+        let jobs = |rank: usize, takes_alternative| {
             let numbers = rank * params.reading.workers..(rank + 1) * params.reading.workers;
-            numbers.map(|number| job(number, prefers_mmap)).collect()
+            numbers.map(|number| job(number, takes_alternative)).collect()
         };
         self.on_the_clock(|run, deadline| {
             let ready = run.group.start(build, jobs(0, false), access.as_ref(), deadline)?;
-            let Some(Reply::Ready { version, mut settings, preparation, revision, prefers_mmap }) =
+            let Some(Reply::Ready { version, mut settings, preparation, revision, takes_alternative }) =
                 ready.into_iter().next()
             else {
                 return Err(out_of_turn());
@@ -110,7 +110,13 @@ impl<'a> CaseRun<'a> {
             if let Some(world) = world {
                 let access = access.filter(|_| task.storage.is_embedded());
                 for rank in 1..world.ranks.count {
-                    run.remotes.push(Remote::start(world, rank, jobs(rank, prefers_mmap), access.clone(), deadline)?);
+                    run.remotes.push(Remote::start(
+                        world,
+                        rank,
+                        jobs(rank, takes_alternative),
+                        access.clone(),
+                        deadline,
+                    )?);
                 }
                 run.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(drop))?;
             }

@@ -19,12 +19,12 @@ impl WorkerGroup {
         access: Option<&Access>,
         deadline: Deadline,
     ) -> Result<Vec<Reply>> {
-        let mut mmap_was_faster = false;
+        let mut was_faster = false;
         let start = |mut job: Job| {
-            job.prefers_mmap |= mmap_was_faster;
+            job.takes_alternative |= was_faster;
             let worker = self.0.push_mut(build.start(access, deadline)?.0);
             let ready = worker.send(&Order::Prepare(Box::new(job))).and_then(|()| worker.receive(deadline))?;
-            mmap_was_faster = matches!(ready, Reply::Ready { prefers_mmap: true, .. });
+            was_faster = matches!(ready, Reply::Ready { takes_alternative: true, .. });
             Ok(ready)
         };
         jobs.into_iter().map(start).collect()

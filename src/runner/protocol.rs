@@ -53,7 +53,7 @@ pub(crate) struct Job {
     pub backend_file: Option<PathBuf>,
     /// What the worker that leads has found, for those that follow.
     #[serde(default)]
-    pub prefers_mmap: bool,
+    pub takes_alternative: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -79,7 +79,7 @@ pub(crate) enum Reply {
         #[serde(default)]
         revision: Revision,
         #[serde(default)]
-        prefers_mmap: bool,
+        takes_alternative: bool,
     },
     Waiting {},
     Done(Outcome),

@@ -114,7 +114,7 @@ impl Worker for FakeWorker {
                 settings: Settings { has_no_chunks: ["raw", "npy"].contains(&&*case.backend), ..Settings::default() },
                 preparation: case.workload.reads().then(|| outcome(case, 50_000_000)),
                 revision: Revision::default(),
-                prefers_mmap: false,
+                takes_alternative: false,
             },
             1 => Reply::Waiting {},
             2 => {

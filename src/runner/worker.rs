@@ -74,7 +74,7 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
 
     let table = job.input.clone().open()?;
     let spec = job.case.params.spec(&location, table.fields()).for_requests(job.requests.as_ref());
-    let spec = Spec { prefers_mmap: job.prefers_mmap, ..spec };
+    let spec = Spec { takes_alternative: job.takes_alternative, ..spec };
     let backend = match &job.backend_file {
         Some(file) => Backend::Python(Arc::new(PythonBackend::from_file(file, Deadline::never().limit)?)),
         None => backends.get(&job.case.backend)?.clone(),
@@ -97,8 +97,8 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
     let mut prepared =
         PreparedCase { driver, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored };
     let preparation = prepared.prepare()?;
-    if leads && backend.has_two_read_methods(&prepared.spec) {
-        prepared.choose_read_method()?;
+    if leads && backend.has_alternative(&prepared.spec) {
+        prepared.try_alternative()?;
         settings = backend.check(&prepared.spec, None)?;
     }
     settings.code.get_or_insert_with(|| backend.code(&prepared.spec));
@@ -107,7 +107,7 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
         settings,
         revision,
         preparation,
-        prefers_mmap: prepared.spec.prefers_mmap,
+        takes_alternative: prepared.spec.takes_alternative,
     })?;
 
     let mut first = true;

@@ -25,8 +25,9 @@ fn workers_with_more_or_less_to_verify_pause_together() {
     // One worker's 3 requests of 50 MB fill the arena twice, and the other's 2 once.
     let reads = "--rows 50 --shape 1000000 --batch 50 --workload replay --requests requests --workers 2";
     place.write("requests", format!("{:?}\n", (0..50).collect::<Vec<_>>()).repeat(5));
-    let records = place.measure(&format!("{reads} --backend raw,h5py --python {}", source("scripts/python").display()));
-    for record in ["raw", "h5py"].map(|backend| of(&records, backend)) {
+    let records =
+        place.measure(&format!("{reads} --backend hdf5,h5py --python {}", source("scripts/python").display()));
+    for record in ["hdf5", "h5py"].map(|backend| of(&records, backend)) {
         assert!(record["trials"][0]["read_bytes"].as_u64().unwrap() >= 250_000_000, "{record}");
     }
 }

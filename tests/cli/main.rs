@@ -22,4 +22,5 @@ mod s3;
 mod scaling;
 mod server;
 mod support;
+mod tunings;
 mod usage;

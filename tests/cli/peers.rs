@@ -34,7 +34,7 @@ fn stores_of(arguments: &str) -> usize {
 
 #[test]
 fn peers_write_their_formats_stores() {
-    assert_eq!(stores_of("--shape 3x5 --chunk 4 --dtype f16 --tuning tuned,stock"), 12);
+    assert_eq!(stores_of("--shape 3x5 --chunk 4 --dtype f16 --tuning stock,tuned,direct"), 18);
     assert_eq!(stores_of("--data blobs --shape 300 --chunk 4"), 5);
     assert_eq!(stores_of("--shape 6x6 --chunk 2x3x2 --dtype i64 --codec zstd:3"), 4);
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 8"), 4);
@@ -44,6 +44,7 @@ fn peers_write_their_formats_stores() {
 #[test]
 fn peers_write_their_formats_codecs() {
     assert_eq!(stores_of("--data digits --dtype u16 --chunk 4 --codec lz4,gzip:1,blosc-zstd:3"), 2 + 5 + 3);
+    assert_eq!(stores_of("--data digits --dtype u16 --chunk 4 --codec gzip:1,blosc-zstd:3 --tuning direct"), 5 + 3);
 }
 
 #[test]
@@ -72,6 +73,15 @@ fn peers_read_compressed_rows_bytes_and_regions() {
     let place = Place::new();
     let records =
         measure(&place, "--workload shuffle --rows 60 --batch 25 --chunk 8 --read-batch 9 --codec zstd:3 --workers 2");
+    let direct =
+        "--workload scan,shuffle --rows 60 --batch 25 --chunk 8 --read-batch 60 --codec none,zstd:3 --tuning direct";
+    assert!(
+        place
+            .arraybench(&format!("run {direct} --backend h5py --trials 1 {}", python()))
+            .exits(0)
+            .stdout
+            .contains(" own ")
+    );
     assert_eq!(with_status(&records, "ok").len(), 4);
     let records = measure(&place, "--workload shuffle --data blobs --shape 200 --rows 60 --batch 25 --read-batch 9");
     assert_eq!(with_status(&records, "unsupported"), ["tensorstore", "webdataset-py"].into());
@@ -109,7 +119,7 @@ fn broken_python(place: &Place, code: &str) {
 
 #[test]
 fn a_missing_crashing_or_lying_peer_costs_only_its_rows() {
-    let lie = "import h5py\nreal = os.preadv\ndef lie(fd, out, at): return real(fd, out, at + 1)\nos.preadv = lie";
+    let lie = "import h5py\nreal = h5py.Dataset.__getitem__\nh5py.Dataset.__getitem__ = lambda *a: real(*a) + 1";
     for (code, status, reason) in [
         ("sys.modules['h5py'] = None", "unavailable", "cannot import it"),
         ("import h5py\nh5py.File = lambda *a, **k: os.abort()", "failed", "SIGABRT"),

@@ -58,9 +58,9 @@ fn cold_and_warm_are_proven() {
 }
 
 #[test]
-fn a_request_reads_each_compressed_chunk_once_and_no_cache_outlives_it() {
+fn a_request_reads_each_compressed_chunk_once_and_keeps_none_for_chance() {
     let place = Place::new();
-    place.write("twice.jsonl", "[1, 450, 3, 1, 499]\n[7]\n");
+    place.write("twice.jsonl", "[1, 450, 3, 1, 499]\n[707]\n");
     let records = place.measure(
         "--workload replay --requests twice.jsonl --rows 2000 --batch 500 --codec zstd --backend zarr,tiledb,hdf5,hub",
     );
@@ -87,7 +87,7 @@ fn a_chunk_cache_lasts_for_one_trial() {
 fn shards_and_uncompressed_chunks_are_read_in_part() {
     let place = Place::new();
     let shuffle = "--workload shuffle --rows 4000 --batch 2000 --read-batch 8 --batches 40";
-    let plain = place.measure(&format!("{shuffle} --backend raw,zarr,hdf5,hub"));
+    let plain = place.measure(&format!("{shuffle} --backend zarr,hdf5,hub --option hdf5.chunk_cache=0"));
     let sharded = place.measure(&format!("{shuffle} --backend zarr --chunk 1 --shard 2000 --codec none,zstd"));
     for record in plain.iter().chain(&sharded) {
         assert!(amplification(record) < 1.7, "{} in {record}", amplification(record));

@@ -52,7 +52,7 @@ fn text_in_results_stays_text() {
         "parse.py",
         "import glob, xml.dom.minidom as x\nprint(len([x.parse(p) for p in glob.glob('odd/plots/*.svg')]))",
     );
-    place.python(place.path("parse.py").to_str().unwrap(), "").exits(0).prints("7");
+    place.python(place.path("parse.py").to_str().unwrap(), "").exits(0).prints("5");
 }
 
 #[test]

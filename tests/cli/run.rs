@@ -50,7 +50,7 @@ fn batches_capped_to_the_same_size_are_one_case() {
 fn buffered_leaves_out_the_sync_and_marks_libraries_that_sync_anyway() {
     let place = Place::new();
     let ran = place
-        .arraybench("run --backend hdf5,zarr --tuning tuned,stock --rows 9 --sync buffered --trials 1 --out out")
+        .arraybench("run --backend hdf5,zarr --tuning direct,stock --rows 9 --sync buffered --trials 1 --out out")
         .exits(0);
     let notes: Vec<_> = ran.stdout.lines().filter(|line| line.contains("the library syncs anyway")).collect();
     assert!(matches!(notes[..], [note] if note.trim().starts_with("zarr (stock): ")), "{notes:?}");

@@ -148,10 +148,12 @@ fn a_server_that_goes_away_stays_busy_or_quotes_keys_fails_the_row() {
         let place = Place::new();
         let server = Server::start(&place.path("s3"), move |number, _| if number < 5 { Act::Serve } else { fault });
         let arguments = format!("run --backend zarr,tiledb --option tiledb.vfs.s3.connect_max_tries=1 {SMALL}");
+        let arguments = format!("{arguments} --option zarr.direct_chunks=false,true");
         let ran =
             Ran::of(on(&server, &place, &arguments).env("AWS_MAX_ATTEMPTS", "2")).exits(1).says("may be left at s3://");
         let records = place.records("out");
-        assert_ended(of(&records, "zarr"), "failed", reason);
+        let zarr = records.iter().filter(|record| record["backend"] == "zarr");
+        assert_eq!(zarr.inspect(|record| assert_ended(record, "failed", reason)).count(), 2);
         assert_eq!(of(&records, "tiledb")["status"], "failed");
         assert_untold(KEY_ID, &place, &ran);
     }

@@ -37,7 +37,7 @@ pub(in crate::formats) fn tuning(spec: &Spec) -> Tuning {
     if spec.tuning == Tuning::Tuned && asks_for_direct { Tuning::Direct } else { spec.tuning }
 }
 
-/// Whether the case is one for [`crate::formats::Format::has_two_read_methods`], in a backend that reads at addresses.
+/// Whether the case is one for [`crate::formats::Format::has_alternative`], in a backend that reads at addresses.
 pub(in crate::formats) fn read_method_is_open(spec: &Spec) -> bool {
     let can_map = spec.access.is_some() && spec.codec == Codec::None && spec.location.local().is_some();
     can_map && !spec.options.contains_key(READ_METHOD)
@@ -87,7 +87,7 @@ impl Options {
     /// Settles [`READ_METHOD_SETTING`], and returns whether it is `mmap`. Where it has no effect, it stays out of the record.
     pub(in crate::formats) fn settle_read_method(&mut self, spec: &Spec, at_addresses: bool) -> Result<bool> {
         let is_given = spec.options.contains_key(READ_METHOD);
-        if !is_given && spec.prefers_mmap {
+        if !is_given && spec.takes_alternative {
             self.values.insert(READ_METHOD.to_owned(), "mmap".to_owned());
         }
         let maps = self.choice(READ_METHOD, &["pread", "mmap"])? == "mmap";

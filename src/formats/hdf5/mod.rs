@@ -71,7 +71,7 @@ impl Format for Hdf5 {
         Code::own_if(Config::of(spec).is_ok_and(|(config, _)| config.direct_chunks))
     }
 
-    fn has_two_read_methods(&self, spec: &Spec) -> bool {
+    fn has_alternative(&self, spec: &Spec) -> bool {
         read_method_is_open(spec) && Config::of(spec).is_ok_and(|(config, _)| config.reads_at_addresses)
     }
 

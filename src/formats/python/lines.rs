@@ -10,7 +10,7 @@ fn h5py(settings: &Settings, reads: bool) -> Option<String> {
     let rest = if reads {
         "file = h5py.File(h5f.open(path, h5f.ACC_RDONLY, fapl))\n\
          # In rising order, and never with a list of rows:\n\
-         dataset[row]"
+         dataset[row]\n# For scalars, one space.select_elements."
     } else {
         "fapl.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_LATEST)\nfapl.set_alignment(262144, 4096)\n\
          file = h5py.File(h5f.create(path, fapl=fapl))\nfile.create_dataset(..., fill_time=\"never\")"

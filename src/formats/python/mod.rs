@@ -19,7 +19,7 @@ use super::{BUILT_IN, Format};
 use crate::backend::{Settings, Spec, Tuning, refuse};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
-use crate::data::default_field;
+use crate::data::{Codec, default_field};
 use crate::sys::clock::Deadline;
 
 macro_rules! peers {
@@ -179,7 +179,13 @@ impl PythonBackend {
     pub(crate) fn revisions(&self, spec: &Spec, settings: &Settings) -> u32 {
         let is_stock = spec.tuning == Tuning::Stock;
         let writes_differently = match self.name() {
-            "h5py" => !is_stock && !settings.is_on("direct_chunks"),
+            "h5py" => {
+                if settings.is_on("direct_chunks") {
+                    spec.codec == Codec::None
+                } else {
+                    !is_stock
+                }
+            }
             "zarr-python" => is_stock,
             "webdataset-py" => is_stock || !settings.is_on("plain_bytes"),
             _ => false,

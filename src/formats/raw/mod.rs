@@ -69,7 +69,7 @@ impl Format for Raw {
         Code::Own
     }
 
-    fn has_two_read_methods(&self, spec: &Spec) -> bool {
+    fn has_alternative(&self, spec: &Spec) -> bool {
         read_method_is_open(spec)
     }
 

@@ -101,8 +101,9 @@ impl Format for Zarr {
         Code::own_if(Config::of(spec).is_ok_and(|(config, _)| config.direct_chunks || has_own_store(&config)))
     }
 
-    fn has_two_read_methods(&self, spec: &Spec) -> bool {
-        read_method_is_open(spec) && Config::of(spec).is_ok_and(|(config, _)| config.reads_at_addresses)
+    fn has_alternative(&self, spec: &Spec) -> bool {
+        let may_map = |config: &Config| config.reads_at_addresses && read_method_is_open(spec);
+        Config::of(spec).is_ok_and(|(config, _)| may_map(&config) || config.may_use_direct_io)
     }
 
     fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {

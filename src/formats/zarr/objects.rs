@@ -14,7 +14,7 @@ use zarrs::storage::{
 use zarrs_object_store::AsyncObjectStore;
 
 use crate::base::error::Result;
-use crate::storage::s3::{Object, block_on};
+use crate::storage::s3::{Object, block_on, reword};
 
 type Stored<T = ()> = Result<T, StorageError>;
 
@@ -26,7 +26,7 @@ pub(super) fn store(root: &Object, direct: bool) -> Result<ReadableWritableStora
         Arc::new(Direct(root.clone()))
     } else {
         let store = AsyncObjectStore::new(PrefixStore::new(bucket.clone(), prefix));
-        Arc::new(AsyncToSyncStorageAdapter::new(Arc::new(store), Blocking))
+        Arc::new(Reworded(AsyncToSyncStorageAdapter::new(Arc::new(store), Blocking), root.clone()))
     })
 }
 
@@ -35,6 +35,55 @@ struct Blocking;
 impl AsyncToSyncBlockOn for Blocking {
     fn block_on<F: Future>(&self, future: F) -> F::Output {
         block_on(future)
+    }
+}
+
+/// zarrs' own store, with plain errors. Its errors hold the server's whole answer, which can quote keys.
+struct Reworded<S>(S, Object);
+
+impl<S> Reworded<S> {
+    fn plain<T>(&self, result: Stored<T>) -> Stored<T> {
+        result.map_err(|error| reword(&error.to_string(), None, self.1.access()).into())
+    }
+}
+
+impl<S: ReadableStorageTraits> ReadableStorageTraits for Reworded<S> {
+    fn get(&self, key: &StoreKey) -> Stored<Option<Bytes>> {
+        self.plain(self.0.get(key))
+    }
+
+    fn get_partial_many<'a>(&'a self, key: &StoreKey, ranges: ByteRangeIterator<'a>) -> Stored<MaybeBytesIterator<'a>> {
+        self.plain(self.0.get_partial_many(key, ranges))
+    }
+
+    fn size_key(&self, key: &StoreKey) -> Stored<Option<u64>> {
+        self.plain(self.0.size_key(key))
+    }
+
+    fn supports_get_partial(&self) -> bool {
+        self.0.supports_get_partial()
+    }
+}
+
+impl<S: WritableStorageTraits> WritableStorageTraits for Reworded<S> {
+    fn set(&self, key: &StoreKey, value: Bytes) -> Stored {
+        self.plain(self.0.set(key, value))
+    }
+
+    fn set_partial_many(&self, key: &StoreKey, values: OffsetBytesIterator) -> Stored {
+        self.plain(self.0.set_partial_many(key, values))
+    }
+
+    fn erase(&self, key: &StoreKey) -> Stored {
+        self.plain(self.0.erase(key))
+    }
+
+    fn erase_prefix(&self, prefix: &StorePrefix) -> Stored {
+        self.plain(self.0.erase_prefix(prefix))
+    }
+
+    fn supports_set_partial(&self) -> bool {
+        self.0.supports_set_partial()
     }
 }
 

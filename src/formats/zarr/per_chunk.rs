@@ -22,6 +22,8 @@ use crate::storage::waiting;
 const MOST_DECODERS: u64 = 4096;
 /// Smaller chunks of a shard are decoded sooner by one call for the whole shard than by a call for each.
 const SMALL_CHUNK: usize = 64 << 10;
+/// From this size on, a range of compressed rows costs more to copy than its shards' indexes do to read.
+const LONG_RANGE: usize = 1 << 20;
 /// The bytes that one call takes from a chunk. zarrs copies them twice, which is quick while they are in the CPU's cache.
 const CALL_SIZE: usize = 256 << 10;
 
@@ -68,8 +70,10 @@ impl PerChunk {
             return self.read_bytes(selection, out);
         }
         let (files, out) = (self.whole_files(selection), out.bytes_mut());
-        if let (Selection::Range(rows), Some(_), Some(_), None) = (selection, files, &self.shards, &self.cache)
-            && self.medium == Medium::Files
+        // A call on the array reads the shards' indexes again, but copies each decoded chunk only once.
+        if let (Selection::Range(rows), Some(_), None, Medium::Files) =
+            (selection, &self.shards, &self.cache, self.medium)
+            && (files.is_some() || !self.is_plain && out.len() >= LONG_RANGE)
         {
             return subsets::read_into(&self.array, &self.chunks.whole(rows.clone()), out, &self.options);
         }

@@ -9,6 +9,7 @@ use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
 use super::{objects, unsynced};
 use crate::backend::{Settings, Spec};
 use crate::base::error::{Context, Result};
+use crate::data::grid::Grid;
 use crate::data::{Access, Codec};
 use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting};
 use crate::storage::Location;
@@ -45,6 +46,8 @@ pub(super) struct Config {
     pub file_sync: bool,
     /// For writes. A read that skipped the page cache would be neither warm nor comparable.
     direct_io: bool,
+    /// Whether direct I/O may pay, and no option has settled it.
+    pub may_use_direct_io: bool,
     pub chunk_cache: u64,
 }
 
@@ -73,7 +76,21 @@ impl Config {
         let cache = spec.access.as_ref().filter(|_| can_cache).and_then(Access::worthwhile_cache);
         settings.suggest(spec, "chunk_cache", &cache.unwrap_or(0));
         settings.suggest(spec, "partial_encoding", &appends_in_parts(spec));
+        // zarrs syncs each file at once, so the page cache only adds a copy. Small files wait for the disk either way.
+        let is_large = Grid::new(spec.chunked(), spec.rows, spec.shard.clone().unwrap_or_else(|| spec.chunk.clone()))
+            .chunk_size()
+            >= 1 << 20;
+        let is_timed_write = spec.batch.is_some() && spec.access.is_none() && spec.url().is_none();
+        let may_use_direct_io = is_timed_write
+            && is_large
+            && spec.tuned()
+            && settings.flag("file_sync")?
+            && !spec.options.contains_key("direct_io");
+        if may_use_direct_io {
+            settings.suggest(spec, "direct_io", &spec.takes_alternative);
+        }
         let config = Self {
+            may_use_direct_io,
             v2: settings.choice("format", &["2", "3"])? == "2",
             separator: settings.choice("separator", &[".", "/"])?,
             open_files: settings.count("open_files")?,
@@ -125,6 +142,7 @@ pub(super) fn lines(settings: &Settings, reads: bool) -> Option<String> {
     } else {
         vec![
             when(true, "builder.chunk_key_encoding_default_separator(Dot);"),
+            when(settings.is_on("direct_io"), "store_options.direct_io(true);"),
             when(settings.is_on("partial_encoding"), "options.set_experimental_partial_encoding(true);"),
             when(true, "// On rayon, one chunk or shard in each call:\narray.store_array_subset(&subset, rows)?;"),
             when(true, "// Or for a whole chunk, uncompressed:\nunsafe { array.store_encoded_chunk(&chunk, rows)? };"),

@@ -28,18 +28,23 @@ pub(super) fn refusal(status: &str, body: &str) -> io::Error {
 /// Rewords an object_store error. The HTTP status and the number of retries are parsed out of its message, since
 /// object_store exposes them nowhere else.
 pub(super) fn explain(error: &object_store::Error, access: &Access) -> io::Error {
-    let text = error.to_string();
-    let failure = if let Some(status) = between(&text, "status code: ", ":") {
-        refusal(status, &text)
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    reword(&error.to_string(), cause.map(ToString::to_string).as_deref(), access)
+}
+
+/// As [`explain`], for the message of an object_store error and, if it is known, that of its deepest cause.
+pub(crate) fn reword(text: &str, cause: Option<&str>, access: &Access) -> io::Error {
+    let failure = if let Some(status) = between(text, "status code: ", ":") {
+        refusal(status, text)
     } else if text.contains("<Code>") {
-        refusal("with an error", &text)
+        refusal("with an error", text)
     } else {
-        let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        let cause = access.redact(&Error::failed(cause.map_or_else(|| text.clone(), ToString::to_string)));
-        let server = between(&text, "://", "/").map(|server| format!(" to {server}")).unwrap_or_default();
+        let cause = cause.or(text.rsplit(" - ").next()).unwrap_or(text);
+        let cause = access.redact(&Error::failed(cause));
+        let server = between(text, "://", "/").map(|server| format!(" to {server}")).unwrap_or_default();
         io::Error::other(format!("the request{server} failed: {cause}"))
     };
-    match between(&text, ", after ", " retries") {
+    match between(text, ", after ", " retries") {
         Some(retries) => io::Error::new(failure.kind(), format!("after {retries} retries, {failure}")),
         None => failure,
     }

@@ -27,6 +27,7 @@ pub(crate) use upload::{PART, PARTS_IN_FLIGHT, Upload};
 
 use self::client::Client;
 pub(crate) use self::client::block_on;
+pub(crate) use self::failure::reword;
 use crate::base::error::{Error, Result};
 
 /// S3 copies an object of up to 5 GB in one request.

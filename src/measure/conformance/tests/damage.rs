@@ -9,6 +9,7 @@ use proptest::sample::Index;
 use tempfile::TempDir;
 
 use super::backend_named;
+use crate::backend::Tuning;
 use crate::data::{Codec, Dtype, Table};
 use crate::measure;
 use crate::measure::conformance::Scenario;
@@ -138,4 +139,24 @@ fn a_length_past_the_end_of_the_file_allocates_nothing() {
         *bytes = String::from_utf8_lossy(bytes).replace("[4,6,5]", "[4000000000000,6,5]").into_bytes();
     });
     assert!(error.contains("meta.json: image: chunks of"), "{error}");
+}
+
+#[test]
+fn direct_reads_of_zarr_name_a_damaged_chunk_or_shard() {
+    let error = |shard: Option<u64>, mmap: bool, file: &str, change: fn(&mut Vec<u8>)| {
+        let mut store = Store::new(("zarr", Codec::None), true);
+        let spec = &mut store.scenario.spec;
+        (spec.tuning, spec.takes_alternative, spec.shard) = (Tuning::Direct, mmap, shard.map(|rows| vec![rows, 6, 5]));
+        spec.location.remove().unwrap();
+        store.scenario.write(backend_named("zarr"), &store.table).unwrap();
+        let error = store.error_after(file, change);
+        assert!(error.contains(file), "{error}");
+        error
+    };
+    for mmap in [false, true] {
+        assert!(error(None, mmap, "image/c.1.0.0", |bytes| bytes.truncate(7)).contains("7 bytes where 120 belong"));
+        assert!(error(Some(8), mmap, "image/c.1.0.0", |bytes| bytes.truncate(7)).contains("shorter than its index"));
+        assert!(error(Some(8), mmap, "image/c.1.0.0", |bytes| bytes[245] ^= 1).contains("wrong checksum"));
+        assert!(error(Some(8), mmap, "image/c.1.0.0", |bytes| drop(bytes.drain(..240))).contains("past the end"));
+    }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use crate::backend::ArrayBackend;
+use crate::backend::{ArrayBackend, Tuning};
 use crate::data::{Codec, Dtype, Field};
 use crate::formats;
 use crate::measure::conformance::{Scenario, check_conformance};
@@ -36,7 +36,11 @@ fn every_option_reads_back_exactly() {
         ("zarr", "format", "2"),
         ("zarr", "chunk_cache", "1MiB"),
         ("hdf5", "chunk_cache", "1MiB"),
-        ("hdf5", "direct_chunks", "false"),
+        ("hdf5", "direct_chunks", "true"),
+        ("hdf5", "sieve_buffer", "16"),
+        ("zarr", "direct_chunks", "true"),
+        ("zarr", "partial_encoding", "true"),
+        ("zarr", "per_chunk", "false"),
         ("tiledb", "consolidate", "true"),
         ("tiledb", "order", "row-major"),
         ("tiledb", "cell", "element"),
@@ -59,6 +63,15 @@ fn large_requests_read_back_exactly() {
     scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[40, 25]);
     (scenario.spec.rows, scenario.spec.chunk) = (1500, vec![600, 40, 25]);
     formats::BUILT_IN.iter().copied().try_for_each(|backend| scenario.check(backend)).unwrap();
+    scenario.may_refuse = true;
+    for (tuning, mmap, codec, shard) in
+        itertools::iproduct!(Tuning::ALL, [false, true], [Codec::None, Codec::Zstd(1)], [None, Some(1200)])
+    {
+        let spec = &mut scenario.spec;
+        (spec.tuning, spec.takes_alternative, spec.codec, spec.shard) =
+            (*tuning, mmap, codec, shard.map(|rows| vec![rows, 40, 25]));
+        ["raw", "zarr", "hdf5"].into_iter().try_for_each(|name| scenario.check(backend_named(name))).unwrap();
+    }
 }
 
 #[test]
@@ -80,7 +93,7 @@ fn two_hundred_fields_work_in_every_backend_and_any_of_them_can_be_chunked() {
 }
 
 proptest! {
-    #![proptest_config(crate::base::testing::seeded(40))]
+    #![proptest_config(crate::base::testing::seeded(90))]
 
     /// `Scenario::check` holds ranges, unsorted rows with repeats, and regions to the rows in memory.
     #[test]
@@ -91,6 +104,7 @@ proptest! {
         dtype in prop::sample::select(Dtype::ALL),
         codec in prop::sample::select(&[Codec::None, Codec::None, Codec::Zstd(1), Codec::Lz4][..]),
         threads in 1..3_usize,
+        (tuning, takes_alternative) in (prop::sample::select(Tuning::ALL), any::<bool>()),
         seed: u64,
     ) {
         let folder = tempfile::tempdir().unwrap();
@@ -100,7 +114,7 @@ proptest! {
         let spec = &mut scenario.spec;
         spec.shard = sharded.then(|| chunk.iter().zip(&dimensions).map(|(chunk, d)| (chunk * d.2).min(d.0)).collect());
         (spec.fields[0], spec.rows, spec.chunk) = (Field::array("image", dtype, &shape[1..]), shape[0], chunk);
-        (spec.codec, spec.threads) = (codec, threads);
+        (spec.codec, spec.threads, spec.tuning, spec.takes_alternative) = (codec, threads, tuning, takes_alternative);
         let checked = crate::base::testing::on_threads(threads, || formats::BUILT_IN.iter().copied().try_for_each(|backend| scenario.check(backend)));
         prop_assert!(checked.is_ok(), "{checked:?}");
     }

@@ -1,0 +1,140 @@
+//! The three tunings: whose code runs, the settings that follow the requests, and the programs that show them.
+
+use serde_json::Value;
+
+use crate::support::{Place, Ran, assert_ended, example, of, source};
+
+fn python() -> String {
+    format!("--python {}", source("scripts/python").display())
+}
+
+fn in_tuning<'a>(records: &'a [Value], backend: &str, tuning: &str) -> &'a Value {
+    records.iter().find(|record| record["backend"] == backend && record["params"]["tuning"] == tuning).unwrap()
+}
+
+fn count(record: &Value, counter: &str) -> u64 {
+    record["trials"][0][counter].as_u64().unwrap()
+}
+
+#[test]
+fn only_code_that_goes_round_a_library_or_has_none_is_own() {
+    let backends = "raw,zarr,hdf5,tiledb,npy,hub,webdataset,tfrecord,h5py,tensorstore,webdataset-py";
+    let line = format!("--workload scan --rows 20 --batch 10 --tuning stock,tuned,direct --backend {backends}");
+    for record in Place::new().measure(&format!("{line} {}", python())) {
+        let (backend, tuning) = (record["backend"].as_str().unwrap(), &record["params"]["tuning"]);
+        let is_own = match backend {
+            "tiledb" | "tensorstore" => false,
+            "zarr" | "hdf5" | "h5py" | "webdataset-py" => tuning == "direct",
+            _ => true,
+        };
+        assert_eq!(record["code"], if is_own { "own" } else { "library" }, "{}", record["id"]);
+        assert!(record["status"] == "ok" && record["settings"]["code"].is_null(), "{record}");
+    }
+}
+
+#[test]
+fn the_options_of_release_1_still_do_what_they_did_and_make_the_record_own() {
+    let options = "--option hdf5.direct_chunks=true --option zarr.direct_chunks=true";
+    let records = Place::new().measure(&format!("--rows 20 --backend zarr,hdf5 {options}"));
+    assert!(records.iter().all(|record| record["code"] == "own" && record["revision"] == 1), "{records:?}");
+    assert_eq!(of(&records, "zarr")["settings"]["file_sync"], "false");
+
+    let records = Place::new().measure("--rows 20 --backend zarr,npy --codec zstd --option zarr.file_sync=false");
+    assert!(records.iter().all(|record| record["code"] == "own"), "{records:?}");
+}
+
+#[test]
+fn a_revision_rises_only_where_the_work_has_changed_since_release_1() {
+    let line = "--workload write,shuffle --rows 20 --backend raw,zarr,hdf5,tiledb,npy --tuning stock,tuned";
+    for record in Place::new().measure(line) {
+        let has_changed = match (record["backend"].as_str().unwrap(), record["workload"] == "write") {
+            ("zarr", _) | ("raw" | "hdf5", false) => true,
+            ("hdf5", true) => record["params"]["tuning"] == "tuned",
+            _ => false,
+        };
+        assert_eq!(record["revision"], 1 + u8::from(has_changed), "{}", record["id"]);
+    }
+}
+
+#[test]
+fn tuned_reads_take_thin_slices_in_few_calls_and_scattered_rows_in_few_bytes() {
+    let place = Place::new();
+    place.write("slices", "[[[0,64],[0,128],[5,6]]]\n[[[0,64],[0,128],[99,100]]]\n");
+    let backends = format!("--backend hdf5,zarr,h5py --tuning stock,tuned {}", python());
+    let data = "--rows 64 --shape 128x128 --batch 64 --chunk 16x64x64";
+    let records = place.measure(&format!("{data} --workload replay --requests slices {backends}"));
+    for backend in ["hdf5", "zarr", "h5py"] {
+        // The slices are 16,384 pieces of one byte, in 16 chunks.
+        assert!(count(in_tuning(&records, backend, "tuned"), "read_calls") < 100, "{backend}");
+    }
+
+    let shuffle = "--rows 30000 --batch 30000 --chunk 3000 --workload shuffle --batches 2 --read-batch 5";
+    let records = Place::new().measure(&format!("{shuffle} {backends}"));
+    for backend in ["hdf5", "zarr", "h5py"] {
+        assert!(count(in_tuning(&records, backend, "tuned"), "read_bytes") < 100_000, "{backend}");
+    }
+    // zarrs' usual call also reads only what is wanted. HDF5's default cache loads whole chunks.
+    assert!(count(in_tuning(&records, "zarr", "stock"), "read_bytes") < 100_000);
+    assert!(count(in_tuning(&records, "hdf5", "stock"), "read_bytes") > 2_000_000);
+}
+
+#[test]
+fn requests_that_come_back_to_a_chunk_decode_it_once() {
+    let work = "--data digits --rows 2000 --batch 1000 --codec zstd --workload scan --read-batch 20";
+    for record in Place::new().measure(&format!("{work} --backend zarr,hdf5 --tuning tuned,direct")) {
+        assert!(count(&record, "read_bytes") < record["stored_bytes"].as_u64().unwrap() * 2, "{}", record["id"]);
+    }
+}
+
+#[test]
+fn batches_smaller_than_a_shard_are_added_to_it() {
+    let records = Place::new()
+        .measure("--rows 2000 --batch 100 --chunk 50 --shard 2000 --backend zarr --tuning stock,tuned,direct");
+    let size = &in_tuning(&records, "zarr", "stock")["stored_bytes"];
+    for (tuning, copies) in [("stock", 10), ("tuned", 1), ("direct", 1)] {
+        let record = in_tuning(&records, "zarr", tuning);
+        assert_eq!((&record["stored_bytes"], count(record, "written_bytes") / size.as_u64().unwrap()), (size, copies));
+    }
+}
+
+#[test]
+fn raw_reads_in_either_way_and_says_which() {
+    let work = "--workload scan,shuffle --rows 200 --backend raw --option raw.read_method=pread,mmap";
+    for data in ["random", "blobs --shape 99"] {
+        for record in Place::new().measure(&format!("{work} --data {data}")) {
+            let is_counted = record["trials"][0]["read_bytes"].is_u64();
+            assert_eq!(record["settings"]["read_method"], if is_counted { "pread" } else { "mmap" });
+        }
+    }
+    let place = Place::new();
+    let ran =
+        place.arraybench("run --workload shuffle --rows 200 --backend raw --workers 2 --trials 1 --out out").exits(0);
+    let record = &place.records("out")[0];
+    let is_mapped = record["settings"]["read_method"] == "mmap";
+    assert_eq!(record["trials"][0]["read_bytes"].is_null(), is_mapped);
+    ran.prints(if is_mapped { "raw: used a memory map, the faster" } else { "raw: used plain reads, the faster" });
+
+    let records = Place::new().measure("--workload scan --rows 20 --backend zarr --option zarr.read_method=mmap");
+    assert_ended(&records[0], "unsupported", "our own reads");
+}
+
+#[test]
+fn each_librarys_example_writes_and_reads_back_its_rows() {
+    let place = Place::new();
+    place.arraybench("setup").exits(0);
+    let home =
+        |name: &str, under: &str| std::env::var_os(name).map(|folder| std::path::PathBuf::from(folder).join(under));
+    let cache =
+        home("ARRAYBENCH_HOME", "").or(home("XDG_CACHE_HOME", "arraybench")).or(home("HOME", ".cache/arraybench"));
+    let fetched =
+        || cache?.read_dir().ok()?.flatten().map(|entry| entry.path().join("libtiledb.so")).find(|path| path.exists());
+    let libtiledb = std::env::var_os("ARRAYBENCH_TILEDB_LIB").map(Into::into).or_else(fetched).unwrap();
+    for name in ["tuned_zarrs", "tuned_hdf5", "tuned_tiledb"] {
+        let mut command = place.command(example(name), "store 14000");
+        Ran::of(command.env("ARRAYBENCH_TILEDB_LIB", &libtiledb)).exits(0).prints("write ").prints("shuffle ");
+    }
+    for library in ["h5py", "tensorstore", "zarr_python", "tiledb_py", "webdataset", "tfrecord"] {
+        place.python(&format!("examples/tuned/with_{library}.py"), "store 7000").exits(0).prints("write ");
+    }
+    assert!(place.list("").is_empty());
+}
