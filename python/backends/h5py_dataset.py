@@ -35,8 +35,6 @@ STOCK: Settings = {
 
 # What one more read costs, in bytes that could be copied in the same time.
 READ_COST = 6000
-# A larger sieve buffer falls out of the CPU's cache.
-LARGEST_SIEVE = 256 << 10
 # Only objects of this size are aligned, so that padding stays small.
 ALIGN_FROM = 256 << 10
 # The longest read of uncompressed rows, so that a large request spreads over the threads.
@@ -92,22 +90,16 @@ def band_size(spec: Any, field: Any) -> int:
     return int(rows * math.prod(padded) * int(re.sub(r"\D", "", field.dtype or "8")) // 8)
 
 
-def buffers_for(spec: Any) -> Settings:
-    """The chunk cache and the sieve buffer with which the library serves the case's requests soonest."""
+def cache_for(spec: Any) -> int:
+    """The chunk cache with which the library serves the case's requests soonest.
+
+    Without one it reads each piece of a plain chunk alone, since HDF5 2.0 has no sieve buffer for
+    chunks, and it decodes a compressed chunk again for each row or region.
+    """
     if not (access := spec.access):
-        return {}
-    if spec.codec != "none":
-        # Without a cache, each row or region of a request would decode its chunk again.
-        return {"chunk_cache": access.cache_bytes}
-    sieve = min(1 << (-(-access.spanned_bytes // access.visits) - 1).bit_length(), LARGEST_SIEVE)
-    windows = min(max(access.visits, access.spanned_bytes // sieve), access.pieces)
-    # It can read each piece alone, read a window that holds several, or load whole chunks and keep them.
-    ways: list[tuple[int, Settings]] = [
-        (access.pieces * READ_COST, {}),
-        (windows * (READ_COST + min(sieve, access.chunk_bytes)), {"sieve_buffer": sieve}),
-        (access.misses * (READ_COST + access.chunk_bytes), {"chunk_cache": access.cache_bytes}),
-    ]
-    return min(ways, key=lambda way: way[0])[1]
+        return 0
+    loads_are_cheaper = access.misses * (READ_COST + access.chunk_bytes) < access.pieces * READ_COST
+    return int(access.cache_bytes) if spec.codec != "none" or loads_are_cheaper else 0
 
 
 def check(spec: Any) -> Settings:
@@ -117,11 +109,9 @@ def check(spec: Any) -> Settings:
     direct = given.pop("direct_chunks", spec.tuning == "direct") and not splits_rows and spec.codec != "lz4"
     # The library's cache beats direct reads where requests come back to the same chunks.
     comes_back = spec.access and spec.codec != "none" and spec.access.misses * 5 <= spec.access.chunks * 4
-    buffers = buffers_for(spec)
     reads_rows = spec.access and (spec.codec != "none" or spec.access.pieces == spec.access.visits)
-    if direct and reads_rows and not comes_back:
-        buffers.pop("chunk_cache", None)
-    settings = SETTINGS | (STOCK if is_stock else buffers) | given | {"threads": spec.threads}
+    cache = 0 if direct and reads_rows and not comes_back else cache_for(spec)
+    settings = SETTINGS | (STOCK if is_stock else {"chunk_cache": cache}) | given | {"threads": spec.threads}
     if not 1 <= settings["alignment"] <= 1 << 30:
         raise ValueError("alignment must be from 1 byte to 1GiB")
     if settings["sieve_buffer"] > 1 << 30:

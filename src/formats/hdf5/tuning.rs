@@ -45,11 +45,9 @@ pub(super) struct Config {
 
 /// The sizes of the chunk cache and of the sieve buffer with which the library reads uncompressed chunks soonest.
 /// It can read each piece alone, read a window that holds several, or load whole chunks and keep them.
-/// `python/backends/h5py_dataset.py` chooses in the same way.
 fn cheapest_plain_reads(access: &Access) -> (u64, u64) {
     let sieve = access.spanned_bytes.div_ceil(access.visits.max(1)).next_power_of_two().min(LARGEST_SIEVE);
     let windows = access.visits.max(access.spanned_bytes / sieve).min(access.pieces);
-    // The last two copy what is wanted once more.
     let ways = [
         (access.pieces * READ_COST, (0, 0)),
         (windows * (READ_COST + sieve.min(access.chunk_bytes)), (0, sieve)),
