@@ -47,8 +47,10 @@ def run(write: Callable[[str, Columns], None], open_store: Callable[[str], Reade
         times = {"write": time.perf_counter() - start}
         if open_store:
             start = time.perf_counter()
-            found = list(map(open_store(str(store)), requests))
+            read = open_store(str(store))
+            found = [read(request) for request in requests]
             times["shuffle"] = time.perf_counter() - start
+            del read
             for batch, request in zip(found, requests, strict=True):
                 if not all(np.array_equal(batch[name], column[request]) for name, column in columns.items()):
                     sys.exit("the rows differ from what was written")

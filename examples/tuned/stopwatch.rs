@@ -54,6 +54,11 @@ pub(crate) fn run<R: FnMut(&[u64], [&mut [u8]; 2]) -> Result>(
         entries(&path)?.iter().try_for_each(|entry| File::open(entry)?.sync_all())?;
         let written = start.elapsed();
 
+        // Reads are warm, and direct I/O leaves nothing in the page cache.
+        for file in entries(&path)?.iter().filter(|entry| entry.is_file()) {
+            std::io::copy(&mut File::open(file)?, &mut std::io::sink())?;
+        }
+
         let start = Instant::now();
         let mut read = open(&path)?;
         let [images, labels] = &mut found;
