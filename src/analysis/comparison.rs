@@ -102,19 +102,17 @@ impl<'a> Comparison<'a> {
         self.entries.iter().filter_map(|entry| Some((entry, entry.time?)))
     }
 
-    /// The largest groups in which every interval overlaps every other, the fastest first. An entry can be in two.
+    /// The longest runs of neighbours, in the order of their medians, in which every interval overlaps every other.
+    /// An entry can be in two.
     pub(crate) fn ties(&self) -> Vec<Vec<&Entry<'a>>> {
-        let rivals =
-            self.timed().filter(|(entry, _)| !entry.is_limit).sorted_by(|a, b| a.1.median.total_cmp(&b.1.median));
-        let rivals = rivals.collect_vec();
-        // Intervals that all overlap share a point, and the first of their ends is one.
-        let ends = rivals.iter().map(|(_, time)| time.high).sorted_by(f64::total_cmp);
-        let at = |end: f64| rivals.iter().positions(|(_, time)| (time.low..=time.high).contains(&end)).collect_vec();
-        let groups = ends.map(at).filter(|group| group.len() > 1).unique().collect_vec();
-        let is_inside =
-            |group: &Vec<usize>, other: &Vec<usize>| group != other && group.iter().all(|at| other.contains(at));
-        let largest = groups.iter().filter(|group| !groups.iter().any(|other| is_inside(group, other)));
-        largest.map(|group| group.iter().map(|&at| rivals[at].0).collect()).collect()
+        let rivals = self.timed().filter(|(entry, _)| !entry.is_limit);
+        let rivals = rivals.sorted_by(|a, b| a.1.median.total_cmp(&b.1.median)).collect_vec();
+        let run_from = |start: usize| {
+            let joins = |&next: &usize| rivals[start..next].iter().all(|(_, time)| time.overlaps(&rivals[next].1));
+            start..start + (start..rivals.len()).take_while(joins).count()
+        };
+        let runs = (0..rivals.len()).map(run_from).dedup_by(|a, b| a.end == b.end).filter(|run| run.len() > 1);
+        runs.map(|run| rivals[run].iter().map(|(entry, _)| *entry).collect()).collect()
     }
 
     fn rank(&mut self) {

@@ -70,7 +70,7 @@ fn sentences(answer: &Answer) -> Vec<String> {
             && let Some(ranking) = Ranking::of_formats(comparison, admits)
         {
             let (best, lag) = (ranking.leaders(), text::figure(ranking.time() / answer.formats.time()));
-            sentences.push(format!("{among}, use {}, at {lag} times that time.", names(&best, "or")));
+            sentences.push(format!("{among}, use {}, and expect {lag} times as long.", names(&best, "or")));
             named.extend(best);
         }
     }

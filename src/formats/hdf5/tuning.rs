@@ -132,7 +132,7 @@ pub(super) fn lines(settings: &Settings, reads: bool) -> Option<String> {
         format!("H5Pset_alignment(fapl, {ALIGN_FROM}, 4096);\nH5Pset_fill_time(dcpl, H5D_FILL_TIME_NEVER);")
     };
     Some(format!(
-        "H5Pset_libver_bounds(fapl, H5F_LIBVER_V110, H5F_LIBVER_LATEST);\n\
+        "H5Pset_libver_bounds(fapl, H5F_LIBVER_V110,\n    H5F_LIBVER_LATEST);\n\
          H5Pset_cache(fapl, 0, {CACHE_SLOTS}, {cache}, 0.75);\nH5Pset_sieve_buf_size(fapl, {sieve});\n{rest}"
     ))
 }
