@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import tensorstore as ts
 from stopwatch import CHUNK, THREADS, Columns, Reader, run
 
@@ -43,8 +44,11 @@ def open_store(path: str) -> Reader:
     arrays = {name: ts.open(place(path, name), read=True, context=CONTEXT).result() for name in ("image", "label")}
 
     def read(rows: Any) -> Columns:
-        reads = {name: array[rows].read() for name, array in arrays.items()}
-        return {name: started.result() for name, started in reads.items()}
+        out = {name: np.empty((len(rows), *array.shape[1:]), "uint8") for name, array in arrays.items()}
+        reads = [ts.array(out[name], copy=False, write=True).write(array[rows]) for name, array in arrays.items()]
+        for started in reads:
+            started.result()
+        return out
 
     return read
 

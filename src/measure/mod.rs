@@ -131,17 +131,16 @@ impl PreparedCase<'_> {
     pub(crate) fn try_alternative(&mut self) -> Result<()> {
         /// Further rounds are left out once the trials have taken this long, or one way leads by this factor.
         const ENOUGH: (u64, f64) = (4_000_000_000, 1.5);
+        let is_allowed = if self.requests.is_some() { store::allows_maps } else { store::allows_direct_io };
+        if !is_allowed(self.spec.path()?)? {
+            return Ok(());
+        }
         let shared_stretches = self.shared_stretches.take();
         let (mut best, mut spent) = ([u64::MAX; 2], 0);
         for round in 1..=5 {
             for alternative in [false, true] {
                 self.spec.takes_alternative = alternative;
-                let time = match self.trial(false, &mut || Ok(())) {
-                    Ok(outcome) => outcome.trial.wall_ns,
-                    // Some file systems have no memory maps, or no direct I/O.
-                    Err(_) if alternative => u64::MAX,
-                    Err(error) => return Err(error),
-                };
+                let time = self.trial(false, &mut || Ok(()))?.trial.wall_ns;
                 (best[usize::from(alternative)], spent) =
                     (best[usize::from(alternative)].min(time), time.saturating_add(spent));
             }

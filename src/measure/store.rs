@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rayon::prelude::*;
-use rustix::fs::{Advice, fadvise, syncfs};
+use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl, syncfs};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::base::error::{Context, Error, Result};
@@ -95,10 +95,23 @@ fn cached_share(store: &Path) -> Result<f64> {
 /// Whether the kernel shows which of this file system's pages are cached. ZFS, for one, caches
 /// files apart from the page cache, so that even a page that was just read looks absent.
 fn cache_is_visible(store: &Path) -> Result<bool> {
+    Ok(os::cached_pages(&probe_beside(store)?).is_ok_and(|(cached, _)| cached > 0))
+}
+
+/// A nameless file on the store's file system, with one page that was just written and read.
+fn probe_beside(store: &Path) -> Result<File> {
     let folder = parent(store);
     let (file, mut page) = (tempfile::tempfile_in(folder).at(folder)?, [1; 4096]);
     file.write_all_at(&page, 0).and_then(|()| file.read_exact_at(&mut page, 0)).at(folder)?;
-    Ok(os::cached_pages(&file).is_ok_and(|(cached, _)| cached > 0))
+    Ok(file)
+}
+
+pub(super) fn allows_maps(store: &Path) -> Result<bool> {
+    Ok(os::map(&probe_beside(store)?).is_ok())
+}
+
+pub(super) fn allows_direct_io(store: &Path) -> Result<bool> {
+    Ok(fcntl_setfl(probe_beside(store)?, OFlags::DIRECT).is_ok())
 }
 
 /// Reads every file of the store, or asks the kernel to forget them.

@@ -16,7 +16,7 @@ impl<'a> Preview<'a> {
     pub(crate) fn of(task: &'a Task) -> Self {
         let space = || {
             let (spec, params, python) = (task.spec()?, &task.case.params, task.python.as_deref());
-            task.check()?;
+            task.backend.check(&spec, python)?;
             measure::check_storage(&spec.location, params)?;
             if let Some(requests) = &task.requests {
                 task.backend.check_requests(&spec, requests, params.processes(), python)?;

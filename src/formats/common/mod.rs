@@ -12,7 +12,9 @@ pub(super) mod records;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
 pub(super) use medium::{Medium, in_order, with_range};
-pub(super) use options::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, read_method_is_open, tuning};
+pub(super) use options::{
+    DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set, read_method_is_open, tuning,
+};
 
 use crate::backend::Spec;
 use crate::data::{Codec, Requests};

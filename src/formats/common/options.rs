@@ -39,8 +39,16 @@ pub(in crate::formats) fn tuning(spec: &Spec) -> Tuning {
 
 /// Whether the case is one for [`crate::formats::Format::has_alternative`], in a backend that reads at addresses.
 pub(in crate::formats) fn read_method_is_open(spec: &Spec) -> bool {
-    let can_map = spec.access.is_some() && spec.codec == Codec::None && spec.location.local().is_some();
-    can_map && !spec.options.contains_key(READ_METHOD)
+    spec.access.is_some() && can_be_mapped(spec) && !spec.options.contains_key(READ_METHOD)
+}
+
+fn can_be_mapped(spec: &Spec) -> bool {
+    spec.codec == Codec::None && spec.location.local().is_some()
+}
+
+/// Whether a setting follows the case: the tuning is not `stock`, and no option has set it.
+pub(in crate::formats) fn is_ours_to_set(spec: &Spec, key: &str) -> bool {
+    spec.tuned() && !spec.options.contains_key(key)
 }
 
 pub(in crate::formats) struct Options {
@@ -77,9 +85,9 @@ impl Options {
         Ok(Self { backend, values })
     }
 
-    /// Gives a setting the value that suits this case, unless the tuning is `stock` or an option has set it.
+    /// Gives a setting the value that suits this case, if it [is ours to set](is_ours_to_set).
     pub(in crate::formats) fn suggest(&mut self, spec: &Spec, key: &str, value: &impl ToString) {
-        if spec.tuned() && !spec.options.contains_key(key) {
+        if is_ours_to_set(spec, key) {
             self.values.insert(key.to_owned(), value.to_string());
         }
     }
@@ -91,7 +99,7 @@ impl Options {
             self.values.insert(READ_METHOD.to_owned(), "mmap".to_owned());
         }
         let maps = self.choice(READ_METHOD, &["pread", "mmap"])? == "mmap";
-        if at_addresses && spec.codec == Codec::None && spec.location.local().is_some() {
+        if at_addresses && can_be_mapped(spec) {
             self.values.retain(|key, _| key != READ_METHOD || is_given || spec.access.is_some());
             return Ok(maps);
         }

@@ -6,7 +6,7 @@ use super::filters;
 use crate::backend::{Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::data::{Access, Codec, USUAL_CACHE};
-use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, chunks};
+use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, chunks, is_ours_to_set};
 
 const SETTINGS: &[Setting] = &[
     Setting::new(DIRECT_CHUNKS, "false", "false").or_direct("true"),
@@ -80,11 +80,7 @@ impl Config {
         };
         let needs_cache = (direct_chunks || spec.tuned()) && (spec.codec != Codec::None || spec.splits_rows());
         let least = if needs_cache && !direct_chunks { USUAL_CACHE } else { 0 };
-        let given = if spec.tuned() && !spec.options.contains_key("chunk_cache") {
-            least
-        } else {
-            settings.size("chunk_cache")?
-        };
+        let given = if is_ours_to_set(spec, "chunk_cache") { least } else { settings.size("chunk_cache")? };
         let write_cache = spec.fields.iter().map(band).max().filter(|_| needs_cache).unwrap_or(0).max(given);
         let config = Self {
             direct_chunks,

@@ -3,6 +3,8 @@
 use crate::backend::Settings;
 
 const DOTTED_KEYS: &str = r#"{"name": "default", "configuration": {"separator": "."}}"#;
+const IN_PLACE: &str =
+    "# Start every field's read before result():\nts.array(out, copy=False, write=True).write(array[rows])";
 
 fn h5py(settings: &Settings, reads: bool) -> Option<String> {
     let sieve = settings.get("sieve_buffer")?;
@@ -23,7 +25,7 @@ fn h5py(settings: &Settings, reads: bool) -> Option<String> {
 fn tensorstore(settings: &Settings, reads: bool) -> Option<String> {
     let pool = format!("{{\"limit\": {}}}", settings.get("threads")?);
     let (files, rest) = if reads {
-        (r#""file_io_mode": {"mode": "memmap"}"#, "# Start every field's read before result().".to_owned())
+        (r#""file_io_mode": {"mode": "memmap"}"#, IN_PLACE.to_owned())
     } else {
         (
             "\"file_io_sync\": False,  # sync at the end\n  \"file_io_locking\": {\"mode\": \"non_atomic\"}",

@@ -65,6 +65,16 @@ impl PerChunk {
         }
     }
 
+    /// The reads of uncompressed parts of chunks that fill `out`.
+    pub(super) fn plan_parts<'a>(&self, selection: &Selection, out: &'a mut ColumnMut) -> Vec<Read<'a>> {
+        planner::through_a_library(self.medium, self.chunks.plan(selection, out.bytes_mut()))
+    }
+
+    /// Whether this request is for [`PerChunk::plan_parts`], and not for [`PerChunk::read`].
+    pub(super) fn reads_parts(&self, selection: &Selection) -> bool {
+        self.is_plain && self.cache.is_none() && (self.shards.is_none() || self.whole_files(selection).is_none())
+    }
+
     pub(super) fn read(&self, selection: &Selection, out: &mut ColumnMut) -> Result<()> {
         if out.field().dtype().is_none() {
             return self.read_bytes(selection, out);
@@ -78,9 +88,6 @@ impl PerChunk {
             return subsets::read_into(&self.array, &self.chunks.whole(rows.clone()), out, &self.options);
         }
         let unit = files.unwrap_or(&self.chunks);
-        if self.is_plain && self.cache.is_none() && (self.shards.is_none() || files.is_none()) {
-            return self.read_plain(planner::through_a_library(self.medium, unit.plan(selection, out)));
-        }
         self.medium.each(unit.plan(selection, out), true, |mut request| {
             request.scatter(0, fixed(&*self.decode(files, request.chunk)?, unit.chunk_size())?);
             Ok(())
@@ -144,34 +151,35 @@ impl PerChunk {
         take(decoded.context(place)?)
     }
 
-    /// Asks for just the parts of uncompressed chunks that `reads` need.
-    fn read_plain(&self, mut reads: Vec<Read>) -> Result<()> {
-        let parallel = planner::is_worth_threads(reads.iter().map(|read| read.extent.len()));
+    /// Puts together the reads that one call of the library serves.
+    pub(super) fn calls<'r, 'a>(&self, reads: &'r mut [Read<'a>]) -> impl Iterator<Item = &'r mut [Read<'a>]> {
         let mut size = 0;
-        let together = |a: &Read, b: &Read| {
+        reads.chunk_by_mut(move |a, b| {
             size += a.extent.len();
             let fits = self.medium == Medium::Objects || size + b.extent.len() <= CALL_SIZE;
             let joins = self.groups_reads && a.request.chunk == b.request.chunk && fits;
             size *= usize::from(joins);
             joins
-        };
-        self.medium.each(reads.chunk_by_mut(together), parallel, |reads| {
-            let chunk = reads[0].request.chunk;
-            let boxes: Vec<_> = reads.iter().map(|read| self.chunks.box_around(&read.extent)).collect();
-            let extents: Vec<_> = boxes.iter().map(|ranges| self.chunks.extent_of(ranges)).collect();
-            let total = extents.iter().map(Range::len).sum();
-            let mut scatter = |decoded: &ArrayBytes, extents: &[Range<usize>], size| {
-                let mut bytes = fixed(decoded, size)?;
-                for (read, extent) in reads.iter_mut().zip(extents) {
-                    read.request.scatter(extent.start, bytes.split_off(..extent.len()).unwrap_or_default());
-                }
-                Ok(())
-            };
-            if self.shards.is_none() && extents.len() == 1 && total == self.chunks.chunk_size() {
-                return scatter(&*self.decode(Some(&self.chunks), chunk)?, &extents, total);
-            }
-            self.decode_parts(chunk, boxes, |decoded| scatter(&decoded, &extents, total))
         })
+    }
+
+    /// Asks for just the parts of one uncompressed chunk that `reads` need.
+    pub(super) fn call(&self, reads: &mut [Read]) -> Result<()> {
+        let chunk = reads[0].request.chunk;
+        let boxes: Vec<_> = reads.iter().map(|read| self.chunks.box_around(&read.extent)).collect();
+        let extents: Vec<_> = boxes.iter().map(|ranges| self.chunks.extent_of(ranges)).collect();
+        let total = extents.iter().map(Range::len).sum();
+        let mut scatter = |decoded: &ArrayBytes| {
+            let mut bytes = fixed(decoded, total)?;
+            for (read, extent) in reads.iter_mut().zip(&extents) {
+                read.request.scatter(extent.start, bytes.split_off(..extent.len()).unwrap_or_default());
+            }
+            Ok(())
+        };
+        if self.shards.is_none() && extents.len() == 1 && total == self.chunks.chunk_size() {
+            return scatter(&*self.decode(Some(&self.chunks), chunk)?);
+        }
+        self.decode_parts(chunk, boxes, |decoded| scatter(&decoded))
     }
 
     fn read_bytes(&self, selection: &Selection, out: &mut ColumnMut) -> Result<()> {

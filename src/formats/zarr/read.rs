@@ -14,7 +14,7 @@ use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::{ColumnMut, Dtype, Field, Selection};
 use crate::formats::common::addressed::AddressedArray;
-use crate::formats::common::{Medium, ReadSelection, chunks};
+use crate::formats::common::{Medium, ReadSelection, chunks, planner};
 
 pub(super) type OpenArray = Arc<Array<dyn ReadableStorageTraits>>;
 
@@ -64,8 +64,23 @@ impl ZarrReader {
 
 impl ReadSelection for ZarrReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
-        let fields = self.fields[selection.fields(self.fields.len())].iter().zip(columns);
-        self.medium.each(fields, false, |((place, reader), column)| match reader {
+        let (mut in_parts, mut others) = (Vec::new(), Vec::new());
+        for ((place, reader), column) in self.fields[selection.fields(self.fields.len())].iter().zip(columns) {
+            match reader {
+                FieldReader::PerChunk(reader) if reader.reads_parts(selection) => {
+                    in_parts.push((place, reader, reader.plan_parts(selection, column)));
+                }
+                _ => others.push((place, reader, column)),
+            }
+        }
+        // The calls for all fields share one pass over the threads, so that small fields do not wait their turn.
+        let sizes = in_parts.iter().flat_map(|(.., reads)| reads).map(|read| read.extent.len());
+        let parallel = planner::is_worth_threads(sizes);
+        let calls = in_parts
+            .iter_mut()
+            .flat_map(|(place, reader, reads)| reader.calls(reads).map(|reads| (*place, *reader, reads)));
+        self.medium.each(calls, parallel, |(place, reader, reads)| reader.call(reads).context(|| place))?;
+        self.medium.each(others, false, |(place, reader, column)| match reader {
             FieldReader::Subsets(reader) => reader.read(selection, column).context(|| place),
             FieldReader::PerChunk(reader) => reader.read(selection, column).context(|| place),
             FieldReader::Direct(reader) => reader.read(selection, column.bytes_mut()),

@@ -11,7 +11,7 @@ use crate::backend::{Settings, Spec};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
 use crate::data::{Access, Codec};
-use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting};
+use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set};
 use crate::storage::Location;
 
 const SETTINGS: &[Setting] = &[
@@ -81,11 +81,8 @@ impl Config {
             .chunk_size()
             >= 1 << 20;
         let is_timed_write = spec.batch.is_some() && spec.access.is_none() && spec.url().is_none();
-        let may_use_direct_io = is_timed_write
-            && is_large
-            && spec.tuned()
-            && settings.flag("file_sync")?
-            && !spec.options.contains_key("direct_io");
+        let may_use_direct_io =
+            is_timed_write && is_large && settings.flag("file_sync")? && is_ours_to_set(spec, "direct_io");
         if may_use_direct_io {
             settings.suggest(spec, "direct_io", &spec.takes_alternative);
         }
