@@ -6,6 +6,7 @@ it alone until the first read.
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import metadata
@@ -20,7 +21,7 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "zarr"
-SETTINGS: Settings = {"separator": ".", "file_io_sync": False, "file_io_locking": "non_atomic", "file_io_mode": "memmap", "borrow_source": True, "read_in_place": True, "threads": 2}  # fmt: skip  # noqa: E501
+SETTINGS: Settings = {"separator": ".", "file_io_sync": False, "file_io_locking": "non_atomic", "file_io_mode": "memmap", "borrow_source": True, "read_in_place": True, "transactions": True, "chunk_cache": 0, "index_cache": 64 << 20, "io_threads": 2, "threads": 2}  # fmt: skip  # noqa: E501
 STOCK: Settings = {
     "separator": "/",
     "file_io_sync": True,
@@ -28,6 +29,8 @@ STOCK: Settings = {
     "file_io_mode": "default",
     "borrow_source": False,
     "read_in_place": False,
+    "transactions": False,
+    "index_cache": 0,
 }
 
 
@@ -48,6 +51,13 @@ def flag(text: str) -> bool:
     return choice("true", "false")(text) == "true"
 
 
+def size(text: str) -> int:
+    """Bytes, from a text such as 4096, 64MiB or 1.5GB."""
+    if not (parts := re.fullmatch(r"(\d+\.?\d*) *(?:([kmg])(i?))?b?", text.lower())):
+        raise ValueError(f"'{text}' is not a size; write it like 64MiB or 2GB")
+    return int(float(parts[1]) * (1024 if parts[3] else 1000) ** " kmg".index(parts[2] or " "))
+
+
 OPTIONS: dict[str, Callable[[str], Any]] = {
     "separator": choice(".", "/"),
     "file_io_sync": flag,
@@ -55,11 +65,18 @@ OPTIONS: dict[str, Callable[[str], Any]] = {
     "file_io_mode": choice("default", "memmap"),
     "borrow_source": flag,
     "read_in_place": flag,
+    "transactions": flag,
+    "chunk_cache": size,
+    "index_cache": size,
 }
 
 
 def check(spec: Any) -> Settings:
-    settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | {"threads": spec.threads}
+    # A cache pays only where later requests come back to the same chunks. It counts its own overhead too.
+    comes_back = spec.access and spec.access.misses * 5 <= spec.access.chunks * 4
+    tuned = {"chunk_cache": spec.access.cache_bytes * 9 // 8 if comes_back else 0, "io_threads": spec.threads}
+    stock = STOCK | {"chunk_cache": 0, "io_threads": max(spec.threads, 4)}
+    settings = SETTINGS | (stock if spec.tuning == "stock" else tuned) | {"threads": spec.threads}
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     if spec.codec == "lz4":
         raise NotImplementedError("no lz4: Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")
@@ -95,18 +112,25 @@ def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
 
 
 @cache
-def shared_context(threads: int, sync: bool, locking: str, mode: str) -> Any:
-    """It holds the thread pools. Its cache is empty by default, so no data lasts from one read to the next."""
-    pools = {"data_copy_concurrency": {"limit": threads}, "file_io_concurrency": {"limit": threads}}
+def shared_context(threads: int, io_threads: int, sync: bool, locking: str, mode: str) -> Any:
+    """It holds the thread pools."""
+    pools = {"data_copy_concurrency": {"limit": threads}, "file_io_concurrency": {"limit": io_threads}}
     files = {"file_io_sync": sync, "file_io_locking": {"mode": locking}, "file_io_mode": {"mode": mode}}
     return ts.Context({**pools, **files})
 
 
 def open_array(folder: Path, settings: Settings, described: dict[str, Any] | None = None) -> Any:
     """Starts to open an array, or to create the one that is `described`."""
-    context = shared_context(*(settings[key] for key in ("threads", "file_io_sync", "file_io_locking", "file_io_mode")))
-    place = {"driver": "zarr3", "kvstore": {"driver": "file", "path": f"{folder}/"}}
+    keys = ("threads", "io_threads", "file_io_sync", "file_io_locking", "file_io_mode")
+    # A file that is being written again cannot be read through a map.
+    settings = settings | ({"file_io_mode": "default"} if described else {})
+    context = shared_context(*(settings[key] for key in keys))
+    place: dict[str, Any] = {"driver": "zarr3", "kvstore": {"driver": "file", "path": f"{folder}/"}}
     if described is None:
+        # Each opening gets empty caches of its own. Without the last key, every read asks whether its file changed.
+        for pool, key in (("cache_pool", "chunk_cache"), ("metadata_cache_pool", "index_cache")):
+            if settings[key]:
+                place |= {pool: {"total_bytes_limit": settings[key]}, "recheck_cached_data": "open"}
         return ts.open(place, read=True, context=context)
     new = {**place, "metadata": described, "store_data_equal_to_fill_value": True}
     return ts.open(new, create=True, context=context)
@@ -139,13 +163,27 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     # The library has no groups.
     (root / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group"}))
     arrays = wait(open_array(root / f.name, settings, describe(spec, f, settings["separator"])) for f in spec.fields)
+    per_file, pending = (spec.shard or spec.chunk)[0], None
     for batch in batches:
         columns = [batch[field.name] for field in spec.fields]
-        rows = slice(start, start := start + len(columns[0]))
-        wait(
-            array[rows].write(column, can_reference_source_data_indefinitely=settings["borrow_source"])
-            for array, column in zip(arrays, columns, strict=True)
-        )
+        stop = start + len(columns[0])
+        # A file that batches fill in parts waits in a transaction, or each part would read and write it again.
+        whole = stop if stop == spec.rows or not settings["transactions"] else max(stop - stop % per_file, start)
+        for first, end in ((start, whole), (whole, stop)):
+            if first == end:
+                continue
+            pending = pending or (ts.Transaction() if end > whole else None)
+            wait(
+                array.with_transaction(pending)[first:end].write(
+                    column[first - start : end - start],
+                    can_reference_source_data_indefinitely=settings["borrow_source"],
+                )
+                for array, column in zip(arrays, columns, strict=True)
+            )
+            if pending and end == whole:
+                pending.commit_sync()
+                pending = None
+        start = stop
 
 
 class Dataset:

@@ -161,7 +161,8 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
         .sample_size(10)
         .warm_up_time(PACE / 2)
         .measurement_time(Duration::from_millis(600))
-        .nresamples(10_000)
+        // Criterion's plots of the resamples would otherwise take a minute.
+        .nresamples(2000)
         .configure_from_args();
     // Without `--bench`, which cargo passes, Criterion only tries each benchmark once.
     let given =

@@ -38,6 +38,7 @@ fn peers_write_their_formats_stores() {
     assert_eq!(stores_of("--data blobs --shape 300 --chunk 4"), 5);
     assert_eq!(stores_of("--shape 6x6 --chunk 2x3x2 --dtype i64 --codec zstd:3"), 4);
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 8"), 4);
+    assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 16 --option tensorstore.transactions=true,false"), 5);
     assert_eq!(stores_of("--shape 2 --dtype f32 --chunk 23"), 6);
 }
 

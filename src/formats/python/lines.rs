@@ -25,13 +25,19 @@ fn h5py(settings: &Settings, reads: bool) -> Option<String> {
 fn tensorstore(settings: &Settings, reads: bool) -> Option<String> {
     let pool = format!("{{\"limit\": {}}}", settings.get("threads")?);
     let (files, rest) = if reads {
-        (r#""file_io_mode": {"mode": "memmap"}"#, IN_PLACE.to_owned())
+        let pools = [("cache_pool", "chunk_cache"), ("metadata_cache_pool", "index_cache")].map(|(pool, key)| {
+            let size = settings.get(key).filter(|&size| size != "0");
+            size.map(|size| format!("spec[\"{pool}\"] = {{\"total_bytes_limit\": {size}}}\n")).unwrap_or_default()
+        });
+        let rest = format!("{}spec[\"recheck_cached_data\"] = \"open\"\n{IN_PLACE}", pools.concat());
+        (r#""file_io_mode": {"mode": "memmap"}"#, rest)
     } else {
         (
             "\"file_io_sync\": False,  # sync at the end\n  \"file_io_locking\": {\"mode\": \"non_atomic\"}",
             format!(
                 "metadata[\"chunk_key_encoding\"] = {DOTTED_KEYS}\n\
-                 array[a:b].write(rows, can_reference_source_data_indefinitely=True)"
+                 array[a:b].write(rows, can_reference_source_data_indefinitely=True)\n\
+                 # One ts.Transaction for all the parts of a file."
             ),
         )
     };

@@ -178,6 +178,8 @@ impl PythonBackend {
     /// As [`Format::revisions`].
     pub(crate) fn revisions(&self, spec: &Spec, settings: &Settings) -> u32 {
         let is_stock = spec.tuning == Tuning::Stock;
+        let per_file = spec.shard.as_ref().unwrap_or(&spec.chunk)[0];
+        let fills_files_in_parts = spec.batch.is_some_and(|batch| batch < spec.rows && !batch.is_multiple_of(per_file));
         let writes_differently = match self.name() {
             "h5py" => {
                 if settings.is_on("direct_chunks") {
@@ -187,6 +189,7 @@ impl PythonBackend {
                 }
             }
             "zarr-python" => is_stock,
+            "tensorstore" => is_stock || fills_files_in_parts,
             "webdataset-py" => is_stock || !settings.is_on("plain_bytes"),
             _ => false,
         };
