@@ -1,5 +1,7 @@
 """A backend's file: loading it, seeing that it has what it needs, and asking it about a layout."""
 
+import ast
+import contextlib
 import copy
 import inspect
 import json
@@ -67,7 +69,7 @@ class Backend:
         if without_libraries:
             sys.meta_path.insert(0, Absent("absent"))
         self.name, self.is_peer, self.without_libraries = Path(file).name, text is not None, without_libraries
-        self.module = load(file, text)
+        self.module, self.source = load(file, text), (file, text)
         self.spec = Values()
         self.settings: dict[str, Any] | None = None
 
@@ -80,6 +82,10 @@ class Backend:
         self.reads_rows, self.reads_ranges = hasattr(dataset, "__getitem__"), hasattr(dataset, "read")
         is_readable = hasattr(dataset, "__len__" if self.reads_rows else "__iter__")
         self.expect(is_readable, "both __len__ and __getitem__(rows) in its Dataset, or else __iter__")
+        has_loader = hasattr(self.module, "loader")
+        self.expect(
+            not has_loader or takes(self.module.loader, 4), "loader(path, batch_size, workers, seed), if it has one"
+        )
         self.expect(isinstance(getattr(self.module, "FORMAT", ""), str), "FORMAT as a string, if it has one")
 
     def expect(self, holds: bool, what: str) -> None:
@@ -95,6 +101,7 @@ class Backend:
             "version": ", ".join([*versions, f"Python {platform.python_version()}"]),
             "reads_rows": self.reads_rows,
             "reads_ranges": self.reads_ranges,
+            "has_loader": hasattr(self.module, "loader"),
             "options": list(self.module.OPTIONS) if self.is_peer else [],
         }
 
@@ -127,6 +134,13 @@ class Backend:
     def arguments(self, store: str) -> tuple[Any, ...]:
         """Those of `Dataset`. Each gets settings of its own, which it may change."""
         return (store, copy.deepcopy(self.settings)) if self.takes_settings else (store,)
+
+    def literal(self) -> str | None:
+        """The settings as one line of Python, if there are any and they are plain values."""
+        with contextlib.suppress(ValueError, SyntaxError):
+            if self.has_check and ast.literal_eval(line := ascii(self.settings)) == self.settings:
+                return line
+        return None
 
     def lines(self, store: str, field: str) -> str:
         """Python that opens a store with `Dataset`, and reads one field of its first row."""

@@ -17,7 +17,7 @@ from typing import Any
 
 from .backend import Backend
 from .errors import BackendError, explain
-from .spec import spec_of
+from .spec import Values, spec_of
 
 
 class Parent:
@@ -47,6 +47,7 @@ class Worker:
 
     def __init__(self, parent: Parent) -> None:
         self.parent = parent
+        self.training: Any = None
 
     def load(self, **source: Any) -> Any:
         self.backend = Backend(**source)
@@ -58,11 +59,14 @@ class Worker:
     def lines(self, store: str, field: str) -> Any:
         return self.backend.lines(store, field)
 
-    def prepare(self, store: str, table: dict[str, Any]) -> None:
+    def literal(self) -> Any:
+        return {"line": self.backend.literal()}
+
+    def prepare(self, store: str, table: dict[str, Any], one_by_one: bool) -> None:
         from .table import Table
         from .trials import Trials
 
-        self.trials = Trials(self.backend, store, Table(table), self.parent.ask)
+        self.trials = Trials(self.backend, store, Table(table), self.parent.ask, one_by_one)
         # What the imports made would otherwise be searched by every full collection in a trial.
         gc.freeze()
 
@@ -72,6 +76,14 @@ class Worker:
     def read(self, **work: Any) -> Any:
         outcome = self.trials.read(**work)
         # Files and maps that only a cycle keeps open would hold the store's pages in the cache, or lock it.
+        gc.collect()
+        return outcome
+
+    def train(self, **work: Any) -> Any:
+        from .training import Training
+
+        self.training = self.training or Training(self.trials)
+        outcome = self.training.run(Values(work))
         gc.collect()
         return outcome
 

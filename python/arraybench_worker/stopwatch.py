@@ -51,9 +51,16 @@ class Stopwatch:
         last, self._last = self._last, monotonic_ns()
         return self._last - last
 
+    def leave_out(self) -> None:
+        """Takes the time since the last lap, in which this thread alone worked, out of the trial."""
+        spent = self.lap()
+        self.trial["wall_ns"] -= spent
+        self.trial["cpu_ns"] -= spent
+
     def outcome(self) -> dict[str, Any]:
         stride = max(-(-len(self.calls) // MOST_CALLS), 1)
         trial = {**self.trial, "call_ns": self.calls[::stride], "call_stride": stride if stride > 1 else None}
+        trial["cpu_ns"] = trial["cpu_ns"] and max(trial["cpu_ns"], 0)
         return {"trial": trial, "stretches": self.stretches}
 
 

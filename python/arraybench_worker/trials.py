@@ -93,8 +93,12 @@ class Requests:
 
 
 class Trials:
-    def __init__(self, backend: Backend, store: str, table: Table, ask: Callable[[str], object]) -> None:
+    def __init__(
+        self, backend: Backend, store: str, table: Table, ask: Callable[[str], object], one_by_one: bool
+    ) -> None:
         self.backend, self.store, self.table, self.ask = backend, store, table, ask
+        # Whether each result is verified at once and let go, so that the next reuses its memory as in a user's loop.
+        self.one_by_one = one_by_one
         # Whether the warm-up saw the backend return views of a memory map.
         self.returns_views = False
 
@@ -150,6 +154,13 @@ class Trials:
                     for number, (request, own_copy) in enumerate(zip(own, given, strict=True)):
                         planned.check_form(reader, request, found := serve(own_copy))
                         self.returns_views = self.returns_views or (number < EXAMINED and self.is_view(found))
+                elif self.one_by_one:
+                    for request, own_copy in zip(own, given, strict=True):
+                        found = serve(own_copy)
+                        clock.calls.append(clock.lap())
+                        planned.check_form(reader, request, found)
+                        self.compare(planned, request, found, unseen)
+                        clock.leave_out()
                 else:
                     for request in given:
                         results.append(serve(request))
@@ -174,7 +185,7 @@ class Trials:
 
     def compare(self, planned: Requests, request: Any, found: Any, unseen: Counter[int] | None) -> None:
         if unseen is not None:
-            verify.cross_off(self.backend.spec.fields, unseen, found)
+            verify.cross_off("Dataset.__iter__", self.backend.spec.fields, unseen, found)
         elif planned.kind == "regions":
             verify.compare_regions(self.table, planned.field.name, request, found)
         else:

@@ -1,5 +1,6 @@
 """Checking what a backend returns: its form first, so that a message can name what was expected, and then its bytes."""
 
+import ctypes
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,11 @@ from .spec import Values
 from .table import Batch, Table
 
 Box = tuple[slice, ...]
+
+# Rows from this size on are compared where they lie, one by one.
+LARGE_ROW = 4096
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 def _described(value: Any) -> str:
@@ -60,8 +66,22 @@ def _same(found: Any, wanted: Any) -> bool:
     return bool(found == wanted if isinstance(wanted, list) else found.tobytes() == wanted.tobytes())
 
 
+def _same_in_place(table: Table, name: str, rows: Sequence[int], found: Any) -> bool:
+    """Whether a column is known to be right without a copy of it, which would disturb the allocator under test."""
+    source = table.columns[name]
+    if isinstance(source, list) or not found.flags.c_contiguous:
+        return False
+    size, ours, theirs = source.nbytes // len(source), source.ctypes.data, found.ctypes.data
+    if isinstance(rows, range) and rows.stop <= table.period:
+        return not _memcmp(ours + rows.start * size, theirs, len(rows) * size)
+    places = ((ours + row % table.period * size, theirs + at * size) for at, row in enumerate(rows))
+    return size >= LARGE_ROW and not any(_memcmp(*place, size) for place in places)
+
+
 def compare_rows(table: Table, rows: Sequence[int], found: Batch) -> None:
     for name in table.columns:
+        if _same_in_place(table, name, rows, found[name]):
+            continue
         column, wanted = found[name], table.take(name, rows)
         if not _same(column, wanted):
             row = next(row for at, row in enumerate(rows) if not _same(column[at : at + 1], wanted[at : at + 1]))
@@ -93,10 +113,10 @@ def count_rows(fields: list[Values], table: Table) -> Counter[int]:
     return counts
 
 
-def cross_off(fields: list[Values], unseen: Counter[int], found: Batch) -> None:
+def cross_off(source: str, fields: list[Values], unseen: Counter[int], found: Batch) -> None:
     """For a stream, whose rows may come in any order, but each only once."""
     for digest in row_digests(fields, found):
         if unseen[digest] == 0:
             problem = "a row more than once in one pass" if digest in unseen else "a row that was never written"
-            raise BackendError(f"wrong data: Dataset.__iter__ gave {problem}")
+            raise BackendError(f"wrong data: {source} gave {problem}")
         unseen[digest] -= 1

@@ -4,13 +4,16 @@ With `direct_chunks` it goes round the library, as the Rust backend does: whole 
 threads outside the library's lock, and reads go to the addresses that the chunk index gives.
 """
 
+import io
 import math
 import os
+import random
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import h5py
@@ -125,6 +128,7 @@ def check(spec: Any) -> Settings:
     bands = [band_size(spec, field) for field in spec.fields if waits]
     least = settings["chunk_cache"] if is_stock or "chunk_cache" in given else 8 << 20 if waits and not direct else 0
     code = "own" if direct else "library"
+    settings |= {"train": spec.train} if spec.train else {}
     return settings | {"direct_chunks": direct, "write_chunk_cache": max([least, *bands]), "code": code}
 
 
@@ -371,8 +375,9 @@ def reader_of(dataset: Any, settings: Settings) -> ThroughLibrary:
 
 
 class Dataset:
-    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
-        self.path, self.settings = os.path.abspath(path), settings
+    def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
+        """`arrays` names each field's dataset in the file, for a file that arraybench did not write."""
+        self.path, self.settings, self.members = os.path.abspath(path), settings, arrays
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, Any] = {}
 
@@ -382,7 +387,8 @@ class Dataset:
     def readers(self) -> dict[str, ThroughLibrary]:
         if (process := os.getpid()) not in self.opened:
             file = open_file(self.path, self.settings)
-            self.opened[process] = {name: reader_of(dataset, self.settings) for name, dataset in file.items()}
+            members = self.members or {name: name for name in file}
+            self.opened[process] = {name: reader_of(file[member], self.settings) for name, member in members.items()}
         return self.opened[process]  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
@@ -396,3 +402,48 @@ class Dataset:
 
     def regions(self, field: str, boxes: list[Box]) -> list[Any]:
         return self.readers()[field].regions(boxes)
+
+
+def transform(train: dict[str, Any], seed: int, stored: Batch) -> Batch:
+    """Decodes and crops a batch. The crops follow from the seed and the batch's first row, so each epoch has others."""
+    batch = dict(stored)
+    for name in train["decode"]:
+        from PIL import Image
+
+        batch[name] = [np.asarray(Image.open(io.BytesIO(value)).convert("RGB")) for value in stored[name]]
+    if train["crop"]:
+        name, height, width = train["crop"]
+        images, draw = batch[name], random.Random(seed << 32 | zlib.crc32(bytes(stored[name][0]))).randint
+        batch[name] = np.zeros((len(images), height, width, *images[0].shape[2:]), images[0].dtype)
+        for image, place in zip(images, batch[name], strict=True):
+            top, left = draw(0, max(len(image) - height, 0)), draw(0, max(image.shape[1] - width, 0))
+            part = image[top : top + height, left : left + width]
+            place[: len(part), : part.shape[1]] = part
+    for name in train["decode"]:
+        if isinstance(images := batch[name], list):
+            is_even = len({image.shape for image in images}) == 1
+            batch[name] = np.stack(images) if is_even else [image.copy() for image in images]
+    return batch
+
+
+def collate(to_tensors: Callable[[Batch], Any], train: dict[str, Any], seed: int, stored: Batch) -> Any:
+    return to_tensors(transform(train, seed, stored))
+
+
+def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) -> Any:
+    """A PyTorch DataLoader of shuffled batches. `options` go to `Dataset`."""
+    import torch
+    from torch.utils import data
+
+    dataset, train = Dataset(path, **options), SETTINGS.get("train", {"decode": [], "crop": None, "prefetch": 2})
+    order = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(seed))
+    # The dataset gets a whole list of rows in one call, so that its library can plan the reads.
+    return data.DataLoader(
+        dataset,
+        sampler=data.BatchSampler(order, batch_size, drop_last=False),
+        batch_size=None,
+        collate_fn=partial(collate, data.default_convert, train, seed),
+        num_workers=workers,
+        prefetch_factor=train["prefetch"] if workers else None,
+        persistent_workers=workers > 0,
+    )

@@ -4,11 +4,14 @@ The library cannot be used in the child of a fork once the parent has used it. S
 it alone until the first read.
 """
 
+import io
 import json
 import os
+import random
 import re
+import zlib
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -84,6 +87,7 @@ def check(spec: Any) -> Settings:
         raise NotImplementedError(f"{varying[0]} varies in length, and only arrays can be stored")
     if settings["file_io_sync"]:
         settings["syncs_itself"] = "every file and its folder"
+    settings |= {"train": spec.train} if spec.train else {}
     return settings | {"store_data_equal_to_fill_value": True, "maps_files": settings["file_io_mode"] == "memmap"}
 
 
@@ -125,7 +129,8 @@ def open_array(folder: Path, settings: Settings, described: dict[str, Any] | Non
     # A file that is being written again cannot be read through a map.
     settings = settings | ({"file_io_mode": "default"} if described else {})
     context = shared_context(*(settings[key] for key in keys))
-    place: dict[str, Any] = {"driver": "zarr3", "kvstore": {"driver": "file", "path": f"{folder}/"}}
+    driver = "zarr" if is_v2(folder) else "zarr3"
+    place: dict[str, Any] = {"driver": driver, "kvstore": {"driver": "file", "path": f"{folder}/"}}
     if described is None:
         # Each opening gets empty caches of its own. Without the last key, every read asks whether its file changed.
         for pool, key in (("cache_pool", "chunk_cache"), ("metadata_cache_pool", "index_cache")):
@@ -186,10 +191,16 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         start = stop
 
 
+def is_v2(folder: Path) -> bool:
+    return (folder / ".zarray").exists()
+
+
 class Dataset:
-    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
-        self.path, self.settings = Path(path).absolute(), settings
-        self.names = sorted(folder.name for folder in self.path.iterdir() if folder.is_dir())
+    def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
+        """`arrays` names each field's folder below `path`, for a store that arraybench did not write."""
+        root, self.settings = Path(path).absolute(), settings
+        arrays = arrays or {folder.name: folder.name for folder in sorted(root.iterdir()) if folder.is_dir()}
+        self.folders = {name: root / folder for name, folder in arrays.items()}
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, Any] = {}
 
@@ -197,12 +208,13 @@ class Dataset:
         return {**vars(self), "opened": {}}
 
     def __len__(self) -> int:
-        return int(json.loads((self.path / self.names[0] / "zarr.json").read_text())["shape"][0])
+        first = next(iter(self.folders.values()))
+        return int(json.loads((first / (".zarray" if is_v2(first) else "zarr.json")).read_text())["shape"][0])
 
     def arrays(self) -> dict[str, Any]:
         if (process := os.getpid()) not in self.opened:
-            arrays = wait(open_array(self.path / name, self.settings) for name in self.names)
-            self.opened[process] = dict(zip(self.names, arrays, strict=True))
+            arrays = wait(open_array(folder, self.settings) for folder in self.folders.values())
+            self.opened[process] = dict(zip(self.folders, arrays, strict=True))
         return self.opened[process]  # type: ignore[no-any-return]
 
     def fetch(self, views: list[Any]) -> list[Any]:
@@ -214,7 +226,7 @@ class Dataset:
         return out
 
     def select(self, rows: Any) -> Batch:
-        return dict(zip(self.names, self.fetch([array[rows] for array in self.arrays().values()]), strict=True))
+        return dict(zip(self.folders, self.fetch([array[rows] for array in self.arrays().values()]), strict=True))
 
     def __getitem__(self, rows: list[int]) -> Batch:
         return self.select(np.array(rows))
@@ -224,3 +236,48 @@ class Dataset:
 
     def regions(self, field: str, boxes: list[Box]) -> list[Any]:
         return self.fetch([self.arrays()[field][box] for box in boxes])
+
+
+def transform(train: dict[str, Any], seed: int, stored: Batch) -> Batch:
+    """Decodes and crops a batch. The crops follow from the seed and the batch's first row, so each epoch has others."""
+    batch = dict(stored)
+    for name in train["decode"]:
+        from PIL import Image
+
+        batch[name] = [np.asarray(Image.open(io.BytesIO(value)).convert("RGB")) for value in stored[name]]
+    if train["crop"]:
+        name, height, width = train["crop"]
+        images, draw = batch[name], random.Random(seed << 32 | zlib.crc32(bytes(stored[name][0]))).randint
+        batch[name] = np.zeros((len(images), height, width, *images[0].shape[2:]), images[0].dtype)
+        for image, place in zip(images, batch[name], strict=True):
+            top, left = draw(0, max(len(image) - height, 0)), draw(0, max(image.shape[1] - width, 0))
+            part = image[top : top + height, left : left + width]
+            place[: len(part), : part.shape[1]] = part
+    for name in train["decode"]:
+        if isinstance(images := batch[name], list):
+            is_even = len({image.shape for image in images}) == 1
+            batch[name] = np.stack(images) if is_even else [image.copy() for image in images]
+    return batch
+
+
+def collate(to_tensors: Callable[[Batch], Any], train: dict[str, Any], seed: int, stored: Batch) -> Any:
+    return to_tensors(transform(train, seed, stored))
+
+
+def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) -> Any:
+    """A PyTorch DataLoader of shuffled batches. `options` go to `Dataset`."""
+    import torch
+    from torch.utils import data
+
+    dataset, train = Dataset(path, **options), SETTINGS.get("train", {"decode": [], "crop": None, "prefetch": 2})
+    order = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(seed))
+    # The dataset gets a whole list of rows in one call, so that its library can plan the reads.
+    return data.DataLoader(
+        dataset,
+        sampler=data.BatchSampler(order, batch_size, drop_last=False),
+        batch_size=None,
+        collate_fn=partial(collate, data.default_convert, train, seed),
+        num_workers=workers,
+        prefetch_factor=train["prefetch"] if workers else None,
+        persistent_workers=workers > 0,
+    )

@@ -1,9 +1,13 @@
 """TFRecord shards through the `tfrecord` package, which needs no TensorFlow. It writes the checksums,
 and never checks them."""
 
+import io
 import json
 import os
+import random
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib import metadata
 from itertools import islice, pairwise
 from pathlib import Path
@@ -65,7 +69,8 @@ def check(spec: Any) -> Settings:
     seeks = spec.access is not None and not spec.access.in_order
     note = "the package does not check checksums" + (", and has no random access, so we seek" if seeks else "")
     capabilities = {"has_no_chunks": True, "note": note, "code": "own" if seeks else "library"}
-    return SETTINGS | capabilities | {"standalone_shard_rows": shard_rows(spec)}
+    settings = SETTINGS | ({"train": spec.train} if spec.train else {})
+    return settings | capabilities | {"standalone_shard_rows": shard_rows(spec)}
 
 
 def describe(field: Any) -> dict[str, Any]:
@@ -176,3 +181,48 @@ class Dataset:
     def close(self) -> None:
         while self.files:
             self.files.popitem()[1].close()
+
+
+def transform(train: dict[str, Any], seed: int, stored: Batch) -> Batch:
+    """Decodes and crops a batch. The crops follow from the seed and the batch's first row, so each epoch has others."""
+    batch = dict(stored)
+    for name in train["decode"]:
+        from PIL import Image
+
+        batch[name] = [np.asarray(Image.open(io.BytesIO(value)).convert("RGB")) for value in stored[name]]
+    if train["crop"]:
+        name, height, width = train["crop"]
+        images, draw = batch[name], random.Random(seed << 32 | zlib.crc32(bytes(stored[name][0]))).randint
+        batch[name] = np.zeros((len(images), height, width, *images[0].shape[2:]), images[0].dtype)
+        for image, place in zip(images, batch[name], strict=True):
+            top, left = draw(0, max(len(image) - height, 0)), draw(0, max(image.shape[1] - width, 0))
+            part = image[top : top + height, left : left + width]
+            place[: len(part), : part.shape[1]] = part
+    for name in train["decode"]:
+        if isinstance(images := batch[name], list):
+            is_even = len({image.shape for image in images}) == 1
+            batch[name] = np.stack(images) if is_even else [image.copy() for image in images]
+    return batch
+
+
+def collate(to_tensors: Callable[[Batch], Any], train: dict[str, Any], seed: int, stored: Batch) -> Any:
+    return to_tensors(transform(train, seed, stored))
+
+
+def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) -> Any:
+    """A PyTorch DataLoader of shuffled batches. `options` go to `Dataset`."""
+    import torch
+    from torch.utils import data
+
+    dataset, train = Dataset(path, **options), SETTINGS.get("train", {"decode": [], "crop": None, "prefetch": 2})
+    order = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(seed))
+    # The dataset gets a whole list of rows in one call, so that its library can plan the reads.
+    return data.DataLoader(
+        dataset,
+        sampler=data.BatchSampler(order, batch_size, drop_last=False),
+        batch_size=None,
+        collate_fn=partial(collate, data.default_convert, train, seed),
+        num_workers=workers,
+        prefetch_factor=train["prefetch"] if workers else None,
+        persistent_workers=workers > 0,
+    )

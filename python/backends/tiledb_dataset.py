@@ -3,10 +3,14 @@
 The store is one array with a cell per row or, where `cell` is `element`, a group with an N-d array per field.
 """
 
+import io
 import json
 import math
 import os
+import random
+import zlib
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +78,7 @@ def check(spec: Any) -> Settings:
         settings["filter_list.max_chunk_size"] = 0
     if spec.codec == "lz4":
         settings["lz4_level"] = 1
+    settings |= {"train": spec.train} if spec.train else {}
     return settings | {"syncs_itself": "every file, but no folder"}
 
 
@@ -201,3 +206,48 @@ class Dataset:
     def close(self) -> None:
         for array, _ in self.opened.pop(os.getpid(), []):
             array.close()
+
+
+def transform(train: dict[str, Any], seed: int, stored: Batch) -> Batch:
+    """Decodes and crops a batch. The crops follow from the seed and the batch's first row, so each epoch has others."""
+    batch = dict(stored)
+    for name in train["decode"]:
+        from PIL import Image
+
+        batch[name] = [np.asarray(Image.open(io.BytesIO(value)).convert("RGB")) for value in stored[name]]
+    if train["crop"]:
+        name, height, width = train["crop"]
+        images, draw = batch[name], random.Random(seed << 32 | zlib.crc32(bytes(stored[name][0]))).randint
+        batch[name] = np.zeros((len(images), height, width, *images[0].shape[2:]), images[0].dtype)
+        for image, place in zip(images, batch[name], strict=True):
+            top, left = draw(0, max(len(image) - height, 0)), draw(0, max(image.shape[1] - width, 0))
+            part = image[top : top + height, left : left + width]
+            place[: len(part), : part.shape[1]] = part
+    for name in train["decode"]:
+        if isinstance(images := batch[name], list):
+            is_even = len({image.shape for image in images}) == 1
+            batch[name] = np.stack(images) if is_even else [image.copy() for image in images]
+    return batch
+
+
+def collate(to_tensors: Callable[[Batch], Any], train: dict[str, Any], seed: int, stored: Batch) -> Any:
+    return to_tensors(transform(train, seed, stored))
+
+
+def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) -> Any:
+    """A PyTorch DataLoader of shuffled batches. `options` go to `Dataset`."""
+    import torch
+    from torch.utils import data
+
+    dataset, train = Dataset(path, **options), SETTINGS.get("train", {"decode": [], "crop": None, "prefetch": 2})
+    order = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(seed))
+    # The dataset gets a whole list of rows in one call, so that its library can plan the reads.
+    return data.DataLoader(
+        dataset,
+        sampler=data.BatchSampler(order, batch_size, drop_last=False),
+        batch_size=None,
+        collate_fn=partial(collate, data.default_convert, train, seed),
+        num_workers=workers,
+        prefetch_factor=train["prefetch"] if workers else None,
+        persistent_workers=workers > 0,
+    )

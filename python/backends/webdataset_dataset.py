@@ -6,9 +6,12 @@ With `plain_bytes`, arrays are coded here, since the package's own coders parse 
 import gzip
 import io
 import os
+import random
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
@@ -99,6 +102,7 @@ def check(spec: Any) -> Settings:
     settings["label_dtype"] = next((field.dtype for field in spec.fields if suffix(spec, field) == "cls"), "int64")
     capabilities = {"has_no_chunks": True, "note": "the library writes no index"}
     settings["code"] = "own" if settings["plain_bytes"] else "library"
+    settings |= {"train": spec.train} if spec.train else {}
     return settings | capabilities | {"standalone_shard_rows": shard_rows(spec)}
 
 
@@ -155,6 +159,10 @@ class Dataset:
         with open(self.shards[number], "rb", self.settings["file_buffer"]) as file:
             yield from group_by_keys(tar_file_expander([{"url": file.name, "stream": file}]), lcase=False)
 
+    def samples(self, shards: Iterable[int]) -> Iterator[dict[str, Any]]:
+        for number in shards:
+            yield from self.shard(number)
+
     def decode(self, member: str, values: Sequence[bytes]) -> tuple[str, Any]:
         """A field's name and its column."""
         if member == "cls":
@@ -187,6 +195,56 @@ class Dataset:
         return self.batch(self.stream(start, stop))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for number in range(len(self.shards)):
-            for sample in self.shard(number):
-                yield {name: column[0] for name, column in self.batch([sample]).items()}
+        for sample in self.samples(range(len(self.shards))):
+            yield {name: column[0] for name, column in self.batch([sample]).items()}
+
+
+def transform(train: dict[str, Any], seed: int, stored: Batch) -> Batch:
+    """Decodes and crops a batch. The crops follow from the seed and the batch's first row, so each epoch has others."""
+    batch = dict(stored)
+    for name in train["decode"]:
+        from PIL import Image
+
+        batch[name] = [np.asarray(Image.open(io.BytesIO(value)).convert("RGB")) for value in stored[name]]
+    if train["crop"]:
+        name, height, width = train["crop"]
+        images, draw = batch[name], random.Random(seed << 32 | zlib.crc32(bytes(stored[name][0]))).randint
+        batch[name] = np.zeros((len(images), height, width, *images[0].shape[2:]), images[0].dtype)
+        for image, place in zip(images, batch[name], strict=True):
+            top, left = draw(0, max(len(image) - height, 0)), draw(0, max(image.shape[1] - width, 0))
+            part = image[top : top + height, left : left + width]
+            place[: len(part), : part.shape[1]] = part
+    for name in train["decode"]:
+        if isinstance(images := batch[name], list):
+            is_even = len({image.shape for image in images}) == 1
+            batch[name] = np.stack(images) if is_even else [image.copy() for image in images]
+    return batch
+
+
+def collate(to_tensors: Callable[[Batch], Any], train: dict[str, Any], seed: int, stored: Batch) -> Any:
+    return to_tensors(transform(train, seed, stored))
+
+
+def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) -> Any:
+    """A PyTorch DataLoader of shuffled batches. `options` go to `Dataset`."""
+    from torch.utils import data
+
+    dataset, train = Dataset(path, **options), SETTINGS.get("train", {"decode": [], "crop": None, "prefetch": 2})
+    shards, buffer = len(dataset.shards), train.get("shuffle_buffer", 1000)
+    # Each worker streams its own shards, and mixes only the rows that are in its buffer together.
+    pipeline = webdataset.DataPipeline(
+        range(shards),
+        webdataset.detshuffle(shards, shards, seed),
+        webdataset.split_by_worker,
+        dataset.samples,
+        webdataset.detshuffle(buffer, buffer, seed),
+        webdataset.batched(batch_size, collation_fn=dataset.batch),
+    )
+    return data.DataLoader(
+        pipeline,
+        batch_size=None,
+        collate_fn=partial(collate, data.default_convert, train, seed),
+        num_workers=workers,
+        prefetch_factor=train["prefetch"] if workers else None,
+        persistent_workers=workers > 0,
+    )

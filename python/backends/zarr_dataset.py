@@ -1,11 +1,14 @@
 """Zarr v3 through zarr-python. With `overlap` it uses the asynchronous API, so that the fields' I/O overlaps."""
 
 import asyncio
+import io
 import json
 import os
+import random
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +59,7 @@ def check(spec: Any) -> Settings:
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     if spec.codec == "lz4":
         raise NotImplementedError("no lz4: Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")
+    settings |= {"train": spec.train} if spec.train else {}
     return settings
 
 
@@ -133,10 +137,16 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         together(settings, (array.setitem(rows, column) for array, column in zip(arrays, columns, strict=True)))
 
 
+def is_v2(folder: Path) -> bool:
+    return (folder / ".zarray").exists()
+
+
 class Dataset:
-    def __init__(self, path: str, settings: Settings = SETTINGS) -> None:
-        self.path, self.settings = Path(path).absolute(), settings
-        self.names = sorted(folder.name for folder in self.path.iterdir() if folder.is_dir())
+    def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
+        """`arrays` names each field's folder below `path`, for a store that arraybench did not write."""
+        root, self.settings = Path(path).absolute(), settings
+        arrays = arrays or {folder.name: folder.name for folder in sorted(root.iterdir()) if folder.is_dir()}
+        self.folders = {name: root / folder for name, folder in arrays.items()}
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, Any] = {}
 
@@ -144,12 +154,14 @@ class Dataset:
         return {**vars(self), "opened": {}}
 
     def __len__(self) -> int:
-        return int(json.loads((self.path / self.names[0] / "zarr.json").read_text())["shape"][0])
+        first = next(iter(self.folders.values()))
+        return int(json.loads((first / (".zarray" if is_v2(first) else "zarr.json")).read_text())["shape"][0])
 
     def arrays(self) -> dict[str, Any]:
         if (process := os.getpid()) not in self.opened:
-            jobs = (asynchronous.open_array(store=self.path / name, mode="r", zarr_format=3) for name in self.names)
-            self.opened[process] = dict(zip(self.names, together(self.settings, jobs), strict=True))
+            folders = self.folders.values()
+            jobs = (asynchronous.open_array(store=f, mode="r", zarr_format=2 if is_v2(f) else 3) for f in folders)
+            self.opened[process] = dict(zip(self.folders, together(self.settings, jobs), strict=True))
         return self.opened[process]  # type: ignore[no-any-return]
 
     def select(self, rows: Any) -> Batch:
@@ -168,3 +180,48 @@ class Dataset:
 
     def regions(self, field: str, boxes: list[Box]) -> list[Any]:
         return together(self.settings, map(self.arrays()[field].getitem, boxes))
+
+
+def transform(train: dict[str, Any], seed: int, stored: Batch) -> Batch:
+    """Decodes and crops a batch. The crops follow from the seed and the batch's first row, so each epoch has others."""
+    batch = dict(stored)
+    for name in train["decode"]:
+        from PIL import Image
+
+        batch[name] = [np.asarray(Image.open(io.BytesIO(value)).convert("RGB")) for value in stored[name]]
+    if train["crop"]:
+        name, height, width = train["crop"]
+        images, draw = batch[name], random.Random(seed << 32 | zlib.crc32(bytes(stored[name][0]))).randint
+        batch[name] = np.zeros((len(images), height, width, *images[0].shape[2:]), images[0].dtype)
+        for image, place in zip(images, batch[name], strict=True):
+            top, left = draw(0, max(len(image) - height, 0)), draw(0, max(image.shape[1] - width, 0))
+            part = image[top : top + height, left : left + width]
+            place[: len(part), : part.shape[1]] = part
+    for name in train["decode"]:
+        if isinstance(images := batch[name], list):
+            is_even = len({image.shape for image in images}) == 1
+            batch[name] = np.stack(images) if is_even else [image.copy() for image in images]
+    return batch
+
+
+def collate(to_tensors: Callable[[Batch], Any], train: dict[str, Any], seed: int, stored: Batch) -> Any:
+    return to_tensors(transform(train, seed, stored))
+
+
+def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) -> Any:
+    """A PyTorch DataLoader of shuffled batches. `options` go to `Dataset`."""
+    import torch
+    from torch.utils import data
+
+    dataset, train = Dataset(path, **options), SETTINGS.get("train", {"decode": [], "crop": None, "prefetch": 2})
+    order = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(seed))
+    # The dataset gets a whole list of rows in one call, so that its library can plan the reads.
+    return data.DataLoader(
+        dataset,
+        sampler=data.BatchSampler(order, batch_size, drop_last=False),
+        batch_size=None,
+        collate_fn=partial(collate, data.default_convert, train, seed),
+        num_workers=workers,
+        prefetch_factor=train["prefetch"] if workers else None,
+        persistent_workers=workers > 0,
+    )

@@ -1,186 +1,165 @@
-//! Choosing a layout within a time budget: a search that drops clear losers, then fresh trials of the finalists, since
-//! the lowest of many noisy measurements is biased low.
+//! Choosing a format and a layout within a time budget, with figures that hold for the whole dataset.
 
+mod candidate;
+mod choice;
+mod finals;
+mod question;
+mod search;
 mod space;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod unseen;
+mod verdict;
+mod whole;
+mod words;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
+pub(crate) use finals::MOST_FINALISTS;
 use itertools::Itertools;
+pub(crate) use question::Question;
+pub(crate) use verdict::Verdict;
 
-use self::space::{Layout, SearchSpace};
-use crate::analysis::advice::{Candidate, Goal};
-use crate::backend::RAW;
+use self::choice::Choice;
+use self::space::{Refusal, SearchSpace, Untried};
+use crate::base::console;
 use crate::base::error::Result;
-use crate::formats::{self, Backend};
-use crate::model::Case;
+use crate::base::values::Shape;
+use crate::formats::Registry;
+use crate::model::advice::Language;
 use crate::model::record::Record;
-use crate::plan::{Options, Planner};
+use crate::plan::{Planner, Shard};
 use crate::runner::{self, Runner, Task};
-use crate::sys::clock;
-use crate::workload::Workload;
 
-/// Shares of the time budget: the search ends once `SEARCH` is spent, and one layout may take `ONE_LAYOUT`.
-const SEARCH: f64 = 0.65;
-const ONE_LAYOUT: f64 = 0.04;
-const SEARCH_TRIALS: usize = 3;
-/// A layout that is this many times slower than its format's best is dropped after one trial.
-const CLEAR_LOSS: f64 = 2.0;
-/// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
-const CLOSE: f64 = 1.6;
-pub(crate) const MOST_FINALISTS: usize = 14;
-/// The numbers of trials that a finalist may get: the largest for which there is time. A finalist within `CLOSE` of the
-/// leader gets up to `MOST_TRIALS` instead.
-const FINAL_TRIALS: [usize; 4] = [12, 6, 3, 1];
-const MOST_TRIALS: usize = 1000;
+/// The layouts that the search may try, and the backends that can have none.
+pub(crate) struct Plan {
+    present: Vec<Untried>,
+    spaces: Vec<SearchSpace>,
+    refusals: Vec<Refusal>,
+}
+
+impl Plan {
+    pub(crate) fn tasks(self) -> Vec<Task> {
+        let untried = self.present.into_iter().chain(self.spaces.into_iter().flat_map(|space| space.untried));
+        let tasks = untried.map(|untried| untried.task).chain(self.refusals.into_iter().map(|refusal| refusal.task));
+        tasks.unique_by(|task| task.case.id.clone()).collect()
+    }
+}
 
 pub(crate) struct Adviser<'a> {
-    pub planner: Planner<'a>,
-    pub runner: &'a Runner<'a>,
-    /// The data, the workload and the batch, with any layouts that the user narrowed the search to.
-    pub options: Options,
-    pub goal: Goal,
-    pub start: Instant,
-    pub budget: Duration,
+    registry: &'a Registry,
+    planner: Planner<'a>,
+    runner: &'a Runner<'a>,
+    question: Question,
+    start: Instant,
+    budget: Duration,
+    /// The layout that the data has now, through each library that reads it, and whether the options let that win.
+    present: Vec<(Choice, bool)>,
+    /// Why the present layout cannot be measured.
+    obstacle: Option<String>,
 }
 
-/// A layout that the search has measured.
-struct Tried {
-    layout: Layout,
-    task: Task,
-    /// The layout's cost, where lower is better. A layout over the goal's limit on size or files scores worse than any
-    /// within the limits, so that the search moves towards layouts that fit.
-    score: f64,
-    /// The wall time of starting the case, and of one trial including its untimed work.
-    overhead: [Duration; 2],
-}
+impl<'a> Adviser<'a> {
+    /// `planner` has the question's samples.
+    pub(crate) fn new(
+        registry: &'a Registry,
+        planner: Planner<'a>,
+        runner: &'a Runner<'a>,
+        question: Question,
+        (start, budget): (Instant, Duration),
+    ) -> Self {
+        Self { registry, planner, runner, question, start, budget, present: Vec::new(), obstacle: None }
+    }
 
-impl Adviser<'_> {
     fn at(&self, share: f64) -> Instant {
         self.start + self.budget.mul_f64(share)
     }
 
-    fn screen(&self, layout: Layout, mut task: Task, rival: f64) -> Result<(Tried, Record)> {
-        // `rival` is the format's best score so far. Until the format has a score, a layout gets three times as long,
-        // since a timeout would leave the format without a result.
-        let share = if rival.is_finite() { ONE_LAYOUT } else { 3.0 * ONE_LAYOUT };
-        // Python needs seconds to import its library.
-        let least = if task.backend.python().is_some() { 6 } else { 1 };
-        task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
-        let began = clock::now();
-        let mut run = self.runner.start(&task)?;
-        let (mut overhead, mut score) = ([clock::since(began), Duration::ZERO], f64::INFINITY);
-        for _ in 0..SEARCH_TRIALS {
-            let before = clock::now();
-            run.trial()?;
-            overhead[1] = clock::since(before);
-            score = Candidate::of(run.record(), None, &self.goal).map_or(f64::INFINITY, |candidate| candidate.score());
-            if score > rival * CLEAR_LOSS || clock::since(began) + 2 * overhead[1] > task.timeout {
-                break;
+    fn is_present(&self, choice: &Choice) -> bool {
+        self.present.iter().any(|(present, _)| present == choice)
+    }
+
+    fn may_win(&self, choice: &Choice) -> bool {
+        self.present.iter().all(|(present, may_win)| present != choice || *may_win)
+    }
+
+    /// The backends of the reader's language that read a built-in format.
+    fn readers_of(&self, format: &str) -> Vec<String> {
+        let is_python = self.question.goal.reader == Language::Python;
+        let readers = self.registry.iter().filter(|backend| backend.python().is_some() == is_python);
+        readers
+            .filter(|backend| backend.format().is_some_and(|own| own.name() == format))
+            .map(|backend| backend.name().to_owned())
+            .collect()
+    }
+
+    /// The tasks that try the present layout. It is measured even where the options rule it out, to compare with.
+    fn plan_present(&mut self, spaces: &[SearchSpace]) -> Vec<Untried> {
+        let Some(layout) = self.question.present.as_ref().map(|present| present.layout.clone()) else {
+            return Vec::new();
+        };
+        self.obstacle = layout.obstacle;
+        let given = &self.question.options.layout;
+        let is_narrowed = !(given.chunk.is_empty() && given.shard.is_empty() && given.codec.is_empty());
+        let (chunk, shard) =
+            (Shape(layout.chunk.unwrap_or_else(|| given.batch.clone())), Shard(layout.shard.map(Shape)));
+        let mut all = Vec::new();
+        for backend in
+            self.readers_of(layout.format).into_iter().filter(|_| self.obstacle.is_none()).collect::<Vec<_>>()
+        {
+            let space = spaces.iter().find(|space| space.backend == backend);
+            let mut listed = space.iter().flat_map(|space| &space.untried).map(|other| &other.choice);
+            let probed = Choice::new(&self.question, &backend, &chunk, &shard, layout.codec)
+                .and_then(|choice| space::probe(&self.question, &mut self.planner, choice))
+                .and_then(|probed| probed.map_err(|refusal| refusal.cause));
+            match probed {
+                Ok((choice, task)) => {
+                    // A format with no chunks is in its search space under whichever chunk came first.
+                    let twin = listed
+                        .find(|other| **other == choice || other.has_no_chunks && other.codec == choice.codec)
+                        .cloned();
+                    self.present
+                        .push((twin.clone().unwrap_or(choice), twin.is_some() || space.is_some() && !is_narrowed));
+                    all.push(Untried {
+                        position: [0; 3],
+                        choice: self.present[self.present.len() - 1].0.clone(),
+                        task,
+                    });
+                }
+                Err(error) => self.obstacle = Some(error.to_string()),
             }
         }
-        Ok((Tried { layout, task, score, overhead }, run.finish()))
+        all
     }
 
-    /// Each format in turn tries a neighbour of its best layouts so far, until none is left or time is up.
-    fn search(&mut self, bar: &ProgressBar, keep: &mut dyn FnMut(&Record) -> Result<()>) -> Result<Vec<Tried>> {
-        let mut spaces = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?.0;
-        let mut tried: Vec<Tried> = Vec::new();
-        while !spaces.is_empty() {
-            let mut space = spaces.remove(0);
-            let own = tried
-                .iter()
-                .filter(|tried| tried.task.case.backend == space.backend)
-                .sorted_by(|a, b| a.score.total_cmp(&b.score))
-                .collect_vec();
-            let best = own.first().map_or(f64::INFINITY, |best| best.score);
-            let promising = own
-                .iter()
-                .take(2)
-                .filter(|tried| tried.score <= best * CLEAR_LOSS)
-                .map(|tried| tried.layout)
-                .collect_vec();
-            let Some((layout, task)) =
-                space.next(&promising).filter(|_| tried.is_empty() || clock::now() < self.at(SEARCH))
-            else {
-                continue;
-            };
-            bar.set_position(clock::since(self.start).as_millis() as u64);
-            bar.set_message(crate::base::text::printable(&format!("searching: {}", task.case.id)));
-            let (measured, record) = self.screen(layout, task, best)?;
-            keep(&record)?;
-            tried.push(measured);
-            spaces.push(space);
-        }
-        Ok(tried)
+    /// Works out what the search may try. Bad options are refused here.
+    pub(crate) fn plan(&mut self) -> Result<Plan> {
+        let (spaces, refusals) = SearchSpace::all(&self.question, &mut self.planner)?;
+        let present = self.plan_present(&spaces);
+        console::warn(&self.planner.warnings());
+        Ok(Plan { present, spaces, refusals })
     }
 
-    /// The tasks of the final round: each format's best layout and all layouts close to the leader, with as
-    /// many trials as fit in the budget.
-    fn finalists(&self, mut tried: Vec<Tried>) -> Vec<Task> {
-        tried.retain(|tried| tried.score.is_finite());
-        tried.sort_by(|a, b| a.score.total_cmp(&b.score));
-        let Some(leader) = tried.first().map(|leader| leader.score) else { return Vec::new() };
-        let bests = tried.iter().unique_by(|tried| &tried.task.case.backend);
-        let close = tried.iter().filter(|tried| tried.score <= leader * CLOSE);
-        let (mut left, mut tasks) = (self.at(0.9).saturating_duration_since(clock::now()), Vec::new());
-        let writes = self.goal.write_weight > 0.0 && self.options.workload != [Workload::Write];
-        for tried in bests.chain(close).unique_by(|tried| &tried.task.case.id).take(MOST_FINALISTS) {
-            let [start, trial] =
-                if writes { [tried.overhead[0] * 2, tried.overhead[0] + tried.overhead[1]] } else { tried.overhead };
-            let affordable = |trials: &usize| {
-                start + trial * *trials as u32 <= if tasks.is_empty() { Duration::MAX } else { left / 2 }
-            };
-            let Some(trials) = FINAL_TRIALS.into_iter().find(affordable) else { continue };
-            left = left.saturating_sub(start + trial * trials as u32);
-            let trials = if tried.score <= leader * CLOSE { MOST_TRIALS } else { trials };
-            let (mut own, case) = (vec![tried.task.clone()], &tried.task.case);
-            let sibling = |workload, backend, params| {
-                Case::new(workload, backend, params, self.options.layout.threads.is_empty())
-            };
-            if writes {
-                own.push(Task {
-                    case: sibling(Workload::Write, &case.backend, case.params.of_write()),
-                    requests: None,
-                    ..tried.task.clone()
-                });
-            }
-            if tasks.is_empty() {
-                own.push(Task {
-                    case: sibling(case.workload, RAW, case.params.of_raw()),
-                    backend: Backend::BuiltIn(&formats::raw::Raw),
-                    ..tried.task.clone()
-                });
-            }
-            tasks.extend(own.into_iter().map(|task| Task {
-                trials,
-                timeout: self.budget.max(Duration::from_secs(10)),
-                ..task
-            }));
-        }
-        tasks
+    /// How many times the search's sample the finalists' may be.
+    pub(crate) fn growth(&self) -> u64 {
+        self.question.samples[self.question.samples.len() - 1].div_ceil(self.question.samples[0])
     }
 
-    /// A task for every layout that the search may try, and one refused task for each backend that supports none.
-    pub(crate) fn candidates(&mut self) -> Result<Vec<Task>> {
-        let (spaces, left_out) = SearchSpace::all(&mut self.planner, &self.options, &self.goal)?;
-        Ok(spaces.into_iter().flat_map(SearchSpace::into_tasks).chain(left_out).collect())
-    }
-
-    /// Runs the search and then the final round. `searched` receives each record of the search, and `finished` each
-    /// record of the final round.
+    /// Runs the search and then the final round. `searched` and `finished` receive their records as they come.
     pub(crate) fn run(
         &mut self,
+        Plan { present, spaces, refusals }: Plan,
+        folder: &Path,
         searched: &mut dyn FnMut(&Record) -> Result<()>,
-        finished: &mut dyn FnMut(Record) -> Result<()>,
-    ) -> Result<()> {
+        finished: &mut dyn FnMut(&Record) -> Result<()>,
+    ) -> Result<Verdict> {
         let bar = runner::progress_bar(self.budget.as_millis() as u64);
-        let tried = self.search(&bar, searched);
+        let probes = self.search(present, spaces, &bar, searched);
         bar.finish_and_clear();
-        let tasks = self.finalists(tried?);
-        // The rest of the budget is for deleting the stores and drawing the report.
-        runner::interleave(self.runner, &tasks, Some(self.at(0.96)), |_, record| finished(record))
+        let probes = probes?;
+        let finals = self.finals(&probes, finished)?;
+        self.conclude(&probes, finals, &refusals, folder)
     }
 }

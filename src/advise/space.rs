@@ -2,143 +2,214 @@
 
 use itertools::{Itertools, iproduct};
 
-use crate::analysis::advice::Goal;
+use super::Question;
+use super::choice::{Attempt, Choice};
 use crate::backend::RAW;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::values::Shape;
+use crate::data::grid::Grid;
 use crate::data::{Codec, default_field};
-use crate::plan::{Options, Planner, Shard};
+use crate::plan::{Planner, Shard};
 use crate::runner::Task;
 
-/// The most chunks that an unsharded layout may have in a backend that can shard, unless the user gave `--chunk`. Each
-/// chunk is then a file, and writing more of them would use up the budget.
+/// Where a backend can shard, no layout without shards is tried that has more chunks than this, unless the user gave
+/// `--chunk`. Each chunk would be a file.
 const MOST_FILES: u64 = 5000;
+/// Shards grow to this size as the dataset does. It is quick to copy again after a failure.
+const USUAL_SHARD: u64 = 256 << 20;
+/// They grow to this size to keep within `--max-files`. It is under the 5 GB that S3 takes in one request.
+const LARGEST_SHARD: u64 = 4 << 30;
 
 /// A layout, as indices into the lists of chunk shapes, codecs and shard shapes.
-pub(super) type Layout = [usize; 3];
+pub(super) type Position = [usize; 3];
+
+/// A choice that has not been tried, and the search's task for it.
+#[derive(Clone)]
+pub(super) struct Untried {
+    pub position: Position,
+    pub choice: Choice,
+    pub task: Task,
+}
 
 pub(super) struct SearchSpace {
     pub backend: String,
-    /// The layouts not yet tried. Among the neighbours of a layout, the earliest in this list is tried first.
-    untried: Vec<(Layout, Task)>,
+    /// Among the neighbours of a layout, the earliest in this list is tried first.
+    pub untried: Vec<Untried>,
     started: bool,
 }
 
-fn chunks(options: &Options, row: &[u64]) -> Vec<Shape> {
-    let batch = options.layout.batch[0];
-    if !options.layout.chunk.is_empty() {
-        return options.layout.chunk.clone();
+/// A backend that can have none of the layouts.
+pub(super) struct Refusal {
+    pub task: Task,
+    pub cause: Error,
+}
+
+fn chunks(question: &Question) -> Vec<Shape> {
+    let (layout, row) = (&question.options.layout, default_field(&question.fields).shape());
+    if !layout.chunk.is_empty() {
+        return layout.chunk.clone();
     }
+    let batch = layout.batch[0];
     let rows =
         (0..19).map(|power| 10_u64.pow(power)).take_while(|&rows| rows < batch).chain([batch]).map(|rows| vec![rows]);
     let tiles = iproduct!([32, 64, 128], [1, 4])
-        .filter(|&(side, _)| options.workload[0].traits().reads_tiles && row.iter().all(|&extent| side < extent));
+        .filter(|&(side, _)| question.goal.workload.traits().reads_tiles && row.iter().all(|&extent| side < extent));
     tiles.map(|(side, steps)| vec![steps, side, side]).chain(rows).map(Shape).collect()
 }
 
-impl SearchSpace {
-    /// Returns a search space for each backend that can store the data, and one refused task for each that cannot.
-    pub(super) fn all(planner: &mut Planner, options: &Options, goal: &Goal) -> Result<(Vec<Self>, Vec<Task>)> {
-        let mut plain = Options { backend: vec![RAW.to_owned()], ..options.without_layout() };
-        plain.layout.option.clear();
-        let sample = planner.tasks(&plain)?.remove(0);
-        let (fields, rows) = (sample.input.fields(), sample.case.params.data.rows);
-        let plain_size = sample.input.load()?.table.size() as f64 * goal.rows as f64 / rows as f64;
-        let must_shrink = goal.max_size.is_some_and(|most| plain_size > most as f64);
-        let chunks = chunks(options, default_field(&fields).shape());
-        let codecs = if options.layout.codec.is_empty() {
-            vec![Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::Gzip(6)]
-        } else {
-            options.layout.codec.clone()
-        };
-        let shards = if options.layout.shard.is_empty() {
-            vec![Shard(None), Shard(Some(Shape(options.layout.batch.clone())))]
-        } else {
-            options.layout.shard.clone()
-        };
+/// The fewest shards with which a stream mixes its rows and keeps its readers busy.
+pub(super) fn fewest_shards(question: &Question) -> u64 {
+    let most_workers =
+        if question.trains() { &question.workers } else { &question.options.reading.workers }.iter().max();
+    most_workers.map_or(8, |workers| (2 * workers).max(8))
+}
 
-        let (mut spaces, mut left_out) = (Vec::new(), Vec::new());
-        for backend in planner.backends(options).into_iter().filter(|name| name != RAW) {
-            let (mut untried, mut refused) = (Vec::<(Layout, Task)>::new(), None);
-            for ((c, chunk), (z, &codec), (s, shard)) in
-                iproduct!(chunks.iter().enumerate(), codecs.iter().enumerate(), shards.iter().enumerate())
-            {
-                let mut one = Options { backend: vec![backend.clone()], ..options.clone() };
-                (one.layout.chunk, one.layout.codec, one.layout.shard) =
-                    (vec![chunk.clone()], vec![codec], vec![shard.clone()]);
-                one.layout.option.retain(|option| option.backend == backend);
-                let task = planner.tasks(&one)?.remove(0);
-                let params = &task.case.params;
-                let settings = match task.check() {
-                    Ok(settings) => settings,
-                    Err(error) => {
-                        // A backend that is broken gets to fail once, so that the user sees why.
-                        let is_broken = error.kind() != ErrorKind::Unsupported;
-                        if is_broken && untried.is_empty() {
-                            untried.push(([c, z, s], task));
-                        } else {
-                            refused.get_or_insert(task);
-                        }
-                        continue;
-                    }
-                };
-                let (chunkless, own_shards) = (settings.has_no_chunks, settings.standalone_shard_rows.is_some());
-                let pointless = (chunkless && c + 1 < chunks.len())
-                    || (options.layout.shard.is_empty()
-                        && params.layout.shard.is_some()
-                        && (own_shards || params.layout.shard.as_ref() == Some(&params.layout.chunk)));
-                if !pointless {
-                    untried.push(([c, z, s], task));
-                }
-            }
-            if options.layout.codec.is_empty() {
-                // Blosc-LZ4 stands in for LZ4, and gzip for zstd. Each is tried only if
-                // the format lacks the better codec.
-                for (better, stand_in) in [(Codec::Lz4, Codec::BloscLz4(5)), (Codec::Zstd(3), Codec::Gzip(6))] {
-                    let has_better = untried.iter().any(|(_, task)| task.case.params.layout.codec == better);
-                    untried.retain(|(_, task)| !has_better || task.case.params.layout.codec != stand_in);
-                }
-            }
-            let files = |task: &Task| {
-                crate::data::grid::Grid::new(default_field(&fields), rows, task.case.params.layout.chunk.clone())
-                    .chunks()
-            };
-            let is_plain_file = |task: &Task| task.case.params.layout.shard.is_none() && files(task) > MOST_FILES;
-            let sharded = untried.iter().any(|(_, task)| task.case.params.layout.shard.is_some());
-            untried.retain(|(_, task)| !(options.layout.chunk.is_empty() && sharded && is_plain_file(task)));
-            // The search starts from the middle chunk size. The other sizes follow from the largest down, since large
-            // chunks are quick to write.
-            untried.sort_by_key(|([c, z, s], task)| {
-                let too_large = must_shrink && task.case.params.layout.codec == Codec::None;
-                (too_large, *z, *s, *c != chunks.len() / 2, std::cmp::Reverse(*c))
-            });
-            left_out.extend(refused.filter(|_| untried.is_empty()));
-            spaces.extend((!untried.is_empty()).then_some(Self { backend, untried, started: false }));
-        }
+/// `usual` rows, or as many more as it takes to keep within `--max-files` at `files` files for each shard.
+fn within_max_files(question: &Question, usual: u64, files: u64) -> u64 {
+    let shards = question.goal.max_files.map_or(u64::MAX, |most| (most.saturating_sub(files + 1) / files).max(1));
+    usual.max(question.data.rows.div_ceil(shards).min(LARGEST_SHARD / question.row_size()))
+}
+
+/// The rows in a shard of a format that is streamed.
+fn streamed_shard(question: &Question) -> u64 {
+    let most = (USUAL_SHARD / question.row_size()).min(question.data.rows / fewest_shards(question)).max(1);
+    let round =
+        iproduct!(0..19, [1, 2, 5]).map(|(power, digit)| digit * 10_u64.pow(power)).take_while(|&rows| rows <= most);
+    within_max_files(question, round.last().unwrap_or(1), 2)
+}
+
+/// The shards of a format with an index in each: none, one batch, and where that makes many files, several batches.
+fn indexed_shards(question: &Question) -> Vec<Shard> {
+    let batch = question.options.layout.batch[0];
+    let usual = (question.data.rows / MOST_FILES).min(USUAL_SHARD / question.row_size());
+    let large = within_max_files(question, usual, question.fields.len() as u64).next_multiple_of(batch).max(batch);
+    [None, Some(batch), Some(large)].into_iter().dedup().map(|rows| Shard(rows.map(|rows| Shape(vec![rows])))).collect()
+}
+
+/// A choice's task in the search, with the choice completed from the backend's answer.
+pub(super) fn probe(
+    question: &Question,
+    planner: &mut Planner,
+    mut choice: Choice,
+) -> Result<Result<(Choice, Task), Box<Refusal>>> {
+    let attempt = Attempt { rows: question.samples[0], batches: None, workers: None };
+    let task = choice.task(question, planner, attempt)?;
+    let settings = match task.check() {
+        Ok(settings) => settings,
+        Err(cause) => return Ok(Err(Box::new(Refusal { task, cause }))),
+    };
+    choice.has_no_chunks = settings.has_no_chunks;
+    let only_streams = |file: &crate::formats::python::PythonBackend| {
+        file.describe(task.python.as_deref()).is_ok_and(|file| file.only_streams())
+    };
+    choice.is_streamed = settings.standalone_shard_rows.is_some() || task.backend.python().is_some_and(only_streams);
+    if settings.standalone_shard_rows.is_some() && question.options.layout.shard.is_empty() {
+        choice.shard = Some(default_field(&question.fields).shape_of(streamed_shard(question).min(question.data.rows)));
+    }
+    choice.is_streamed &= choice.shard.is_some() || settings.standalone_shard_rows.is_some();
+    let task = choice.task(question, planner, attempt)?;
+    // The search trains with no loader processes, so what a finalist would be refused is asked here.
+    let last = question
+        .workers
+        .first()
+        .filter(|_| question.trains())
+        .map(|&workers| Attempt { workers: Some(workers), ..attempt });
+    let last = last.map_or_else(|| Ok(task.clone()), |attempt| choice.task(question, planner, attempt))?;
+    Ok(match last.spec().and_then(|spec| last.check_requests(&spec)) {
+        Ok(()) => Ok((choice, task)),
+        Err(cause) => Err(Box::new(Refusal { task, cause })),
+    })
+}
+
+impl SearchSpace {
+    /// A search space for each backend that can store the data, and a refusal for each that cannot.
+    pub(super) fn all(question: &Question, planner: &mut Planner) -> Result<(Vec<Self>, Vec<Refusal>)> {
+        let backends = planner.backends(&question.options).into_iter().filter(|name| name != RAW);
+        let spaces: Vec<_> = backends.map(|backend| Self::of(question, planner, backend)).try_collect()?;
+        let (spaces, refusals): (Vec<_>, Vec<Box<Refusal>>) = spaces.into_iter().partition_result();
         if spaces.is_empty() {
+            let reasons = refusals.iter().map(|refusal| format!("{}: {}", refusal.task.case.backend, refusal.cause));
             return Err(Error::invalid(format!(
-                "no backend given can store {} in these layouts{}",
-                fields.iter().join(", "),
-                if sample.storage.is_s3() { " on S3" } else { "" }
+                "no backend given can store {} in these layouts{} and serve this workload; {}",
+                question.fields.iter().join(", "),
+                if question.options.running.storage()?.is_s3() { " on S3" } else { "" },
+                reasons.format("; ")
             )));
         }
-        Ok((spaces, left_out))
+        Ok((spaces, refusals.into_iter().map(|refusal| *refusal).collect()))
     }
 
-    pub(super) fn into_tasks(self) -> impl Iterator<Item = Task> {
-        self.untried.into_iter().map(|(_, task)| task)
+    fn of(question: &Question, planner: &mut Planner, backend: String) -> Result<Result<Self, Box<Refusal>>> {
+        let (given, chunks) = (&question.options.layout, chunks(question));
+        let usual_codecs = vec![Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::Gzip(6)];
+        let codecs = if given.codec.is_empty() { usual_codecs } else { given.codec.clone() };
+        let shards = if given.shard.is_empty() { indexed_shards(question) } else { given.shard.clone() };
+
+        let (mut untried, mut refused) = (Vec::<Untried>::new(), None);
+        // The largest chunk comes first, since it alone stays for a format that has none.
+        for ((c, chunk), (z, &codec), (s, shard)) in
+            iproduct!(chunks.iter().enumerate().rev(), codecs.iter().enumerate(), shards.iter().enumerate())
+        {
+            let choice = match Choice::new(question, &backend, chunk, shard, codec) {
+                // The whole dataset may have more small chunks than `convert` takes.
+                Err(_) if given.chunk.is_empty() && given.shard.is_empty() && c + 1 < chunks.len() => continue,
+                choice => choice?,
+            };
+            let is_known = |other: &Untried| {
+                let same_shard =
+                    other.choice.shard == choice.shard || other.choice.is_streamed && given.shard.is_empty();
+                other.choice.has_no_chunks && other.choice.codec == codec && same_shard
+            };
+            if untried.iter().any(is_known) || given.shard.is_empty() && choice.shard.as_ref() == Some(&choice.chunk) {
+                continue;
+            }
+            match probe(question, planner, choice.clone())? {
+                Ok((choice, task)) => untried.push(Untried { position: [c, z, s], choice, task }),
+                // A backend that is broken gets to fail once, so that the user sees why.
+                Err(refusal) if refusal.cause.kind() != ErrorKind::Unsupported && untried.is_empty() => {
+                    untried.push(Untried { position: [c, z, s], choice, task: refusal.task });
+                    break;
+                }
+                Err(refusal) => drop(refused.get_or_insert(refusal)),
+            }
+        }
+        if given.codec.is_empty() {
+            // Blosc-LZ4 stands in for LZ4, and gzip for zstd. Each is tried only if the format lacks the better codec.
+            for (better, stand_in) in [(Codec::Lz4, Codec::BloscLz4(5)), (Codec::Zstd(3), Codec::Gzip(6))] {
+                let has_better = untried.iter().any(|other| other.choice.codec == better);
+                untried.retain(|other| !has_better || other.choice.codec != stand_in);
+            }
+        }
+        let has_many_files = |Untried { choice, .. }: &Untried| {
+            choice.shard.is_none()
+                && Grid::new(default_field(&question.fields), question.data.rows, choice.chunk.clone()).chunks()
+                    > MOST_FILES
+        };
+        if given.chunk.is_empty() && untried.iter().any(|other| other.choice.shard.is_some()) {
+            untried.retain(|other| !has_many_files(other));
+        }
+        // The search starts from the middle chunk size, or for scattered rows from the one below. The other sizes follow
+        // from the largest down, since large chunks are quick to write.
+        let first = (chunks.len()
+            - usize::from(!question.goal.workload.traits().is_sequential && question.goal.workload.reads()))
+            / 2;
+        let must_shrink = question.goal.max_size.is_some_and(|most| question.data.bytes > most);
+        untried.sort_by_key(|Untried { position: [c, z, s], choice, .. }| {
+            (must_shrink && choice.codec == Codec::None, *z, *c != first, *s, std::cmp::Reverse(*c))
+        });
+        Ok(refused.filter(|_| untried.is_empty()).map_or(Ok(Self { backend, untried, started: false }), Err))
     }
 
     /// The next layout to try. The first call returns the first layout in the list. Later calls return an untried
     /// neighbour of a layout in `good`, which is ordered best first.
-    pub(super) fn next(&mut self, good: &[Layout]) -> Option<(Layout, Task)> {
+    pub(super) fn next(&mut self, good: &[Position]) -> Option<Untried> {
         // A step to the next chunk size may also add or remove sharding, since the space may hold that chunk size only
         // with shards, or only without.
-        let near = |a: &Layout, b: &Layout| {
+        let near = |a: &Position, b: &Position| {
             matches!((a[0].abs_diff(b[0]), a[1] == b[1], a[2] == b[2]), (0 | 1, true, _) | (0, false, true))
         };
-        let found = good.iter().find_map(|good| self.untried.iter().position(|(layout, _)| near(good, layout)));
+        let found = good.iter().find_map(|good| self.untried.iter().position(|other| near(good, &other.position)));
         let index = if std::mem::replace(&mut self.started, true) { found? } else { 0 };
-        Some(self.untried.remove(index))
+        (index < self.untried.len()).then(|| self.untried.remove(index))
     }
 }

@@ -1,82 +1,160 @@
-//! The search and its budget, with fake workers.
+//! The search, the final round and the budget, with fake workers.
 
 use std::time::Duration;
 
-use super::Adviser;
-use crate::analysis::advice::{Goal, rank};
-use crate::data::Codec;
+use super::{Adviser, Question};
+use crate::base::error::{Error, Result};
 use crate::formats::Registry;
-use crate::model::record::{Record, Status};
+use crate::model::advice::{Advice, Entry, Goal, Language, Standing};
+use crate::model::record::Record;
 use crate::plan::{Planner, sections_of};
 use crate::runner::Runner;
 use crate::runner::testing::{FakeHost, FakeTrial};
 use crate::sys::clock;
 use crate::workload::Workload;
 
-struct Advice {
-    winner: Record,
-    searched: Vec<Record>,
+struct Asked {
+    advice: Advice,
     finalists: Vec<Record>,
+    searched: Vec<Record>,
     /// The share of the budget that it took.
     spent: f64,
 }
 
-/// Advice on shuffling 1000 rows from HDF5 or Zarr, in `seconds`.
-fn advise(host: &FakeHost, seconds: u64, max_size: Option<u64>) -> Advice {
+const SHUFFLE: Goal = Goal {
+    workload: Workload::Shuffle,
+    reader: Language::Rust,
+    cache: None,
+    max_size: None,
+    max_files: None,
+    write_weight: 0.0,
+};
+const SMALL: &str = "backend = ['hdf5', 'zarr']\nrows = 1000\nshape = 4\nbatch = 1000";
+
+fn ask(host: &FakeHost, seconds: u64, suite: &str, goal: Goal) -> Asked {
     let (folder, registry) = (tempfile::tempdir().unwrap(), Registry::built_in());
-    let suite = "workload = 'shuffle'\nbackend = ['hdf5', 'zarr']\nrows = 1000\nshape = 4\nbatch = 1000";
-    let mut options = sections_of(suite).unwrap().remove(0).options;
+    let mut options = sections_of(&format!("workload = '{}'\n{suite}", goal.workload)).unwrap().remove(0).options;
     options.running.dir = Some(folder.path().to_owned());
-    let goal = Goal { workload: Workload::Shuffle, max_size, max_files: None, write_weight: 0.0, rows: 1000 };
     let (runner, start, budget) = (Runner::new(host, "interleaved"), clock::now(), Duration::from_secs(seconds));
-    let mut adviser =
-        Adviser { planner: Planner::new(&registry), runner: &runner, options, goal: goal.clone(), start, budget };
-    let (mut searched, mut finalists) = (Vec::new(), Vec::new());
-    let mut keep_searched = |record: &Record| {
-        searched.push(record.clone());
-        Ok(())
-    };
-    let mut keep_finalist = |record| {
-        finalists.push(record);
-        Ok(())
-    };
-    adviser.run(&mut keep_searched, &mut keep_finalist).unwrap();
-    let winner = rank(&finalists, &goal)[0].entry.record.clone();
-    Advice { winner, searched, finalists, spent: clock::since(start).div_duration_f64(budget) }
+    let mut planner = Planner::new(&registry);
+    let question = Question::new(&options, options.backend.clone(), goal, &mut planner, start, budget).unwrap();
+    let mut adviser = Adviser::new(&registry, planner, &runner, question, (start, budget));
+    let plan = adviser.plan().unwrap();
+    let verdict = adviser.run(plan, folder.path(), &mut |_| Ok(()), &mut |_| Ok(())).unwrap();
+    let [finalists, searched] = verdict.records;
+    Asked { advice: verdict.advice, finalists, searched, spent: clock::since(start).div_duration_f64(budget) }
 }
 
-fn layout(record: &Record) -> (&str, u64, Codec) {
-    (&record.case.backend, record.case.params.layout.chunk[0], record.case.params.layout.codec)
+fn layout(entry: Option<&Entry>) -> String {
+    entry.map(|entry| format!("{}, {}", entry.backend, entry.details.as_ref().unwrap().layout)).unwrap()
 }
 
 #[test]
 fn the_search_walks_to_the_best_layout_and_the_finalists_are_measured_afresh() {
-    let advice = advise(&FakeHost::usual(), 120, None);
-    assert_eq!(layout(&advice.winner), ("hdf5", 10, Codec::None));
-    assert_eq!(layout(&advice.searched[0]), ("hdf5", 100, Codec::None));
-    assert!(advice.winner.trials.len() > 12 && advice.searched.iter().all(|record| record.trials.len() <= 3));
-    for backend in ["raw", "zarr"] {
-        assert!(advice.finalists.iter().any(|record| record.case.backend == backend), "{backend}");
-    }
+    let Asked { advice, finalists, searched, .. } = ask(
+        &FakeHost::new(|trial| Ok(trial.usual_time() + 1000 / trial.case.params.layout.chunk[0] * 3)),
+        120,
+        SMALL,
+        SHUFFLE,
+    );
+    assert_eq!(
+        (layout(advice.winner.as_ref()), searched[0].case.params.layout.chunk[0]),
+        ("hdf5, chunk 100, uncompressed".to_owned(), 10)
+    );
+    assert!(
+        advice.winner.unwrap().details.unwrap().trials > 12 && searched.iter().all(|record| record.trials.len() <= 3)
+    );
+    assert!(finalists.iter().all(|record| record.run.allocator.is_empty()) && advice.limit_rows_per_second.is_some());
+    assert_eq!(advice.formats.iter().map(|entry| &entry.backend).collect::<Vec<_>>(), ["hdf5", "zarr"]);
 }
 
 #[test]
 fn the_budget_is_used_and_kept() {
     for seconds in [20, 120, 600] {
-        let spent = advise(&FakeHost::usual(), seconds, None).spent;
-        assert!((0.7..=1.0).contains(&spent), "{spent} of {seconds} s");
+        let spent = ask(&FakeHost::usual(), seconds, SMALL, SHUFFLE).spent;
+        assert!((0.85..=1.0).contains(&spent), "{spent} of {seconds} s");
     }
 }
 
 #[test]
-fn a_limit_on_size_makes_a_slower_layout_win() {
-    assert_ne!(layout(&advise(&FakeHost::usual(), 120, Some(300_000)).winner).2, Codec::None);
+fn a_limit_on_size_makes_a_slower_layout_win_or_none() {
+    let within = |most| ask(&FakeHost::usual(), 120, SMALL, Goal { max_size: Some(most), ..SHUFFLE }).advice;
+    assert!(!layout(within(300_000).winner.as_ref()).contains("uncompressed"));
+    let none = within(1000);
+    assert!(
+        none.winner.is_none()
+            && none.formats.iter().all(|entry| entry.status == Standing::OverLimit && entry.reason.is_some())
+    );
 }
 
 #[test]
-fn a_layout_that_hangs_costs_only_its_share_of_the_budget() {
-    let time = |trial: &FakeTrial| Ok(if trial.case.backend == "hdf5" { 3_600_000 } else { trial.usual_time() });
-    let advice = advise(&FakeHost::new(time), 120, None);
-    assert_eq!((advice.searched[0].status, layout(&advice.winner).0), (Status::Failed, "zarr"));
-    assert!(advice.spent <= 1.0, "{}", advice.spent);
+fn the_weight_of_writes_changes_the_winner() {
+    let time = |trial: &FakeTrial| {
+        Ok(if trial.case.workload == Workload::Write && trial.case.backend == "hdf5" {
+            900
+        } else {
+            trial.usual_time()
+        })
+    };
+    let winner = |write_weight| {
+        ask(&FakeHost::new(time), 120, SMALL, Goal { write_weight, ..SHUFFLE }).advice.winner.unwrap().backend
+    };
+    assert_eq!([winner(0.0), winner(1.0)], ["hdf5", "zarr"]);
+}
+
+#[test]
+fn a_format_that_hangs_or_fails_is_listed_and_is_not_ruled_out() {
+    let outcomes: [(Result<u64>, _); 2] =
+        [(Ok(3_600_000), Standing::OutOfTime), (Err(Error::failed("broken")), Standing::Failed)];
+    for (outcome, status) in outcomes {
+        let time = move |trial: &FakeTrial| {
+            if trial.case.backend == "hdf5" { outcome.clone() } else { Ok(trial.usual_time()) }
+        };
+        let Asked { advice, spent, .. } = ask(&FakeHost::new(time), 120, SMALL, SHUFFLE);
+        assert_eq!((&*advice.formats[0].backend, advice.formats[1].status), ("zarr", status));
+        assert!(advice.ties.unwrap().contains("Too little was measured to rule out hdf5") && spent <= 1.0, "{spent}");
+    }
+}
+
+#[test]
+fn two_terabytes_are_measured_cold_and_get_shards_that_can_be_moved() {
+    let suite = "backend = ['zarr', 'webdataset', 'tfrecord']\nrows = 2000000000\nshape = 1000\nmemory = '20MB'\ncodec = 'none'";
+    let advice = ask(&FakeHost::new(|_| Ok(100)), 120, suite, SHUFFLE).advice;
+    // Where the temporary folder is memory, it cannot be cold, and the advice says that instead.
+    assert!(advice.unseen.iter().any(|line| line.contains("The data is larger than memory")), "{:?}", advice.unseen);
+    for entry in &advice.formats {
+        let (shard, details) = (entry.params["shard"][0].as_u64().unwrap_or(7000), entry.details.as_ref().unwrap_or_else(|| panic!("{entry:?}")));
+        assert!(shard * 1001 < 300_000_000 && details.extrapolated > 1e5, "{entry:?}");
+        assert!(entry.files.unwrap().abs_diff(2 * 2_000_000_000_u64.div_ceil(shard)) < 5, "{entry:?}");
+        assert_eq!(entry.convert.as_ref().unwrap().contains(&"--shuffle".to_owned()), entry.backend != "zarr");
+    }
+}
+
+#[test]
+fn training_takes_the_fewest_loaders_that_keep_up_and_then_the_smallest_store() {
+    // A batch takes 30 ms to load, or 45 ms if it is compressed.
+    let time = |trial: &FakeTrial| {
+        let params = &trial.case.params;
+        let (step, load) = (
+            params.training().unwrap().step.0.as_millis() as u64,
+            if params.layout.codec == crate::Codec::None { 30_u64 } else { 45 },
+        );
+        let each = load.checked_div(params.reading.workers as u64).map_or(step + load, |load: u64| load.max(step));
+        Ok(each * params.reading.batches.unwrap())
+    };
+    let advice = |step: &str| {
+        let suite = format!(
+            "backend = 'hdf5'\nrows = 2000\nshape = 4\nchunk = 10\nworkers = [0, 1]\ncodec = ['none', 'zstd']\nstep = '{step}'"
+        );
+        ask(&FakeHost::new(time), 600, &suite, Goal { workload: Workload::Train, ..SHUFFLE }).advice
+    };
+    for (step, wanted) in [
+        ("500ms", "zstd:3, no loader processes"),
+        ("300ms", "uncompressed, no loader processes"),
+        ("50ms", "zstd:3, 1 loader process"),
+        ("32ms", "uncompressed, 1 loader process"),
+    ] {
+        assert_eq!(advice(step).verdict, format!("Use hdf5 (chunk 10, {wanted})."));
+    }
+    assert!(advice("3ms").why.unwrap().contains("busy 10% of the time. No layout reaches 90%, and the limit is"));
 }

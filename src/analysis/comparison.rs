@@ -82,6 +82,11 @@ impl<'a> Entry<'a> {
         Some(self.time?.rate(self.record.logical_rows? as f64))
     }
 
+    /// In training, the share of the time in which the accelerator was busy.
+    pub(crate) fn utilisation(&self) -> Option<Summary> {
+        Summary::of(self.record.trials.iter().filter_map(|trial| trial.utilisation))
+    }
+
     /// Bytes read per byte wanted.
     pub(crate) fn amplification(&self) -> Option<f64> {
         Some(self.typical(|trial| trial.read_bytes)? / self.record.logical_bytes.filter(|&bytes| bytes > 0)? as f64)

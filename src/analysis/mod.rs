@@ -1,6 +1,5 @@
 //! Statistics and verdicts. They read records and nothing else.
 
-pub(crate) mod advice;
 mod answer;
 mod comparison;
 mod finding;

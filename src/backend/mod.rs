@@ -8,7 +8,7 @@ use std::ops::Range;
 
 pub(crate) use settings::{Code, Settings};
 pub use spec::Spec;
-pub(crate) use spec::{Tuning, refuse};
+pub(crate) use spec::{SMALLEST_BATCH, Tuning, refuse};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;

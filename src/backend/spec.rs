@@ -9,6 +9,9 @@ use crate::data::grid::Grid;
 use crate::data::{Access, Codec, DEFAULT_FIELD, Field, Requests, default_field};
 use crate::storage::Location;
 
+/// The bytes up to which the batches of a store to keep are raised. Each costs a fingerprint, and in some formats a fragment.
+pub(crate) const SMALLEST_BATCH: u64 = 1 << 20;
+
 named_enum! {
     #[derive(Default)]
     pub(crate) enum Tuning as "tuning" {
@@ -39,6 +42,10 @@ pub struct Spec {
     pub(crate) batch: Option<u64>,
     /// How the case's requests fall on the chunked field, if it is a read.
     pub(crate) access: Option<Access>,
+    /// Whether a read starts with none of the store in the page cache.
+    pub(crate) is_cold: bool,
+    /// In training, what a backend in Python is told of the loader's work.
+    pub(crate) train: Option<serde_json::Value>,
     /// For a backend that has two ways to do the case, whether the second was measured to be faster.
     pub(crate) takes_alternative: bool,
 }
@@ -60,6 +67,8 @@ impl Spec {
             options: BTreeMap::new(),
             batch: None,
             access: None,
+            is_cold: false,
+            train: None,
             takes_alternative: false,
         }
     }
@@ -68,6 +77,13 @@ impl Spec {
     pub(crate) fn for_requests(self, requests: Option<&Requests>) -> Self {
         let grid = Grid::new(self.chunked(), self.rows, self.chunk.clone());
         Self { access: requests.map(|requests| Access::of(&grid, requests)), ..self }
+    }
+
+    /// About `batch` rows of `row_size` bytes, as whole chunks and shards. A library that receives a chunk or a shard in
+    /// several batches writes it again for each, and TileDB keeps every copy.
+    pub(crate) fn whole_batch(&self, batch: u64, row_size: u64) -> u64 {
+        let unit = self.shard.as_ref().unwrap_or(&self.chunk)[0];
+        (batch.max(SMALLEST_BATCH / row_size) / unit).max(1) * unit
     }
 
     /// The file or folder that is the store. Nothing is there before it is created.

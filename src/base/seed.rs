@@ -15,6 +15,9 @@ pub(crate) enum Purpose {
     Requests = 4,
     Schedule = 5,
     Split = 6,
+    Crop = 7,
+    Order = 8,
+    Sample = 9,
 }
 
 pub(crate) struct SeededRng(ChaCha8Rng);

@@ -1,5 +1,6 @@
 //! The values of options: numbers, times and shapes as users write them, and the lists that make a grid.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -15,14 +16,16 @@ pub(crate) fn up_to<const MOST: u64>(word: &str) -> Result<u64> {
     }
 }
 
-/// Seconds, or a number with `ms`, `s`, `m` or `h`.
-pub(crate) fn duration(word: &str) -> Result<Duration> {
-    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let seconds =
+/// Seconds, or a number with `us`, `ms`, `s`, `m` or `h`, if that is within these seconds.
+pub(crate) fn time_within(word: &str, seconds: RangeInclusive<f64>) -> Option<Duration> {
+    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let time =
         units.iter().find_map(|(unit, scale)| Some(word.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
-    let seconds = seconds.filter(|seconds| (1e-3..=1e8).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
+    time.filter(|time| seconds.contains(time)).map(Duration::from_secs_f64)
+}
+
+pub(crate) fn duration(word: &str) -> Result<Duration> {
+    time_within(word, 1e-3..=1e8)
         .ok_or_else(|| Error::invalid("it must be a time of 1ms or more, such as 90, 30ms or 2m"))
 }
 

@@ -27,7 +27,7 @@ fn short_name(task: &Task) -> String {
         (params.layout.chunk[0] != params.layout.batch).then(|| format!("chunk{}", params.layout.chunk[0])),
         params.layout.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
         params.running.dir.clone(),
-        (params.reading.workers > 1).then(|| format!("workers{}", params.reading.workers)),
+        (params.reading.workers != 1).then(|| format!("workers{}", params.reading.workers)),
         (params.layout.codec != Codec::None).then(|| params.layout.codec.to_string().replace(':', "")),
     ];
     std::iter::once(name).chain(extras.into_iter().flatten()).join("-")

@@ -7,7 +7,7 @@ use crate::backend::{Spec, Tuning};
 use crate::base::console::{self, say};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
-use crate::convert::{Batching, Conversion, Job, Output, Split, Target};
+use crate::convert::{Batching, Conversion, Job, Order, Output, Split, Target};
 use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::plan::{self, Options};
@@ -25,6 +25,9 @@ pub(super) struct Arguments {
     /// Put each row in one of several stores inside --out, at random: train=0.8,test=0.2
     #[arg(long, value_name = "NAME=SHARE,...")]
     split: Option<Split>,
+    /// Write the rows in a random order, which follows from --seed
+    #[arg(long)]
+    shuffle: bool,
     /// Replace the store, or the parts of a split, at --out
     #[arg(long)]
     force: bool,
@@ -118,6 +121,8 @@ fn convert(
         None => vec![(None, None)],
     };
     let (row_size, mut targets) = (source.row_size()?, Vec::new());
+    let mut is_streamed =
+        backend.python().is_some_and(|file| file.describe(python).is_ok_and(|file| file.only_streams()));
     for (part, rows) in parts {
         let params = plan::single_layout(
             options,
@@ -139,11 +144,20 @@ fn convert(
                 "--job and MPI ranks need shards that stand alone, as in webdataset and tfrecord, and {name} has none"
             )));
         }
-        targets.push(Target { name: part, rows, spec, batching });
+        is_streamed |= settings.standalone_shard_rows.is_some();
+        let order = arguments.shuffle.then(|| Order::new(spec.rows, seed));
+        targets.push(Target { name: part, rows, order, spec, batching });
+    }
+    if is_streamed && !arguments.shuffle && source.is_sorted_by_class() {
+        say!(
+            "warning: the rows are sorted by class, and {name} is read as a stream, so a shuffle buffer will give batches \
+             of one or two classes; add --shuffle"
+        );
     }
     backend.setup()?;
 
-    let mut conversion = Conversion { backend, python, source, targets, output, job };
+    let (memory, scratch) = (options.data.memory(), options.running.local_dir());
+    let mut conversion = Conversion { backend, python, source, targets, output, job, memory, scratch };
     let (rows, bar) = (conversion.rows(), runner::progress_bar(conversion.rows() * 2));
     let converted = conversion.run(&bar);
     bar.finish_and_clear();

@@ -11,7 +11,6 @@ mod export;
 mod gate;
 mod harness;
 mod help;
-mod next_steps;
 mod report;
 mod requests;
 mod run;

@@ -11,6 +11,7 @@ use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
+use super::feed::{Feed, Merge};
 use super::output::taken;
 use super::{Conversion, Target, replace};
 use crate::backend::Spec;
@@ -81,10 +82,18 @@ impl Conversion<'_> {
             .iter()
             .enumerate()
             .flat_map(|(index, target)| job.shards(target).map(move |shard| (index, shard)));
+        let mut merge = None;
         for (turn, (index, shard)) in shards.collect_vec().into_iter().enumerate() {
             let (target, staging) = (&self.targets[index], self.output.stage()?);
             let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
-            target.write(self.backend, None, &mut self.source, target.rows_of(shard), &staging.store(), bar)?;
+            // A shuffle goes through the source once for all of this job's shards of a target.
+            let own = job.shards(target);
+            if shard == own.start {
+                let rows = target.rows_of(own.start).start..target.rows_of(own.end - 1).end;
+                merge = Merge::for_rows(target, &mut self.source, rows, self.memory, &self.scratch)?;
+            }
+            let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
+            target.write(self.backend, None, &mut feed, target.rows_of(shard), &staging.store(), bar)?;
             self.output.publish_shard(&staging, &folder, &files, self.source.classes(), alone)?;
             // Two jobs may both have found the output empty. Checking again after the first shard lets the later job
             // see the other's shard, and withdraw its own if the two belong to different conversions.

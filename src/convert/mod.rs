@@ -1,22 +1,26 @@
 //! Writing a dataset as a store to keep: streamed, verified, and in place only once it is whole.
 
 mod bucket;
+mod feed;
 mod jobs;
 mod local;
+mod order;
 mod output;
 mod python;
 mod replace;
 mod split;
 mod target;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 pub(crate) use jobs::Job;
+pub(crate) use order::Order;
 pub(crate) use output::Output;
 pub(crate) use split::Split;
 pub(crate) use target::{Batching, Target};
 
+use self::feed::{Feed, Merge};
 use crate::base::error::Result;
 use crate::formats::Backend;
 use crate::source::RowStream;
@@ -29,6 +33,9 @@ pub(crate) struct Conversion<'a> {
     pub targets: Vec<Target>,
     pub output: Output,
     pub job: Option<Job>,
+    /// What a shuffle may hold in memory, and the folder for the rest.
+    pub memory: u64,
+    pub scratch: PathBuf,
 }
 
 impl Conversion<'_> {
@@ -52,14 +59,11 @@ impl Conversion<'_> {
         self.refuse_to_replace_strangers(None)?;
         let staging = self.output.stage()?;
         for target in &self.targets {
-            target.write(
-                self.backend,
-                self.python,
-                &mut self.source,
-                0..target.spec.rows,
-                &target.under(&staging.store()),
-                bar,
-            )?;
+            let rows = 0..target.spec.rows;
+            bar.set_message("reading");
+            let mut merge = Merge::for_rows(target, &mut self.source, rows.clone(), self.memory, &self.scratch)?;
+            let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
+            target.write(self.backend, self.python, &mut feed, rows, &target.under(&staging.store()), bar)?;
         }
         // Check again: writing may have taken hours, in which anything can have been put at the output's location.
         self.refuse_to_replace_strangers(Some(&staging))?;

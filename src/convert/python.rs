@@ -7,12 +7,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Target;
+use super::feed::Feed;
 use crate::backend::Spec;
 use crate::base::error::{Error, Result};
 use crate::data::Column;
 use crate::formats::python::{PythonBackend, Reply};
 use crate::measure::store;
-use crate::source::RowStream;
 use crate::sys::clock::Deadline;
 
 /// The lengths by which Python splits a column's bytes: the whole column's for an array field, and
@@ -30,7 +30,7 @@ pub(super) fn write(
     python: Option<&Path>,
     target: &Target,
     spec: &Spec,
-    source: &mut RowStream,
+    feed: &mut Feed,
     bar: &ProgressBar,
 ) -> Result<()> {
     let (mut process, deadline, path) = (backend.start(python)?, Deadline::never(), spec.path()?);
@@ -43,7 +43,7 @@ pub(super) fn write(
     loop {
         reply = match reply {
             Reply::Next {} if let Some(rows) = batches.next() => {
-                let values = target.read(source, rows.clone())?;
+                let values = feed.read(rows.clone())?;
                 let (batch, count) = (values.batch(), rows.end - rows.start);
                 let order = json!({"batch": {"rows": count, "sizes": batch.columns().iter().map(sizes).collect_vec()}});
                 bar.inc(count);

@@ -6,7 +6,9 @@ use std::path::Path;
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
-use crate::backend::{ArrayBackend, Settings, Spec};
+use super::feed::Feed;
+use super::order::Order;
+use crate::backend::{ArrayBackend, SMALLEST_BATCH, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::{BatchMut, Codec, ColumnMut, Fingerprint, Rows, aligned, steps};
@@ -16,9 +18,6 @@ use crate::source::RowStream;
 use crate::storage::Location;
 use crate::sys::machine;
 
-/// The size in bytes up to which small batches are raised. Each batch costs a
-/// fingerprint, and in some formats a fragment.
-const SMALLEST_BATCH: u64 = 1 << 20;
 /// Verification reopens its reader after this many bytes, if reopening frees memory that the reader has
 /// mapped or spent on an index.
 const REOPEN_AFTER: usize = 64 << 20;
@@ -34,8 +33,7 @@ pub(crate) struct Batching {
 }
 
 impl Batching {
-    /// Plans batches of about `batch` rows that hold whole chunks and shards. A library that receives a chunk or shard
-    /// in several batches rewrites it for each batch, and TileDB keeps every copy.
+    /// Plans batches of about `batch` rows that hold whole chunks and shards, where memory allows.
     pub(crate) fn new(spec: &Spec, settings: &Settings, batch: u64, row_size: u64, memory: u64) -> Result<Self> {
         let (rows, shard) = (batch.max(SMALLEST_BATCH / row_size), settings.standalone_shard_rows);
         // Batches start anew with each shard, so that its bytes are the same whichever job writes it.
@@ -55,7 +53,7 @@ impl Batching {
             )));
         }
         if band <= memory || shape[1..] == *spec.chunked().shape() {
-            return Ok(Self { rows: (rows / shape[0]).max(1) * shape[0], ..plain });
+            return Ok(Self { rows: spec.whole_batch(batch, row_size), ..plain });
         }
         let parts = band.div_ceil(memory.max(row_size));
         let warning = format!(
@@ -73,6 +71,8 @@ pub(crate) struct Target {
     pub name: Option<String>,
     /// The numbers of the data's rows that go into this store, or `None` for all rows.
     pub rows: Option<Vec<u64>>,
+    /// The order of those rows in the store, if they are shuffled.
+    pub order: Option<Order>,
     pub spec: Spec,
     pub batching: Batching,
 }
@@ -108,11 +108,11 @@ impl Target {
         aligned(rows, self.batching.boundary).flat_map(|rows| steps(rows, self.batching.rows))
     }
 
-    /// Reads some of this store's rows from the data.
-    pub(super) fn read(&self, source: &mut RowStream, rows: Range<u64>) -> Result<Rows> {
+    /// Reads some of this store's rows from the data, by their rising numbers before any shuffle.
+    pub(super) fn read(&self, source: &mut RowStream, rows: &[u64]) -> Result<Rows> {
         match &self.rows {
-            Some(own) => source.read(&own[rows.start as usize..rows.end as usize]),
-            None => source.read(&rows.collect_vec()),
+            Some(own) => source.read(&rows.iter().map(|&row| own[row as usize]).collect_vec()),
+            None => source.read(rows),
         }
     }
 
@@ -121,7 +121,7 @@ impl Target {
         &self,
         backend: &Backend,
         python: Option<&Path>,
-        source: &mut RowStream,
+        feed: &mut Feed,
         rows: Range<u64>,
         location: &Location,
         bar: &ProgressBar,
@@ -132,9 +132,9 @@ impl Target {
         bar.set_message("writing");
         let backend = match backend.implementation()? {
             Implementation::Rust(backend) => backend,
-            Implementation::Python(backend) => return super::python::write(backend, python, self, &spec, source, bar),
+            Implementation::Python(backend) => return super::python::write(backend, python, self, &spec, feed, bar),
         };
-        let written = self.append(backend, source, &spec, rows, bar)?;
+        let written = self.append(backend, feed, &spec, rows, bar)?;
         location.local().map(store::sync).transpose()?;
         bar.set_message("verifying");
         self.verify(backend, &spec, written, bar)
@@ -151,20 +151,21 @@ impl Target {
     ) -> Result<Spec> {
         let (location, codec) = (location.clone(), Codec::None);
         let spec = Spec { location, first_row: rows.start, rows: rows.end, codec, ..self.spec.clone() };
-        self.append(backend, source, &spec, rows, &ProgressBar::hidden()).map(|_| spec)
+        self.append(backend, &mut Feed { target: self, source, merge: None }, &spec, rows, &ProgressBar::hidden())
+            .map(|_| spec)
     }
 
     fn append(
         &self,
         backend: &dyn ArrayBackend,
-        source: &mut RowStream,
+        feed: &mut Feed,
         spec: &Spec,
         rows: Range<u64>,
         bar: &ProgressBar,
     ) -> Result<Vec<Written>> {
         let (mut writer, mut written) = (backend.create(spec)?, Vec::new());
         for rows in self.batches(rows) {
-            let values = self.read(source, rows.clone())?;
+            let values = feed.read(rows.clone())?;
             let (batch, mut fingerprint) = (values.batch(), Fingerprint::new(&spec.fields));
             fingerprint.add(batch.columns());
             if let Err(error) = writer.append(&batch) {

@@ -64,6 +64,10 @@ impl Field {
         self.extension.as_deref()
     }
 
+    pub(crate) fn is_encoded_image(&self) -> bool {
+        matches!(self.extension(), Some("jpg" | "png"))
+    }
+
     pub(crate) fn elements(&self) -> u64 {
         self.shape.iter().product()
     }

@@ -19,7 +19,7 @@ pub use dtype::{Dtype, Element};
 pub use field::Field;
 pub(crate) use field::{DEFAULT_FIELD, default_field};
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use rows::{RowSource, Rows};
+pub(crate) use rows::{Reach, RowSource, Rows};
 pub use selection::Region;
 pub(crate) use selection::{Requests, Selection, aligned, steps};
 pub(crate) use table::{SharedTable, Table, TableBuilder};

@@ -36,16 +36,36 @@ impl Rows {
         std::mem::take(&mut self.bytes[field])
     }
 
+    /// Appends one row of a batch.
+    pub(crate) fn push_row(&mut self, batch: &Batch, row: usize) {
+        batch.columns().iter().enumerate().for_each(|(field, column)| self.push(field, column.row(row)));
+    }
+
     pub(crate) fn batch(&self) -> Batch<'_> {
         let columns = self.fields.iter().zip(&self.bytes).zip(&self.offsets);
         Batch::new(columns.map(|((field, bytes), offsets)| Column::new(field, bytes, offsets)).collect())
     }
 }
 
+/// What a source has to read to get at one row, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    /// Only that row, as from a file of its own.
+    Row,
+    /// The chunk or the pages around it.
+    Block,
+    /// All rows before it, as from a gzip stream or a text.
+    Start,
+}
+
 /// Rows that can be read on demand.
 pub(crate) trait RowSource {
     /// Appends these rows, which rise, to the leading fields of `out`.
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()>;
+
+    fn reach(&self) -> Reach {
+        Reach::Block
+    }
 
     /// Frees what was kept for the next rows, since those will come from another source.
     fn release(&mut self) {}

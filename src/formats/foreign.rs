@@ -2,10 +2,38 @@
 
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{Dtype, RowSource};
+use crate::data::{Codec, Dtype, RowSource};
 
 /// The largest row, and so the most that a header can make us allocate.
 pub(crate) const LARGEST_ROW: u64 = 1 << 30;
+
+/// How an array is stored, where its format is one that we write too.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StoredLayout {
+    pub format: &'static str,
+    /// Full shapes. There is no chunk in a format that has none.
+    pub chunk: Option<Vec<u64>>,
+    pub shard: Option<Vec<u64>>,
+    pub codec: Codec,
+    /// What a store of ours in this layout lacks, such as `the shuffle filter`.
+    pub differences: Vec<String>,
+    /// Why we can write no store like it.
+    pub obstacle: Option<String>,
+}
+
+impl StoredLayout {
+    pub(super) fn plain(format: &'static str) -> Self {
+        Self { format, chunk: None, shard: None, codec: Codec::None, differences: Vec::new(), obstacle: None }
+    }
+
+    /// Takes in the next codec that the chunks go through, which is `None` if we do not have it.
+    pub(super) fn add_codec(&mut self, name: &str, codec: Option<Codec>) {
+        match codec.filter(|_| self.codec == Codec::None) {
+            Some(codec) => self.codec = codec,
+            None => self.obstacle = Some(format!("it is coded with {name}, which arraybench does not write")),
+        }
+    }
+}
 
 /// One array, whose first axis is its rows.
 pub(crate) struct ForeignArray {
@@ -14,6 +42,7 @@ pub(crate) struct ForeignArray {
     pub dtype: Dtype,
     pub shape: Vec<u64>,
     pub source: Box<dyn RowSource>,
+    pub layout: Option<StoredLayout>,
 }
 
 impl ForeignArray {
@@ -24,7 +53,7 @@ impl ForeignArray {
         source: impl RowSource + 'static,
     ) -> Result<Self> {
         row_size(dtype, shape)?;
-        Ok(Self { kind, dtype, shape: shape.to_vec(), source: Box::new(source) })
+        Ok(Self { kind, dtype, shape: shape.to_vec(), source: Box::new(source), layout: None })
     }
 }
 

@@ -54,6 +54,11 @@ pub(crate) trait Format: ArrayBackend {
         spec.rows.saturating_mul(row_size)
     }
 
+    /// Those of a store's files whose number grows with its rows, when it is written `batch` rows at a time.
+    fn growing_files(&self, _spec: &Spec, _batch: u64) -> u64 {
+        0
+    }
+
     /// How many changes since release 1 make it work in another way on this case. Each raises the
     /// record's revision, and has a row in docs/results.md.
     fn revisions(&self, _spec: &Spec, _settings: &Settings, _requests: Option<&Requests>) -> u32 {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::python::{self, PythonBackend};
 use super::{BUILT_IN, Format};
-use crate::backend::{ArrayBackend, Code, Settings, Spec};
+use crate::backend::{ArrayBackend, Code, Settings, Spec, Tuning};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::Requests;
@@ -119,6 +119,19 @@ impl Backend {
             Self::Python(backend) => backend.describe(python)?.check_requests(requests, processes),
             Self::Added(_) | Self::InOtherBuild(_) => Ok(()),
         }
+    }
+
+    /// The backend with which `convert` writes a store that this one reads, and what that backend is told. A peer's
+    /// store is written by its format's Rust backend, which needs no Python. `None` if it is not a built-in format.
+    pub(crate) fn converter(&self, spec: &Spec) -> Option<(&'static dyn Format, Spec)> {
+        let format = self.format()?;
+        let tuning = if spec.tuning == Tuning::Tuned { Tuning::Direct } else { spec.tuning };
+        let plain = Spec { batch: None, access: None, takes_alternative: false, tuning, ..spec.clone() };
+        // Of a peer's options, those that its format's backend lacks do not change the store.
+        let is_known = |(key, value): &(String, String)| {
+            format.check(&Spec { options: [(key.clone(), value.clone())].into(), ..plain.clone() }).is_ok()
+        };
+        Some((format, Spec { options: spec.options.clone().into_iter().filter(is_known).collect(), ..plain }))
     }
 
     /// As [`Format::estimate_size`].

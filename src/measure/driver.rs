@@ -9,6 +9,7 @@ use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::Result;
 use crate::data::{Requests, Table};
 use crate::model::SyncMode;
+use crate::workload::train::{Loader, Schedule};
 
 /// One timed section, for a library in another process.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +25,18 @@ pub(crate) enum Work {
         requests: Requests,
         stretches: Vec<Range<usize>>,
         watch_memory: bool,
+    },
+    /// `rows` rows in batches of `batch`. PyTorch's loader draws its own, and has no use for the schedule.
+    Train {
+        #[serde(flatten)]
+        schedule: Schedule,
+        rows: u64,
+        batch: u64,
+        workers: usize,
+        step_ns: u64,
+        loader: Loader,
+        seed: u64,
+        warm_up: bool,
     },
 }
 

@@ -7,10 +7,11 @@ mod read;
 mod serve;
 mod stopwatch;
 pub(crate) mod store;
+pub(crate) mod train;
 mod verify;
 mod write;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 pub(crate) use driver::{Driver, RemoteDriver, Work};
 pub(crate) use outcome::Outcome;
@@ -20,7 +21,8 @@ pub(crate) use read::{read, stretches_of};
 pub(crate) use write::write;
 
 use self::stopwatch::PeakMemory;
-use crate::backend::Spec;
+use self::train::Consumer;
+use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Requests, Table};
 use crate::model::{CacheState, Params, SyncMode};
@@ -54,6 +56,8 @@ pub(crate) struct PreparedCase<'a> {
     pub table: Table,
     /// `None` for the write workload.
     pub requests: Option<Requests>,
+    /// In training, what takes the batches.
+    pub consumer: Option<RefCell<Consumer>>,
     /// Whether this process writes the store that a read needs.
     pub leads: bool,
     /// Whether this process looks after its machine's page cache.
@@ -117,13 +121,28 @@ pub(crate) fn check_storage(location: &Location, params: &Params) -> Result<()> 
 }
 
 impl PreparedCase<'_> {
-    /// Writes the store that a read workload needs.
-    pub(crate) fn prepare(&self) -> Result<Option<Outcome>> {
+    /// Writes the store that a read workload needs. With a `converter`, the store is written as `convert` would.
+    pub(crate) fn prepare(&self, converter: Option<(&dyn ArrayBackend, Spec)>) -> Result<Option<Outcome>> {
         check_storage(&self.spec.location, &self.params)?;
         if self.requests.is_none() || !self.leads {
             return Ok(None);
         }
-        self.watched(false, 1, &mut || Ok(()), |spec, watch| self.write(spec, SyncMode::Durable, watch)).map(Some)
+        let (batch, sync) = (self.params.layout.batch, SyncMode::Durable);
+        let written = self.watched(false, 1, &mut || Ok(()), |spec, watch| match converter {
+            // A table whose rows repeat has no batches longer than the case's own.
+            Some((backend, plain)) if self.params.data.memory.is_none() => {
+                let batch = plain.whole_batch(batch, self.table.size().div_ceil(self.table.rows()).max(1));
+                self.write(
+                    &Driver::Own(backend),
+                    &Spec { location: spec.location.clone(), ..plain },
+                    batch,
+                    sync,
+                    watch,
+                )
+            }
+            _ => self.write(&self.driver, spec, batch, sync, watch),
+        });
+        written.map(Some)
     }
 
     /// Times the case in both of the backend's ways, and leaves [`Spec::takes_alternative`] at the faster.
@@ -153,11 +172,18 @@ impl PreparedCase<'_> {
         Ok(())
     }
 
-    fn write(&self, spec: &Spec, sync: SyncMode, hooks: &mut dyn TimerHooks) -> Result<Outcome> {
+    fn write(
+        &self,
+        driver: &Driver,
+        spec: &Spec,
+        batch: u64,
+        sync: SyncMode,
+        hooks: &mut dyn TimerHooks,
+    ) -> Result<Outcome> {
         spec.location.remove().at(&spec.location)?;
         spec.location.local().map(store::settle).transpose()?;
         store::wake_memory(self.stored.get().max(self.table.size()) * 5 / 4);
-        let outcome = self.driver.write(spec, &self.table, self.params.layout.batch, sync, hooks)?;
+        let outcome = driver.write(spec, &self.table, batch, sync, hooks)?;
         let (stored_bytes, files) = store::size(&spec.location)?;
         self.stored.set(stored_bytes);
         Ok(Outcome { stored_bytes: Some(stored_bytes), files: Some(files), ..outcome })
@@ -188,7 +214,7 @@ impl PreparedCase<'_> {
         if spec.location.local().is_none() {
             outcome.trial.count(watch.traffic);
         }
-        if matches!(self.driver, Driver::Own(_)) {
+        if matches!(self.driver, Driver::Own(_)) && self.consumer.is_none() {
             outcome.peak_rss_bytes = watch.peak;
         }
         Ok(outcome)
@@ -196,17 +222,27 @@ impl PreparedCase<'_> {
 
     /// Runs one verified trial. `meet` returns when every process of the case has called it.
     pub(crate) fn trial(&self, first: bool, meet: &mut dyn FnMut() -> Result<()>) -> Result<Outcome> {
-        let stretches = self.requests.as_ref().map_or(1, |requests| stretches_of(&self.table, requests).len());
+        let stretches = self
+            .requests
+            .as_ref()
+            .filter(|_| self.consumer.is_none())
+            .map_or(1, |requests| stretches_of(&self.table, requests).len());
         let outcome = self.watched(first, stretches, meet, |spec, watch| {
             if let Some(requests) = &self.requests {
                 let state = self.params.reading.cache.filter(|_| self.sets_cache);
                 let cached = state.map(|state| store::set_cache(spec.path()?, state)).transpose()?.flatten();
-                let mut outcome = self.driver.read(spec, &self.table, requests, watch)?;
+                let mut outcome = match &self.consumer {
+                    Some(consumer) => consumer.borrow_mut().run(&self.driver, (spec, &self.table, &self.params), watch),
+                    None => self.driver.read(spec, &self.table, requests, watch),
+                }?;
                 outcome.trial.cached = cached;
+                if state == Some(CacheState::Cold) && cached.is_some() {
+                    outcome.trial.cached_after = Some(store::cached_share(spec.path()?)?);
+                }
                 outcome.warning = state.filter(|_| cached.is_none()).map(unproven);
                 return Ok(outcome);
             }
-            let outcome = self.write(spec, self.params.layout.sync, watch)?;
+            let outcome = self.write(&self.driver, spec, self.params.layout.batch, self.params.layout.sync, watch)?;
             self.driver.read_back(spec, &self.table)?;
             if !self.keep {
                 spec.location.remove().at(&spec.location)?;

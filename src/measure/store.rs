@@ -84,7 +84,7 @@ pub(super) fn refuse_memory(store: &Path) -> Result<()> {
     }
 }
 
-fn cached_share(store: &Path) -> Result<f64> {
+pub(super) fn cached_share(store: &Path) -> Result<f64> {
     let (cached, all) = files(store)?.try_fold((0, 0), |(cached, all), file| {
         let pages = File::open(file.path()).and_then(|file| os::cached_pages(&file)).at(file.path())?;
         Ok::<_, Error>((cached + pages.0, all + pages.1))
@@ -96,6 +96,12 @@ fn cached_share(store: &Path) -> Result<f64> {
 /// files apart from the page cache, so that even a page that was just read looks absent.
 fn cache_is_visible(store: &Path) -> Result<bool> {
     Ok(os::cached_pages(&probe_beside(store)?).is_ok_and(|(cached, _)| cached > 0))
+}
+
+/// Whether a store in `folder` can be made cold, and proven so.
+pub(crate) fn can_prove_cold(folder: &Path) -> bool {
+    let known = folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(".")).join("store");
+    refuse_memory(&known).is_ok() && cache_is_visible(&known).unwrap_or(false)
 }
 
 /// A nameless file on the store's file system, with one page that was just written and read.

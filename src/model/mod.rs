@@ -1,5 +1,6 @@
 //! What is measured, and what came out.
 
+pub(crate) mod advice;
 mod case;
 mod params;
 pub(crate) mod record;

@@ -10,6 +10,7 @@ use crate::base::text::{self, named_enum};
 use crate::data::{Codec, Dtype, Field};
 use crate::storage::Location;
 use crate::workload::Workload;
+use crate::workload::train::Training;
 
 named_enum! {
     #[derive(Default)]
@@ -82,7 +83,7 @@ pub(crate) struct ReadParams {
     pub cache: Option<CacheState>,
     pub read_batch: Option<u64>,
     pub batches: Option<u64>,
-    /// The reader processes on each rank.
+    /// The reader processes on each rank, or in training the loader processes.
     pub workers: usize,
 }
 
@@ -122,7 +123,12 @@ impl Params {
             ("read-batch", number(self.reading.read_batch)),
             ("batches", number(self.reading.batches)),
             ("threads", number(Some(self.layout.threads as u64))),
-            ("workers", number((self.reading.workers > 1).then_some(self.reading.workers as u64))),
+            (
+                "workers",
+                number(
+                    (self.reading.workers > 1 || workload == Workload::Train).then_some(self.reading.workers as u64),
+                ),
+            ),
             ("ranks", number(self.running.ranks.map(|ranks| ranks as u64))),
             ("dir", self.running.dir.clone()),
             ("s3-endpoint", self.running.s3_endpoint.clone()),
@@ -143,9 +149,18 @@ impl Params {
         tuning.into_iter().chain(self.layout.option.clone()).collect()
     }
 
+    pub(crate) fn training(&self) -> Option<Training> {
+        Training::of(&self.workload)
+    }
+
+    /// The workers that the runner starts on each rank. In training it starts the consumer, which starts its loaders.
+    pub(crate) fn workers_per_rank(&self) -> usize {
+        if self.training().is_some() { 1 } else { self.reading.workers }
+    }
+
     /// The workers of all ranks.
     pub(crate) fn processes(&self) -> usize {
-        self.reading.workers * self.running.ranks.unwrap_or(1)
+        self.workers_per_rank() * self.running.ranks.unwrap_or(1)
     }
 
     /// The same work as `raw` does it: in whole rows, with no shards, codec or settings.
@@ -163,6 +178,8 @@ impl Params {
     pub(crate) fn spec(&self, location: &Location, fields: &[Field]) -> Spec {
         let LayoutParams { batch, chunk, shard, codec, threads, tuning, option: options, .. } = self.layout.clone();
         let plain = Spec::plain(location, fields, self.data.rows);
-        Spec { batch: Some(batch), chunk, shard, codec, threads, tuning, options, ..plain }
+        let is_cold = self.reading.cache == Some(CacheState::Cold);
+        let train = self.training().map(|training| training.describe(fields));
+        Spec { batch: Some(batch), chunk, shard, codec, threads, tuning, options, is_cold, train, ..plain }
     }
 }

@@ -114,6 +114,13 @@ pub(crate) struct Trial {
     pub sync_ns: Option<u64>,
     /// The share of the store's pages that were in the page cache at the start of a read.
     pub cached: Option<f64>,
+    /// The same at the end of a cold read. It is large if later requests found what was read ahead for earlier ones.
+    pub cached_after: Option<f64>,
+    /// In training, the share of the time after the first step that went to steps.
+    pub utilisation: Option<f64>,
+    /// The time that our own loaders spent on reading, and on transforming, added up over all of them.
+    pub load_ns: Option<u64>,
+    pub transform_ns: Option<u64>,
     /// The time of each append or request, or of every `call_stride`-th where there are many.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub call_ns: Vec<u64>,

@@ -11,7 +11,7 @@ use crate::base::text;
 use crate::base::values::{optional, or};
 use crate::data::default_field;
 use crate::model::DataParams;
-use crate::source::{DataRequest, GeneratedData, Input, RowStream, UserData};
+use crate::source::{DataRequest, Dataset, GeneratedData, Input, RowStream, UserData};
 use crate::sys::machine;
 use crate::workload::Workload;
 
@@ -85,17 +85,18 @@ impl Inputs {
     }
 
     /// Reads as many rows of `collection` as `request` asks for, to serve that request from now on.
-    pub(super) fn stage(&mut self, collection: &mut UserData, request: DataRequest, options: &Options) -> Result<Data> {
+    fn stage(&mut self, collection: &mut UserData, request: DataRequest, options: &Options) -> Result<Data> {
         let rows = request.rows.unwrap_or(collection.rows());
-        let (dataset, name) = collection.stage(rows, options.data.memory(), &options.running.local_dir())?;
-        let first = default_field(collection.fields());
+        let staged = collection.stage(rows, options.data.memory(), &options.running.local_dir())?;
+        Ok(self.add(request, staged))
+    }
+
+    /// Serves `request` with this named dataset from now on.
+    pub(super) fn add(&mut self, request: DataRequest, (dataset, name): (Dataset, String)) -> Data {
+        let (first, rows) = (default_field(dataset.table.fields()), dataset.table.rows());
         let params =
             DataParams { name, rows, shape: first.shape().to_vec(), dtype: first.dtype(), ..DataParams::default() };
-        Ok(self
-            .staged
-            .push_mut((request, Data { input: Arc::new(Input::Staged(Arc::new(dataset))), params }))
-            .1
-            .clone())
+        self.staged.push_mut((request, Data { input: Arc::new(Input::Staged(Arc::new(dataset))), params })).1.clone()
     }
 
     fn generated(&mut self, generated: GeneratedData, batch: u64) -> Result<Data> {

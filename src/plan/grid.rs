@@ -15,7 +15,7 @@ use crate::data::{DEFAULT_FIELD, Field, Requests};
 use crate::formats::Registry;
 use crate::model::{Case, LayoutParams, Params};
 use crate::runner::{self, Task};
-use crate::source::{Input, RowStream};
+use crate::source::{DataRequest, Dataset, Input};
 use crate::storage::Location;
 use crate::workload::{DrawCache, Sampling, Workload};
 
@@ -156,10 +156,10 @@ impl<'a> Planner<'a> {
         self.drawn.warnings.iter().chain(&self.warnings).unique().cloned().collect()
     }
 
-    /// Uses data that is already open for these options, so that it is not opened again.
-    pub(crate) fn adopt(&mut self, source: RowStream, options: &Options) -> Result<()> {
-        if let (RowStream::Files(mut collection), Some(request)) = (source, options.request()?) {
-            self.inputs.stage(&mut collection, request, options)?;
+    /// Takes this named dataset for the user's data, wherever options ask for as many rows as it has.
+    pub(crate) fn adopt(&mut self, options: &Options, staged: (Dataset, String)) -> Result<()> {
+        if let Some(request) = options.request()? {
+            self.inputs.add(DataRequest { rows: Some(staged.0.table.rows()), ..request }, staged);
         }
         Ok(())
     }
@@ -204,6 +204,7 @@ impl<'a> Planner<'a> {
                                 requests: requests.clone(),
                                 trials: options.running.trials.unwrap_or(12) as usize,
                                 timeout: options.running.timeout(),
+                                as_program: false,
                                 keep: options.running.keep.unwrap_or(false),
                                 python: options.running.python.clone(),
                             });
@@ -233,6 +234,7 @@ impl<'a> Planner<'a> {
                 field: DEFAULT_FIELD,
                 read_batch,
                 batches,
+                shuffle_buffers: &reading.shuffle_buffer,
                 usual_batches: if params.running.dir.is_some() { BATCHES_ON_S3 } else { BATCHES },
                 stored_together: layout.batch.max(layout.chunk[0]),
                 shard_rows: layout.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0]).min(params.data.rows),

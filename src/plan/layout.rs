@@ -83,7 +83,7 @@ pub(super) fn layouts(options: &Options, workload: Workload, fields: &[Field], b
             shard: shard.map(|shard| fit("shard", &shard, field, rows)).transpose()?,
             codec,
             sync,
-            threads: threads.unwrap_or((cores as u64 / workers).max(1)) as usize,
+            threads: threads.unwrap_or((cores as u64 / workers.max(1)).max(1)) as usize,
             ..LayoutParams::default()
         };
         let reading = ReadParams { cache, workers: workers as usize, ..ReadParams::default() };

@@ -7,8 +7,8 @@ use super::palette::Palette;
 use super::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use crate::analysis::{Comparison, Entry, Summary};
 use crate::base::text;
-use crate::model::Parameter;
 use crate::model::record::Record;
+use crate::model::{Parameter, Params};
 use crate::workload::Workload;
 
 pub(super) struct Plotter {
@@ -183,8 +183,14 @@ impl Plotter {
 
     fn scaling(&self, family: &Family) -> Option<Figure> {
         let workload = family.members[0].workload;
-        let series = self
-            .series(family, |comparison, entry| Some((comparison.params.processes() as f64, entry.rows_per_second()?)));
+        let series = self.series(family, |comparison, entry| {
+            let Params { reading, running, .. } = comparison.params;
+            // A logarithmic axis has no place for a consumer that loads for itself.
+            Some((
+                Some(reading.workers * running.ranks.unwrap_or(1)).filter(|&all| all > 0)? as f64,
+                entry.rows_per_second()?,
+            ))
+        });
         let y = format!("{} per second in all, higher is better", workload.traits().unit);
         Self::sweep(
             family,

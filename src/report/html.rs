@@ -22,6 +22,11 @@ pub(super) struct Part {
     /// The heading of a section that starts here.
     pub section: Option<String>,
     pub paragraphs: Vec<String>,
+    pub bullets: Vec<String>,
+    /// Commands or programs, each behind its heading.
+    pub code: Vec<(&'static str, String)>,
+    /// A file's name in the folder, and its text.
+    pub file: Option<[String; 2]>,
     pub table: Option<Table>,
     #[serde(skip)]
     pub figures: Vec<Figure>,
@@ -29,7 +34,9 @@ pub(super) struct Part {
 
 #[derive(Serialize)]
 pub(super) struct Page {
-    title: &'static str,
+    title: String,
+    /// The one answer of a page of advice.
+    pub verdict: Option<String>,
     lead: String,
     cautions: Vec<String>,
     /// The answer for each workload, and its figure.
@@ -76,13 +83,14 @@ fn pairs(settings: &std::collections::BTreeMap<String, String>) -> String {
 }
 
 impl Page {
-    pub(super) fn new(title: &'static str, lead: String, records: &[Record]) -> Self {
+    pub(super) fn new(title: &str, lead: String, records: &[Record]) -> Self {
         let library = |record: &Record| {
             Some([record.case.series(), record.backend_version.clone()?, pairs(&record.settings.clone().into())])
         };
         let measured = records.iter().filter(|record| !record.trials.is_empty());
         Self {
-            title,
+            title: title.to_owned(),
+            verdict: None,
             lead,
             cautions: super::labels::cautions(records),
             cards: Vec::new(),

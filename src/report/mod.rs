@@ -19,7 +19,7 @@ pub(crate) mod trend;
 use std::path::{Path, PathBuf};
 
 pub(crate) use labels::{rows_or_shape, shorten_ids};
-pub(crate) use output::{GATE_FILES, SEARCH_FILE, claim, claim_files, default_folder, drawn_by};
+pub(crate) use output::{ADVICE_FILES, DATASETS, GATE_FILES, claim, claim_files, default_folder, drawn_by};
 pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;
 
@@ -44,21 +44,13 @@ pub(crate) fn text(records: &[Record]) -> String {
 
 /// Draws the plots and the page in `folder`, and returns the page's path.
 pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
-    write_after(Vec::new(), records, folder)
-}
-
-fn write_after(preface: Vec<html::Part>, records: &[Record], folder: &Path) -> Result<PathBuf> {
     let comparisons = comparisons(records);
     let labels = Labels::new(&comparisons);
     let plotter = figures::Plotter::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
-    // A preface is an answer of its own.
-    if preface.is_empty() {
-        let (answers, registry) = (answers(&comparisons), Registry::built_in());
-        page.cards = answers.iter().map(|answer| answer::Card::of(answer, &registry)).collect();
-        page.headline = answers.iter().map(|answer| answer::figure(answer, &labels, &plotter.palette)).collect();
-    }
-    page.parts = preface;
+    let (answers, registry) = (answers(&comparisons), Registry::built_in());
+    page.cards = answers.iter().map(|answer| answer::Card::of(answer, &registry)).collect();
+    page.headline = answers.iter().map(|answer| answer::figure(answer, &labels, &plotter.palette)).collect();
     page.parts.push(html::Part { figures: plotter.overviews(&comparisons, false), ..html::Part::default() });
     let mut section = None;
     for (number, comparison) in comparisons.iter().enumerate() {

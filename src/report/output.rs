@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Context, Error, Result};
+use crate::model::advice;
 use crate::model::record::{self, ResultsFile};
 
 pub(super) const PAGE: &str = "index.html";
@@ -11,7 +12,8 @@ pub(super) const PLOTS: &str = "plots";
 /// What `gate` writes beside its results.
 pub(crate) const GATE_FILES: [&str; 3] = ["baseline/results.jsonl", "summary.md", "findings.json"];
 /// What `advise` writes beside its results.
-pub(crate) const SEARCH_FILE: &str = "search/results.jsonl";
+pub(crate) const ADVICE_FILES: [&str; 3] = ["search/results.jsonl", advice::FILE_NAME, DATASETS];
+pub(crate) const DATASETS: &str = "datasets";
 /// The title of a gate's page, and a heading in a page of advice, by which those pages are known.
 pub(super) const GATE_TITLE: &str = "arraybench gate";
 pub(super) const FINALISTS: &str = "The finalists, measured afresh";
@@ -51,12 +53,25 @@ pub(crate) fn drawn_by(folder: &Path) -> Option<&'static str> {
     marks.into_iter().find(|(_, mark)| page.contains(mark)).map(|(verb, _)| verb)
 }
 
+/// The dataset files that the advice in `folder` lists, and that nobody has changed since it was written.
+fn dataset_files(folder: &Path) -> Vec<String> {
+    let path = folder.join(advice::FILE_NAME);
+    let advice: serde_json::Value =
+        fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
+    let changed = |path: &Path| path.symlink_metadata().and_then(|file| file.modified()).ok();
+    let is_ours = |name: &&str| {
+        Path::new(name).parent() == Some(Path::new(DATASETS)) && changed(&folder.join(name)) <= changed(&path)
+    };
+    let entries = advice["formats"].as_array().into_iter().flatten().chain([&advice["present"]]);
+    entries.filter_map(|entry| entry["dataset"].as_str()).filter(is_ours).map(str::to_owned).collect()
+}
+
 /// Removes the results in `folder`, with the files that belong to them and would be taken for the next run's.
 fn remove_results(folder: &Path) -> Result<()> {
-    let companions: &[&str] = match drawn_by(folder) {
-        Some("gate") => &GATE_FILES,
-        Some(_) => &[SEARCH_FILE],
-        None => &[],
+    let companions = match drawn_by(folder) {
+        Some("gate") => GATE_FILES.map(str::to_owned).to_vec(),
+        Some(_) => dataset_files(folder).into_iter().chain(ADVICE_FILES.map(str::to_owned)).collect(),
+        None => Vec::new(),
     };
     for path in companions.iter().map(|name| folder.join(name)) {
         // The user may have moved the file, or put others in its subfolder.

@@ -40,19 +40,26 @@ pub(super) struct Palette {
 
 impl Palette {
     pub(super) fn new<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
-        let series: Vec<Key> = records.into_iter().map(key).sorted().dedup().collect();
+        Self::of_series(records.into_iter().map(key))
+    }
+
+    pub(super) fn of_series(series: impl Iterator<Item = Key>) -> Self {
+        let series: Vec<Key> = series.sorted().dedup().collect();
         let formats =
             formats::BUILT_IN.iter().map(|format| format.name()).chain(series.iter().map(|key| key.0.as_str()));
         Self { formats: formats.filter(|&format| format != RAW).unique().map(str::to_owned).collect(), series }
     }
 
     pub(super) fn look(&self, record: &Record) -> SeriesStyle {
-        let own = key(record);
-        let colour = self.formats.iter().position(|format| *format == own.0).map_or(GREY, |index| {
+        self.look_of(record.format(), &record.case.series())
+    }
+
+    pub(super) fn look_of(&self, format: &str, series: &str) -> SeriesStyle {
+        let colour = self.formats.iter().position(|other| other == format).map_or(GREY, |index| {
             let (red, green, blue) = COLOURS[index % COLOURS.len()];
             RGBColor(red, green, blue)
         });
-        let mut variants = self.series.iter().filter(|other| other.0 == own.0);
-        SeriesStyle { colour, pattern: variants.position(|other| *other == own).unwrap_or(0) }
+        let mut variants = self.series.iter().filter(|other| other.0 == format);
+        SeriesStyle { colour, pattern: variants.position(|other| other.2 == series).unwrap_or(0) }
     }
 }

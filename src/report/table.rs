@@ -63,6 +63,7 @@ enum In {
     Reads,
     Peers,
     S3,
+    Training,
     /// Only on the page, which has the room.
     Page,
 }
@@ -74,6 +75,7 @@ const COLUMNS: &[(&str, In, Cell)] = &[
     ("backend", In::All, |entry| Some(entry.record.case.series())),
     ("code", In::All, |entry| Some(Code::own_if(entry.record.is_own()).to_string())),
     ("place", In::All, place),
+    ("utilisation", In::Training, |entry| entry.utilisation().map(|share| format!("{:.2}", share.median))),
     ("median", In::All, |entry| entry.time.map(|time| text::duration(time.median))),
     ("95% interval", In::All, |entry| {
         entry.time.filter(|time| time.count > 1).map(|time| text::interval(time.low, time.high))
@@ -149,6 +151,7 @@ pub(super) fn of(comparison: &Comparison, labels: &Labels, for_page: bool) -> Ta
             || (*place == In::Reads && comparison.workload.reads())
             || (*place == In::Peers && comparison.has_peers())
             || (*place == In::S3 && comparison.params.running.dir.is_some())
+            || (*place == In::Training && comparison.workload == Workload::Train)
             || (*place == In::Page && for_page)
     };
     let columns: Vec<_> = COLUMNS.iter().filter(|(_, place, _)| wanted(place)).collect();

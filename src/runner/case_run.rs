@@ -85,15 +85,17 @@ impl<'a> CaseRun<'a> {
             requests: share(number),
             store: stores[number % writers].address(),
             leads: number == 0,
-            sets_cache: number.is_multiple_of(params.reading.workers),
+            sets_cache: number.is_multiple_of(params.workers_per_rank()),
             keep: task.keep,
             stretches: stretches.filter(|_| params.processes() > 1),
             python: task.python.clone(),
             backend_file: task.backend.python_file().map(Path::to_owned),
             takes_alternative,
+            as_program: task.as_program,
+            slots: None,
         };
         let jobs = |rank: usize, takes_alternative| {
-            let numbers = rank * params.reading.workers..(rank + 1) * params.reading.workers;
+            let numbers = rank * params.workers_per_rank()..(rank + 1) * params.workers_per_rank();
             numbers.map(|number| job(number, takes_alternative)).collect()
         };
         self.on_the_clock(|run, deadline| {
@@ -188,7 +190,7 @@ impl<'a> CaseRun<'a> {
             trial.count(Traffic { down: trial.read_bytes.unwrap_or(traffic.down), ..traffic });
         }
         if !self.remotes.is_empty() {
-            let ranks = trial.worker_ns.chunks(self.record.case.params.reading.workers);
+            let ranks = trial.worker_ns.chunks(self.record.case.params.workers_per_rank());
             trial.rank_ns = ranks.filter_map(|workers| workers.iter().copied().max()).collect();
         }
         Ok(trial)

@@ -22,7 +22,7 @@ impl WorkerGroup {
         let mut was_faster = false;
         let start = |mut job: Job| {
             job.takes_alternative |= was_faster;
-            let worker = self.0.push_mut(build.start(access, deadline)?.0);
+            let worker = self.0.push_mut(build.start(access, job.as_program, deadline)?.0);
             let ready = worker.send(&Order::Prepare(Box::new(job))).and_then(|()| worker.receive(deadline))?;
             was_faster = matches!(ready, Reply::Ready { takes_alternative: true, .. });
             Ok(ready)

@@ -23,14 +23,17 @@ pub(crate) trait Host {
     fn describe(&self, order: &str) -> RunInfo;
 }
 
+pub(crate) type Started = (Box<dyn Worker>, Vec<String>);
+
 /// A program that can be a worker.
 pub(crate) trait Build {
-    /// A worker that has greeted us, and the names of its backends. `access` is for a store on S3.
-    fn start(&self, access: Option<&Access>, deadline: Deadline) -> Result<(Box<dyn Worker>, Vec<String>)>;
+    /// A worker that has greeted us, and the names of its backends. `access` is for a store on S3. With
+    /// `as_program`, it keeps the allocator's defaults.
+    fn start(&self, access: Option<&Access>, as_program: bool, deadline: Deadline) -> Result<Started>;
 
     /// Checks that it is a worker of our protocol, and returns the names of its backends.
     fn backends(&self) -> Result<Vec<String>> {
-        self.start(None, Deadline::after(Duration::from_secs(30))).map(|(_, backends)| backends)
+        self.start(None, false, Deadline::after(Duration::from_secs(30))).map(|(_, backends)| backends)
     }
 }
 
@@ -40,6 +43,9 @@ pub(crate) trait Worker {
 
     /// The next reply. An error that the worker reports becomes ours.
     fn receive(&mut self, deadline: Deadline) -> Result<Reply>;
+
+    /// Stops its process, or lets it go on.
+    fn set_paused(&self, _paused: bool) {}
 }
 
 /// The environment variables that workers do not get. TileDB would take settings from them, which
@@ -65,14 +71,14 @@ impl Host for ThisMachine {
 struct Executable(PathBuf);
 
 impl Build for Executable {
-    fn start(&self, access: Option<&Access>, deadline: Deadline) -> Result<(Box<dyn Worker>, Vec<String>)> {
+    fn start(&self, access: Option<&Access>, as_program: bool, deadline: Deadline) -> Result<Started> {
         let Self(path) = self;
         let link = path.read_link().ok().filter(|_| path.starts_with("/proc"));
         let mut command = Command::new(path);
         // In a group of its own it is spared the terminal's Ctrl-C, and can be killed with its children.
         command.arg0(link.as_ref().unwrap_or(path)).arg(WORKER_FLAG).process_group(0);
         // A backtrace would push a panic's message out of the failed row.
-        command.envs(machine::ALLOCATOR).env("RUST_BACKTRACE", "0");
+        command.env("RUST_BACKTRACE", "0").envs(machine::ALLOCATOR.into_iter().filter(|_| !as_program));
         for name in withheld_variables() {
             command.env_remove(name);
         }
@@ -92,6 +98,10 @@ impl Build for Executable {
 }
 
 impl Worker for Child {
+    fn set_paused(&self, paused: bool) {
+        Child::set_paused(self, paused);
+    }
+
     fn send(&mut self, order: &Order) -> Result<()> {
         Child::send(self, order)
     }

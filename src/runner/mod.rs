@@ -15,6 +15,7 @@ mod shared;
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
+mod training;
 pub(crate) mod worker;
 
 use std::path::PathBuf;
@@ -53,6 +54,9 @@ pub(crate) struct Task {
     pub trials: usize,
     pub timeout: Duration,
     pub keep: bool,
+    /// Whether to time it as a user's program runs, for a figure that has to hold there: with the allocator's defaults,
+    /// on the store that `convert` writes, and in Python letting go of each batch before the next.
+    pub as_program: bool,
     /// The user's own Python, for a backend in Python.
     pub python: Option<PathBuf>,
 }
@@ -66,6 +70,19 @@ impl Task {
     /// The backend's settings, if it accepts the layout.
     pub(crate) fn check(&self) -> Result<Settings> {
         self.backend.check(&self.spec()?, self.python.as_deref())
+    }
+
+    /// Refuses, ahead of a run, the requests that its backend would refuse in it.
+    pub(crate) fn check_requests(&self, spec: &Spec) -> Result<()> {
+        let (params, python) = (&self.case.params, self.python.as_deref());
+        match (&self.requests, params.training()) {
+            (_, Some(training)) => {
+                let description = self.backend.python().map(|backend| backend.describe(python)).transpose()?;
+                training::check(description.as_ref(), training, params)
+            }
+            (Some(requests), None) => self.backend.check_requests(spec, requests, params.processes(), python),
+            (None, None) => Ok(()),
+        }
     }
 
     /// The payload of one trial, where it is known without making the data.

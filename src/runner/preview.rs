@@ -18,9 +18,7 @@ impl<'a> Preview<'a> {
             let (spec, params, python) = (task.spec()?, &task.case.params, task.python.as_deref());
             task.backend.check(&spec, python)?;
             measure::check_storage(&spec.location, params)?;
-            if let Some(requests) = &task.requests {
-                task.backend.check_requests(&spec, requests, params.processes(), python)?;
-            }
+            task.check_requests(&spec)?;
             task.backend.python().map(|backend| backend.version(python)).transpose()?;
             let stores = if task.case.workload.reads() { 1 } else { params.processes() as u64 };
             Ok(task.backend.estimate_size(&spec, params.layout.batch, task.input.row_size()).saturating_mul(stores))

@@ -10,6 +10,9 @@
 //! A long read is timed in several stretches, with pauses to verify. If its job has `stretches`, the
 //! worker says `waiting` before and after each, so that all workers of a case pause together.
 //!
+//! In training, the worker is itself the parent of its loaders. It prepares each with a job that has `slots`, and then
+//! says `load`, to which the loader answers `loaded`.
+//!
 //! A worker may answer anything with `error`, and exits when the socket closes. `gate` speaks this
 //! to older builds, so add only what they can ignore, or raise [`VERSION`].
 
@@ -21,6 +24,7 @@ use crate::backend::Settings;
 use crate::base::error::Error;
 use crate::data::{Requests, SharedTable};
 use crate::measure::Outcome;
+use crate::measure::train::{LoadOrder, Loaded};
 use crate::model::Case;
 use crate::model::record::Revision;
 
@@ -54,6 +58,12 @@ pub(crate) struct Job {
     /// What the worker that leads has found, for those that follow.
     #[serde(default)]
     pub takes_alternative: bool,
+    /// As [`super::Task::as_program`].
+    #[serde(default)]
+    pub as_program: bool,
+    /// For a loader, its consumer's shared memory.
+    #[serde(default)]
+    pub slots: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,6 +72,7 @@ pub(crate) enum Order {
     Prepare(Box<Job>),
     Trial {},
     Go {},
+    Load(LoadOrder),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,6 +94,7 @@ pub(crate) enum Reply {
     },
     Waiting {},
     Done(Outcome),
+    Loaded(Loaded),
 }
 
 pub(super) fn out_of_turn() -> Error {

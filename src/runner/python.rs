@@ -9,6 +9,7 @@ use super::protocol::{Job, out_of_turn};
 use crate::base::error::Result;
 use crate::formats::python::{Process, Reply};
 use crate::measure::{Outcome, RemoteDriver, TimerHooks, Work, store};
+use crate::model::CacheState;
 use crate::sys::clock::Deadline;
 
 pub(super) struct PythonDriver {
@@ -20,7 +21,10 @@ impl PythonDriver {
     /// `process` has accepted the job's layout.
     pub(super) fn prepare(mut process: Process, job: &Job) -> Result<Self> {
         // The parent holds the whole worker to the case's time limit.
-        let order = json!({"prepare": {"store": job.store, "table": job.input}});
+        // Pauses to verify would give a cold disk time to read ahead, and several workers are timed from end to end.
+        let params = &job.case.params;
+        let one_by_one = job.as_program && params.reading.cache == Some(CacheState::Warm) && params.processes() == 1;
+        let order = json!({"prepare": {"store": job.store, "table": job.input, "one_by_one": one_by_one}});
         process.ask::<Outcome>(&order, Deadline::never())?;
         Ok(Self { process: process.into(), store: job.store.clone() })
     }

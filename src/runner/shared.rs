@@ -68,6 +68,7 @@ impl<'a> Runner<'a> {
     fn launch(&self, build: &dyn Build, task: &Task, checked: Result<()>) -> Result<CaseRun<'a>> {
         log::info!("starting {}", task.case.id);
         let mut record = Record::new(task.case.clone(), task.storage.describe(self.info.clone()));
+        record.run.allocator.retain(|_, _| !task.as_program);
         record.section.clone_from(&task.section);
         record.format = task.backend.python().map(|backend| backend.format(task.python.as_deref()));
         record.code = task.spec().ok().map(|spec| task.backend.code(&spec));

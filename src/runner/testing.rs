@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::launch::{Build, Host, Worker};
+use super::launch::{Build, Host, Started, Worker};
 use super::protocol::{Job, Order, Reply};
 use crate::backend::Settings;
 use crate::base::error::Result;
@@ -77,7 +77,7 @@ impl Host for FakeHost {
 }
 
 impl Build for FakeHost {
-    fn start(&self, _: Option<&Access>, _: Deadline) -> Result<(Box<dyn Worker>, Vec<String>)> {
+    fn start(&self, _: Option<&Access>, _: bool, _: Deadline) -> Result<Started> {
         Ok((Box::new(FakeWorker { host: self.clone(), job: None, orders: 0, wall_ns: 0 }), Vec::new()))
     }
 }
@@ -92,8 +92,9 @@ struct FakeWorker {
 
 fn outcome(case: &Case, wall_ns: u64) -> Outcome {
     let size = case.params.data.rows * 785 / if case.params.layout.codec == Codec::None { 1 } else { 4 };
-    let trial =
-        Trial { wall_ns, read_bytes: Some(size), open_ns: Some(20_000), call_ns: vec![wall_ns], ..Trial::default() };
+    let calls = case.params.reading.batches.filter(|_| case.params.training().is_some()).unwrap_or(1);
+    let call_ns = vec![wall_ns / calls; calls as usize];
+    let trial = Trial { wall_ns, read_bytes: Some(size), open_ns: Some(20_000), call_ns, ..Trial::default() };
     Outcome { trial, stored_bytes: Some(size), files: Some(2), ..Outcome::default() }
 }
 
@@ -101,7 +102,7 @@ impl Worker for FakeWorker {
     fn send(&mut self, order: &Order) -> Result<()> {
         match order {
             Order::Prepare(job) => self.job = Some((**job).clone()),
-            Order::Trial {} | Order::Go {} => self.orders += 1,
+            Order::Trial {} | Order::Go {} | Order::Load(_) => self.orders += 1,
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! The worker's side: one process, which runs one case.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -10,12 +12,14 @@ use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_sig
 use serde::Serialize;
 
 pub(crate) use super::protocol::WORKER_FLAG;
-use super::protocol::{Job, Order, Reply, VERSION};
+use super::protocol::{Job, Order, Reply, VERSION, out_of_turn};
 use super::python::PythonDriver;
-use crate::backend::{Settings, Spec};
+use super::training;
+use crate::backend::{ArrayBackend, Settings, Spec};
 use crate::base::error::{Context, Error, Result};
 use crate::formats::python::PythonBackend;
 use crate::formats::{Backend, Implementation, Registry};
+use crate::measure::train::{Loaded, Producer};
 use crate::measure::{Driver, PreparedCase};
 use crate::model::record::Revision;
 use crate::storage::Location;
@@ -58,13 +62,61 @@ pub(crate) fn serve(backends: &Registry) -> Result<()> {
     })?;
     die_with(socket)?;
     let served = match parent.receive() {
-        Ok(Order::Prepare(job)) => run(backends, *job, &mut parent),
+        Ok(Order::Prepare(job)) => run(backends, &job, &mut parent),
         other => other.and(Err(Error::failed("the worker was given no job"))),
     };
     served.or_else(|error| parent.send(&Answer::<Reply>::Error { kind: error.kind(), message: error.to_string() }))
 }
 
-fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
+/// A backend that has accepted a job.
+struct Started<'a> {
+    driver: Driver<'a>,
+    version: String,
+    settings: Settings,
+    /// Whether it gives rows only in the order in which they are stored.
+    streams: bool,
+}
+
+fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Started<'a>> {
+    let (params, requests) = (&job.case.params, job.requests.as_ref());
+    match backend.implementation()? {
+        Implementation::Rust(rust) => {
+            params.training().map(|training| training::check(None, training, params)).transpose()?;
+            let streams = requests.is_some_and(|requests| backend.check_requests(spec, requests, 1, None).is_err());
+            Ok(Started {
+                driver: Driver::Own(rust),
+                version: rust.version()?,
+                settings: rust.check(spec)?.into(),
+                streams,
+            })
+        }
+        Implementation::Python(python) => {
+            let mut process = python.start(job.python.as_deref())?;
+            let (settings, description) =
+                (python.check_in(&mut process, spec, Deadline::never())?, process.description.clone());
+            match (params.training(), requests) {
+                (Some(training), _) => training::check(Some(&description), training, params)?,
+                (None, Some(requests)) => description.check_requests(requests, params.processes())?,
+                (None, None) => {}
+            }
+            let driver = Driver::Remote(Box::new(PythonDriver::prepare(process, job)?));
+            Ok(Started { driver, streams: description.only_streams(), version: description.version, settings })
+        }
+    }
+}
+
+/// Serves a consumer as one of its loaders.
+fn load(mut producer: Producer, slots: &Path, consumer: &mut Parent) -> Result<()> {
+    let slots = File::options().write(true).open(slots).at(slots)?;
+    let mut loaded = Loaded::default();
+    loop {
+        consumer.send(&Reply::Loaded(loaded))?;
+        let Order::Load(order) = consumer.receive()? else { return Err(out_of_turn()) };
+        loaded = producer.obey(order, &slots)?;
+    }
+}
+
+fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     let location = Location::parse(&job.store, &Access::from_environment())?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.layout.threads);
     // On files this thread counts as one of the case's, and so the limit is exact. On S3 it mostly
@@ -79,29 +131,49 @@ fn run(backends: &Registry, job: Job, parent: &mut Parent) -> Result<()> {
         Some(file) => Backend::Python(Arc::new(PythonBackend::from_file(file, Deadline::never().limit)?)),
         None => backends.get(&job.case.backend)?.clone(),
     };
-    let processes = job.case.params.processes();
-    let (driver, version, mut settings) = match backend.implementation()? {
-        Implementation::Rust(rust) => (Driver::Own(rust), rust.version()?, Settings::from(rust.check(&spec)?)),
-        Implementation::Python(python) => {
-            let mut process = python.start(job.python.as_deref())?;
-            let settings = python.check_in(&mut process, &spec, Deadline::never())?;
-            job.requests.iter().try_for_each(|requests| process.description.check_requests(requests, processes))?;
-            let version = process.description.version.clone();
-            (Driver::Remote(Box::new(PythonDriver::prepare(process, &job)?)), version, settings)
-        }
-    };
+    if let (Some(slots), Some(requests), Implementation::Rust(rust)) =
+        (&job.slots, &job.requests, backend.implementation()?)
+    {
+        return load(Producer::new(rust, &spec, &table, requests, &job.case.params), slots, parent);
+    }
+    let (processes, training) = (job.case.params.processes(), job.case.params.training());
+    let Started { driver, version, mut settings, streams } = start(&backend, &spec, job)?;
     // Several workers' trial lasts from the first start to the last end, which release 1's did not.
-    let revision = Revision(1 + u32::from(processes > 1) + backend.revisions(&spec, &settings, job.requests.as_ref()));
-    let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job;
-    let (params, stored) = (case.params, 0.into());
-    let mut prepared =
-        PreparedCase { driver, spec, params, table, requests, leads, sets_cache, shared_stretches, keep, stored };
-    let preparation = prepared.prepare()?;
+    let of_harness = u32::from(processes > 1) + u32::from(job.as_program);
+    let revision = Revision(1 + of_harness + backend.revisions(&spec, &settings, job.requests.as_ref()));
+    let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job.clone();
+    let (params, stored, consumer) = (case.params, 0.into(), None);
+    let mut prepared = PreparedCase {
+        driver,
+        spec,
+        params,
+        table,
+        requests,
+        consumer,
+        leads,
+        sets_cache,
+        shared_stretches,
+        keep,
+        stored,
+    };
+    let converter = backend.converter(&prepared.spec).filter(|_| job.as_program);
+    let has_written = converter.is_none();
+    let preparation = prepared.prepare(converter.map(|(format, spec)| (format as &dyn ArrayBackend, spec)))?;
     if leads && backend.has_alternative(&prepared.spec) {
         prepared.try_alternative()?;
         settings = backend.check(&prepared.spec, None)?;
     }
     settings.code.get_or_insert_with(|| backend.code(&prepared.spec));
+    if let Some((training, requests)) = training.zip(job.requests.as_ref()) {
+        let in_python = backend.python().is_some();
+        if in_python && has_written {
+            // Some libraries cannot be used in the child of a process that has written with them.
+            prepared.driver = start(&backend, &prepared.spec, job)?.driver;
+        }
+        let schedule = training::schedule(job, requests, training, streams, &mut settings);
+        let job = Job { takes_alternative: prepared.spec.takes_alternative, ..job.clone() };
+        prepared.consumer = Some(training::consumer(&job, training, schedule, in_python)?.into());
+    }
     parent.send(&Reply::Ready {
         version,
         settings,

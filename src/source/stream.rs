@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{GeneratedData, UserData};
+use super::{GeneratedData, Present, UserData};
 use crate::base::error::Result;
-use crate::data::{Field, Rows};
+use crate::data::{Field, Reach, Rows};
 
 pub(crate) enum RowStream {
     Generated(GeneratedData, Vec<Field>),
@@ -40,6 +40,20 @@ impl RowStream {
             Self::Generated(..) => &[],
             Self::Files(files) => files.classes(),
         }
+    }
+
+    /// What it takes to get at one row.
+    pub(crate) fn reach(&self) -> Reach {
+        if let Self::Files(files) = self { files.reach() } else { Reach::Row }
+    }
+
+    pub(crate) fn is_sorted_by_class(&self) -> bool {
+        matches!(self, Self::Files(files) if files.is_sorted_by_class())
+    }
+
+    /// The layout that it has now, if that is of a format of ours.
+    pub(crate) fn present(&self) -> Option<&Present> {
+        if let Self::Files(files) = self { files.present.as_ref() } else { None }
     }
 
     /// Every file that the rows may come from.

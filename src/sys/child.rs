@@ -11,7 +11,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +92,11 @@ impl Child {
             Answer::Error { kind, message } => Err(Error::new(kind, message)),
             Answer::Reply(reply) => Ok(reply),
         }
+    }
+
+    /// Stops the process, or lets it go on. One that has died shows in the next reply.
+    pub(crate) fn set_paused(&self, paused: bool) {
+        let _ = kill_process(Pid::from_child(&self.process), if paused { Signal::STOP } else { Signal::CONT });
     }
 
     /// The lines in the last `size` bytes that the child printed.

@@ -17,6 +17,13 @@ pub(crate) fn since(start: Instant) -> Duration {
     now().saturating_duration_since(start)
 }
 
+const TIMED_OUT: &str = "it timed out after";
+
+/// Whether a record's reason says that its case ran out of time.
+pub(crate) fn is_timeout(reason: &str) -> bool {
+    reason.starts_with(TIMED_OUT)
+}
+
 /// The moment at which a case has used up its time.
 #[derive(Clone, Copy)]
 pub(crate) struct Deadline<'a> {
@@ -48,7 +55,7 @@ impl Deadline<'_> {
             return Ok(());
         }
         Err(Error::failed(format!(
-            "it timed out after {} s; if the case is only slow, raise --timeout, or --budget in advise",
+            "{TIMED_OUT} {} s; if the case is only slow, raise --timeout, or --budget in advise",
             self.limit.as_secs_f64()
         )))
     }

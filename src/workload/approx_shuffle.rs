@@ -1,39 +1,36 @@
 //! How record formats are usually shuffled: shards in random order, each read from its start,
 //! through a buffer from which rows leave at random.
 
+use std::ops::Range;
+
 use super::{AccessPattern, Draw, Sampling, Traits};
 use crate::base::error::Result;
 use crate::base::seed::{Purpose, SeededRng};
-use crate::base::values::{or, up_to};
+use crate::base::values::or;
 use crate::data::{Requests, steps};
 
+pub(super) const USUAL_BUFFER: u64 = 1000;
+
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(super) struct ApproxShuffle {
-    /// approx-shuffle: rows in the shuffle buffer [default: 1000]
-    #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<10_000_000>)]
-    shuffle_buffer: Vec<u64>,
-}
+pub(crate) struct ApproxShuffle;
 
 impl AccessPattern for ApproxShuffle {
     fn traits(&self) -> Traits {
         let caution = Some("An approximate shuffle mixes only nearby rows. Do not rank it against an exact one.");
-        Traits { title: Some("approximate shuffle"), caution, ..Traits::USUAL }
-    }
-
-    fn flags(&self) -> Vec<(&'static str, usize)> {
-        vec![("shuffle-buffer", self.shuffle_buffer.len())]
+        Traits { title: Some("approximate shuffle"), caution, may_stream: true, ..Traits::USUAL }
     }
 
     fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {
         let (rows, seed, shard) = (sampling.rows, sampling.seed, sampling.shard_rows);
         let size = sampling.request_size().min(rows);
         let batches = sampling.up_to_one_epoch(size);
+        let buffers = or(sampling.shuffle_buffers, USUAL_BUFFER);
         let draw = |buffer: u64| {
             let sampler = Sampler { rows, shard, buffer, size, batches, seed };
             let parameters = [("shuffle-buffer", buffer.into()), ("shuffle-block", shard.into())];
             sampling.draw(size, batches, parameters, |_| Ok(requests(&sampler).into()))
         };
-        or(&self.shuffle_buffer, 1000).into_iter().map(draw).collect()
+        buffers.into_iter().map(draw).collect()
     }
 }
 
@@ -49,22 +46,34 @@ pub(super) struct Sampler {
 }
 
 /// The batches of one epoch, or the first `batches` of them.
-pub(super) fn requests(&Sampler { rows, shard, buffer, size, batches, seed }: &Sampler) -> Requests {
-    let mut random = SeededRng::new(seed, Purpose::Requests, 0);
-    let mut stream: Vec<_> = steps(0..rows, shard).collect();
-    random.shuffle(&mut stream);
+pub(super) fn requests(sampler: &Sampler) -> Requests {
+    let mut random = SeededRng::new(sampler.seed, Purpose::Requests, 0);
+    let stream = sampler.shards(&mut random);
+    Requests::Buffered { batches: sampler.batches(&stream, &mut random), stream, buffer: sampler.buffer }
+}
 
-    let mut incoming = stream.iter().cloned().flatten();
-    let mut held: Vec<u64> = incoming.by_ref().take(buffer as usize).collect();
-    let mut draw = |_| {
-        let slot = random.index(held.len());
-        match incoming.next() {
-            Some(row) => std::mem::replace(&mut held[slot], row),
-            None => held.swap_remove(slot),
-        }
-    };
-    let batches = steps(0..rows, size).take(batches as usize).map(|places| places.map(&mut draw).collect()).collect();
-    Requests::Buffered { stream, buffer, batches }
+impl Sampler {
+    /// All shards, in random order.
+    pub(super) fn shards(&self, random: &mut SeededRng) -> Vec<Range<u64>> {
+        let mut shards: Vec<_> = steps(0..self.rows, self.shard).collect();
+        random.shuffle(&mut shards);
+        shards
+    }
+
+    /// The batches that leave a buffer which `stream` feeds.
+    pub(super) fn batches(&self, stream: &[Range<u64>], random: &mut SeededRng) -> Vec<Vec<u64>> {
+        let rows = stream.iter().map(|shard| shard.end - shard.start).sum();
+        let mut incoming = stream.iter().cloned().flatten();
+        let mut held: Vec<u64> = incoming.by_ref().take(self.buffer as usize).collect();
+        let mut draw = |_| {
+            let slot = random.index(held.len());
+            match incoming.next() {
+                Some(row) => std::mem::replace(&mut held[slot], row),
+                None => held.swap_remove(slot),
+            }
+        };
+        steps(0..rows, self.size).take(self.batches as usize).map(|places| places.map(&mut draw).collect()).collect()
+    }
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ macro_rules! workloads {
         #[group(skip)]
         #[command(next_help_heading = "Samplers", about = None, long_about = None)]
         pub(crate) struct WorkloadOptions {
-            $(#[command(flatten)] $module: $module::$variant,)+
+            $(#[command(flatten)] pub $module: $module::$variant,)+
         }
 
         impl WorkloadOptions {
@@ -47,6 +47,7 @@ workloads! {
     Pk = "pk" in pk,
     Patches = "patches" in patches,
     Replay = "replay" in replay,
+    Train = "train" in train,
 }
 
 /// A workload, implemented by the struct of its own options.
@@ -81,6 +82,8 @@ pub(crate) struct Traits {
     pub takes_read_batch: bool,
     /// Whether it reads the rows in order, by default a chunk or more at a time.
     pub is_sequential: bool,
+    /// Whether shards may stream through a shuffle buffer, which `--shuffle-buffer` sizes.
+    pub may_stream: bool,
     /// Whether it reads squares within a row, so that advice should try chunks that split rows.
     pub reads_tiles: bool,
     /// Whether its requests name fixed rows, so that advice cannot run it on a sample of the data.
@@ -96,6 +99,7 @@ impl Traits {
         labels: Labels::Classes,
         takes_read_batch: true,
         is_sequential: false,
+        may_stream: false,
         reads_tiles: false,
         needs_all_rows: false,
     };

@@ -13,7 +13,7 @@ use crate::data::{Field, Requests};
 use crate::source::{Input, Labels};
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(super) struct Pk {
+pub(crate) struct Pk {
     /// pk: identities per batch [default: 8]
     #[arg(long, value_delimiter = ',', value_name = "P", value_parser = up_to::<1_000_000>)]
     identities: Vec<u64>,

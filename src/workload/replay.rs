@@ -12,7 +12,7 @@ use crate::base::{text, textfile};
 use crate::data::{Region, Requests, Selection};
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(super) struct Replay {
+pub(crate) struct Replay {
     /// replay: a file with one JSON array of rows or regions per line
     #[arg(long, value_name = "FILE")]
     requests: Option<PathBuf>,

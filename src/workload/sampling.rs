@@ -58,6 +58,8 @@ pub(crate) struct Sampling<'a> {
     /// `--read-batch` and `--batches`, if they were given.
     pub read_batch: Option<u64>,
     pub batches: Option<u64>,
+    /// The values of `--shuffle-buffer`.
+    pub shuffle_buffers: &'a [u64],
     /// The default number of requests in a trial, for a workload that could go on drawing for ever.
     pub usual_batches: u64,
     /// The rows of a write call or of a chunk, whichever are more.

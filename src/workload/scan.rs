@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::data::{Requests, steps};
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(super) struct Scan;
+pub(crate) struct Scan;
 
 impl AccessPattern for Scan {
     fn traits(&self) -> Traits {

@@ -8,7 +8,7 @@ use crate::base::seed::{Purpose, SeededRng};
 use crate::data::{Requests, steps};
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(super) struct Shuffle;
+pub(crate) struct Shuffle;
 
 impl AccessPattern for Shuffle {
     fn draw(&self, sampling: &mut Sampling) -> Result<Vec<Draw>> {

@@ -4,7 +4,7 @@ use super::{AccessPattern, Draw, Sampling, Traits};
 use crate::base::error::Result;
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(super) struct Write;
+pub(crate) struct Write;
 
 impl AccessPattern for Write {
     fn traits(&self) -> Traits {

@@ -1,4 +1,4 @@
-//! `convert` and `advise`.
+//! `convert`.
 
 use crate::support::{Place, Ran, example};
 
@@ -74,67 +74,4 @@ fn a_store_that_reads_back_wrong_never_appears() {
         .exits(1)
         .says("wrong data");
     assert!(place.bytes("out") == old && place.list("") == ["out"]);
-}
-
-/// The indented lines under a heading of the advice.
-pub(crate) fn block(advice: &str, heading: &str) -> String {
-    let lines = advice.lines().skip_while(|line| *line != heading).skip(1).map_while(|line| line.strip_prefix("  "));
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-#[test]
-fn the_advised_command_and_python_lines_work() {
-    let place = Place::new();
-    place.arraybench("convert --data digits --rows 40 --backend npy --out digits").exits(0);
-    std::fs::rename(place.path("digits/image.npy"), place.path("it's $(mine).npy")).unwrap();
-    let mut python = "import numpy\nwanted = numpy.load(\"it's $(mine).npy\")[0]\n".to_owned();
-    for backend in ["zarr", "tiledb", "hdf5", "npy", "webdataset", "tfrecord"] {
-        let arguments = format!("advise --budget 2s --workload scan --backend {backend} --out {backend} --data");
-        let ran = Ran::of(place.command(crate::support::ARRAYBENCH, &arguments).arg("it's $(mine).npy")).exits(0);
-        let advice = ran.prints(&format!("Use {backend} (")).prints("Why: ").prints("larger than memory").stdout;
-        let command = block(&advice, "To write it:").replacen("arraybench", crate::support::ARRAYBENCH, 1);
-        Ran::of(place.command("sh", "-c").arg(command)).exits(0).prints("Wrote and verified 40 rows");
-        python += &(block(&advice, "To open it in Python:")
-            + "\nassert (row == wanted).all() and row.shape == (28, 28)\nprint('read')\n");
-    }
-    place.write("open.py", python);
-    place.python(place.path("open.py").to_str().unwrap(), "").exits(0).prints(&"read\n".repeat(6));
-}
-
-#[test]
-fn advice_on_the_first_rows_says_that_its_command_converts_no_more() {
-    let place = Place::new();
-    place.arraybench("convert --rows 90 --backend npy --out data").exits(0);
-    let advise = "advise --data data/image.npy --workload scan --backend npy --budget 2s";
-    place
-        .arraybench(&format!("{advise} --rows 30"))
-        .exits(0)
-        .prints("--rows 30")
-        .prints("converts only the first 30 rows");
-    assert!(!place.arraybench(advise).exits(0).stdout.contains("converts only"));
-}
-
-#[test]
-fn advice_keeps_within_the_limits_or_says_that_nothing_does() {
-    let place = Place::new();
-    let advise = |rest: &str| {
-        place.arraybench(&format!(
-            "advise --data digits --rows 200 --backend npy,hdf5 --chunk 50 --codec none,zstd --budget 10s {rest}"
-        ))
-    };
-    advise("--max-size 80kB --write-weight 0.1 --out small")
-        .exits(0)
-        .prints("Use hdf5 (chunk 50, zstd:3)")
-        .prints("over limit");
-    assert!(
-        place.read("small/index.html").contains("--codec zstd:3")
-            && place.path("small/plots/search-trade-off-1.png").exists()
-    );
-    assert_eq!(crate::support::of(&place.records("small/search"), "hdf5")["params"]["codec"], "zstd:3");
-    assert!(place.records("small").iter().any(|record| record["workload"] == "write"));
-    place
-        .arraybench("advise --rows 50 --backend npy --max-files 1 --budget 2s")
-        .exits(1)
-        .prints("No layout keeps within");
-    assert_eq!(place.list(""), ["results", "small"]);
 }

@@ -1,5 +1,6 @@
 //! The product as its users meet it: through its programs, their output and their files.
 
+mod advice;
 mod bench;
 mod convert;
 mod faults;
@@ -21,6 +22,8 @@ mod run;
 mod s3;
 mod scaling;
 mod server;
+mod shuffle;
 mod support;
+mod train;
 mod tunings;
 mod usage;

@@ -209,9 +209,9 @@ fn advice_ranks_the_file_and_its_command_and_lines_work() {
     let mut advise = place.command(ARRAYBENCH, "advise --reader python --rows 60 --chunk 60 --budget 12s --python");
     let ran = Ran::of(advise.arg(source("scripts/python")).args(["--backend", "it's mine.py,broken.py"]));
     let advice = ran.exits(0).prints("Use it_s_mine (").says("ZeroDivisionError").stdout;
-    let command = crate::convert::block(&advice, "To write it:").replacen("arraybench", "\"$0\"", 1);
+    let command = crate::advice::block(&advice, "To write it:").replacen("arraybench", "\"$0\"", 1);
     place.shell(&command).exits(0);
-    place.run_python(&(crate::convert::block(&advice, "To open it in Python:") + "\nassert row.shape == (28, 28)"));
+    place.run_python(&(crate::advice::block(&advice, "To open it in Python:") + "\nassert row.shape == (28, 28)"));
 }
 
 #[test]

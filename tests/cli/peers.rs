@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of, source, wait_until};
 
-const PEERS: &str = "zarr-python,tensorstore,h5py,tiledb-py,webdataset-py,tfrecord-py";
+const PEERS: &str = "numpy,zarr-python,tensorstore,h5py,tiledb-py,webdataset-py,tfrecord-py";
 
 fn python() -> String {
     format!("--python {}", source("scripts/python").display())
@@ -34,12 +34,12 @@ fn stores_of(arguments: &str) -> usize {
 
 #[test]
 fn peers_write_their_formats_stores() {
-    assert_eq!(stores_of("--shape 3x5 --chunk 4 --dtype f16 --tuning stock,tuned,direct"), 18);
+    assert_eq!(stores_of("--shape 3x5 --chunk 4 --dtype f16 --tuning stock,tuned,direct"), 21);
     assert_eq!(stores_of("--data blobs --shape 300 --chunk 4"), 5);
     assert_eq!(stores_of("--shape 6x6 --chunk 2x3x2 --dtype i64 --codec zstd:3"), 4);
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 8"), 4);
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 16 --option tensorstore.transactions=true,false"), 5);
-    assert_eq!(stores_of("--shape 2 --dtype f32 --chunk 23"), 6);
+    assert_eq!(stores_of("--shape 2 --dtype f32 --chunk 23"), 7);
 }
 
 #[test]
@@ -85,12 +85,12 @@ fn peers_read_compressed_rows_bytes_and_regions() {
     );
     assert_eq!(with_status(&records, "ok").len(), 4);
     let records = measure(&place, "--workload shuffle --data blobs --shape 200 --rows 60 --batch 25 --read-batch 9");
-    assert_eq!(with_status(&records, "unsupported"), ["tensorstore", "webdataset-py"].into());
+    assert_eq!(with_status(&records, "unsupported"), ["numpy", "tensorstore", "webdataset-py"].into());
 
     place.write("boxes.jsonl", "[[[0,3],[1,4],[2,6]], [[7,9],[0,6],[5,6]]]\n");
     let records =
         measure(&place, "--workload replay --requests boxes.jsonl --rows 9 --shape 6x6 --batch 9 --chunk 2,2x3x3");
-    assert_eq!(with_status(&records, "ok").len(), 5);
+    assert_eq!(with_status(&records, "ok").len(), 6);
     let emulated = records.iter().filter(|record| record["emulated"] == "regions");
     assert_eq!(emulated.count(), 2);
     let records =
@@ -171,8 +171,8 @@ fn advice_for_python_ranks_the_peers_and_converts_with_their_format() {
     let place = Place::new();
     let arguments = "advise --reader python --data digits --rows 300 --budget 20s --chunk 50 --shard none --codec none";
     let advice = place.arraybench(&format!("{arguments} --backend hdf5 --batches 2 {}", python())).exits(0);
-    advice.prints("Use h5py (").prints("--backend hdf5").prints("h5py.File(\"dataset.hdf5\"");
-    place.arraybench(&format!("{arguments} --backend npy")).exits(2).says("npy has no Python peer");
+    advice.prints("Use h5py (").prints("--backend hdf5").prints("Dataset(\"dataset-h5py.h5\")");
+    place.arraybench(&format!("{arguments} --backend hub")).exits(2).says("hub has no Python peer");
     place
         .arraybench("convert --backend h5py --out x --python ./none")
         .exits(2)
@@ -186,7 +186,7 @@ fn advice_for_python_ranks_the_peers_and_converts_with_their_format() {
 fn each_peer_converts_and_its_file_alone_reads_the_store_after_fork_and_spawn() {
     let place = Place::new();
     place.arraybench("convert --rows 40 --backend npy --out wanted").exits(0);
-    let files = ["zarr", "tensorstore", "h5py", "tiledb", "webdataset", "tfrecord"];
+    let files = ["numpy", "zarr", "tensorstore", "h5py", "tiledb", "webdataset", "tfrecord"];
     for (peer, file) in PEERS.split(',').zip(files) {
         place.arraybench(&format!("convert --rows 40 --chunk 8 --backend {peer} --out {peer} {}", python())).exits(0);
         std::fs::copy(source(&format!("python/backends/{file}_dataset.py")), place.path(&format!("{file}_dataset.py")))

@@ -277,5 +277,9 @@ fn a_convert_that_fails_leaves_no_part_and_loses_no_store() {
 #[test]
 fn advice_on_s3_says_that_it_was_emulated_and_where_to_convert() {
     let arguments = format!("advise --rows 300 --budget 12s --backend zarr,hdf5 --chunk 100 --codec none {EMBEDDED}");
-    Place::new().arraybench(&arguments).exits(0).prints("Real S3.").prints("--out s3://bucket/prefix/dataset.zarr");
+    Place::new()
+        .arraybench(&arguments)
+        .exits(0)
+        .prints("Real S3.")
+        .prints("--out s3://bucket/prefix/dataset-zarr.zarr");
 }

@@ -25,8 +25,11 @@ struct Costs {
 const OF_FILES: Costs = Costs { read: 4096, waste: 16, longest: 1 << 20, longest_to_decode: 256 << 10 };
 const OF_OBJECTS: Costs = Costs { read: 32 << 10, waste: usize::MAX, longest: 4 << 20, longest_to_decode: 4 << 20 };
 
+/// What one more read through a library costs.
+pub(in crate::formats) const LIBRARY_READ: usize = 8192;
 /// Through a library, each read costs more, and its bytes are copied again while they are in the CPU's cache.
-const OF_FILES_THROUGH_A_LIBRARY: Costs = Costs { read: 8192, waste: usize::MAX, longest: 256 << 10, ..OF_FILES };
+const OF_FILES_THROUGH_A_LIBRARY: Costs =
+    Costs { read: LIBRARY_READ, waste: usize::MAX, longest: 256 << 10, ..OF_FILES };
 
 fn costs(medium: Medium) -> &'static Costs {
     match medium {

@@ -28,6 +28,19 @@ pub(crate) fn pipeline(codec: Codec) -> Vec<Filter> {
     }
 }
 
+/// The codec that a filter stands for, as in [`pipeline`].
+pub(super) fn codec_of(filter: &Filter) -> Option<Codec> {
+    let word = match filter {
+        Filter::Deflate(level) => format!("gzip:{level}"),
+        Filter::Blosc(Blosc::LZ4, level, _) => format!("blosc-lz4:{level}"),
+        Filter::Blosc(Blosc::ZStd, level, _) => format!("blosc-zstd:{level}"),
+        Filter::User(LZ4, _) => "lz4".to_owned(),
+        Filter::User(ZSTD, values) => format!("zstd:{}", values.first().filter(|&&level| level > 0).unwrap_or(&3)),
+        _ => return None,
+    };
+    word.parse().ok()
+}
+
 /// A chunk as the codec's filter stores it.
 ///
 /// For LZ4 that is the total size, the block size, and then each block behind its stored size,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use hdf5_metno::filters::Filter;
 use hdf5_metno::{Dataset, File, Group};
 use itertools::{Itertools, iproduct};
 
@@ -13,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Dtype, Field};
 use crate::formats::common::bands::{Bands, Ranges};
-use crate::formats::foreign::{Contents, ForeignArray, row_size};
+use crate::formats::foreign::{Contents, ForeignArray, StoredLayout, row_size};
 
 /// Groups may link to each other in a circle.
 const DEEPEST: usize = 8;
@@ -36,6 +37,22 @@ fn extents(sizes: &[usize]) -> Vec<u64> {
     sizes.iter().map(|&extent| extent as u64).collect()
 }
 
+fn layout_of(dataset: &Dataset) -> StoredLayout {
+    let mut layout = StoredLayout { chunk: dataset.chunk().as_deref().map(extents), ..StoredLayout::plain("hdf5") };
+    if layout.chunk.is_none() {
+        layout.obstacle = Some("it is not in chunks, and arraybench writes HDF5 only in chunks".to_owned());
+    }
+    match dataset.dcpl().and_then(|properties| properties.get_filters()) {
+        Ok(pipeline) => pipeline.iter().for_each(|filter| match filter {
+            Filter::Shuffle => layout.differences.push("the shuffle filter".to_owned()),
+            Filter::Fletcher32 => layout.differences.push("the checksums".to_owned()),
+            _ => layout.add_codec(&format!("filter {}", filter.id()), filters::codec_of(filter)),
+        }),
+        Err(_) => layout.add_codec("an unknown filter", None),
+    }
+    layout
+}
+
 /// `member` is opened at once if it is there, since a file may have too many others to list.
 pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Contents> {
     filters::register()?;
@@ -55,12 +72,11 @@ pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Con
         let grid = Grid::of_rows(&Field::array(Field::IMAGE, dtype, &shape[1..]), shape[0], 1);
         let chunk = dataset.chunk().map_or_else(|| grid.chunk_shape().to_vec(), |chunk| extents(&chunk));
         let hdf5 = Hdf5 { file: file.clone(), name: name.to_owned(), dtype, grid, numbers: None };
-        ForeignArray::new(
-            "an HDF5 dataset",
-            dtype,
-            &shape,
-            Bands::new(hdf5, &shape, &chunk, dtype.size() as u64, memory),
-        )
+        let bands = Bands::new(hdf5, &shape, &chunk, dtype.size() as u64, memory);
+        Ok(ForeignArray {
+            layout: Some(layout_of(&dataset)),
+            ..ForeignArray::new("an HDF5 dataset", dtype, &shape, bands)?
+        })
     };
     if let Some(name) = member.filter(|name| root.dataset(name).is_ok()) {
         return open(name).map(Contents::Array);

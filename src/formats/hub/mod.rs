@@ -100,6 +100,10 @@ impl Format for Hub {
         chunks::padded_size(spec, row_size, chunks::FILE_BLOCK)
     }
 
+    fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
+        spec.fields.iter().map(|field| chunks::grid(spec, field).chunks()).sum()
+    }
+
     fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
         regions_revision(spec, requests)
     }

@@ -8,15 +8,17 @@ use std::path::Path;
 use super::header::Header;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{RowSource, Rows, Selection};
-use crate::formats::foreign::{Contents, ForeignArray, row_size};
+use crate::data::{Reach, RowSource, Rows, Selection};
+use crate::formats::foreign::{Contents, ForeignArray, StoredLayout, row_size};
 use crate::storage::{PackedFile, Packing};
 
 /// `scratch` is a folder for a temporary file.
 pub(crate) fn open_npy(packed: PackedFile, scratch: &Path) -> Result<ForeignArray> {
     let header = Header::read(packed.open()?)?;
     if !header.fortran_order || header.shape.len() < 2 {
-        return in_order("a NumPy array", packed, header);
+        // Only a file of its own can be mapped.
+        let layout = (packed.packing == Packing::Plain && !header.big_endian).then(|| StoredLayout::plain("npy"));
+        return Ok(ForeignArray { layout, ..in_order("a NumPy array", packed, header)? });
     }
     check_size(&packed, &header)?;
     // A row's elements lie all over the file, so a packed one is unpacked first.
@@ -135,6 +137,10 @@ impl InOrder {
 }
 
 impl RowSource for InOrder {
+    fn reach(&self) -> Reach {
+        if self.packed.packing == Packing::Plain { Reach::Block } else { Reach::Start }
+    }
+
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let plain = (self.packed.packing == Packing::Plain).then(|| File::open(&self.packed.path)).transpose()?;
         let mut bytes = Vec::new();

@@ -26,11 +26,15 @@ const SOURCES: &[(&str, &str)] = sources![
     "arraybench_worker/backend.py",
     "arraybench_worker/conversion.py",
     "arraybench_worker/errors.py",
+    "arraybench_worker/loaders.py",
     "arraybench_worker/protocol.py",
+    "arraybench_worker/pytorch.py",
     "arraybench_worker/reading.py",
     "arraybench_worker/spec.py",
     "arraybench_worker/stopwatch.py",
     "arraybench_worker/table.py",
+    "arraybench_worker/training.py",
+    "arraybench_worker/transform.py",
     "arraybench_worker/trials.py",
     "arraybench_worker/verify.py"
 ];

@@ -2,6 +2,7 @@
 //!
 //! Both kinds have the interface of docs/adding-a-backend.md, and the worker in `python/` runs them alike.
 
+mod copy;
 mod launch;
 mod lines;
 mod process;
@@ -30,6 +31,7 @@ macro_rules! peers {
 
 /// Each peer's name, and the name and the text of its file.
 const PEERS: &[(&str, &str, &str)] = peers![
+    "numpy" in "numpy_dataset.py",
     "zarr-python" in "zarr_dataset.py",
     "tensorstore" in "tensorstore_dataset.py",
     "h5py" in "h5py_dataset.py",
@@ -194,20 +196,13 @@ impl PythonBackend {
             _ => false,
         };
         // Release 1's peers filled buffers of the harness. They now return arrays of their own.
-        (self.file().is_none() && (spec.access.is_some() || writes_differently)).into()
+        (self.file().is_none() && self.name != "numpy" && (spec.access.is_some() || writes_differently)).into()
     }
 
-    /// As [`crate::ArrayBackend::python`].
+    /// As [`crate::ArrayBackend::python`], for the user's own file.
     pub(crate) fn lines(&self, spec: &Spec, python: Option<&Path>) -> Option<String> {
-        let (path, field) = (spec.python_path(), default_field(&spec.fields).name());
-        let Some(file) = self.file() else {
-            // TensorStore cannot open the group that the format's lines open.
-            let of_tensorstore = (self.name == "tensorstore").then(|| format!(
-                "import os, tensorstore\nfiles = {{\"driver\": \"file\", \"path\": os.path.abspath({path}) + \"/{field}/\"}}\n\
-                 data = tensorstore.open({{\"driver\": \"zarr3\", \"kvstore\": files}}).result()\nrow = data[0].read().result()"
-            ));
-            return of_tensorstore.or_else(|| self.built_in_format()?.python(spec));
-        };
+        let field = default_field(&spec.fields).name();
+        let file = self.file()?;
         let ask = |process: &mut Process, deadline: Deadline| {
             process.check(spec, deadline)?;
             process.ask::<String>(&json!({"lines": {"store": spec.location.to_string(), "field": field}}), deadline)

@@ -33,11 +33,25 @@ pub(crate) struct Description {
     /// Whether its `Dataset` has `__getitem__`, and whether it has `read`. With neither, it only streams.
     reads_rows: bool,
     reads_ranges: bool,
+    has_loader: bool,
     /// For a peer, the keys that `--option` may set.
     pub(super) options: Vec<String>,
 }
 
 impl Description {
+    /// Whether its `Dataset` gives rows only in the order in which they are stored.
+    pub(crate) fn only_streams(&self) -> bool {
+        !self.reads_rows
+    }
+
+    /// Refuses to train through `workers` loaders, which are PyTorch's if `torch`, where its `Dataset` cannot.
+    pub(crate) fn check_loaders(&self, torch: bool, workers: usize) -> Result<()> {
+        refuse(torch && !self.reads_rows && !self.has_loader, || {
+            "its Dataset has no __getitem__, so --loader torch needs the file's own loader()".into()
+        })?;
+        if torch { Ok(()) } else { self.check_requests(&Requests::Ranges(Vec::new()), workers) }
+    }
+
     /// Refuses requests that its `Dataset` has no way to serve, when `processes` share them.
     pub(crate) fn check_requests(&self, requests: &Requests, processes: usize) -> Result<()> {
         let in_order = matches!(requests, Requests::Ranges(_) | Requests::Buffered { .. });
@@ -89,10 +103,12 @@ impl Process {
 
     /// Has the file accept or refuse a layout. Later orders are for the last one that it accepted.
     pub(super) fn check(&mut self, spec: &Spec, deadline: Deadline) -> Result<Settings> {
-        let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, access, .. } = spec;
+        let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, access, train, .. } = spec;
+        let cache = access.as_ref().map(|_| if spec.is_cold { "cold" } else { "warm" });
         let order = json!({"check": {
             "fields": fields, "rows": rows, "chunk": chunk, "shard": shard,
             "codec": codec, "threads": threads, "tuning": tuning, "options": options, "access": access,
+            "cache": cache, "train": train,
         }});
         expect_done(self.ask(&order, deadline)?)
     }

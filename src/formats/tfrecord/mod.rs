@@ -94,6 +94,10 @@ impl Format for TfRecord {
         spec.rows.saturating_mul(row_size + 32 + 20 * spec.fields.len() as u64)
     }
 
+    fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
+        records::growing_files::<Frames>(spec)
+    }
+
     fn shard_files(&self, spec: &Spec, shard: u64) -> Option<Vec<String>> {
         Some(records::shard_files::<Frames>(spec, shard))
     }

@@ -221,6 +221,16 @@ impl Format for TileDb {
         Some(store_files(listing))
     }
 
+    fn growing_files(&self, spec: &Spec, batch: u64) -> u64 {
+        let Ok(Config { global_order, grouped, consolidate: false, .. }) = Config::of(spec) else { return 0 };
+        let in_global_order =
+            u64::from(spec.rows >= spec.chunk[0]) + u64::from(!spec.rows.is_multiple_of(spec.chunk[0]));
+        let fragments = if global_order { in_global_order } else { spec.rows.div_ceil(batch) };
+        // A fragment has its commit and its metadata, a file for each field, and another where the field varies in length.
+        let of_fields: u64 = spec.fields.iter().map(|field| 1 + u64::from(field.dtype().is_none())).sum();
+        fragments * (of_fields + 2 * if grouped { spec.fields.len() as u64 } else { 1 })
+    }
+
     fn estimate_size(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
         let in_one_fragment = Config::of(spec).is_ok_and(|config| config.global_order);
         // Every other fragment holds whole copies of the tiles that its batch touches.

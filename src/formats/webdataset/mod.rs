@@ -81,6 +81,10 @@ impl Format for WebDataset {
         spec.rows.saturating_mul(row_size + spec.fields.iter().map(member).sum::<usize>() as u64)
     }
 
+    fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
+        records::growing_files::<Tar>(spec)
+    }
+
     fn shard_files(&self, spec: &Spec, shard: u64) -> Option<Vec<String>> {
         Some(records::shard_files::<Tar>(spec, shard))
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value;
 use zarrs::array::{
     Array, ArrayBytes, ArrayShardedExt, ArrayShardedReadableExt, ArrayShardedReadableExtCache, ArraySubset,
     CodecOptions, DataType, data_type,
@@ -13,7 +14,7 @@ use zarrs_filesystem::FilesystemStore;
 use crate::base::error::{Error, Result};
 use crate::data::Dtype;
 use crate::formats::common::bands::{Bands, Ranges};
-use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, row_size};
+use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, StoredLayout, row_size};
 
 pub(crate) fn is_zarr(path: &Path) -> bool {
     ["zarr.json", ".zarray", ".zgroup"].iter().any(|name| path.join(name).is_file())
@@ -46,6 +47,32 @@ fn is_group(path: &Path) -> bool {
     path.join(".zgroup").is_file() || document.is_some_and(|document| document["node_type"] == "group")
 }
 
+/// Takes in the codecs of an array's metadata, in either version, or those of a shard's configuration.
+fn add_codecs(layout: &mut StoredLayout, document: &Value) {
+    let listed = ["filters", "codecs"].into_iter().filter_map(|key| document[key].as_array()).flatten();
+    for codec in listed.chain(document.get("compressor").filter(|compressor| !compressor.is_null())) {
+        let name = codec.as_str().or(codec["name"].as_str()).or(codec["id"].as_str()).unwrap_or_default();
+        let given = codec.get("configuration").unwrap_or(codec);
+        let word = match name.trim_start_matches("numcodecs.") {
+            "bytes" => continue,
+            "sharding_indexed" => {
+                add_codecs(layout, given);
+                continue;
+            }
+            step @ ("crc32c" | "shuffle" | "transpose") => {
+                layout.differences.push(format!("the {step} codec"));
+                continue;
+            }
+            // Level 0 is the compressor's default.
+            "zstd" => format!("zstd:{}", given["level"].as_u64().filter(|&level| level > 0).unwrap_or(3)),
+            "gzip" | "zlib" => format!("gzip:{}", given["level"]),
+            "blosc" => format!("blosc-{}:{}", given["cname"].as_str().unwrap_or_default(), given["clevel"]),
+            other => other.to_owned(),
+        };
+        layout.add_codec(&word, word.parse().ok());
+    }
+}
+
 fn open_one(path: &Path, memory: u64) -> Result<ForeignArray> {
     let array = array(path)?;
     let dtype = Dtype::ALL.iter().copied().find(|&dtype| data_type(dtype) == *array.data_type());
@@ -58,9 +85,17 @@ fn open_one(path: &Path, memory: u64) -> Result<ForeignArray> {
         return Err(Error::invalid("its chunks are over the limit of 4 GiB"));
     }
     // In a shard, each inner chunk is decoded on its own.
+    let file: Vec<u64> = chunk.iter().map(|extent| extent.get()).collect();
     let chunk: Vec<u64> = array.effective_subchunk_shape().unwrap_or(chunk).iter().map(|extent| extent.get()).collect();
+    let mut layout = StoredLayout {
+        chunk: Some(chunk.clone()),
+        shard: array.is_sharded().then_some(file),
+        ..StoredLayout::plain("zarr")
+    };
+    add_codecs(&mut layout, &serde_json::to_value(array.metadata()).map_err(Error::invalid)?);
     let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array };
-    ForeignArray::new("a Zarr array", dtype, &shape, Bands::new(zarr, &shape, &chunk, dtype.size() as u64, memory))
+    let bands = Bands::new(zarr, &shape, &chunk, dtype.size() as u64, memory);
+    Ok(ForeignArray { layout: Some(layout), ..ForeignArray::new("a Zarr array", dtype, &shape, bands)? })
 }
 
 pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Contents> {

@@ -18,6 +18,7 @@ use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_me
 use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Tuning, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::base::text;
+use crate::data::grid::Grid;
 use crate::data::{Codec, Field, Requests, default_field};
 use crate::formats::Format;
 use crate::storage::Listing;
@@ -116,6 +117,11 @@ impl Format for Zarr {
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
         chunks::padded_size(spec, row_size, if spec.shard.is_some() { 16 } else { chunks::FILE_BLOCK })
+    }
+
+    fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
+        let file = |field| spec.shard(field).unwrap_or_else(|| spec.chunk(field));
+        spec.fields.iter().map(|field| Grid::new(field, spec.rows, file(field)).chunks()).sum()
     }
 
     fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {

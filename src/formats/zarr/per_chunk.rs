@@ -70,6 +70,49 @@ impl PerChunk {
         planner::through_a_library(self.medium, self.chunks.plan(selection, out.bytes_mut()))
     }
 
+    /// Whether this is a request of a few small rows, for [`PerChunk::gather`]. Planning them as parts would take a
+    /// fifth as long as reading them, and on one thread.
+    pub(super) fn gathers(&self, selection: &Selection) -> bool {
+        let is_small = |rows: &[u64]| rows.len() * self.row_size() <= CALL_SIZE;
+        let has_whole_rows = self.chunks.chunk_shape()[1..] == self.array.shape()[1..]
+            && self.groups_reads
+            && self.medium == Medium::Files;
+        has_whole_rows && self.reads_parts(selection) && matches!(selection, Selection::Rows(rows) if is_small(rows))
+    }
+
+    pub(super) fn rows_per_chunk(&self) -> u64 {
+        self.chunks.chunk_shape()[0]
+    }
+
+    pub(super) fn row_size(&self) -> usize {
+        self.chunks.chunk_size() / self.rows_per_chunk() as usize
+    }
+
+    /// Reads rising rows of one chunk, each into its place.
+    pub(super) fn gather(&self, wanted: &mut [(u64, &mut [u8])]) -> Result<()> {
+        let (per_chunk, size) = (self.rows_per_chunk(), self.row_size());
+        let (first, last) = (wanted[0].0, wanted[wanted.len() - 1].0);
+        let whole = |rows: Range<u64>| {
+            let sides = self.chunks.chunk_shape()[1..].iter().map(|&side| 0..side);
+            std::iter::once(rows.start % per_chunk..(rows.end - 1) % per_chunk + 1).chain(sides).collect()
+        };
+        // Rows that lie close together, as labels do, come sooner in one read with what is between them.
+        let span = (last + 1 - first) as usize * size;
+        let together = span <= wanted.len() * (size + planner::LIBRARY_READ);
+        let boxes = if together {
+            vec![whole(first..last + 1)]
+        } else {
+            wanted.iter().map(|(row, _)| whole(*row..row + 1)).collect()
+        };
+        self.decode_parts(first / per_chunk, boxes, |decoded| {
+            let bytes = fixed(&decoded, if together { span } else { wanted.len() * size })?;
+            for (number, (row, out)) in wanted.iter_mut().enumerate() {
+                out.copy_from_slice(&bytes[if together { (*row - first) as usize } else { number } * size..][..size]);
+            }
+            Ok(())
+        })
+    }
+
     /// Whether this request is for [`PerChunk::plan_parts`], and not for [`PerChunk::read`].
     pub(super) fn reads_parts(&self, selection: &Selection) -> bool {
         self.is_plain && self.cache.is_none() && (self.shards.is_none() || self.whole_files(selection).is_none())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use zarrs::array::Array;
 use zarrs::config::MetadataRetrieveVersion;
 use zarrs::storage::ReadableStorageTraits;
@@ -62,8 +63,37 @@ impl ZarrReader {
     }
 }
 
+impl ZarrReader {
+    /// Every field's reader with its place, if each [gathers](PerChunk::gathers) this request.
+    fn gatherers(&self, selection: &Selection) -> Option<Vec<(&String, &PerChunk)>> {
+        let gatherer = |field| match field {
+            &(ref place, FieldReader::PerChunk(ref reader)) if reader.gathers(selection) => Some((place, reader)),
+            _ => None,
+        };
+        self.fields.iter().map(gatherer).collect()
+    }
+}
+
+/// Reads scattered rows with one call for each field and chunk.
+fn gather(readers: &[(&String, &PerChunk)], rows: &[u64], columns: &mut [ColumnMut]) -> Result<()> {
+    let places = |((_, reader), column): (&(_, &PerChunk), _)| {
+        let places = ColumnMut::bytes_mut(column).chunks_mut(reader.row_size());
+        rows.iter().copied().zip(places).sorted_unstable_by_key(|(row, _)| *row).collect_vec()
+    };
+    let mut wanted = readers.iter().zip(columns).map(places).collect_vec();
+    let calls = readers.iter().zip(&mut wanted).flat_map(|(&(place, reader), wanted)| {
+        let per_chunk = reader.rows_per_chunk();
+        wanted.chunk_by_mut(move |a, b| a.0 / per_chunk == b.0 / per_chunk).map(move |wanted| (place, reader, wanted))
+    });
+    let parallel = planner::is_worth_threads(rows.iter().map(|_| readers[0].1.row_size()));
+    Medium::Files.each(calls, parallel, |(place, reader, wanted)| reader.gather(wanted).context(|| place))
+}
+
 impl ReadSelection for ZarrReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
+        if let (Selection::Rows(rows), Some(readers)) = (selection, self.gatherers(selection)) {
+            return gather(&readers, rows, columns);
+        }
         let (mut in_parts, mut others) = (Vec::new(), Vec::new());
         for ((place, reader), column) in self.fields[selection.fields(self.fields.len())].iter().zip(columns) {
             match reader {

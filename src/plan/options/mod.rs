@@ -73,13 +73,21 @@ impl Options {
         let those =
             |uses: fn(Workload) -> bool| Workload::ALL.iter().copied().filter(|&workload| uses(workload)).collect();
         let reading = &self.reading;
-        let shared: [(&str, bool, Vec<Workload>); 5] = [
+        let shared: [(&str, bool, Vec<Workload>); 6] = [
             ("sync", self.layout.sync.contains(&SyncMode::Buffered), vec![Workload::Write]),
             ("cache", reading.cache.contains(&CacheState::Cold), those(Workload::reads)),
             ("batches", !reading.batches.is_empty(), those(Workload::reads)),
             ("workers", reading.workers.iter().any(|&workers| workers > 1), those(Workload::reads)),
             ("read-batch", !reading.read_batch.is_empty(), those(|workload| workload.traits().takes_read_batch)),
+            ("shuffle-buffer", !reading.shuffle_buffer.is_empty(), those(|workload| workload.traits().may_stream)),
         ];
+        let needs_workers = |workload: &Workload| workload.reads() && *workload != Workload::Train;
+        if reading.workers.contains(&0) && (workloads == [Workload::Write] || workloads.iter().any(needs_workers)) {
+            return Err(Error::invalid("--workers 0 is only for --workload train; the others take 1 to 256"));
+        }
+        if self.ranks.is_some() && workloads.contains(&Workload::Train) {
+            return Err(Error::invalid("train simulates one accelerator, so start it once, and not under MPI"));
+        }
         let own = reading.workloads.flags().map(|(workload, flag, values)| (flag, values > 0, vec![workload]));
         let mut flags = shared.into_iter().chain(own);
         match flags.find(|(_, given, users)| *given && !users.iter().any(|user| workloads.contains(user))) {

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use crate::base::error::Result;
 use crate::base::values::up_to;
 use crate::model::CacheState;
 use crate::workload::WorkloadOptions;
@@ -20,11 +21,18 @@ pub(crate) struct ReadOptions {
     /// warm or cold: whether the store is in the page cache [default: warm]
     #[arg(long, value_delimiter = ',', value_name = "STATE")]
     pub cache: Vec<CacheState>,
-    /// Reader processes, which start together and share the requests [default: 1]
-    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = up_to::<256>)]
+    /// Reader processes, which share the requests; for train, loader processes, or 0 for none [default: 1]
+    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = workers)]
     pub workers: Vec<u64>,
+    /// Rows in the shuffle buffer of approx-shuffle, and of a streamed format in train [default: 1000]
+    #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<10_000_000>)]
+    pub shuffle_buffer: Vec<u64>,
     #[command(flatten)]
     pub workloads: WorkloadOptions,
+}
+
+fn workers(word: &str) -> Result<u64> {
+    if word.trim() == "0" { Ok(0) } else { up_to::<256>(word) }
 }
 
 impl ReadOptions {
@@ -34,6 +42,7 @@ impl ReadOptions {
             ("batches", self.batches.len()),
             ("cache", self.cache.len()),
             ("workers", self.workers.len()),
+            ("shuffle-buffer", self.shuffle_buffer.len()),
         ];
         shared.into_iter().chain(self.workloads.flags().map(|(_, name, values)| (name, values)))
     }

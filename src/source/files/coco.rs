@@ -16,7 +16,7 @@ use super::labels::{self, Labels};
 use super::{DataRequest, Part};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{Field, RowSource, Rows};
+use crate::data::{Field, Reach, RowSource, Rows};
 use crate::formats::foreign::LARGEST_ROW;
 use crate::formats::npy;
 use crate::storage::PackedFile;
@@ -275,6 +275,10 @@ impl Coco {
 }
 
 impl RowSource for Coco {
+    fn reach(&self) -> Reach {
+        Reach::Row
+    }
+
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let values = |&row: &u64| {
             let entry = &self.rows[row as usize];

@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use sha2::{Digest, Sha256};
 
 use super::labels::{self, Encoded, Labels};
-use super::{DataRequest, Part, coco};
+use super::{DataRequest, Part, Present, coco};
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
-use crate::data::{Dtype, Field, Fingerprint, Rows, TableBuilder, steps};
-use crate::source::{Conditions, Dataset};
+use crate::data::{Dtype, Field, Reach, Rows};
+use crate::source::Conditions;
 use crate::sys::interrupt;
 
 pub(crate) struct UserData {
@@ -27,7 +26,8 @@ pub(crate) struct UserData {
     rows: u64,
     fields: Vec<Field>,
     labels: Option<Encoded>,
-    conditions: Conditions,
+    pub(super) conditions: Conditions,
+    pub present: Option<Present>,
     /// Lines that tell the user how the files were interpreted.
     pub notes: Vec<String>,
 }
@@ -209,7 +209,9 @@ impl UserData {
         notes.push(format!("{} rows of {}", text::count(rows), fields.iter().join(", ")));
         let starts = parts.iter().scan(0, |next, (_, part)| Some(std::mem::replace(next, *next + part.rows))).collect();
         let (named, conditions) = (request.given().cloned().collect(), Conditions { names, of_row });
-        let mut collection = Self { parts, starts, current: 0, named, kept, rows, fields, labels, conditions, notes };
+        let present = Present::of(&parts, request);
+        let mut collection =
+            Self { parts, starts, current: 0, named, kept, rows, fields, labels, conditions, present, notes };
         if let classes @ [_, ..] = collection.classes() {
             let named =
                 classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
@@ -274,44 +276,32 @@ impl UserData {
         Ok(out)
     }
 
-    /// The size of a row, or the mean of the first few where it varies.
+    /// The size of a row, or where it varies, the mean of a few from all over the data.
     pub(crate) fn row_size(&mut self) -> Result<u64> {
         if let Some(size) = self.fields.iter().map(Field::row_size).sum::<Option<usize>>() {
             return Ok(size as u64);
         }
-        let sample = (0..self.rows.min(32)).collect_vec();
+        let count = self.rows.min(32);
+        let sample = (0..count).map(|number| number * self.rows / count).collect_vec();
         let size: usize = self.read(&sample)?.batch().columns().iter().map(|column| column.bytes().len()).sum();
         Ok((size / sample.len()).max(1) as u64)
     }
 
-    /// Copies the first `rows` rows into a table for workers to share, and returns it with a hash of its content. A
-    /// table over the `memory` budget is kept in unnamed files in `dir`.
-    pub(crate) fn stage(&mut self, rows: u64, memory: u64, dir: &Path) -> Result<(Dataset, String)> {
-        let row_size = self.row_size()?;
-        let size = row_size.saturating_mul(rows);
-        let mut table = if size <= memory {
-            TableBuilder::in_memory(&self.fields)
-        } else {
-            TableBuilder::on_disk(&self.fields, dir, size)
-        }?;
-        let mut fingerprint = Fingerprint::new(&self.fields);
-        for step in steps(0..rows, ((16 << 20) / row_size).max(1)) {
-            let rows = self.read(&step.collect_vec())?;
-            fingerprint.add(rows.batch().columns());
-            table.push(&rows.batch())?;
+    /// What it takes to get at one row.
+    pub(crate) fn reach(&self) -> Reach {
+        self.parts.iter().map(|(_, part)| part.source.reach()).max().unwrap_or(Reach::Row)
+    }
+
+    /// Whether neighbouring rows have the same label far more often than they would by chance.
+    pub(crate) fn is_sorted_by_class(&self) -> bool {
+        let Some(Encoded { field, bytes, .. }) = &self.labels else { return false };
+        let labels = || bytes.chunks(field.row_size().unwrap_or(1)).take(self.rows as usize);
+        let changes = labels().tuple_windows().filter(|(a, b)| a != b).count() as f64;
+        // Shuffled rows change class at least every other time, unless one class has most of them.
+        changes < self.rows as f64 / 8.0 && {
+            let same: f64 =
+                labels().counts().into_values().map(|count| (count as f64 / self.rows as f64).powi(2)).sum();
+            changes * 4.0 < (self.rows - 1) as f64 * (1.0 - same)
         }
-        let conditions = Conditions {
-            names: self.conditions.names.clone(),
-            of_row: self.conditions.of_row.iter().copied().take(rows as usize).collect(),
-        };
-        let hash = Sha256::new().chain_update(fingerprint.finish());
-        let hash = conditions
-            .of_row
-            .iter()
-            .fold(hash, |hash, &index| hash.chain_update(&conditions.names[index as usize]).chain_update("\n"));
-        Ok((
-            Dataset { table: table.finish()?, conditions, missing: None },
-            format!("sha256-{}", hex::encode(&hash.finalize()[..8])),
-        ))
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::DataRequest;
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Dtype, Field, RowSource, Rows};
+use crate::data::{Dtype, Field, Reach, RowSource, Rows};
 use crate::formats::foreign::LARGEST_ROW;
 
 pub(super) fn format(bytes: &[u8]) -> Option<ImageFormat> {
@@ -137,6 +137,10 @@ impl Images {
 }
 
 impl RowSource for Images {
+    fn reach(&self) -> Reach {
+        Reach::Row
+    }
+
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let load = |&row: &u64| {
             let path = &self.paths[row as usize];

@@ -9,11 +9,14 @@ mod folder;
 mod image;
 mod labels;
 mod pixels;
+mod present;
+mod sample;
 mod sheet;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use collection::UserData;
+pub(crate) use present::Present;
 use walkdir::{DirEntry, WalkDir};
 
 use self::content::{Content, content_of};
@@ -21,7 +24,7 @@ use self::labels::Labels;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Dtype, Field, RowSource};
-use crate::formats::foreign::{Contents, ForeignArray};
+use crate::formats::foreign::{Contents, ForeignArray, StoredLayout};
 use crate::formats::{hdf5, idx, npy, zarr};
 use crate::storage::PackedFile;
 
@@ -72,17 +75,21 @@ struct Part {
     conditions: Option<Vec<String>>,
     /// Notes for the user on what was left out or assumed while opening the part.
     notes: Vec<String>,
+    layout: Option<StoredLayout>,
+    /// The names of its array and of its labels, in a file of several arrays.
+    members: [Option<String>; 2],
 }
 
 impl Part {
     fn new(kind: &str, fields: Vec<Field>, rows: u64, source: Box<dyn RowSource>) -> Self {
-        Self { kind: kind.to_owned(), fields, rows, source, labels: None, conditions: None, notes: Vec::new() }
+        let (kind, notes, members) = (kind.to_owned(), Vec::new(), [None, None]);
+        Self { kind, fields, rows, source, labels: None, conditions: None, notes, layout: None, members }
     }
 }
 
 impl From<ForeignArray> for Part {
-    fn from(ForeignArray { kind, dtype, shape, source }: ForeignArray) -> Self {
-        Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source)
+    fn from(ForeignArray { kind, dtype, shape, source, layout }: ForeignArray) -> Self {
+        Self { layout, ..Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source) }
     }
 }
 
@@ -109,11 +116,15 @@ fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
 /// one is a vector with an element for each row of the other, the vector is taken as the labels.
 fn choose_array(contents: Contents, named: Option<&str>) -> Result<Part> {
     let (members, open) = match contents {
-        Contents::Array(array) => return Ok(array.into()),
+        Contents::Array(array) => return Ok(Part { members: [named.map(str::to_owned), None], ..array.into() }),
         Contents::Members(members, open) => (members, open),
     };
     let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
-    let open = |name: &str| open(name).map(Part::from).context(|| name.to_owned());
+    let open = |name: &str| {
+        open(name)
+            .map(|array| Part { members: [Some(name.to_owned()), None], ..array.into() })
+            .context(|| name.to_owned())
+    };
     if let Some(name) = named.map(|name| name.trim_matches('/')) {
         return if names.contains(&name) { open(name) } else { Err(text::unknown("array", name, &names)) };
     }
@@ -121,7 +132,8 @@ fn choose_array(contents: Contents, named: Option<&str>) -> Result<Part> {
         [(only, _)] => open(only),
         [(data, shape), (labels, rows)] | [(labels, rows), (data, shape)] if shape.len() > 1 && *rows == shape[..1] => {
             let notes = vec![format!("'{data}' is taken as the data, and '{labels}' as its labels")];
-            Ok(Part { labels: Some(Labels::from_part(open(labels)?)?), notes, ..open(data)? })
+            let members = [data, labels].map(|name| Some(name.clone()));
+            Ok(Part { labels: Some(Labels::from_part(open(labels)?)?), notes, members, ..open(data)? })
         }
         _ => Err(Error::invalid(format!(
             "it holds {} arrays; name one as FILE:NAME, from: {}",

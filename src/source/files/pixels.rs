@@ -6,7 +6,7 @@ use super::columns::Columns;
 use super::sheet::{Records, Row, Sheet};
 use super::{DataRequest, Part};
 use crate::base::error::{Error, Result};
-use crate::data::{Dtype, RowSource, Rows};
+use crate::data::{Dtype, Reach, RowSource, Rows};
 use crate::formats::foreign::ForeignArray;
 
 #[derive(Clone, Copy)]
@@ -140,6 +140,10 @@ pub(super) fn open(sheet: Sheet, request: &DataRequest) -> Result<Part> {
 }
 
 impl RowSource for Pixels {
+    fn reach(&self) -> Reach {
+        Reach::Start
+    }
+
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let (mut records, mut next) = match self.cursor.take() {
             Some((records, next)) if rows.first().is_none_or(|&first| next <= first) => (records, next),

@@ -14,7 +14,7 @@ use crate::workload::sampling::fingerprint;
 use crate::workload::{AccessPattern, Draw, Sampling, Traits};
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub(in crate::workload) struct Patches {
+pub(crate) struct Patches {
     /// patches: the side of a patch [default: 32]
     #[arg(long, value_delimiter = ',', value_name = "PIXELS", value_parser = up_to::<1_000_000>)]
     patch: Vec<u64>,

@@ -83,6 +83,11 @@ pub(in crate::formats) fn shard_files<F: RecordFormat>(spec: &Spec, shard: u64) 
     index.into_iter().chain([layout.shard_name(shard)]).collect()
 }
 
+/// As [`crate::formats::Format::growing_files`].
+pub(in crate::formats) fn growing_files<F: RecordFormat>(spec: &Spec) -> u64 {
+    spec.rows.div_ceil(Layout::rows_per_shard(spec)) * shard_files::<F>(spec, 0).len() as u64
+}
+
 /// The numbered shards whose first `size` bytes, once unpacked, `is_ours` accepts, and their indexes.
 pub(in crate::formats) fn store_files<F: RecordFormat>(
     listing: &Listing,

@@ -1,0 +1,164 @@
+//! A measured choice, and how choices rank by what the user said matters.
+
+use std::cmp::Ordering;
+
+use super::Question;
+use super::choice::Choice;
+use super::whole::Figures;
+use crate::analysis::Summary;
+use crate::model::record::Record;
+use crate::model::{CacheState, Params};
+use crate::runner::Task;
+use crate::sys::machine;
+use crate::workload::train::BUSY;
+
+/// A smaller difference in time does not carry over from one program to another, and one in size saves nothing.
+const SAME_TIME: f64 = 1.1;
+const SAME_SIZE: f64 = 1.01;
+
+/// Lower is better, and any earlier variant beats any later one.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Merit {
+    /// It keeps the accelerator busy with so many loaders, from a store of so many bytes.
+    Busy(u64, f64),
+    /// Its cost in nanoseconds.
+    Time(f64),
+    /// It is over the user's limits by this factor, so that the search moves towards layouts that fit.
+    Over(f64),
+    Unmeasured,
+}
+
+impl Merit {
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        self.partial_cmp(other).unwrap_or(Ordering::Equal)
+    }
+
+    /// Whether it is no worse than `factor` times `best`.
+    pub(super) fn is_near(self, best: Self, factor: f64) -> bool {
+        match (self, best) {
+            (Self::Busy(workers, own), Self::Busy(fewest, best)) if workers == fewest => own <= best * factor,
+            (Self::Time(own), Self::Time(best)) | (Self::Over(own), Self::Over(best)) => own <= best * factor,
+            _ => self <= best,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Candidate {
+    pub choice: Choice,
+    pub task: Task,
+    pub record: Record,
+    pub figures: Figures,
+    /// One pass and its share of a write, in nanoseconds.
+    pub cost: Summary,
+    /// The factor by which it is over the user's limits, or 1.
+    pub excess: f64,
+    /// Whether it comes from the search, where training is timed as loading alone.
+    pub is_probe: bool,
+    pub merit: Merit,
+}
+
+impl Candidate {
+    /// The last two are as for [`Figures::of`]. Only a finalist has an `earlier` record.
+    pub(super) fn of(
+        question: &Question,
+        choice: &Choice,
+        task: &Task,
+        record: &Record,
+        [write, earlier]: [Option<&Record>; 2],
+    ) -> Option<Self> {
+        let (figures, goal) = (Figures::of(question, (choice, &task.backend), record, write, earlier)?, &question.goal);
+        let written = figures.write.filter(|_| goal.workload.reads());
+        let over = |value: u64, limit: Option<u64>| limit.map_or(1.0, |limit| (value as f64 / limit as f64).max(1.0));
+        let mut candidate = Self {
+            choice: choice.clone(),
+            task: task.clone(),
+            record: record.clone(),
+            figures,
+            cost: written.map_or(figures.pass, |write| write.plus(goal.write_weight, Some(figures.pass))),
+            excess: over(figures.size, goal.max_size) * over(figures.files, goal.max_files),
+            is_probe: earlier.is_none(),
+            merit: Merit::Unmeasured,
+        };
+        let workers = if candidate.is_probe {
+            candidate.fewest_workers(question)
+        } else {
+            candidate.utilisation(question).filter(|&share| share >= BUSY).map(|_| candidate.workers() as u64)
+        };
+        candidate.merit = match workers {
+            _ if !candidate.fits() => Merit::Over(candidate.excess),
+            Some(workers) => Merit::Busy(workers, figures.size as f64),
+            None => Merit::Time(candidate.cost.median),
+        };
+        Some(candidate)
+    }
+
+    pub(super) fn params(&self) -> &Params {
+        &self.record.case.params
+    }
+
+    pub(super) fn workers(&self) -> usize {
+        self.params().reading.workers
+    }
+
+    pub(super) fn fits(&self) -> bool {
+        self.excess <= 1.0
+    }
+
+    /// The nanoseconds for each request, over a whole pass.
+    pub(super) fn batch_time(&self, question: &Question) -> f64 {
+        let size = self.record.logical_rows.unwrap_or(1) as f64 / self.params().reading.batches.unwrap_or(1) as f64;
+        self.figures.pass.median * size / question.data.rows as f64
+    }
+
+    /// For a finalist in training, the share of a pass in which the accelerator is busy, once the loaders have started.
+    pub(super) fn utilisation(&self, question: &Question) -> Option<f64> {
+        let step = question.step().filter(|_| !self.is_probe)?;
+        let calls = self.record.trials.iter().filter_map(|trial| super::whole::steady_call(&self.record, trial));
+        let call = Summary::of(calls).map_or_else(|| self.batch_time(question), |call| call.median);
+        Some((step / (call + (call - step).max(0.0) * (self.figures.sharing - 1.0))).min(1.0))
+    }
+
+    /// For a probe, the nanoseconds that each step would take with `workers` loaders.
+    pub(super) fn forecast(&self, question: &Question, workers: u64) -> f64 {
+        let (load, step) = (self.batch_time(question), question.step().unwrap_or(0.0));
+        let is_warm = question.goal.cache == Some(CacheState::Warm);
+        // A hand-over costs about 0.3 ms, and a nanosecond for each byte.
+        let hand_over =
+            3e5 + self.record.logical_bytes.unwrap_or(0) as f64 / self.params().reading.batches.unwrap_or(1) as f64;
+        match if is_warm { workers.min(machine::cores() as u64) } else { workers } {
+            0 => step + load,
+            parallel => step.max((load + hand_over) / parallel as f64),
+        }
+    }
+
+    /// For a probe, the fewest loaders with which it should keep the accelerator busy.
+    pub(super) fn fewest_workers(&self, question: &Question) -> Option<u64> {
+        let step = question.step()?;
+        question.workers.iter().copied().find(|&workers| step >= BUSY * self.forecast(question, workers))
+    }
+
+    pub(super) fn ties(&self, other: &Self) -> bool {
+        let is_near = |factor| self.merit.is_near(other.merit, factor) && other.merit.is_near(self.merit, factor);
+        match (self.merit, other.merit) {
+            (Merit::Busy(..), Merit::Busy(..)) => is_near(SAME_SIZE),
+            (Merit::Time(_), Merit::Time(_)) => is_near(SAME_TIME) || self.cost.overlaps(&other.cost),
+            _ => false,
+        }
+    }
+}
+
+/// Sorts the best to the front. Among those that tie with the best, one that `is_kept` wins, since moving costs work.
+/// Failing that, one whose figure comes with no caveat does.
+pub(super) fn rank(candidates: &mut [Candidate], is_kept: impl Fn(&Candidate) -> bool) {
+    candidates.sort_by(|a, b| a.merit.order(&b.merit));
+    let tied = |wanted: &dyn Fn(&Candidate) -> bool| {
+        // Intervals from few trials are wide, and must not hand the win to a layout that is much slower.
+        let is_close =
+            |other: &Candidate| other.ties(&candidates[0]) && other.merit.is_near(candidates[0].merit, SAME_TIME);
+        candidates.iter().position(|other| wanted(other) && is_close(other))
+    };
+    if let Some(at) = tied(&is_kept).or_else(|| tied(&|other| other.record.settings.note.is_none())) {
+        candidates[..=at].rotate_right(1);
+    }
+}

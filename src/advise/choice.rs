@@ -1,0 +1,112 @@
+//! A backend and a layout for the whole dataset, and the task that tries it on a sample.
+
+use itertools::Itertools;
+
+use super::Question;
+use crate::base::error::Result;
+use crate::base::values::Shape;
+use crate::data::{Codec, default_field};
+use crate::model::{LayoutParams, Params};
+use crate::plan::{self, Options, Planner, Shard};
+use crate::report::rows_or_shape;
+use crate::runner::Task;
+use crate::workload::train::{Loader, Step};
+
+/// The search's trials take about this many bytes, in at most [`MOST_PROBES`] requests.
+const PROBE_SIZE: u64 = 4 << 20;
+const MOST_PROBES: u64 = 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Choice {
+    pub backend: String,
+    /// Full shapes, capped at the whole dataset's.
+    pub chunk: Vec<u64>,
+    pub shard: Option<Vec<u64>>,
+    pub codec: Codec,
+    pub has_no_chunks: bool,
+    /// Whether the store is a folder of shards that are each read from their start.
+    pub is_streamed: bool,
+}
+
+/// How a choice is tried.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt {
+    pub rows: u64,
+    /// The requests in a trial, or `None` for the few that the search makes.
+    pub batches: Option<u64>,
+    /// In training, the loaders. With `None`, loading alone is timed: in one process, with no step.
+    pub workers: Option<u64>,
+}
+
+impl Choice {
+    pub(super) fn new(question: &Question, backend: &str, chunk: &Shape, shard: &Shard, codec: Codec) -> Result<Self> {
+        let mut options = question.options.clone();
+        (options.layout.chunk, options.layout.shard) = (vec![chunk.clone()], vec![shard.clone()]);
+        let LayoutParams { chunk, shard, .. } =
+            plan::single_layout(&options, &question.fields, question.data.rows, question.row_size())?.layout;
+        Ok(Self { backend: backend.to_owned(), chunk, shard, codec, has_no_chunks: false, is_streamed: false })
+    }
+
+    /// The parameters of a trial of it, as they would be for the whole dataset.
+    pub(super) fn whole(&self, question: &Question, trial: &Params) -> Params {
+        let mut params = trial.clone();
+        (params.data.rows, params.layout.batch, params.reading.batches) =
+            (question.data.rows, question.options.layout.batch[0], None);
+        (params.layout.chunk, params.layout.shard) = (self.chunk.clone(), self.shard.clone());
+        params
+    }
+
+    pub(super) fn describe(&self, params: &Params) -> String {
+        let chunk = (!self.has_no_chunks).then(|| format!("chunk {}", rows_or_shape(&self.chunk, params)));
+        let shard = self.shard.as_ref().map(|shard| format!("shard {}", rows_or_shape(shard, params)));
+        let codec = if self.codec == Codec::None { "uncompressed".to_owned() } else { self.codec.to_string() };
+        chunk.into_iter().chain(shard).chain([codec]).join(", ")
+    }
+
+    pub(super) fn task(&self, question: &Question, planner: &mut Planner, attempt: Attempt) -> Result<Task> {
+        let mut options = Options { backend: vec![self.backend.clone()], ..question.options.clone() };
+        let mut shard = self.shard.clone();
+        if self.is_streamed && attempt.rows < question.data.rows {
+            // The sample needs enough shards to deal to the readers.
+            let most = attempt.rows.div_ceil(super::space::fewest_shards(question));
+            shard = Some(default_field(&question.fields).shape_of(shard.map_or(most, |shard| shard[0].min(most))));
+        }
+        let layout = &mut options.layout;
+        (layout.chunk, layout.shard, layout.codec) =
+            (vec![Shape(self.chunk.clone())], vec![Shard(shard.map(Shape))], vec![self.codec]);
+        layout.option.retain(|option| option.backend == self.backend);
+        options.data.rows = vec![attempt.rows];
+        if question.trains() {
+            options.reading.workers = vec![attempt.workers.unwrap_or(0)];
+            let train = &mut options.reading.workloads.train;
+            if attempt.workers.is_none() && !train.step.is_empty() {
+                (train.step, train.loader) = (vec![Step(std::time::Duration::ZERO)], vec![Loader::Own]);
+            }
+        }
+        let traits = question.goal.workload.traits();
+        if question.goal.workload.reads() && options.reading.batches.is_empty() && !traits.needs_all_rows {
+            options.reading.batches = vec![self.batches(question, &options, attempt)];
+        }
+        Ok(Task { as_program: true, ..planner.tasks(&options)?.remove(0) })
+    }
+
+    /// The requests in a trial: enough to show a steady pace, and no more than one pass.
+    fn batches(&self, question: &Question, options: &Options, attempt: Attempt) -> u64 {
+        let (traits, workers) =
+            (question.goal.workload.traits(), options.reading.workers.first().map_or(1, |&n| n.max(1)));
+        let usual = if traits.is_sequential { options.layout.batch[0].max(self.chunk[0]) } else { 64 };
+        let size = options.reading.read_batch.first().copied().unwrap_or(usual).min(attempt.rows);
+        let probes = (PROBE_SIZE / (size * question.row_size())).clamp(2, MOST_PROBES);
+        let least = match options.reading.shuffle_buffer.first().unwrap_or(&1000) {
+            _ if question.trains() => 4 * workers + if attempt.workers.is_some() { 4 } else { 0 },
+            // The first request fills the buffer.
+            buffer if traits.may_stream => (3 * buffer * workers).div_ceil(size),
+            _ => 2 * workers,
+        };
+        let pass = if traits.reads_tiles { 100 } else { attempt.rows.div_ceil(size) };
+        // The last rows of a stream come out of its buffer for free, which in a long pass hardly counts.
+        let ends_early = question.trains() && self.is_streamed && attempt.rows < question.data.rows;
+        let most = if ends_early { (pass * 3 / 4).max(2) } else { pass };
+        attempt.batches.unwrap_or(probes).max(least).min(most).min(if question.trains() { 1000 } else { u64::MAX })
+    }
+}

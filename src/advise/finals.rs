@@ -1,0 +1,214 @@
+//! The final round: fresh, interleaved trials on the largest sample that there is time for. The lowest of the search's
+//! many noisy measurements is biased low.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::Adviser;
+use super::candidate::{Candidate, Merit};
+use super::choice::Attempt;
+use super::search::Probe;
+use crate::analysis::{Entry, median};
+use crate::backend::RAW;
+use crate::base::error::Result;
+use crate::formats::{self, Backend};
+use crate::model::Case;
+use crate::model::record::Record;
+use crate::runner::{self, Task};
+use crate::sys::clock;
+use crate::workload::Workload;
+use crate::workload::train::Loader;
+
+pub(crate) const MOST_FINALISTS: usize = 12;
+/// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
+const CLOSE: f64 = 1.6;
+const USUAL_TRIALS: usize = 6;
+const MOST_TRIALS: usize = 1000;
+/// Shares of the budget: that of one trial's timed work, and that after which no round of trials starts.
+const ONE_TRIAL: f64 = 0.002;
+const END: f64 = 0.95;
+/// A cold trial ends before it has pulled about this share of its store into the page cache. Beyond that, requests would
+/// find what was read ahead for earlier ones, which in the whole dataset they seldom do.
+const MOST_CACHED: f64 = 0.1;
+/// The seconds that importing PyTorch takes, and that each gigabyte of a store costs in untimed work.
+const TORCH_IMPORT: f64 = 3.0;
+const PER_GIGABYTE: f64 = 1.5;
+
+/// A probe that goes into the final round, in training with so many loaders.
+type Pick<'a> = (&'a Probe, &'a Candidate, Option<u64>);
+
+/// A finalist's task, and the wall seconds of its start and of one trial.
+struct Planned {
+    task: Task,
+    start: f64,
+    trial: f64,
+}
+
+pub(super) struct Finals {
+    pub candidates: Vec<Candidate>,
+    pub records: Vec<Record>,
+    /// The same work with plain files.
+    pub limit: Option<Candidate>,
+}
+
+impl Adviser<'_> {
+    /// In training, the numbers of loaders to try a probe with: the likeliest, and one that may turn out better.
+    fn workers_for(&self, probe: &Candidate) -> [Option<u64>; 2] {
+        let (question, Some(step)) = (&self.question, self.question.step()) else { return [None, None] };
+        let (all, share) = (&question.workers, |workers| step / probe.forecast(question, workers));
+        let Some(fewest) = probe.fewest_workers(question) else {
+            // Handing batches over may cost more than loaders gain.
+            let fastest = all
+                .iter()
+                .copied()
+                .max_by(|a, b| probe.forecast(question, *b).total_cmp(&probe.forecast(question, *a)));
+            return [fastest, if fastest == Some(all[0]) { all.last() } else { all.first() }.copied()];
+        };
+        let fewer = all.iter().copied().rfind(|&workers| workers < fewest).filter(|&workers| share(workers) >= 0.8);
+        let is_tight = share(fewest) < 0.97 || fewest > 0 && probe.batch_time(question) / fewest as f64 > step / 2.0;
+        [Some(fewest), all.iter().copied().find(|&workers| workers > fewest && is_tight).or(fewer)]
+    }
+
+    /// The finalists, most needed first: each format's best layout, the present one, and those close to the leader.
+    fn picks<'p>(&self, probes: &'p [Probe]) -> Vec<Pick<'p>> {
+        let measured = probes.iter().filter_map(|probe| Some((probe, probe.candidate.as_ref()?)));
+        let measured = measured.sorted_by(|a, b| a.1.merit.order(&b.1.merit)).collect_vec();
+        let rivals = || measured.iter().filter(|(probe, _)| self.may_win(&probe.choice));
+        let leader = rivals().next().map_or(Merit::Unmeasured, |(_, leader)| leader.merit);
+        let bests = || rivals().unique_by(|(probe, _)| &probe.choice.backend);
+        let present = measured.iter().filter(|(probe, _)| self.is_present(&probe.choice));
+        let close = rivals().filter(|(_, own)| own.merit.is_near(leader, CLOSE));
+        // The smallest layout that should keep the accelerator busy may turn out not to.
+        let fastest =
+            rivals().filter(|_| self.question.trains()).min_by(|a, b| a.1.cost.median.total_cmp(&b.1.cost.median));
+        let with =
+            |turn: usize| move |&(probe, own): &(&'p Probe, &'p Candidate)| (probe, own, self.workers_for(own)[turn]);
+        let needed = bests().take(1).chain(present).chain(bests()).map(with(0));
+        let other_workers = bests().map(with(1)).filter(|(.., workers)| workers.is_some());
+        let all = needed.chain(fastest.map(with(0))).chain(other_workers).chain(close.map(with(0)));
+        all.unique_by(|(probe, _, workers)| (std::ptr::from_ref(*probe), *workers)).take(MOST_FINALISTS).collect()
+    }
+
+    /// A finalist on the sample of `rows` rows.
+    fn on_sample(&mut self, (probe, measured, workers): Pick, rows: u64) -> Result<Planned> {
+        let (question, record) = (&self.question, &probe.record);
+        let growth = rows as f64 / measured.params().data.rows as f64;
+        let request =
+            workers.map_or_else(|| measured.batch_time(question), |workers| measured.forecast(question, workers)) / 1e9;
+        let by_time = (self.budget.as_secs_f64() * ONE_TRIAL).max(0.05) / request;
+        let cached = median(&mut record.trials.iter().filter_map(|trial| trial.cached_after).collect_vec());
+        let by_cache = cached.filter(|_| !question.goal.workload.traits().is_sequential).map_or(f64::MAX, |share| {
+            measured.params().reading.batches.unwrap_or(1) as f64 * growth * MOST_CACHED / share
+        });
+        let attempt = Attempt { rows, batches: Some((by_time.min(by_cache) as u64).max(4)), workers };
+        let task = probe.choice.task(question, &mut self.planner, attempt)?;
+
+        let seconds = |time: Option<f64>| time.unwrap_or(0.0) / 1e9;
+        let write = seconds(record.preparation.as_ref().map(|write| write.wall_ns as f64));
+        let gigabytes = record.stored_bytes.unwrap_or(0).max(measured.params().data.rows * question.row_size()) as f64
+            * growth
+            / 1e9;
+        let timed = match task.case.params.reading.batches {
+            Some(batches) => request * batches as f64,
+            None => seconds(Entry::new(record).time.map(|time| time.median)) * growth,
+        };
+        // Checking the data takes about as long again, and a step is not checked.
+        let steps = seconds(question.step()) * task.case.params.reading.batches.unwrap_or(0) as f64;
+        let trial =
+            2.0 * timed - steps + 0.02 + if question.goal.workload.reads() { 0.1 } else { PER_GIGABYTE } * gigabytes;
+        let torch = task.case.params.training().is_some_and(|training| training.loader == Loader::Torch);
+        let loading = if question.trains() {
+            2.0 * seconds(Some(measured.batch_time(question))) * task.case.params.reading.batches.unwrap_or(0) as f64
+        } else {
+            trial
+        };
+        let start = probe.start.as_secs_f64()
+            + write * (growth - 1.0)
+            + loading
+            + PER_GIGABYTE * gigabytes * if torch { 2.0 } else { 1.0 };
+        let start = start + if torch { TORCH_IMPORT } else { 0.0 };
+        Ok(if self.weighs_writes() {
+            Planned { task, start: 2.0 * start, trial: trial + start }
+        } else {
+            Planned { task, start, trial }
+        })
+    }
+
+    fn weighs_writes(&self) -> bool {
+        self.question.goal.write_weight > 0.0 && self.question.goal.workload.reads()
+    }
+
+    /// The same layout under another workload or backend.
+    fn sibling(&self, task: &Task, workload: Workload, backend: &str, params: crate::model::Params) -> Task {
+        Task {
+            case: Case::new(workload, backend, params, self.question.options.layout.threads.is_empty()),
+            ..task.clone()
+        }
+    }
+
+    /// Each finalist that there is time for, with its task.
+    fn finalists<'p>(&mut self, probes: &'p [Probe]) -> Result<Vec<(&'p Probe, Task)>> {
+        let (picks, mut finalists) = (self.picks(probes), Vec::new());
+        let needed = picks.iter().unique_by(|(probe, ..)| &probe.choice.backend).count() + 1;
+        let mut left = self.at(END).saturating_duration_since(clock::now()).as_secs_f64();
+        for (number, &pick) in picks.iter().enumerate() {
+            // Half of a fair share may go on the start. Those that are not needed get only what the others leave over.
+            let share = left / needed.saturating_sub(number).max(2) as f64;
+            let mut planned = self.on_sample(pick, self.question.samples[0])?;
+            for rows in self.question.samples.clone().into_iter().skip(1) {
+                planned = Some(self.on_sample(pick, rows)?)
+                    .filter(|larger| larger.start + larger.trial <= share * 0.7)
+                    .unwrap_or(planned);
+            }
+            let Planned { task, start, trial } = planned;
+            let trials = (((share - start) / trial) as usize).clamp(1, USUAL_TRIALS);
+            if number > 0
+                && start + trial * if number < needed { 1.0 } else { 3.0 } > if number < needed { left } else { share }
+            {
+                continue;
+            }
+            left -= start + trial * trials as f64;
+            let is_close = pick.1.merit.is_near(picks[0].1.merit, CLOSE) || self.question.trains() && number == 0;
+            let timeout = self.at(END).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
+            finalists.push((pick.0, Task { trials: if is_close { MOST_TRIALS } else { trials }, timeout, ..task }));
+        }
+        Ok(finalists)
+    }
+
+    /// `keep` receives each record as its case ends.
+    pub(super) fn finals(&mut self, probes: &[Probe], keep: &mut dyn FnMut(&Record) -> Result<()>) -> Result<Finals> {
+        let finalists = self.finalists(probes)?;
+        let writes = finalists.iter().filter(|_| self.weighs_writes()).map(|(_, task)| Task {
+            requests: None,
+            ..self.sibling(task, Workload::Write, &task.case.backend, task.case.params.of_write())
+        });
+        // In training the accelerator or the decoder is the limit, and plain files cannot run under PyTorch.
+        let limit = finalists.first().filter(|_| !self.question.trains()).map(|(_, task)| Task {
+            backend: Backend::BuiltIn(&formats::raw::Raw),
+            trials: USUAL_TRIALS,
+            ..self.sibling(task, task.case.workload, RAW, task.case.params.of_raw())
+        });
+        let tasks = finalists.iter().map(|(_, task)| task.clone()).chain(writes).chain(limit.clone());
+        let (tasks, mut records) = (tasks.unique_by(|task| task.case.id.clone()).collect_vec(), Vec::new());
+        // The rest of the budget is for deleting the stores and drawing the page.
+        runner::interleave(self.runner, &tasks, Some(self.at(END)), |_, record| keep(records.push_mut(record)))?;
+
+        let find = |workload, backend: &str, params: &crate::model::Params| {
+            records.iter().find(|record| {
+                (record.case.workload, &*record.case.backend, &record.case.params) == (workload, backend, params)
+            })
+        };
+        let candidate = |probe: &Probe, choice, task: &Task| {
+            let Case { workload, backend, params, .. } = &task.case;
+            let write = find(Workload::Write, backend, &params.of_write());
+            Candidate::of(&self.question, choice, task, find(*workload, backend, params)?, [write, Some(&probe.record)])
+        };
+        let candidates = finalists.iter().filter_map(|(probe, task)| candidate(probe, &probe.choice, task)).collect();
+        let plain = finalists
+            .first()
+            .map(|(probe, _)| (probe, super::choice::Choice { has_no_chunks: true, ..probe.choice.clone() }));
+        let limit = plain.as_ref().zip(limit).and_then(|((probe, choice), task)| candidate(probe, choice, &task));
+        Ok(Finals { candidates, records, limit })
+    }
+}

@@ -1,0 +1,143 @@
+//! What a user does with an entry of the advice: the command that writes it, and the Python that reads it.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::Question;
+use super::candidate::Candidate;
+use crate::backend::{ArrayBackend, Spec};
+use crate::base::error::Result;
+use crate::data::default_field;
+use crate::model::Params;
+use crate::report::{DATASETS, rows_or_shape};
+use crate::storage::Location;
+use crate::workload::Workload;
+
+pub(super) struct Steps {
+    pub convert: Vec<String>,
+    /// For a backend in Python, the path of its file in the results folder, and the file's text.
+    pub dataset: Option<(String, Vec<u8>)>,
+    pub python: Option<String>,
+}
+
+/// The `convert` command that puts the layout at `out`.
+fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -> Result<Vec<String>> {
+    let (options, layout, backend) = (&question.options, &params.layout, &own.task.backend);
+    let (converter, mut flags) = (backend.converter(spec), options.data.arguments());
+    let mut add = |flag: &str, value: String| flags.push((flag.to_owned(), Some(value)));
+    let (writer, settings) =
+        converter.as_ref().map_or((backend.name(), &spec.options), |(format, spec)| (format.name(), &spec.options));
+    add("backend", backend.python_file().map_or_else(|| writer.to_owned(), |file| file.display().to_string()));
+    options
+        .running
+        .python
+        .iter()
+        .filter(|_| backend.python_file().is_some())
+        .for_each(|python| add("python", python.display().to_string()));
+    add("batch", layout.batch.to_string());
+    if !own.choice.has_no_chunks {
+        add("chunk", rows_or_shape(&layout.chunk, params));
+    }
+    layout.shard.iter().for_each(|shard| add("shard", rows_or_shape(shard, params)));
+    add("codec", layout.codec.to_string());
+    for (key, value) in settings {
+        add("option", format!("{writer}.{key}={value}"));
+    }
+    options.layout.tuning.iter().for_each(|tuning| add("tuning", tuning.to_string()));
+    if let Some(url) = options.running.s3_endpoint.clone()
+        && !options.running.storage()?.is_embedded()
+    {
+        add("s3-endpoint", url);
+    }
+    // A shuffle buffer mixes only nearby rows, so the stored order has to be random already.
+    let workload = question.goal.workload;
+    if workload == Workload::ApproxShuffle
+        || own.choice.is_streamed && matches!(workload, Workload::Shuffle | Workload::Train)
+    {
+        flags.push(("shuffle".to_owned(), None));
+    }
+    flags.push(("out".to_owned(), Some(spec.location.to_string())));
+    let words = flags.into_iter().flat_map(|(flag, value)| match value {
+        // A value that looks like a flag is joined to its own.
+        Some(value) if value.starts_with('-') => vec![format!("--{flag}={value}")],
+        value => [format!("--{flag}")].into_iter().chain(value).collect(),
+    });
+    Ok(["arraybench", "convert"].map(str::to_owned).into_iter().chain(words).collect())
+}
+
+/// Python that reads the store at `path` through a peer's file, `module` in `folder`. `arrays` is for its `Dataset`.
+fn peer_lines(
+    question: &Question,
+    own: &Candidate,
+    module: &str,
+    folder: &Path,
+    (path, arrays): (String, String),
+) -> String {
+    let (params, folder) = (own.params(), Value::from(folder.join(DATASETS).to_string_lossy()));
+    let (name, field) = (if question.trains() { "loader" } else { "Dataset" }, default_field(&question.fields).name());
+    let streams = own
+        .task
+        .backend
+        .python()
+        .is_some_and(|file| file.describe(own.task.python.as_deref()).is_ok_and(|file| file.only_streams()));
+    let usage = if question.trains() {
+        let size = params.reading.read_batch.unwrap_or(1);
+        format!(
+            "batches = loader({path}, batch_size={size}, workers={}, seed=0{arrays})\nrow = next(iter(batches))[\"{field}\"][0]",
+            own.workers()
+        )
+    } else if streams || question.goal.workload.traits().is_sequential {
+        format!("data = Dataset({path}{arrays})\nrow = data.read(0, 1)[\"{field}\"][0]")
+    } else {
+        format!(
+            "data = Dataset({path}{arrays})\nrow = data[[0]][\"{field}\"][0]  # ask for a whole batch of rows in one call"
+        )
+    };
+    format!(
+        "import sys\nsys.path.insert(0, {folder})  # or copy {module}.py into your project\nfrom {module} import {name}\n{usage}"
+    )
+}
+
+/// `suffix` goes into the names of the store and of the dataset file. `folder` is that of the results.
+pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix: &str, folder: &Path) -> Result<Steps> {
+    let (backend, python, storage) =
+        (&own.task.backend, own.task.python.as_deref(), question.options.running.storage()?);
+    let extension = match backend.format().map(ArrayBackend::name) {
+        Some("hdf5") => ".h5",
+        Some("zarr") => ".zarr",
+        _ => "",
+    };
+    let name = format!("dataset-{}{}{extension}", backend.name(), suffix.replace('_', "-"));
+    let copy = Location::Local(name.clone().into());
+    let out = if storage.is_s3() { storage.address()?.join(&name) } else { copy.clone() };
+    let params = own.choice.whole(question, own.params());
+    // The settings follow the requests that were timed.
+    let spec = Spec { access: own.task.spec()?.access, ..params.spec(&out, &question.fields) };
+    let convert = command(question, own, &params, &spec)?;
+
+    let Some(file) = backend.python() else {
+        let local = || backend.python_lines(&Spec { location: copy.clone(), ..spec.clone() }, python);
+        let of_copy = || Some(format!("# Once a copy is downloaded as {name}:\n{}", local()?));
+        let lines = backend.python_lines(&spec, python).or_else(of_copy).filter(|_| !is_present);
+        return Ok(Steps { convert, dataset: None, python: lines });
+    };
+    let module = format!("{}{suffix}", file.module_name());
+    let place = question.present.as_ref().and_then(|present| present.place.as_ref()).filter(|_| is_present);
+    let place = place.map_or((spec.python_path(), String::new()), |(path, arrays)| {
+        let arrays = arrays.iter().map(|(field, array)| format!("\"{field}\": {}", Value::from(&**array))).join(", ");
+        (Value::from(&**path).to_string(), format!(", arrays={{{arrays}}}"))
+    });
+    // The user's own file may import its neighbours, so the lines run it where it is.
+    let lines = if file.file().is_some() {
+        file.lines(&spec, python)
+    } else {
+        Some(peer_lines(question, own, &module, folder, place))
+    };
+    Ok(Steps {
+        convert,
+        dataset: Some((format!("{DATASETS}/{module}.py"), file.copy_for(&spec, python)?)),
+        python: lines,
+    })
+}

@@ -1,0 +1,190 @@
+//! From a trial on a sample to figures for the whole dataset.
+
+use super::Question;
+use super::choice::Choice;
+use crate::analysis::{Entry, Summary};
+use crate::data::Codec;
+use crate::formats::Backend;
+use crate::model::Params;
+use crate::model::record::{Record, Trial};
+use crate::storage::Location;
+use crate::workload::Workload;
+
+/// What a row costs apart from its bytes, and a shard apart from its index, in bytes that could be read in the same time.
+const ROW_COST: f64 = 16e3;
+const SHARD_COST: f64 = 32e3;
+
+#[derive(Clone, Copy)]
+pub(super) struct Figures {
+    /// One pass over the data, in nanoseconds.
+    pub pass: Summary,
+    pub write: Option<Summary>,
+    pub size: u64,
+    pub files: u64,
+    /// As [`crate::model::advice::Details::sharing`].
+    pub sharing: f64,
+}
+
+/// The nanoseconds that each further request would take. The later half of a trial is free of what only a start costs:
+/// opening files, first touches of a memory map, and filling queues. `None` if its calls do not show that.
+pub(super) fn steady_call(record: &Record, trial: &Trial) -> Option<f64> {
+    let (params, traits) = (&record.case.params, record.case.workload.traits());
+    let is_even = params.training().is_some() || params.processes() == 1 && !traits.is_sequential && !traits.may_stream;
+    // Loaders that started together deliver together, so only whole rounds of them count.
+    let round = params.reading.workers.max(1);
+    let count = Some(trial.call_ns.len() / 2 / round * round).filter(|&count| count > 0 && is_even)?;
+    Some(trial.call_ns.iter().rev().take(count).sum::<u64>() as f64 / count as f64)
+}
+
+/// The nanoseconds of a pass over `rows` rows, at the pace of one trial.
+fn pass_time(record: &Record, trial: &Trial, rows: u64) -> Option<f64> {
+    let (params, wall, rows) = (&record.case.params, trial.wall_ns as f64, rows as f64);
+    let asked = record.logical_rows? as f64;
+    if record.case.workload == Workload::Write {
+        return Some(wall * rows / asked);
+    }
+    if let Some(call) = steady_call(record, trial).filter(|_| rows >= asked) {
+        return Some(wall + (rows - asked) * call * params.reading.batches.unwrap_or(1) as f64 / asked);
+    }
+    // A shuffle buffer has read more rows than it has given.
+    let buffer = params
+        .workload
+        .get("shuffle-buffer")
+        .and_then(serde_json::Value::as_f64)
+        .filter(|_| params.training().is_none());
+    let read =
+        buffer.map_or(asked, |buffer| (asked + 1.5 * buffer * params.processes() as f64).min(params.data.rows as f64));
+    let open = trial.open_ns.unwrap_or(0).min(trial.wall_ns) as f64;
+    Some(if rows >= read { open + (wall - open) * rows / read } else { wall * rows / read })
+}
+
+/// What one row of a request of scattered rows costs, in bytes. Rows that fall in one chunk or shard share its cost.
+fn row_cost(params: &Params, row_size: u64, reads_whole_chunks: bool, has_indexes: bool) -> f64 {
+    let (layout, wanted) = (&params.layout, params.reading.read_batch.unwrap_or(64) as f64);
+    let touched = |rows_in_each: u64| {
+        let units = params.data.rows.div_ceil(rows_in_each) as f64;
+        -units * (wanted * (-1.0 / units).ln_1p()).exp_m1() / wanted
+    };
+    let chunks = if reads_whole_chunks {
+        touched(layout.chunk[0]) * (layout.chunk[0] * row_size) as f64
+    } else {
+        row_size as f64
+    };
+    let indexes = layout
+        .shard
+        .as_ref()
+        .filter(|_| has_indexes)
+        .map(|shard| touched(shard[0]) * (SHARD_COST + 16.0 * shard[0].div_ceil(layout.chunk[0]) as f64));
+    ROW_COST + chunks + indexes.unwrap_or(0.0)
+}
+
+/// How much dearer a request is in the whole dataset, where its rows share fewer chunks and shards than in the sample.
+fn sharing(question: &Question, choice: &Choice, record: &Record, whole: &Params) -> f64 {
+    if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train) || choice.has_no_chunks {
+        return 1.0;
+    }
+    let reads_much = Entry::new(record).amplification().is_some_and(|read| read > 2.0);
+    let cost =
+        |params| row_cost(params, question.row_size(), choice.codec != Codec::None || reads_much, !choice.is_streamed);
+    (cost(whole) / cost(&record.case.params)).max(1.0)
+}
+
+/// `earlier` is a record of the same choice on a smaller sample.
+fn files(
+    question: &Question,
+    backend: &Backend,
+    record: &Record,
+    whole: &Params,
+    earlier: Option<&Record>,
+) -> Option<u64> {
+    let (sample, found) = (&record.case.params, record.files?);
+    let growing = |params: &Params| {
+        let (format, spec) = backend.converter(&params.spec(&Location::Local("store".into()), &question.fields))?;
+        Some(format.growing_files(&spec, spec.whole_batch(params.layout.batch, question.row_size())))
+    };
+    if let Some((now, then)) = growing(sample).zip(growing(whole)) {
+        return Some(found.saturating_sub(now) + then);
+    }
+    // Of other backends we know only what two samples show, or else that a few files are there however many rows there are.
+    let known = earlier.and_then(|earlier| Some((earlier.case.params.data.rows, earlier.files?)));
+    let fixed = if found <= 8 + question.fields.len() as u64 && sample.layout.shard.is_none() { found } else { 0 };
+    let (rows, files) = known
+        .filter(|_| sample.layout.shard == whole.layout.shard)
+        .filter(|(rows, _)| *rows < sample.data.rows)
+        .unwrap_or((0, fixed));
+    let smaller_shards = sample
+        .layout
+        .shard
+        .as_ref()
+        .zip(whole.layout.shard.as_ref())
+        .map_or(1.0, |(now, then)| now[0] as f64 / then[0] as f64);
+    let per_row = found.saturating_sub(files) as f64 / (sample.data.rows - rows) as f64;
+    Some(((found as f64 + per_row * (whole.data.rows - sample.data.rows) as f64) * smaller_shards).round().max(1.0)
+        as u64)
+}
+
+impl Figures {
+    /// `write` is the same layout's write workload. Without it, the write that made the store counts.
+    pub(super) fn of(
+        question: &Question,
+        (choice, backend): (&Choice, &Backend),
+        record: &Record,
+        write: Option<&Record>,
+        earlier: Option<&Record>,
+    ) -> Option<Self> {
+        let (sample, rows) = (&record.case.params, question.data.rows);
+        let (whole, time) = (choice.whole(question, sample), Entry::new(record).time?);
+        let sharing = sharing(question, choice, record, &whole);
+        // The accelerator's steps take as long in any dataset.
+        let steps = sample.training().map_or(0.0, |training| {
+            training.step.0.as_nanos() as f64 * rows as f64 / sample.reading.read_batch.unwrap_or(1) as f64
+        });
+        let passes = record.trials.iter().filter_map(|trial| pass_time(record, trial, rows));
+        let pass = Summary::of(passes.map(|pass| pass + (pass - steps).max(0.0) * (sharing - 1.0)))?;
+
+        let once = || Summary::of(record.preparation.iter().map(|trial| trial.wall_ns as f64));
+        let own = (record.case.workload == Workload::Write).then_some(time);
+        let write = own.or_else(|| Entry::new(write?).time).or_else(once);
+        // Without a codec, a last chunk that is only partly filled takes a whole one's space.
+        let is_padded = choice.codec == Codec::None
+            && !choice.has_no_chunks
+            && backend.format().is_some()
+            && sample.data.dtype.is_some();
+        let held = |params: &Params| {
+            params.data.rows.next_multiple_of(if is_padded { params.layout.chunk[0] } else { 1 }) as f64
+        };
+        Some(Self {
+            pass,
+            write: write.map(|write| write.plus(rows as f64 / sample.data.rows as f64, None)),
+            size: (record.stored_bytes? as f64 * held(&whole) / held(sample)).round() as u64,
+            files: files(question, backend, record, &whole, earlier)?,
+            sharing,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::record;
+
+    #[test]
+    fn a_slow_start_is_paid_once_however_long_the_pass() {
+        let mut record = record("a", &[1]);
+        (record.case.workload, record.logical_rows) = (Workload::Shuffle, Some(40));
+        (record.case.params.reading.batches, record.case.params.reading.workers) = (Some(4), 1);
+        let trial = Trial { wall_ns: 1030, open_ns: Some(100), call_ns: vec![900, 10, 10, 10], ..Trial::default() };
+        assert_eq!([40, 4040].map(|rows| pass_time(&record, &trial, rows)), [Some(1030.0), Some(5030.0)]);
+    }
+
+    #[test]
+    fn large_compressed_chunks_cost_more_where_rows_no_longer_share_them() {
+        let cost = |rows, chunk| {
+            let mut params = Params::default();
+            (params.data.rows, params.layout.chunk) = (rows, vec![chunk]);
+            row_cost(&params, 1000, true, true)
+        };
+        assert!((6.2..6.4).contains(&(cost(1 << 40, 7000) / cost(70_000, 7000))));
+        assert!((1.0..1.01).contains(&(cost(1 << 40, 10) / cost(70_000, 10))));
+    }
+}

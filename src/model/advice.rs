@@ -1,0 +1,159 @@
+//! What `advise` found. It is written as `advice.json`, and the page and the text are drawn from it.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::CacheState;
+use super::record::Status;
+use crate::base::text::named_enum;
+use crate::workload::Workload;
+
+pub(crate) const FILE_NAME: &str = "advice.json";
+pub(crate) const SCHEMA: u64 = 1;
+
+named_enum! {
+    /// The language of the program that will read the data.
+    pub(crate) enum Language as "reader" {
+        Rust = "rust",
+        Python = "python",
+    }
+}
+
+named_enum! {
+    pub(crate) enum Standing as "status" {
+        Ok = "ok",
+        OverLimit = "over-limit",
+        Failed = "failed",
+        Unsupported = "unsupported",
+        Unavailable = "unavailable",
+        OutOfTime = "out-of-time",
+    }
+}
+
+impl From<Status> for Standing {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Ok => Self::Ok,
+            Status::Unsupported => Self::Unsupported,
+            Status::Unavailable => Self::Unavailable,
+            Status::Failed => Self::Failed,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Advice {
+    pub schema: u64,
+    pub data: Described,
+    pub goal: Goal,
+    /// The answer in one sentence, what ties with it, and why it won.
+    pub verdict: String,
+    pub ties: Option<String>,
+    pub why: Option<String>,
+    /// Whether the winner is the layout that the data has now.
+    pub keep: bool,
+    pub winner: Option<Entry>,
+    /// Each backend's best layout, best first, and then the backends that were left out.
+    pub formats: Vec<Entry>,
+    pub present: Option<Entry>,
+    /// The speed of plain files from Rust, which is the storage's limit.
+    pub limit_rows_per_second: Option<f64>,
+    /// What the trials could not show.
+    pub unseen: Vec<String>,
+    /// Every layout that the search measured.
+    pub tried: Vec<Tried>,
+}
+
+/// The whole dataset.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Described {
+    pub name: String,
+    pub rows: u64,
+    pub fields: Vec<String>,
+    pub bytes: u64,
+    /// Whether `--rows` made the first rows of the user's files the dataset.
+    pub first_rows_only: bool,
+}
+
+/// What the user said matters.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Goal {
+    pub workload: Workload,
+    pub reader: Language,
+    pub cache: Option<CacheState>,
+    pub max_size: Option<u64>,
+    pub max_files: Option<u64>,
+    /// How many times the data is written for each time that it is read through.
+    pub write_weight: f64,
+}
+
+/// One backend in one layout. Its figures are for the whole dataset, and `None` if it was not measured.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Entry {
+    pub backend: String,
+    pub format: String,
+    pub status: Standing,
+    pub reason: Option<String>,
+    pub params: Value,
+    pub rows_per_second: Option<f64>,
+    pub stored_bytes: Option<u64>,
+    pub files: Option<u64>,
+    pub convert: Option<Vec<String>>,
+    /// The file that was timed, relative to the results folder.
+    pub dataset: Option<String>,
+    #[serde(flatten)]
+    pub details: Option<Details>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Details {
+    /// The layout in words.
+    pub layout: String,
+    /// Whether our own code did the work, and not the format's library.
+    pub own: bool,
+    pub note: Option<String>,
+    /// The 95% interval of `rows_per_second`.
+    pub interval: [f64; 2],
+    pub trials: usize,
+    /// One pass over the data, with its share of a write.
+    pub pass_seconds: f64,
+    pub write_seconds: Option<f64>,
+    pub utilisation: Option<f64>,
+    pub workers: usize,
+    pub ties_with_winner: bool,
+    pub is_present: bool,
+    /// The rows of the store that was timed, and the dataset's as a multiple of those.
+    pub measured_rows: u64,
+    pub extrapolated: f64,
+    /// The factor by which times were raised, since the rows of a request share fewer chunks in the whole dataset.
+    pub sharing: f64,
+    /// Lines of Python that open the store.
+    pub python: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Tried {
+    pub backend: String,
+    pub layout: String,
+    /// In training, of loading alone in one process.
+    pub rows_per_second: f64,
+    pub stored_bytes: u64,
+}
+
+impl Entry {
+    pub(crate) fn left_out(backend: &str, format: &str, status: Standing, reason: &str) -> Self {
+        Self {
+            backend: backend.to_owned(),
+            format: format.to_owned(),
+            status,
+            reason: Some(reason.to_owned()),
+            params: Value::Object(serde_json::Map::new()),
+            rows_per_second: None,
+            stored_bytes: None,
+            files: None,
+            convert: None,
+            dataset: None,
+            details: None,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The charts of an advice page. Each marks the winner.
+
+use itertools::Itertools;
+
+use super::{measured, name, place};
+use crate::analysis::Summary;
+use crate::base::text;
+use crate::model::advice::{Advice, Details, Entry};
+use crate::report::palette::Palette;
+use crate::report::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
+use crate::workload::train::BUSY;
+
+fn exactly(value: f64) -> Summary {
+    Summary { median: value, low: value, high: value, count: 1 }
+}
+
+struct Charts<'a> {
+    advice: &'a Advice,
+    palette: Palette,
+}
+
+impl Charts<'_> {
+    /// A bar for each entry, from its value and the words for that.
+    fn bars(
+        &self,
+        scale: Scale,
+        limit: Option<f64>,
+        value: impl Fn(&Entry, &Details) -> Option<(Summary, String)>,
+    ) -> Chart {
+        let bar = |(number, (entry, details)): (usize, (&Entry, &Details))| {
+            let (value, words) = value(entry, details)?;
+            let remark = [words, place(self.advice, number, (entry, details))]
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .join(", ");
+            Some(Bar {
+                label: name((entry, details)),
+                look: self.palette.look_of(&entry.format, &entry.backend),
+                value,
+                remark,
+            })
+        };
+        Chart::Bars(Bars { scale, rows: measured(self.advice).enumerate().filter_map(bar).collect(), limit })
+    }
+
+    fn trade_off(&self, best: &Entry) -> Option<Figure> {
+        let advice = self.advice;
+        let format = |backend: &String| {
+            advice
+                .formats
+                .iter()
+                .chain(&advice.present)
+                .find(|entry| entry.backend == *backend)
+                .map(|entry| &entry.format)
+        };
+        let series = advice.tried.iter().map(|tried| &tried.backend).unique().map(|backend| Series {
+            label: backend.clone(),
+            look: self.palette.look_of(format(backend).unwrap_or(backend), backend),
+            points: advice
+                .tried
+                .iter()
+                .filter(|tried| tried.backend == *backend)
+                .map(|tried| (tried.stored_bytes as f64, exactly(tried.rows_per_second)))
+                .collect(),
+            joined: false,
+        });
+        let mark = |role: &str, entry: &Entry| {
+            let layout = &entry.details.as_ref()?.layout;
+            let tried = advice.tried.iter().find(|tried| tried.backend == entry.backend && tried.layout == *layout)?;
+            Some(Mark {
+                at: (tried.stored_bytes as f64, tried.rows_per_second),
+                text: format!("{role}: {}, {layout}", entry.backend),
+            })
+        };
+        let present = advice.present.as_ref().filter(|_| !advice.keep).and_then(|present| mark("yours now", present));
+        let marks = mark(if advice.winner.is_some() { "the winner" } else { "the nearest to your limits" }, best)
+            .into_iter()
+            .chain(present);
+        let what = if best.details.as_ref()?.utilisation.is_some() { " that one process loads" } else { "" };
+        let y = Scale::new(
+            &format!("{} per second{what}, higher is better", advice.goal.workload.traits().unit),
+            Unit::Plain,
+        );
+        (advice.tried.len() > 1).then(|| Figure {
+            name: "search-trade-off-1".to_owned(),
+            title: "What does a smaller store cost in speed?".to_owned(),
+            subtitle: "every layout of the search, from its short trials on a sample".to_owned(),
+            chart: Chart::Lines(Lines {
+                x: Scale::new("size on disk, smaller is better", Unit::Bytes),
+                y,
+                series: series.collect(),
+                marks: marks.collect(),
+            }),
+        })
+    }
+}
+
+/// The charts that compare the formats, and the one of all layouts that were tried.
+pub(super) fn of(advice: &Advice) -> (Vec<Figure>, Option<Figure>) {
+    let Some((best, details)) = measured(advice).next() else { return (Vec::new(), None) };
+    let entries = advice
+        .formats
+        .iter()
+        .chain(&advice.present)
+        .map(|entry| (entry.format.clone(), entry.backend != entry.format, entry.backend.clone()));
+    let (charts, unit) = (Charts { advice, palette: Palette::of_series(entries) }, advice.goal.workload.traits().unit);
+    let figure = |name: &str, title: String, subtitle: &str, chart| Figure {
+        name: name.to_owned(),
+        title,
+        subtitle: subtitle.to_owned(),
+        chart,
+    };
+    let busy = details.utilisation.map(|share| {
+        let scale = Scale { log: Some(false), ..Scale::new("percent of the time, higher is better", Unit::Plain) };
+        let chart = charts.bars(scale, Some(BUSY * 100.0), |_, details| {
+            let percent = details.utilisation? * 100.0;
+            Some((exactly(percent), format!("{percent:.0}%, loaders: {}", details.workers)))
+        });
+        let title = format!("{} keeps the accelerator busy {:.0}% of the time", best.backend, share * 100.0);
+        figure("advice-utilisation", title, "the dotted line is the usual pass mark", chart)
+    });
+    let speed = charts.bars(
+        Scale::new(&format!("{unit} per second, higher is better"), Unit::Plain),
+        advice.limit_rows_per_second,
+        |entry, details| {
+            let ([low, high], median) = (details.interval, entry.rows_per_second?);
+            Some((Summary { median, low, high, count: details.trials }, text::figure(median)))
+        },
+    );
+    let limit = if advice.limit_rows_per_second.is_some() {
+        "; the dotted line is plain files from Rust, the storage's limit"
+    } else {
+        ""
+    };
+    let title = format!("{} gives {} {unit} a second", best.backend, text::figure(best.rows_per_second.unwrap_or(0.0)));
+    let speed =
+        figure("advice-speed", title, &format!("each format in its best layout, with its 95% interval{limit}"), speed);
+    let size = charts.bars(
+        Scale::new("size on disk, smaller is better", Unit::Bytes),
+        advice.goal.max_size.map(|most| most as f64),
+        |entry, _| entry.stored_bytes.map(|bytes| (exactly(bytes as f64), text::bytes(bytes))),
+    );
+    let limit = if advice.goal.max_size.is_some() { "; the dotted line is your limit" } else { "" };
+    let title = format!("{} takes {} on disk", best.backend, text::bytes(best.stored_bytes.unwrap_or(0)));
+    let size = figure("advice-size", title, &format!("the whole dataset, in the same layouts{limit}"), size);
+    (busy.into_iter().chain([speed, size]).collect(), charts.trade_off(best))
+}
