@@ -21,5 +21,7 @@ def explain(error: BaseException) -> str:
     if users or isinstance(error, SyntaxError):
         report.stack[:] = users
     heading = "" if report.stack else "Traceback (most recent call last):\n"
-    message = " ".join(str(error).split())
+    # PyTorch puts a worker's whole traceback into the message, and the exception itself at the end of that.
+    lines = str(error).strip().splitlines()
+    message = " ".join((lines[-1] if "Original Traceback" in str(error) else str(error)).split())
     return f"{type(error).__name__}: {message}\n{heading}{''.join(report.format()).rstrip()}"

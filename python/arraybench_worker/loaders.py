@@ -1,5 +1,6 @@
 """The harness's own data loader: processes that read and transform batches, and hand them over in shared memory."""
 
+import ctypes
 import mmap
 import multiprocessing
 import os
@@ -19,11 +20,21 @@ Loaded = tuple[Batch, int, int]
 ALIGNMENT = 64
 
 
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def file_in_memory() -> int:
+    """The descriptor of a new one. conda's builds of Python lack `os.memfd_create`."""
+    if (descriptor := int(_libc.memfd_create(b"arraybench", 1))) < 0:
+        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
+    return descriptor
+
+
 def hand_over(consumer: Connection, loaded: Loaded) -> None:
     """Copies a batch into new shared memory, as PyTorch's workers do."""
     arrays: list[pickle.PickleBuffer] = []
     parts = [memoryview(pickle.dumps(loaded, 5, buffer_callback=arrays.append)), *(array.raw() for array in arrays)]
-    with open(os.memfd_create("arraybench-batch"), "wb") as file:
+    with open(file_in_memory(), "wb") as file:
         for part in parts:
             file.write(part)
             file.write(bytes(-len(part) % ALIGNMENT))

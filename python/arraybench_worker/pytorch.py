@@ -14,6 +14,7 @@ import torch
 from torch.utils import data
 
 from .backend import Backend
+from .loaders import file_in_memory
 from .transform import collate
 
 
@@ -36,7 +37,7 @@ class TorchLoaders:
         self.backend = backend
         # Only a fork has the backend's module at once. A loader that asks for spawn finds it in this archive.
         multiprocessing.set_start_method("fork", force=True)
-        descriptor = os.memfd_create("arraybench-backend")
+        descriptor = file_in_memory()
         with open(descriptor, "wb", closefd=False) as file, zipfile.ZipFile(file, "w") as archive:
             stub = f"from arraybench_worker.backend import load\nload(*{backend.source!r})\n"
             archive.writestr(f"{backend.module.__name__}.py", stub)

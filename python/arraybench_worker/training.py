@@ -153,7 +153,7 @@ class Training:
             clock.calls.append(clock.lap())
             held.append(loaded[0])
             size += self.sizes[number]
-            if not self.torch:
+            if number and not self.torch:
                 clock.trial["load_ns"] = clock.trial.get("load_ns", 0) + loaded[1]
                 clock.trial["transform_ns"] = clock.trial.get("transform_ns", 0) + loaded[2]
             if not work.workers or size >= HELD_BYTES or len(held) == HELD_BATCHES:

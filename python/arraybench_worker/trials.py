@@ -99,6 +99,7 @@ class Trials:
         self.backend, self.store, self.table, self.ask = backend, store, table, ask
         # Whether each result is verified at once and let go, so that the next reuses its memory as in a user's loop.
         self.one_by_one = one_by_one
+        self.marks: dict[int, Any] = {}
         # Whether the warm-up saw the backend return views of a memory map.
         self.returns_views = False
 
@@ -153,14 +154,18 @@ class Trials:
                 if watch_memory:
                     for number, (request, own_copy) in enumerate(zip(own, given, strict=True)):
                         planned.check_form(reader, request, found := serve(own_copy))
+                        if self.one_by_one and not planned.streams:
+                            self.recognise(stretch["start"] + number, planned, reader, found, None)
                         self.returns_views = self.returns_views or (number < EXAMINED and self.is_view(found))
                 elif self.one_by_one:
-                    for request, own_copy in zip(own, given, strict=True):
+                    for number, request in enumerate(own, stretch["start"]):
+                        # A user's list of rows is fresh from its sampler, and so in the CPU's cache.
+                        own_copy = copy.copy(request)
+                        clock.leave_out()
                         found = serve(own_copy)
                         clock.calls.append(clock.lap())
-                        planned.check_form(reader, request, found)
-                        self.compare(planned, request, found, unseen)
-                        clock.leave_out()
+                        self.recognise(number, planned, reader, found, unseen)
+                    clock.leave_out()
                 else:
                     for request in given:
                         results.append(serve(request))
@@ -178,6 +183,17 @@ class Trials:
             outcome["trial"].update(read_bytes=None, read_calls=None)
         reader.close()
         return outcome
+
+    def recognise(
+        self, number: int, planned: Requests, reader: Reader, found: Any, unseen: Counter[int] | None
+    ) -> None:
+        """Verifies one result. A small one that is just like an earlier trial's is not compared with the source again,
+        since fetching that would push the library's own data out of the CPU's cache."""
+        mark = None if planned.streams else verify.mark_if_small(found)
+        if mark is None or mark != self.marks.get(number):
+            planned.check_form(reader, planned.all[number], found)
+            self.compare(planned, planned.all[number], found, unseen)
+            self.marks[number] = mark
 
     def is_view(self, result: Any) -> bool:
         addresses = [array.ctypes.data for array in arrays_in(result).values() if not array.flags.owndata]

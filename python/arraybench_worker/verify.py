@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ Box = tuple[slice, ...]
 
 # Rows from this size on are compared where they lie, one by one.
 LARGE_ROW = 4096
+SMALL_COLUMN = 1 << 20
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -86,6 +88,13 @@ def compare_rows(table: Table, rows: Sequence[int], found: Batch) -> None:
         if not _same(column, wanted):
             row = next(row for at, row in enumerate(rows) if not _same(column[at : at + 1], wanted[at : at + 1]))
             raise BackendError(f"wrong data: row {row} of {name} differs from what was written")
+
+
+def mark_if_small(found: Any) -> Any:
+    """The checksum, the dtype and the shape of each column, if `found` is a batch of small arrays."""
+    if isinstance(found, dict) and all(type(c) is np.ndarray and c.nbytes < SMALL_COLUMN for c in found.values()):
+        return [(name, zlib.crc32(np.ascontiguousarray(c).data), c.dtype, c.shape) for name, c in found.items()]
+    return None
 
 
 def compare_regions(table: Table, name: str, boxes: list[Box], found: Sequence[Any]) -> None:

@@ -233,7 +233,7 @@ def loader(path: str, batch_size: int, workers: int, seed: int, **options: Any) 
     shards, buffer = len(dataset.shards), train.get("shuffle_buffer", 1000)
     # Each worker streams its own shards, and mixes only the rows that are in its buffer together.
     pipeline = webdataset.DataPipeline(
-        range(shards),
+        partial(iter, range(shards)),
         webdataset.detshuffle(shards, shards, seed),
         webdataset.split_by_worker,
         dataset.samples,

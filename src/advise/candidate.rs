@@ -15,6 +15,8 @@ use crate::workload::train::BUSY;
 /// A smaller difference in time does not carry over from one program to another, and one in size saves nothing.
 const SAME_TIME: f64 = 1.1;
 const SAME_SIZE: f64 = 1.01;
+/// A figure that comes with a caveat has to lead by this factor to win.
+const CAVEAT: f64 = 1.03;
 
 /// Lower is better, and any earlier variant beats any later one.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -152,13 +154,14 @@ impl Candidate {
 /// Failing that, one whose figure comes with no caveat does.
 pub(super) fn rank(candidates: &mut [Candidate], is_kept: impl Fn(&Candidate) -> bool) {
     candidates.sort_by(|a, b| a.merit.order(&b.merit));
-    let tied = |wanted: &dyn Fn(&Candidate) -> bool| {
-        // Intervals from few trials are wide, and must not hand the win to a layout that is much slower.
-        let is_close =
-            |other: &Candidate| other.ties(&candidates[0]) && other.merit.is_near(candidates[0].merit, SAME_TIME);
-        candidates.iter().position(|other| wanted(other) && is_close(other))
+    // Intervals from few trials are wide, and must not hand the win to a layout that is much slower.
+    let tied = |wanted: &dyn Fn(&Candidate) -> bool, factor| {
+        candidates.iter().position(|other| {
+            wanted(other) && other.ties(&candidates[0]) && other.merit.is_near(candidates[0].merit, factor)
+        })
     };
-    if let Some(at) = tied(&is_kept).or_else(|| tied(&|other| other.record.settings.note.is_none())) {
+    if let Some(at) = tied(&is_kept, SAME_TIME).or_else(|| tied(&|other| other.record.settings.note.is_none(), CAVEAT))
+    {
         candidates[..=at].rotate_right(1);
     }
 }

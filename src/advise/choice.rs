@@ -14,7 +14,7 @@ use crate::workload::train::{Loader, Step};
 
 /// The search's trials take about this many bytes, in at most [`MOST_PROBES`] requests.
 const PROBE_SIZE: u64 = 4 << 20;
-const MOST_PROBES: u64 = 20;
+const MOST_PROBES: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Choice {
@@ -103,7 +103,12 @@ impl Choice {
             buffer if traits.may_stream => (3 * buffer * workers).div_ceil(size),
             _ => 2 * workers,
         };
-        let pass = if traits.reads_tiles { 100 } else { attempt.rows.div_ceil(size) };
+        // A short last request would not show the pace of those that a longer pass goes on with.
+        let pass = match attempt.rows / size {
+            _ if traits.reads_tiles => 100,
+            whole @ 2.. if attempt.rows < question.data.rows => whole,
+            _ => attempt.rows.div_ceil(size),
+        };
         // The last rows of a stream come out of its buffer for free, which in a long pass hardly counts.
         let ends_early = question.trains() && self.is_streamed && attempt.rows < question.data.rows;
         let most = if ends_early { (pass * 3 / 4).max(2) } else { pass };

@@ -25,8 +25,11 @@ pub(crate) const MOST_FINALISTS: usize = 12;
 const CLOSE: f64 = 1.6;
 const USUAL_TRIALS: usize = 6;
 const MOST_TRIALS: usize = 1000;
-/// Shares of the budget: that of one trial's timed work, and that after which no round of trials starts.
+/// The share of the budget for one trial's timed work.
 const ONE_TRIAL: f64 = 0.002;
+/// New loader processes take a while to reach their pace.
+const TRAINING_TRIAL: f64 = 0.008;
+/// The share after which no round of trials starts.
 const END: f64 = 0.95;
 /// A cold trial ends before it has pulled about this share of its store into the page cache. Beyond that, requests would
 /// find what was read ahead for earlier ones, which in the whole dataset they seldom do.
@@ -96,7 +99,9 @@ impl Adviser<'_> {
         let growth = rows as f64 / measured.params().data.rows as f64;
         let request =
             workers.map_or_else(|| measured.batch_time(question), |workers| measured.forecast(question, workers)) / 1e9;
-        let by_time = (self.budget.as_secs_f64() * ONE_TRIAL).max(0.05) / request;
+        let by_time = (self.budget.as_secs_f64() * if question.trains() { TRAINING_TRIAL } else { ONE_TRIAL })
+            .max(0.05)
+            / request;
         let cached = median(&mut record.trials.iter().filter_map(|trial| trial.cached_after).collect_vec());
         let by_cache = cached.filter(|_| !question.goal.workload.traits().is_sequential).map_or(f64::MAX, |share| {
             measured.params().reading.batches.unwrap_or(1) as f64 * growth * MOST_CACHED / share

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 pub(crate) use finals::MOST_FINALISTS;
 use itertools::Itertools;
 pub(crate) use question::Question;
+use rayon::prelude::*;
 pub(crate) use verdict::Verdict;
 
 use self::choice::Choice;
@@ -136,6 +137,11 @@ impl<'a> Adviser<'a> {
 
     /// Works out what the search may try. Bad options are refused here.
     pub(crate) fn plan(&mut self) -> Result<Plan> {
+        // Each file in Python takes a moment to load. An error shows when the file is asked about a layout.
+        let (backends, python) =
+            (self.planner.backends(&self.question.options), self.question.options.running.python.as_deref());
+        let files = backends.iter().filter_map(|name| self.registry.get(name).ok()?.python()).collect_vec();
+        files.par_iter().for_each(|file| drop(file.describe(python)));
         let (spaces, refusals) = SearchSpace::all(&self.question, &mut self.planner)?;
         let present = self.plan_present(&spaces);
         console::warn(&self.planner.warnings());

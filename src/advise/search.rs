@@ -18,6 +18,8 @@ use crate::sys::clock;
 const SEARCH: f64 = 0.5;
 const ONE_LAYOUT: f64 = 0.04;
 const TRIALS: usize = 3;
+/// A trial that takes this share of the budget is long enough to stand alone.
+const LONG_TRIAL: f64 = 0.002;
 /// A layout that is this many times worse than its format's best is dropped after one trial.
 const CLEAR_LOSS: f64 = 2.0;
 
@@ -53,8 +55,7 @@ impl Adviser<'_> {
             let before = clock::now();
             run.trial()?;
             candidate = Candidate::of(&self.question, &choice, &task, run.record(), [None, None]);
-            let has_time =
-                clock::since(began) + 2 * clock::since(before) <= task.timeout && clock::now() < self.at(SEARCH);
+            let has_time = clock::since(before) < self.budget.mul_f64(LONG_TRIAL) && clock::now() < self.at(SEARCH);
             if !(has_time && candidate.as_ref().is_some_and(|own| own.merit.is_near(rival, CLEAR_LOSS))) {
                 break;
             }

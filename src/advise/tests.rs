@@ -123,7 +123,10 @@ fn two_terabytes_are_measured_cold_and_get_shards_that_can_be_moved() {
     // Where the temporary folder is memory, it cannot be cold, and the advice says that instead.
     assert!(advice.unseen.iter().any(|line| line.contains("The data is larger than memory")), "{:?}", advice.unseen);
     for entry in &advice.formats {
-        let (shard, details) = (entry.params["shard"][0].as_u64().unwrap_or(7000), entry.details.as_ref().unwrap_or_else(|| panic!("{entry:?}")));
+        let (shard, details) = (
+            entry.params["shard"][0].as_u64().unwrap_or(7000),
+            entry.details.as_ref().unwrap_or_else(|| panic!("{entry:?}")),
+        );
         assert!(shard * 1001 < 300_000_000 && details.extrapolated > 1e5, "{entry:?}");
         assert!(entry.files.unwrap().abs_diff(2 * 2_000_000_000_u64.div_ceil(shard)) < 5, "{entry:?}");
         assert_eq!(entry.convert.as_ref().unwrap().contains(&"--shuffle".to_owned()), entry.backend != "zarr");

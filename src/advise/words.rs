@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::data::Codec;
 use crate::model::CacheState;
 use crate::model::advice::{Entry, Standing};
-use crate::model::record::Record;
+use crate::model::record::{Record, Trial};
 use crate::sys::machine;
 use crate::workload::Workload;
 use crate::workload::train::BUSY;
@@ -69,18 +69,10 @@ pub(super) fn ties(question: &Question, ranked: &[Candidate], formats: &[Entry])
 
 /// What holds the accelerator back. `loading` is the same layout's record from the search, with no step and no loaders.
 fn limit(question: &Question, winner: &Candidate, loading: &Record) -> String {
-    let per_batch = |time: fn(&crate::model::record::Trial) -> Option<u64>| {
-        analysis::Entry::new(loading).typical(time).unwrap_or(0.0)
-            / loading.case.params.reading.batches.unwrap_or(1) as f64
-    };
+    let later_batches = loading.case.params.reading.batches.map_or(1, |batches| batches.max(2) - 1) as f64;
+    let per_batch =
+        |time: fn(&Trial) -> Option<u64>| analysis::Entry::new(loading).typical(time).unwrap_or(0.0) / later_batches;
     let (read, transform) = (per_batch(|trial| trial.load_ns), per_batch(|trial| trial.transform_ns));
-    // The search's few batches include opening the store, so only their proportion is used.
-    let steady = loading.trials.iter().filter_map(|trial| super::whole::steady_call(loading, trial));
-    let scale = Summary::of(steady).map_or(1.0, |call| (call.median / (read + transform).max(1.0)).min(1.0));
-    let (read, transform) = (
-        (read + transform) * scale - transform.min((read + transform) * scale),
-        transform.min((read + transform) * scale),
-    );
     let step = question.step().unwrap_or(0.0);
     let (call, parallel) = (
         winner

@@ -11,7 +11,7 @@ use crate::base::console::{self, say};
 use crate::base::error::{Error, Result};
 use crate::base::{text, values};
 use crate::formats::{Backend, Registry};
-use crate::model::advice::{Goal, Language};
+use crate::model::advice::{Goal, Language, Standing};
 use crate::model::record::Record;
 use crate::plan::{Options, Planner};
 use crate::report;
@@ -128,7 +128,8 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
     let described = if finalists.is_empty() { &searched } else { &finalists };
     say!("\nReport: {}", report::advice::write(&advice, &files, described, &folder)?.display());
     if advice.formats.iter().all(|entry| entry.details.is_none()) {
-        let reason = advice.formats.iter().find_map(|entry| entry.reason.as_deref()).unwrap_or_default();
+        let worst = advice.formats.iter().min_by_key(|entry| entry.status == Standing::Unsupported);
+        let reason = worst.and_then(|entry| entry.reason.as_deref()).unwrap_or_default();
         return Err(Error::failed(format!("no layout could be measured: {reason}")));
     }
     Ok(if advice.winner.is_some() { Exit::Fine } else { Exit::Failed })

@@ -118,7 +118,7 @@ pub(crate) struct Trial {
     pub cached_after: Option<f64>,
     /// In training, the share of the time after the first step that went to steps.
     pub utilisation: Option<f64>,
-    /// The time that our own loaders spent on reading, and on transforming, added up over all of them.
+    /// The time that our own loaders spent on reading, and on transforming, added up over the batches after the first.
     pub load_ns: Option<u64>,
     pub transform_ns: Option<u64>,
     /// The time of each append or request, or of every `call_stride`-th where there are many.

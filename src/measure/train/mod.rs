@@ -166,8 +166,10 @@ impl Consumer {
                         held.extend(ordered[turn].pop_front().map(|slot| (slot, loaded.size)));
                         order(turn, &mut *loaders[turn], &mut ordered[turn]).map(|()| loaded)?
                     };
-                    (sum.load_ns, sum.transform_ns) =
-                        (sum.load_ns + loaded.load_ns, sum.transform_ns + loaded.transform_ns);
+                    if !calls.is_empty() {
+                        sum.load_ns += loaded.load_ns;
+                        sum.transform_ns += loaded.transform_ns;
+                    }
                     std::thread::sleep(step);
                     calls.push(laps.lap());
                     size += loaded.size;
