@@ -107,17 +107,25 @@ impl Candidate {
         self.excess <= 1.0
     }
 
-    /// The nanoseconds for each request, over a whole pass.
+    /// The rows in each request of the user's program.
+    pub(super) fn request_rows(&self, question: &Question) -> f64 {
+        let timed = self.record.logical_rows.unwrap_or(1) as f64 / self.params().reading.batches.unwrap_or(1) as f64;
+        question.request_rows(self.choice.chunk[0]).map_or(timed, |rows| rows as f64)
+    }
+
+    /// The nanoseconds for each such request, over a whole pass.
     pub(super) fn batch_time(&self, question: &Question) -> f64 {
-        let size = self.record.logical_rows.unwrap_or(1) as f64 / self.params().reading.batches.unwrap_or(1) as f64;
-        self.figures.pass.median * size / question.data.rows as f64
+        self.figures.pass.median * self.request_rows(question) / question.data.rows as f64
     }
 
     /// For a finalist in training, the share of a pass in which the accelerator is busy, once the loaders have started.
     pub(super) fn utilisation(&self, question: &Question) -> Option<f64> {
         let step = question.step().filter(|_| !self.is_probe)?;
         let calls = self.record.trials.iter().filter_map(|trial| super::whole::steady_call(&self.record, trial));
-        let call = Summary::of(calls).map_or_else(|| self.batch_time(question), |call| call.median);
+        let call = Summary::of(calls).map_or_else(
+            || self.batch_time(question),
+            |call| call.median * self.request_rows(question) / self.params().reading.read_batch.unwrap_or(1) as f64,
+        );
         Some((step / (call + (call - step).max(0.0) * (self.figures.sharing - 1.0))).min(1.0))
     }
 
@@ -126,8 +134,7 @@ impl Candidate {
         let (load, step) = (self.batch_time(question), question.step().unwrap_or(0.0));
         let is_warm = question.goal.cache == Some(CacheState::Warm);
         // A hand-over costs about 0.3 ms, and a nanosecond for each byte.
-        let hand_over =
-            3e5 + self.record.logical_bytes.unwrap_or(0) as f64 / self.params().reading.batches.unwrap_or(1) as f64;
+        let hand_over = 3e5 + self.request_rows(question) * question.row_size() as f64;
         match if is_warm { workers.min(machine::cores() as u64) } else { workers } {
             0 => step + load,
             parallel => step.max((load + hand_over) / parallel as f64),

@@ -3,13 +3,16 @@
 use itertools::Itertools;
 
 use super::Question;
-use crate::base::error::Result;
+use super::question::fewest_requests;
+use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::base::values::Shape;
 use crate::data::{Codec, default_field};
 use crate::model::{LayoutParams, Params};
 use crate::plan::{self, Options, Planner, Shard};
 use crate::report::rows_or_shape;
 use crate::runner::Task;
+use crate::workload::Workload;
 use crate::workload::train::{Loader, Step};
 
 /// The search's trials take about this many bytes, in at most [`MOST_PROBES`] requests.
@@ -53,6 +56,10 @@ impl Choice {
         (params.data.rows, params.layout.batch, params.reading.batches) =
             (question.data.rows, question.options.layout.batch[0], None);
         (params.layout.chunk, params.layout.shard) = (self.chunk.clone(), self.shard.clone());
+        params.reading.read_batch = question.request_rows(self.chunk[0]).or(params.reading.read_batch);
+        if let Some(step) = question.options.reading.workloads.train.step.first() {
+            params.workload.insert("step".to_owned(), step.to_string().into());
+        }
         params
     }
 
@@ -83,11 +90,26 @@ impl Choice {
                 (train.step, train.loader) = (vec![Step(std::time::Duration::ZERO)], vec![Loader::Own]);
             }
         }
+        // Where rows are so large that the sample holds too few requests, a request takes fewer, and its step less time.
+        let room = (attempt.rows / fewest_requests(&options, attempt.workers)).max(1);
+        if let Some(asked) =
+            question.request_rows(self.chunk[0]).filter(|&asked| asked > room && attempt.rows < question.data.rows)
+        {
+            options.reading.read_batch = vec![room];
+            for Step(time) in &mut options.reading.workloads.train.step {
+                *time = time.mul_f64(room as f64 / asked as f64);
+            }
+        }
         let traits = question.goal.workload.traits();
         if question.goal.workload.reads() && options.reading.batches.is_empty() && !traits.needs_all_rows {
             options.reading.batches = vec![self.batches(question, &options, attempt)];
         }
-        Ok(Task { as_program: true, ..planner.tasks(&options)?.remove(0) })
+        let in_sample = |error: Error| match attempt.rows {
+            rows if rows < question.data.rows && question.goal.workload != Workload::Train => error
+                .about(format!("in a sample of {} rows, which grows with --budget and --memory", text::count(rows))),
+            _ => error,
+        };
+        Ok(Task { as_program: true, ..planner.tasks(&options).map_err(in_sample)?.remove(0) })
     }
 
     /// The requests in a trial: enough to show a steady pace, and no more than one pass.
@@ -111,7 +133,8 @@ impl Choice {
         };
         // The last rows of a stream come out of its buffer for free, which in a long pass hardly counts.
         let ends_early = question.trains() && self.is_streamed && attempt.rows < question.data.rows;
-        let most = if ends_early { (pass * 3 / 4).max(2) } else { pass };
+        let most =
+            if ends_early { (pass * 3 / 4).max(fewest_requests(options, attempt.workers)).min(pass) } else { pass };
         attempt.batches.unwrap_or(probes).max(least).min(most).min(if question.trains() { 1000 } else { u64::MAX })
     }
 }

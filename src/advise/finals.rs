@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::Adviser;
 use super::candidate::{Candidate, Merit};
 use super::choice::Attempt;
+use super::question::fewest_requests;
 use super::search::Probe;
 use crate::analysis::{Entry, median};
 use crate::backend::RAW;
@@ -158,24 +159,27 @@ impl Adviser<'_> {
         let needed = picks.iter().unique_by(|(probe, ..)| &probe.choice.backend).count() + 1;
         let mut left = self.at(END).saturating_duration_since(clock::now()).as_secs_f64();
         for (number, &pick) in picks.iter().enumerate() {
-            // Half of a fair share may go on the start. Those that are not needed get only what the others leave over.
+            // Most of a fair share may go on the start and one trial. Those that are not needed get only what the others leave over.
             let share = left / needed.saturating_sub(number).max(2) as f64;
-            let mut planned = self.on_sample(pick, self.question.samples[0])?;
-            for rows in self.question.samples.clone().into_iter().skip(1) {
+            let requests = fewest_requests(&self.question.options, pick.2);
+            let least = self.question.request_rows(1).map_or(0, |rows| rows * requests);
+            let samples = self.question.samples.clone();
+            let first = samples.iter().position(|&rows| rows >= least).unwrap_or(samples.len() - 1);
+            let mut planned = self.on_sample(pick, samples[first])?;
+            for &rows in &samples[first + 1..] {
                 planned = Some(self.on_sample(pick, rows)?)
                     .filter(|larger| larger.start + larger.trial <= share * 0.7)
                     .unwrap_or(planned);
             }
             let Planned { task, start, trial } = planned;
             let trials = (((share - start) / trial) as usize).clamp(1, USUAL_TRIALS);
-            if number > 0
-                && start + trial * if number < needed { 1.0 } else { 3.0 } > if number < needed { left } else { share }
-            {
+            let fits = if number < needed { start + trial <= left } else { start + 3.0 * trial <= share };
+            if number > 0 && !fits {
                 continue;
             }
             left -= start + trial * trials as f64;
             let is_close = pick.1.merit.is_near(picks[0].1.merit, CLOSE) || self.question.trains() && number == 0;
-            let timeout = self.at(END).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
+            let timeout = self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
             finalists.push((pick.0, Task { trials: if is_close { MOST_TRIALS } else { trials }, timeout, ..task }));
         }
         Ok(finalists)

@@ -26,7 +26,7 @@ pub(crate) use verdict::Verdict;
 use self::choice::Choice;
 use self::space::{Refusal, SearchSpace, Untried};
 use crate::base::console;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::values::Shape;
 use crate::formats::Registry;
 use crate::model::advice::Language;
@@ -140,6 +140,15 @@ impl<'a> Adviser<'a> {
         // Each file in Python takes a moment to load. An error shows when the file is asked about a layout.
         let (backends, python) =
             (self.planner.backends(&self.question.options), self.question.options.running.python.as_deref());
+        if let Some(option) =
+            self.question.options.layout.option.iter().find(|option| !backends.contains(&option.backend))
+        {
+            let (name, tried) = (self.registry.get(&option.backend)?.name(), backends.join(", "));
+            return Err(Error::invalid(format!(
+                "--option {name}.{} has no effect on the backends that are tried: {tried}",
+                option.key
+            )));
+        }
         let files = backends.iter().filter_map(|name| self.registry.get(name).ok()?.python()).collect_vec();
         files.par_iter().for_each(|file| drop(file.describe(python)));
         let (spaces, refusals) = SearchSpace::all(&self.question, &mut self.planner)?;

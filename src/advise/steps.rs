@@ -22,11 +22,22 @@ pub(super) struct Steps {
     pub python: Option<String>,
 }
 
+/// Whether the rows are to be stored in random order, since a shuffle buffer mixes only those that are near each other.
+pub(super) fn shuffles(question: &Question, own: &Candidate) -> bool {
+    let workload = question.goal.workload;
+    workload == Workload::ApproxShuffle
+        || own.choice.is_streamed && matches!(workload, Workload::Shuffle | Workload::Train)
+}
+
 /// The `convert` command that puts the layout at `out`.
 fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -> Result<Vec<String>> {
     let (options, layout, backend) = (&question.options, &params.layout, &own.task.backend);
     let (converter, mut flags) = (backend.converter(spec), options.data.arguments());
     let mut add = |flag: &str, value: String| flags.push((flag.to_owned(), Some(value)));
+    let generator = question.goal.workload.traits().generator;
+    if options.data.sources.is_empty() && generator != Workload::Write.traits().generator {
+        add("data", generator.to_string());
+    }
     let (writer, settings) =
         converter.as_ref().map_or((backend.name(), &spec.options), |(format, spec)| (format.name(), &spec.options));
     add("backend", backend.python_file().map_or_else(|| writer.to_owned(), |file| file.display().to_string()));
@@ -51,11 +62,7 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
     {
         add("s3-endpoint", url);
     }
-    // A shuffle buffer mixes only nearby rows, so the stored order has to be random already.
-    let workload = question.goal.workload;
-    if workload == Workload::ApproxShuffle
-        || own.choice.is_streamed && matches!(workload, Workload::Shuffle | Workload::Train)
-    {
+    if shuffles(question, own) {
         flags.push(("shuffle".to_owned(), None));
     }
     flags.push(("out".to_owned(), Some(spec.location.to_string())));
@@ -83,10 +90,15 @@ fn peer_lines(
         .python()
         .is_some_and(|file| file.describe(own.task.python.as_deref()).is_ok_and(|file| file.only_streams()));
     let usage = if question.trains() {
-        let size = params.reading.read_batch.unwrap_or(1);
+        let size = own.request_rows(question);
         format!(
             "batches = loader({path}, batch_size={size}, workers={}, seed=0{arrays})\nrow = next(iter(batches))[\"{field}\"][0]",
             own.workers()
+        )
+    } else if question.goal.workload == Workload::ApproxShuffle {
+        let block = params.workload.get("shuffle-buffer").and_then(Value::as_u64).unwrap_or(1).min(question.data.rows);
+        format!(
+            "data = Dataset({path}{arrays})\nblock = data.read(0, {block})  # read on in such blocks, into a shuffle buffer\nrow = block[\"{field}\"][0]"
         )
     } else if streams || question.goal.workload.traits().is_sequential {
         format!("data = Dataset({path}{arrays})\nrow = data.read(0, 1)[\"{field}\"][0]")

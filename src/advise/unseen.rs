@@ -4,10 +4,11 @@ use super::Question;
 use super::candidate::Candidate;
 use crate::analysis::median;
 use crate::base::text;
-use crate::data::Field;
+use crate::data::{Codec, Field};
 use crate::model::CacheState;
 use crate::model::advice::Language;
 use crate::model::record::{Record, Status};
+use crate::workload::Workload;
 use crate::workload::train::Loader;
 
 /// A file of this size is hard to copy, to repair and to put in a bucket.
@@ -101,6 +102,14 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
             let hint = if params.running.dir.is_some() { "" } else { "; ask again with --reader python" };
             format!("Python. These figures are for Rust, and Python's libraries can be a hundred times slower{hint}.")
         }),
+        when(
+            question.goal.workload == Workload::ApproxShuffle,
+            "Your shuffle buffer. The one that was timed is arraybench's; --workload train times a loader that you can copy.",
+        ),
+        when(
+            best.choice.codec != Codec::None && super::steps::shuffles(question, best),
+            "How well the rows compress once they are shuffled. The sample kept neighbours together, so the store may be larger.",
+        ),
         when(question.names_backends, "The formats that --backend left out."),
         when(
             training.is_some_and(|training| training.loader == Loader::Own) && best.task.backend.python().is_some(),

@@ -13,6 +13,8 @@ use crate::workload::Workload;
 /// What a row costs apart from its bytes, and a shard apart from its index, in bytes that could be read in the same time.
 const ROW_COST: f64 = 16e3;
 const SHARD_COST: f64 = 32e3;
+/// The share of its store that a cold trial may bring into the cache unasked, and still show the pace of a large store.
+const MOST_UNWANTED: f64 = 0.25;
 
 #[derive(Clone, Copy)]
 pub(super) struct Figures {
@@ -25,11 +27,22 @@ pub(super) struct Figures {
     pub sharing: f64,
 }
 
+/// Whether a cold trial read so far ahead that only its first request found as little in the cache as it would in a large store.
+fn was_pulled_in(record: &Record, trial: &Trial) -> bool {
+    let wanted =
+        record.logical_bytes.zip(record.stored_bytes).map_or(0.0, |(wanted, stored)| wanted as f64 / stored as f64);
+    trial.cached_after.is_some_and(|cached| cached - wanted > MOST_UNWANTED)
+}
+
 /// The nanoseconds that each further request would take. The later half of a trial is free of what only a start costs:
 /// opening files, first touches of a memory map, and filling queues. `None` if its calls do not show that.
 pub(super) fn steady_call(record: &Record, trial: &Trial) -> Option<f64> {
     let (params, traits) = (&record.case.params, record.case.workload.traits());
-    let is_even = params.training().is_some() || params.processes() == 1 && !traits.is_sequential && !traits.may_stream;
+    let is_even = params.training().is_some()
+        || params.processes() == 1 && !traits.is_sequential && !traits.may_stream && !traits.needs_all_rows;
+    if is_even && params.training().is_none() && was_pulled_in(record, trial) {
+        return trial.call_ns.first().map(|&first| first as f64);
+    }
     // Loaders that started together deliver together, so only whole rounds of them count.
     let round = params.reading.workers.max(1);
     let count = Some(trial.call_ns.len() / 2 / round * round).filter(|&count| count > 0 && is_even)?;
@@ -83,7 +96,8 @@ fn sharing(question: &Question, choice: &Choice, record: &Record, whole: &Params
     if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train) || choice.has_no_chunks {
         return 1.0;
     }
-    let reads_much = Entry::new(record).amplification().is_some_and(|read| read > 2.0);
+    let reads_much = Entry::new(record).amplification().is_some_and(|read| read > 2.0)
+        || record.trials.iter().any(|trial| was_pulled_in(record, trial));
     let cost =
         |params| row_cost(params, question.row_size(), choice.codec != Codec::None || reads_much, !choice.is_streamed);
     (cost(whole) / cost(&record.case.params)).max(1.0)
@@ -175,6 +189,15 @@ mod tests {
         (record.case.params.reading.batches, record.case.params.reading.workers) = (Some(4), 1);
         let trial = Trial { wall_ns: 1030, open_ns: Some(100), call_ns: vec![900, 10, 10, 10], ..Trial::default() };
         assert_eq!([40, 4040].map(|rows| pass_time(&record, &trial, rows)), [Some(1030.0), Some(5030.0)]);
+    }
+
+    #[test]
+    fn requests_that_found_a_small_cold_store_in_the_cache_do_not_set_the_pace() {
+        let mut record = record("a", &[1]);
+        (record.case.workload, record.logical_bytes, record.stored_bytes) = (Workload::Shuffle, Some(30), Some(100));
+        record.case.params.reading.workers = 1;
+        let trial = |cached| Trial { call_ns: vec![90, 50, 20, 10], cached_after: Some(cached), ..Trial::default() };
+        assert_eq!([0.4, 0.9].map(|cached| steady_call(&record, &trial(cached))), [Some(15.0), Some(90.0)]);
     }
 
     #[test]

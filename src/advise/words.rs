@@ -70,6 +70,8 @@ pub(super) fn ties(question: &Question, ranked: &[Candidate], formats: &[Entry])
 /// What holds the accelerator back. `loading` is the same layout's record from the search, with no step and no loaders.
 fn limit(question: &Question, winner: &Candidate, loading: &Record) -> String {
     let later_batches = loading.case.params.reading.batches.map_or(1, |batches| batches.max(2) - 1) as f64;
+    let later_batches =
+        later_batches * loading.case.params.reading.read_batch.unwrap_or(1) as f64 / winner.request_rows(question);
     let per_batch =
         |time: fn(&Trial) -> Option<u64>| analysis::Entry::new(loading).typical(time).unwrap_or(0.0) / later_batches;
     let (read, transform) = (per_batch(|trial| trial.load_ns), per_batch(|trial| trial.transform_ns));

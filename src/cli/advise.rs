@@ -105,15 +105,9 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
     }
 
     let folder = given.running.out.clone().unwrap_or_else(|| report::default_folder("advise"));
-    let [search_path, _, datasets] = report::claim_files(&folder, report::ADVICE_FILES)?;
+    let [search_path, ..] = report::claim_files(&folder, report::ADVICE_FILES)?;
+    report::check_datasets(&folder)?;
     let mut final_file = report::claim(&folder)?;
-    if datasets.exists() {
-        final_file.discard();
-        return Err(Error::invalid(format!(
-            "{} holds files of yours; move them, or pass another --out",
-            datasets.display()
-        )));
-    }
     let mut search_file = report::claim(search_path.parent().unwrap_or(&folder))?;
     let Verdict { advice, files, records: [finalists, searched] } =
         adviser.run(candidates, &folder, &mut |record| search_file.append(record), &mut |record| {

@@ -37,6 +37,14 @@ struct Abandoned;
 /// It reports their mean for each iteration.
 const PACE: Duration = Duration::from_millis(40);
 
+/// A case that takes this long to start is planned for as if its trials took [`PACE`] or more.
+const SLOW_START: Duration = Duration::from_millis(400);
+
+/// Whether Criterion was given this flag.
+fn is_given(flag: &str) -> bool {
+    std::env::args_os().any(|argument| argument.to_string_lossy().split('=').next() == Some(flag))
+}
+
 /// Takes Criterion's samples of one case.
 struct Sampler<'a> {
     runner: &'a Runner<'a>,
@@ -62,6 +70,21 @@ impl Sampler<'_> {
     }
 
     fn sample(&mut self, bencher: &mut Bencher) {
+        // Starting a case warms it up. If that was slow, Criterion's own warm-up, whose times it discards, needs no trial.
+        if self.run.is_none()
+            && is_given("--bench")
+            && !["--test", "--quick", "--warm-up-time"].into_iter().any(is_given)
+        {
+            let start = Instant::now();
+            self.run = self.runner.start(self.task).ok();
+            if start.elapsed() > SLOW_START && self.run.as_ref().is_some_and(CaseRun::is_alive) {
+                self.warm_up_count = 0;
+                return bencher.iter_custom(|_| {
+                    std::thread::sleep(PACE);
+                    PACE
+                });
+            }
+        }
         // Criterion plans by the wall time inside `iter_custom`, which must not exceed the pace.
         let (mut total, cost) = self.trial();
         bencher.iter_custom(|count| {
@@ -165,9 +188,7 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
         .nresamples(2000)
         .configure_from_args();
     // Without `--bench`, which cargo passes, Criterion only tries each benchmark once.
-    let given =
-        |flag: &str| std::env::args_os().any(|argument| argument.to_string_lossy().split('=').next() == Some(flag));
-    let measuring = given("--bench") && !given("--test");
+    let measuring = is_given("--bench") && !is_given("--test");
 
     interrupt::catch()?;
     let runner = Runner::new(&ThisMachine, "sequential");
@@ -192,7 +213,7 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     }
     // Tools that parse the bencher format want standard output to themselves.
     let show = |table: String| {
-        if given("--output-format") {
+        if is_given("--output-format") {
             say!("\n{table}");
             Ok(())
         } else {

@@ -19,7 +19,9 @@ pub(crate) mod trend;
 use std::path::{Path, PathBuf};
 
 pub(crate) use labels::{rows_or_shape, shorten_ids};
-pub(crate) use output::{ADVICE_FILES, DATASETS, GATE_FILES, claim, claim_files, default_folder, drawn_by};
+pub(crate) use output::{
+    ADVICE_FILES, DATASETS, GATE_FILES, check_datasets, claim, claim_files, default_folder, drawn_by,
+};
 pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;
 

@@ -66,6 +66,20 @@ fn dataset_files(folder: &Path) -> Vec<String> {
     entries.filter_map(|entry| entry["dataset"].as_str()).filter(is_ours).map(str::to_owned).collect()
 }
 
+/// Refuses a folder whose `datasets` holds more than earlier advice put there, and what Python made of that.
+pub(crate) fn check_datasets(folder: &Path) -> Result<()> {
+    let (place, ours) = (folder.join(DATASETS), dataset_files(folder));
+    let names =
+        fs::read_dir(&place).into_iter().flatten().flatten().map(|entry| entry.file_name().display().to_string());
+    match names.filter(|name| name != "__pycache__").find(|name| !ours.contains(&format!("{DATASETS}/{name}"))) {
+        Some(name) => Err(Error::invalid(format!(
+            "{} is yours, or you changed it; move it, or pass another --out",
+            place.join(name).display()
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// Removes the results in `folder`, with the files that belong to them and would be taken for the next run's.
 fn remove_results(folder: &Path) -> Result<()> {
     let companions = match drawn_by(folder) {

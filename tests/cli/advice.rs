@@ -246,9 +246,45 @@ fn the_page_names_the_data_as_text_and_a_changed_dataset_file_is_never_replaced(
             && !page.contains("<b>&x")
             && page.contains("def loader(")
     );
+    place.write("results/latest/datasets/__pycache__/numpy_dataset.pyc", "");
     ask();
     place.write("results/latest/datasets/numpy_dataset.py", "mine");
     let again = "advise --rows 50 --backend npy --budget 2s --out results/latest";
-    place.arraybench(again).exits(2).says("datasets holds files of yours");
+    place.arraybench(again).exits(2).says("numpy_dataset.py is yours, or you changed it");
+    assert!(place.path("results/latest/advice.json").exists());
     assert_eq!(place.read("results/latest/datasets/numpy_dataset.py"), "mine");
+}
+
+#[test]
+fn a_sample_that_is_small_beside_a_request_still_gives_advice_on_whole_requests() {
+    let place = Place::new();
+    let ask = |out: &str, rest: &str| {
+        let data = "--rows 100000 --shape 100x1000 --memory 9MB --backend npy --cache warm --budget 3s";
+        place.arraybench(&format!("advise {data} --out {out} {rest}")).exits(0);
+        let advice: Value = serde_json::from_str(&place.read(&format!("{out}/advice.json"))).unwrap();
+        let timed = of(&place.records(out), "npy").clone();
+        assert_eq!(timed["logical_rows"].as_u64().unwrap() % timed["params"]["read-batch"].as_u64().unwrap(), 0);
+        (advice["winner"]["params"].clone(), timed["params"].clone())
+    };
+    assert_eq!(ask("shuffle", "").0["read-batch"], 64);
+    assert_eq!(ask("scan", "--workload scan --workers 4").0["workers"], 4);
+    let (quoted, timed) = ask("train", "--workload train --step 64ms --workers 2");
+    assert_eq!([&quoted["step"], &timed["step"]], ["64ms", "11ms"]);
+    assert_eq!([&quoted["read-batch"], &timed["read-batch"]], [64, 11]);
+    place.arraybench("advise --rows 99 --shape 1000x1000 --memory 9MB").exits(2).says("a sample of 16 rows");
+}
+
+#[test]
+fn the_command_has_the_data_and_the_options_that_were_timed() {
+    let place = Place::new();
+    place.arraybench("advise --workload patches --rows 8 --backend npy --budget 2s").exits(0).prints("--data radar");
+    place.arraybench("advise --rows 9 --option hdf.fill=true").exits(2).says("did you mean 'hdf5'");
+    place
+        .arraybench("advise --rows 9 --reader python --option hdf5.fill=true")
+        .exits(2)
+        .says("has no effect on the backends");
+    place.run_python("import numpy as np; np.save('x.npy', np.zeros((90, 4))); np.save('y.npy', np.arange(90) // 30)");
+    let sorted =
+        place.arraybench("advise --data x.npy --labels y.npy --workload approx-shuffle --backend npy --budget 2s");
+    sorted.exits(0).prints("Use npy").prints(" --shuffle ").prints("sorted by class");
 }

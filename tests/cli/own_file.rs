@@ -134,7 +134,7 @@ class Dataset(Dataset):
     let field = |name, shape| serde_json::json!({"name": name, "kind": "array", "dtype": "uint8", "shape": shape, "extension": null});
     let wanted = serde_json::json!({
         "fields": [field("image", &[28, 28][..]), field("label", &[])], "rows": 50, "chunk": [20, 28, 28], "shard": null,
-        "codec": "zstd:3", "threads": 2, "tuning": "tuned", "options": {"level": "3"},
+        "codec": "zstd:3", "threads": 2, "tuning": "tuned", "options": {"level": "3"}, "cache": "warm", "train": null,
         "access": {
             "in_order": true, "chunk_bytes": 15_680, "visits": 3, "pieces": 3, "wanted_bytes": 39_200,
             "spanned_bytes": 39_200, "chunks": 3, "cache_bytes": 8 << 20, "misses": 3,

@@ -36,8 +36,11 @@ fn printed_requests_replay_as_the_same_work() {
             place.arraybench(&format!("requests --workload replay --requests mine.jsonl {data}")).exits(0).stdout,
             printed
         );
-        let drawn = place.measure(&format!("--backend raw --workload {workload} {data} --batches 4"));
-        let replayed = place.measure(&format!("--backend raw --workload replay --requests mine.jsonl {data}"));
+        let drawn = place
+            .measure(&format!("--backend raw --option raw.read_method=pread --workload {workload} {data} --batches 4"));
+        let replayed = place.measure(&format!(
+            "--backend raw --option raw.read_method=pread --workload replay --requests mine.jsonl {data}"
+        ));
         assert_eq!(drawn[0]["trials"][0]["read_bytes"], replayed[0]["trials"][0]["read_bytes"]);
         assert_eq!(drawn[0]["logical_bytes"], replayed[0]["logical_bytes"]);
     }

@@ -16,6 +16,10 @@ use crate::sys::clock;
 
 /// A sample is this many runs of rows, so that a stretch of a few percent of the data has its fair share.
 const BLOCKS: u64 = 512;
+/// However slow the source, a sample has this many runs, or from a source that is read from its start, this many rows.
+const FEWEST: usize = 16;
+/// A sample keeps the runs of each of this many parts of the data together, so that its chunks compress as the data's do.
+const PARTS: u64 = 32;
 
 /// A table that is being filled.
 struct Staging {
@@ -89,10 +93,17 @@ impl UserData {
         if in_order {
             wanted.sort_by_key(|(_, rows)| rows.start);
         }
-        let (mut read, mut reached) = (Vec::new(), 1.0);
+        let (mut read, mut reached) = (Vec::<(usize, Range<u64>, Rows)>::new(), 1.0);
         for (place, rows) in wanted {
-            if read.len() >= 16 && clock::now() > until {
-                reached = if in_order { rows.start as f64 / self.rows() as f64 } else { reached };
+            if let Some((_, last, _)) =
+                read.last().filter(|_| clock::now() > until && (in_order || read.len() >= FEWEST))
+            {
+                if in_order {
+                    // The rows that follow are the only ones that are quick to reach.
+                    let more = last.end..(last.end + FEWEST as u64).min(self.rows());
+                    reached = more.end as f64 / self.rows() as f64;
+                    read.push((place, more.clone(), self.read(&more.collect_vec())?));
+                }
                 break;
             }
             read.push((place, rows.clone(), self.read(&rows.collect_vec())?));
@@ -102,12 +113,16 @@ impl UserData {
         let all: u64 = read.iter().map(|(_, rows, _)| rows.end - rows.start).sum();
         let sizes = sizes[..sizes.len() - 1].iter().copied().filter(|&size| size * 2 <= all).chain([all]);
         let start = |size| Ok((size, Staging::new(self, 0, 0, Path::new("."))?));
-        let (mut samples, mut pushed) = (sizes.map(start).collect::<Result<Vec<_>>>()?, 0);
-        for (_, rows, values) in read {
-            for (_, staging) in samples.iter_mut().filter(|(size, _)| pushed < *size) {
+        let mut samples = sizes.map(start).collect::<Result<Vec<_>>>()?;
+        let before = |sum: &mut u64, (_, rows, values): (_, Range<u64>, _)| {
+            Some((std::mem::replace(sum, *sum + rows.end - rows.start), rows, values))
+        };
+        // The parts are in such an order that a trial which reads only the first rows sees all kinds.
+        let order = |rows: &Range<u64>| ((rows.start * PARTS / self.rows()).reverse_bits(), rows.start);
+        for (before, rows, values) in read.into_iter().scan(0, before).sorted_by_key(|(_, rows, _)| order(rows)) {
+            for (_, staging) in samples.iter_mut().filter(|(size, _)| before < *size) {
                 staging.push(self, &rows, &values)?;
             }
-            pushed += rows.end - rows.start;
         }
         Ok((samples.into_iter().map(|(_, staging)| staging.finish()).try_collect()?, reached))
     }
