@@ -168,7 +168,7 @@ class Training:
             from .pytorch import TorchLoaders
 
             self.torch = TorchLoaders(self.backend)
-        clock = Stopwatch()
+        clock, uncounted = Stopwatch(), ["written_bytes", "write_calls", "cpu_ns"]
         self.trials.ask("waiting")
         if work.warm_up:
             with clock.running():
@@ -178,10 +178,12 @@ class Training:
                 with clock.running():
                     held = self.consume(work, batches, clock)
                 self.check(held, len(self.checksums))
+                # The kernel's counts are of the consumer alone, and miss what it reads through a memory map.
+                if work.workers or self.trials.is_mapped():
+                    uncounted += ["read_bytes", "read_calls"]
         self.trials.ask("waiting")
         outcome = clock.outcome()
-        # The kernel's counts are of the consumer alone, and miss what it reads through a memory map.
-        outcome["trial"].update(dict.fromkeys(("read_bytes", "written_bytes", "read_calls", "write_calls", "cpu_ns")))
+        outcome["trial"].update(dict.fromkeys(uncounted))
         if later := clock.calls[1:]:
             outcome["trial"]["utilisation"] = min(len(later) * work.step_ns / sum(later), 1)
         return outcome

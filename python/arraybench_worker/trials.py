@@ -178,7 +178,7 @@ class Trials:
 
         assert reader is not None
         outcome = {**clock.outcome(), "peak_rss_bytes": peak, "emulated": reader.emulated}
-        if mappings(self.store) or (self.backend.settings or {}).get("maps_files"):
+        if self.is_mapped():
             # The kernel does not count what is read through a memory map.
             outcome["trial"].update(read_bytes=None, read_calls=None)
         reader.close()
@@ -194,6 +194,9 @@ class Trials:
             planned.check_form(reader, planned.all[number], found)
             self.compare(planned, planned.all[number], found, unseen)
             self.marks[number] = mark
+
+    def is_mapped(self) -> bool:
+        return bool(mappings(self.store) or (self.backend.settings or {}).get("maps_files"))
 
     def is_view(self, result: Any) -> bool:
         addresses = [array.ctypes.data for array in arrays_in(result).values() if not array.flags.owndata]

@@ -133,8 +133,9 @@ impl Candidate {
     pub(super) fn forecast(&self, question: &Question, workers: u64) -> f64 {
         let (load, step) = (self.batch_time(question), question.step().unwrap_or(0.0));
         let is_warm = question.goal.cache == Some(CacheState::Warm);
-        // A hand-over costs about 0.3 ms, and a nanosecond for each byte.
-        let hand_over = 3e5 + self.request_rows(question) * question.row_size() as f64;
+        // A hand-over costs about 0.3 ms, or 4 ms of CPU time through PyTorch, and a nanosecond for each byte.
+        let hand_over =
+            if question.uses_torch() { 4e6 } else { 3e5 } + self.request_rows(question) * question.row_size() as f64;
         match if is_warm { workers.min(machine::cores() as u64) } else { workers } {
             0 => step + load,
             parallel => step.max((load + hand_over) / parallel as f64),

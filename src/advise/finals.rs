@@ -19,7 +19,6 @@ use crate::model::record::Record;
 use crate::runner::{self, Task};
 use crate::sys::clock;
 use crate::workload::Workload;
-use crate::workload::train::Loader;
 
 pub(crate) const MOST_FINALISTS: usize = 12;
 /// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
@@ -32,11 +31,14 @@ const ONE_TRIAL: f64 = 0.002;
 const TRAINING_TRIAL: f64 = 0.008;
 /// The share after which no round of trials starts.
 const END: f64 = 0.95;
+/// The shares of the final round's time by which a needed finalist, and any other, must have started.
+const LAST_START: f64 = 0.85;
+const LAST_EXTRA_START: f64 = 0.6;
 /// A cold trial ends before it has pulled about this share of its store into the page cache. Beyond that, requests would
 /// find what was read ahead for earlier ones, which in the whole dataset they seldom do.
 const MOST_CACHED: f64 = 0.1;
 /// The seconds that importing PyTorch takes, and that each gigabyte of a store costs in untimed work.
-const TORCH_IMPORT: f64 = 3.0;
+const TORCH_IMPORT: f64 = 4.0;
 const PER_GIGABYTE: f64 = 1.5;
 
 /// A probe that goes into the final round, in training with so many loaders.
@@ -123,7 +125,7 @@ impl Adviser<'_> {
         let steps = seconds(question.step()) * task.case.params.reading.batches.unwrap_or(0) as f64;
         let trial =
             2.0 * timed - steps + 0.02 + if question.goal.workload.reads() { 0.1 } else { PER_GIGABYTE } * gigabytes;
-        let torch = task.case.params.training().is_some_and(|training| training.loader == Loader::Torch);
+        let torch = question.uses_torch();
         let loading = if question.trains() {
             2.0 * seconds(Some(measured.batch_time(question))) * task.case.params.reading.batches.unwrap_or(0) as f64
         } else {
@@ -156,7 +158,9 @@ impl Adviser<'_> {
     /// Each finalist that there is time for, with its task.
     fn finalists<'p>(&mut self, probes: &'p [Probe]) -> Result<Vec<(&'p Probe, Task)>> {
         let (picks, mut finalists) = (self.picks(probes), Vec::new());
-        let needed = picks.iter().unique_by(|(probe, ..)| &probe.choice.backend).count() + 1;
+        let has_present = picks.iter().any(|(probe, ..)| self.is_present(&probe.choice));
+        let needed = picks.iter().unique_by(|(probe, ..)| &probe.choice.backend).count() + usize::from(has_present);
+        let began = clock::now();
         let mut left = self.at(END).saturating_duration_since(clock::now()).as_secs_f64();
         for (number, &pick) in picks.iter().enumerate() {
             // Most of a fair share may go on the start and one trial. Those that are not needed get only what the others leave over.
@@ -180,7 +184,12 @@ impl Adviser<'_> {
             left -= start + trial * trials as f64;
             let is_close = pick.1.merit.is_near(picks[0].1.merit, CLOSE) || self.question.trains() && number == 0;
             let timeout = self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
-            finalists.push((pick.0, Task { trials: if is_close { MOST_TRIALS } else { trials }, timeout, ..task }));
+            // Starts may take longer than planned. The last ones then give way, so that those before them get their trials.
+            let window = self.at(END).saturating_duration_since(began);
+            let last = (began + window.mul_f64(if number < needed { LAST_START } else { LAST_EXTRA_START }))
+                .checked_sub(Duration::from_secs_f64(start));
+            let trials = if is_close { MOST_TRIALS } else { trials };
+            finalists.push((pick.0, Task { trials, timeout, start_by: last, ..task }));
         }
         Ok(finalists)
     }
@@ -196,6 +205,7 @@ impl Adviser<'_> {
         let limit = finalists.first().filter(|_| !self.question.trains()).map(|(_, task)| Task {
             backend: Backend::BuiltIn(&formats::raw::Raw),
             trials: USUAL_TRIALS,
+            start_by: Some(self.at(END - 0.05)),
             ..self.sibling(task, task.case.workload, RAW, task.case.params.of_raw())
         });
         let tasks = finalists.iter().map(|(_, task)| task.clone()).chain(writes).chain(limit.clone());

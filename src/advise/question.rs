@@ -15,6 +15,7 @@ use crate::plan::{self, Options, Planner};
 use crate::source::{Present, RowStream};
 use crate::sys::machine;
 use crate::workload::Workload;
+use crate::workload::train::Loader;
 
 /// For each second of the budget, the bytes of the sample that the search uses, and the most for the finalists.
 const SEARCH_RATE: f64 = 0.4e6;
@@ -196,6 +197,10 @@ impl Question {
     pub(super) fn request_rows(&self, chunk: u64) -> Option<u64> {
         let follows_chunk = self.goal.workload.traits().is_sequential && self.options.reading.read_batch.is_empty();
         request_rows(&self.options).map(|rows| rows.max(if follows_chunk { chunk } else { 1 }).min(self.data.rows))
+    }
+
+    pub(super) fn uses_torch(&self) -> bool {
+        self.options.reading.workloads.train.loader == [Loader::Torch]
     }
 
     pub(super) fn trains(&self) -> bool {

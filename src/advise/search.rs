@@ -17,6 +17,8 @@ use crate::sys::clock;
 /// Shares of the time budget: the search ends once `SEARCH` is spent, and one layout may take `ONE_LAYOUT`.
 const SEARCH: f64 = 0.5;
 const ONE_LAYOUT: f64 = 0.04;
+/// Each finalist has to import PyTorch, so the search leaves them more.
+const SEARCH_FOR_TORCH: f64 = 0.3;
 const TRIALS: usize = 3;
 /// A trial that takes this share of the budget is long enough to stand alone.
 const LONG_TRIAL: f64 = 0.002;
@@ -41,12 +43,16 @@ impl Probe {
 }
 
 impl Adviser<'_> {
+    fn search_share(&self) -> f64 {
+        if self.question.uses_torch() { SEARCH_FOR_TORCH } else { SEARCH }
+    }
+
     /// `rival` is the merit of the format's best layout so far.
     fn screen(&self, Untried { position, choice, mut task }: Untried, rival: Merit) -> Result<Probe> {
         // A format's first layout gets three times as long, since a timeout would leave the format without a result.
         let share = if rival == Merit::Unmeasured { 3.0 * ONE_LAYOUT } else { ONE_LAYOUT };
-        // Python needs seconds to import its library.
-        let least = if task.backend.python().is_some() { 6 } else { 1 };
+        // Python needs seconds to import its library, and some libraries import PyTorch if it is there.
+        let least = if task.backend.python().is_some() { 6 + 4 * u64::from(self.question.uses_torch()) } else { 1 };
         task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
         let began = clock::now();
         let mut run = self.runner.start(&task)?;
@@ -55,7 +61,8 @@ impl Adviser<'_> {
             let before = clock::now();
             run.trial()?;
             candidate = Candidate::of(&self.question, &choice, &task, run.record(), [None, None]);
-            let has_time = clock::since(before) < self.budget.mul_f64(LONG_TRIAL) && clock::now() < self.at(SEARCH);
+            let has_time =
+                clock::since(before) < self.budget.mul_f64(LONG_TRIAL) && clock::now() < self.at(self.search_share());
             if !(has_time && candidate.as_ref().is_some_and(|own| own.merit.is_near(rival, CLEAR_LOSS))) {
                 break;
             }
@@ -92,7 +99,7 @@ impl Adviser<'_> {
             let promising = own.iter().take(2).filter(|probe| probe.merit().is_near(best, CLEAR_LOSS));
             let next = space.next(&promising.filter_map(|probe| probe.position).collect_vec());
             // With a short budget, it is better that each format has one layout than that the finalists have more trials.
-            let has_time = clock::now() < self.at(if own.is_empty() { 1.4 * SEARCH } else { SEARCH });
+            let has_time = clock::now() < self.at(if own.is_empty() { 1.4 } else { 1.0 } * self.search_share());
             if let Some(untried) = next.filter(|_| has_time || probes.iter().all(|probe| probe.position.is_none())) {
                 probes.push(screen(untried, best)?);
                 spaces.push(space);

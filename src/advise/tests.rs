@@ -77,6 +77,15 @@ fn the_budget_is_used_and_kept() {
 }
 
 #[test]
+fn the_budget_is_kept_though_the_finalists_start_far_more_slowly_than_the_search_showed() {
+    let time = |trial: &FakeTrial| {
+        Ok(if trial.number == 0 && trial.case.params.reading.batches == Some(16) { 30_000 } else { 1 })
+    };
+    let Asked { advice, spent, .. } = ask(&FakeHost::new(time), 120, SMALL, SHUFFLE);
+    assert!(spent <= 1.1 && advice.formats.iter().all(|entry| entry.status == Standing::Ok), "{spent}");
+}
+
+#[test]
 fn a_limit_on_size_makes_a_slower_layout_win_or_none() {
     let within = |most| ask(&FakeHost::usual(), 120, SMALL, Goal { max_size: Some(most), ..SHUFFLE }).advice;
     assert!(!layout(within(300_000).winner.as_ref()).contains("uncompressed"));

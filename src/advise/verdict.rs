@@ -142,7 +142,6 @@ impl Adviser<'_> {
         rank(&mut ranked, |own| self.is_present(&own.choice));
         rank(&mut aside, |_| false);
         let searched = probes.iter().map(|probe| probe.record.clone()).collect_vec();
-        let records = || finals.records.iter().chain(&searched);
 
         let (mut files, mut formats) = (Vec::new(), Vec::new());
         let bests = ranked.iter().unique_by(|own| &own.choice.backend).collect_vec();
@@ -152,7 +151,11 @@ impl Adviser<'_> {
         for backend in self.planner.backends(&question.options).iter().unique() {
             if backend != RAW && !formats.iter().any(|entry| entry.backend == *backend) {
                 let refusal = refusals.iter().find(|refusal| refusal.task.case.backend == *backend);
-                formats.push(self.left_out(backend, records(), refusal.map(|refusal| &refusal.cause)));
+                // A layout that failed in the search is not why a backend is missing, if another one worked there.
+                let has_worked =
+                    probes.iter().any(|probe| probe.choice.backend == *backend && probe.candidate.is_some());
+                let records = finals.records.iter().chain(searched.iter().filter(|_| !has_worked));
+                formats.push(self.left_out(backend, records, refusal.map(|refusal| &refusal.cause)));
             }
         }
         if question.goal.reader == Language::Python && !question.names_backends {

@@ -79,7 +79,9 @@ fn row_cost(params: &Params, row_size: u64, reads_whole_chunks: bool, has_indexe
         -units * (wanted * (-1.0 / units).ln_1p()).exp_m1() / wanted
     };
     let chunks = if reads_whole_chunks {
-        touched(layout.chunk[0]) * (layout.chunk[0] * row_size) as f64
+        touched(layout.chunk[0])
+            * (params.data.rows as f64 / params.data.rows.div_ceil(layout.chunk[0]) as f64)
+            * row_size as f64
     } else {
         row_size as f64
     };
@@ -92,15 +94,20 @@ fn row_cost(params: &Params, row_size: u64, reads_whole_chunks: bool, has_indexe
 }
 
 /// How much dearer a request is in the whole dataset, where its rows share fewer chunks and shards than in the sample.
-fn sharing(question: &Question, choice: &Choice, record: &Record, whole: &Params) -> f64 {
+/// `probe` is its record from the search, which in training alone shows what reading costs.
+fn sharing(question: &Question, choice: &Choice, record: &Record, probe: &Record, whole: &Params) -> f64 {
     if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train) || choice.has_no_chunks {
         return 1.0;
     }
-    let reads_much = Entry::new(record).amplification().is_some_and(|read| read > 2.0)
+    let probed = Entry::new(probe);
+    let reads_much = probed.amplification().is_some_and(|read| read > 2.0)
         || record.trials.iter().any(|trial| was_pulled_in(record, trial));
     let cost =
         |params| row_cost(params, question.row_size(), choice.codec != Codec::None || reads_much, !choice.is_streamed);
-    (cost(whole) / cost(&record.case.params)).max(1.0)
+    // Transforming a batch takes as long in any dataset.
+    let times = probed.typical(|trial| trial.load_ns).zip(probed.typical(|trial| trial.transform_ns));
+    let reading = times.map_or(1.0, |(load, transform)| load / (load + transform).max(1.0));
+    1.0 + reading * (cost(whole) / cost(&record.case.params) - 1.0).max(0.0)
 }
 
 /// `earlier` is a record of the same choice on a smaller sample.
@@ -148,7 +155,7 @@ impl Figures {
     ) -> Option<Self> {
         let (sample, rows) = (&record.case.params, question.data.rows);
         let (whole, time) = (choice.whole(question, sample), Entry::new(record).time?);
-        let sharing = sharing(question, choice, record, &whole);
+        let sharing = sharing(question, choice, record, earlier.unwrap_or(record), &whole);
         // The accelerator's steps take as long in any dataset.
         let steps = sample.training().map_or(0.0, |training| {
             training.step.0.as_nanos() as f64 * rows as f64 / sample.reading.read_batch.unwrap_or(1) as f64

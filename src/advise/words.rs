@@ -12,7 +12,7 @@ use crate::model::advice::{Entry, Standing};
 use crate::model::record::{Record, Trial};
 use crate::sys::machine;
 use crate::workload::Workload;
-use crate::workload::train::BUSY;
+use crate::workload::train::{BUSY, Transform};
 
 /// With too few trials for an interval, only a layout that is this many times slower is known not to tie.
 const CLEARLY: f64 = 2.0;
@@ -53,6 +53,7 @@ pub(super) fn ties(question: &Question, ranked: &[Candidate], formats: &[Entry])
         matches!(winner.merit, Merit::Time(_)) && !has_intervals && other.merit.is_near(winner.merit, CLEARLY)
     };
     let unsure = apart.iter().filter(is_unsure).map(|other| other.choice.backend.as_str());
+    let unsure = unsure.filter(|&backend| tied.iter().chain([&winner]).all(|other| other.choice.backend != backend));
     let unfinished = formats
         .iter()
         .filter(|entry| matches!(entry.status, Standing::OutOfTime | Standing::Failed | Standing::Unavailable));
@@ -106,7 +107,7 @@ fn limit(question: &Question, winner: &Candidate, loading: &Record) -> String {
         (hand_over, "the hand-over from the loader to the training loop"),
     ];
     let cause = causes.iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or("", |(_, cause)| cause);
-    let transform = if transform > read / 100.0 {
+    let transform = if winner.params().training().is_some_and(|training| training.transform != Transform::default()) {
         format!(", and {} to transform it", text::duration(transform))
     } else {
         String::new()

@@ -204,6 +204,7 @@ impl<'a> Planner<'a> {
                                 requests: requests.clone(),
                                 trials: options.running.trials.unwrap_or(12) as usize,
                                 timeout: options.running.timeout(),
+                                start_by: None,
                                 as_program: false,
                                 keep: options.running.keep.unwrap_or(false),
                                 python: options.running.python.clone(),

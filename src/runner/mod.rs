@@ -20,7 +20,7 @@ pub(crate) mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use case_run::CaseRun;
 pub(crate) use gate::gate;
@@ -53,6 +53,8 @@ pub(crate) struct Task {
     pub requests: Option<Arc<Requests>>,
     pub trials: usize,
     pub timeout: Duration,
+    /// After this moment it is not started, and leaves no record, unless it is the first of its run.
+    pub start_by: Option<Instant>,
     pub keep: bool,
     /// Whether to time it as a user's program runs, for a figure that has to hold there: with the allocator's defaults,
     /// on the store that `convert` writes, and in Python letting go of each batch before the next.

@@ -110,6 +110,10 @@ fn rounds<'a>(
     };
     let announce = |task: &Task| bar.set_message(text::printable(&task.case.id));
     for &task in wave {
+        if !live.is_empty() && task.start_by.is_some_and(|last| clock::now() > last) {
+            bar.inc(task.trials as u64 + 1);
+            continue;
+        }
         announce(task);
         live.push((task, runner.start(task)?));
         bar.inc(1);

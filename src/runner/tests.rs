@@ -41,6 +41,7 @@ fn tasks(backends: &[&str]) -> (Vec<Task>, TempDir) {
             requests: None,
             trials: 4,
             timeout: Duration::from_secs(10),
+            start_by: None,
             as_program: false,
             keep: false,
             python: None,

@@ -52,6 +52,10 @@ fn every_backend_trains_with_and_without_loaders() {
         // The first step is left out.
         let wanted = 10.0 * 1e6 / calls[1..].iter().sum::<f64>();
         assert!(calls.len() == 11 && (trial["utilisation"].as_f64().unwrap() - wanted).abs() < 1e-9, "{record}");
+        if ["h5py", "hdf5", "numpy"].iter().any(|backend| record["backend"] == *backend) {
+            let is_counted = record["params"]["workers"] == 0 && record["backend"] != "numpy";
+            assert_eq!(trial["read_bytes"].as_u64().is_some_and(|read| read >= 42 * 785), is_counted, "{record}");
+        }
         assert_eq!(record["settings"]["shuffle"] == "approximate", record["backend"] == "webdataset-py");
         assert!(record["id"].as_str().unwrap().contains(&format!("/workers={}/", record["params"]["workers"])));
     }

@@ -22,7 +22,6 @@ use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Requests, Table};
 use crate::model::Params;
-use crate::model::record::Trial;
 use crate::workload::train::{Schedule, Training};
 
 /// Once the consumer holds this many bytes, all loaders pause while it checks them.
@@ -123,21 +122,24 @@ impl Consumer {
             }
         };
         let share = self.schedule.shares[0].clone();
-        let own = self.loaders.is_empty().then(|| Producer::new(backend, spec, table, &share, params));
+        let mut own = self.loaders.is_empty().then(|| Producer::new(backend, spec, table, &share, params));
         hooks.before()?;
-        let mut outcome = self.consume(own, warm_up)?;
+        let mut outcome = self.consume(own.as_mut(), warm_up)?;
         hooks.after()?;
         for loader in &mut self.loaders {
             loader.send(LoadOrder::Close {}).and_then(|()| loader.receive())?;
         }
-        // The kernel's counts are of the consumer alone.
-        let Trial { wall_ns, call_ns, call_stride, utilisation, load_ns, transform_ns, .. } = outcome.trial;
-        outcome.trial = Trial { wall_ns, utilisation, load_ns, transform_ns, call_ns, call_stride, ..Trial::default() };
+        // The kernel's counts are of the consumer alone, and miss what it reads through a memory map.
+        let trial = &mut outcome.trial;
+        (trial.cpu_ns, trial.written_bytes, trial.write_calls) = (None, None, None);
+        if own.is_none() || spec.location.local().is_some_and(super::store::is_mapped) {
+            (trial.read_bytes, trial.read_calls) = (None, None);
+        }
         Ok(outcome)
     }
 
     /// Takes every step. `own` is the consumer's own producer, if it has no loaders.
-    fn consume(&mut self, mut own: Option<Producer>, warm_up: bool) -> Result<Outcome> {
+    fn consume(&mut self, mut own: Option<&mut Producer>, warm_up: bool) -> Result<Outcome> {
         let Self { training, schedule, loaders, slots, checksums } = self;
         let step = if warm_up { std::time::Duration::ZERO } else { training.step.0 };
         let mut unordered: Vec<usize> = schedule.shares.iter().map(|share| share.selections().len()).collect();
