@@ -189,7 +189,7 @@ pub(super) fn why(question: &Question, ranked: &[Candidate], present: Option<&Ca
         ranked.iter().find(is_rival).filter(|rival| present.is_none_or(|present| present.choice != rival.choice))
     {
         reasons.push(format!(
-            "The best that is clearly slower, {}, takes {} times as long.",
+            "The best that does not tie, {}, takes {} times as long.",
             name(question, rival),
             times(rival)
         ));
