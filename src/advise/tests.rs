@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Adviser, Question};
 use crate::base::error::{Error, Result};
+use crate::data::Codec;
 use crate::formats::Registry;
 use crate::model::advice::{Advice, Entry, Goal, Language, Standing};
 use crate::model::record::Record;
@@ -149,7 +150,7 @@ fn training_takes_the_fewest_loaders_that_keep_up_and_then_the_smallest_store() 
         let params = &trial.case.params;
         let (step, load) = (
             params.training().unwrap().step.0.as_millis() as u64,
-            if params.layout.codec == crate::Codec::None { 30_u64 } else { 45 },
+            if params.layout.codec == Codec::None { 30_u64 } else { 45 },
         );
         let each = load.checked_div(params.reading.workers as u64).map_or(step + load, |load: u64| load.max(step));
         Ok(each * params.reading.batches.unwrap())
