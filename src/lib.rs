@@ -45,8 +45,8 @@ mod convert;
 
 mod cli;
 
-pub use backend::{ArrayBackend, Reader, Spec, Writer};
+pub use backend::{ArrayBackend, Feature, Reader, Spec, Writer};
 pub use base::error::{Error, Result};
 pub use cli::Harness;
-pub use data::{Batch, BatchMut, Codec, Column, ColumnMut, Dtype, Element, Field, Region};
+pub use data::{Batch, BatchMut, Codec, Column, ColumnMut, Dtype, Element, Field, Filter, Region};
 pub use measure::conformance::check_conformance;

@@ -16,6 +16,9 @@ from typing import Any
 from .errors import BackendError, explain
 from .spec import Values
 
+# The kinds of layout that a file can opt in to.
+FEATURES = ["filters", "contiguous", "split-fields"]
+
 
 class Absent(ModuleType):
     """Stands in for every module outside the standard library, and for everything in those."""
@@ -87,6 +90,12 @@ class Backend:
             not has_loader or takes(self.module.loader, 4), "loader(path, batch_size, workers, seed), if it has one"
         )
         self.expect(isinstance(getattr(self.module, "FORMAT", ""), str), "FORMAT as a string, if it has one")
+        features = getattr(self.module, "FEATURES", [])
+        is_list = isinstance(features, list | tuple) and all(name in FEATURES for name in features)
+        self.expect(is_list, f"FEATURES as a list of some of {FEATURES}, if it has one")
+        has_append = hasattr(self.module, "append")
+        self.expect(not has_append or takes(self.module.append, 3), "append(path, batch, spec), if it has one")
+        self.features = [*features, *["appends"] * has_append]
 
     def expect(self, holds: bool, what: str) -> None:
         if not holds:
@@ -102,6 +111,7 @@ class Backend:
             "reads_rows": self.reads_rows,
             "reads_ranges": self.reads_ranges,
             "has_loader": hasattr(self.module, "loader"),
+            "features": self.features,
             "options": list(self.module.OPTIONS) if self.is_peer else [],
         }
 

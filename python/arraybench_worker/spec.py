@@ -25,12 +25,15 @@ def field_of(described: dict[str, Any]) -> Values:
     )
 
 
-def spec_of(described: dict[str, Any]) -> Values:
+def layout_of(described: dict[str, Any]) -> dict[str, Any]:
+    """That of the store, or of one field."""
     shard = described["shard"]
+    return {"chunk": tuple(described["chunk"]), "shard": shard and tuple(shard), "filter": described["filter"]}
+
+
+def spec_of(described: dict[str, Any]) -> Values:
     return Values(
-        described,
-        fields=[field_of(field) for field in described["fields"]],
-        chunk=tuple(described["chunk"]),
-        shard=shard and tuple(shard),
+        described | layout_of(described),
+        fields=[Values(field_of(field) | layout_of(field)) for field in described["fields"]],
         access=described["access"] and Values(described["access"]),
     )

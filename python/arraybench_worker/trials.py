@@ -13,6 +13,7 @@ from . import verify
 from .backend import Backend
 from .errors import BackendError
 from .reading import Reader
+from .spec import Values
 from .stopwatch import PeakMemory, Stopwatch
 from .table import Batch, Table
 
@@ -121,7 +122,10 @@ class Trials:
 
         self.ask("waiting")
         with clock.running():
-            self.backend.module.write(self.store, batches(), spec)
+            if spec.max_rows:
+                self.grow(batches(), spec)
+            else:
+                self.backend.module.write(self.store, batches(), spec)
             clock.trial["finish_ns"] = clock.lap()
             check_written(self.store, taken, rows)
             if durable:
@@ -130,6 +134,16 @@ class Trials:
         peak = memory.rise()
         self.ask("waiting")
         return {**clock.outcome(), "peak_rss_bytes": peak}
+
+    def grow(self, batches: Iterator[Batch], spec: Values) -> None:
+        """Writes a store of the first batch, and appends each of the others to it."""
+        spec["rows"] = 0
+        for number, batch in enumerate(batches):
+            spec["rows"] += len(batch[spec.fields[0].name])
+            if number == 0:
+                self.backend.module.write(self.store, iter([batch]), spec)
+            else:
+                self.backend.module.append(self.store, batch, spec)
 
     def read(self, requests: dict[str, Any], stretches: list[dict[str, int]], watch_memory: bool) -> dict[str, Any]:
         """`stretches` are the runs of requests whose results are held at once, and verified together.

@@ -26,6 +26,7 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "hdf5"
+FEATURES = ["filters", "contiguous", "split-fields"]
 SETTINGS: Settings = {"direct_chunks": False, "chunk_cache": 0, "sieve_buffer": 0, "by_runs": True, "libver": "v110", "fill": False, "alignment": 4096, "threads": 2}  # fmt: skip  # noqa: E501
 STOCK: Settings = {
     "chunk_cache": 8 << 20,
@@ -38,6 +39,8 @@ STOCK: Settings = {
 
 # What one more read costs, in bytes that could be copied in the same time.
 READ_COST = 6000
+# A larger sieve buffer falls out of the CPU's cache.
+LARGEST_SIEVE = 256 << 10
 # Only objects of this size are aligned, so that padding stays small.
 ALIGN_FROM = 256 << 10
 # The longest read of uncompressed rows, so that a large request spreads over the threads.
@@ -81,16 +84,15 @@ OPTIONS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def shape_for(shape: tuple[int, ...], spec: Any, field: Any) -> tuple[int, ...]:
-    """A chunk or a shard of `field`. Only the first field's rows are split."""
-    return shape if field == spec.fields[0] else (shape[0], *field.shape)
-
-
-def band_size(spec: Any, field: Any) -> int:
+def band_size(field: Any) -> int:
     """The bytes of all the chunks that share their rows."""
-    rows, *sides = shape_for(spec.chunk, spec, field)
+    rows, *sides = field.chunk
     padded = (-(-extent // side) * side for extent, side in zip(field.shape, sides, strict=True))
     return int(rows * math.prod(padded) * int(re.sub(r"\D", "", field.dtype or "8")) // 8)
+
+
+def is_coded(spec: Any) -> bool:
+    return bool(spec.codec != "none" or spec.filter != "none")
 
 
 def cache_for(spec: Any) -> int:
@@ -99,10 +101,19 @@ def cache_for(spec: Any) -> int:
     Without one it reads each piece of a plain chunk alone, since HDF5 2.0 has no sieve buffer for
     chunks, and it decodes a compressed chunk again for each row or region.
     """
-    if not (access := spec.access):
+    if not (access := spec.access) or spec.contiguous:
         return 0
     loads_are_cheaper = access.misses * (READ_COST + access.chunk_bytes) < access.pieces * READ_COST
-    return int(access.cache_bytes) if spec.codec != "none" or loads_are_cheaper else 0
+    return int(access.cache_bytes) if is_coded(spec) or loads_are_cheaper else 0
+
+
+def sieve_for(spec: Any) -> int:
+    """The window in which the library reads several pieces of a contiguous dataset at once, if that pays."""
+    if not (spec.contiguous and (access := spec.access)):
+        return 0
+    sieve: int = min(1 << (-(-access.spanned_bytes // access.visits) - 1).bit_length(), LARGEST_SIEVE)
+    windows = min(max(access.visits, access.spanned_bytes // sieve), access.pieces)
+    return sieve if windows * (READ_COST + sieve) < access.pieces * READ_COST else 0
 
 
 def check(spec: Any) -> Settings:
@@ -110,11 +121,13 @@ def check(spec: Any) -> Settings:
     splits_rows, is_stock = spec.chunk[1:] != spec.fields[0].shape, spec.tuning == "stock"
     # numcodecs frames LZ4 in another way than HDF5's filter does.
     direct = given.pop("direct_chunks", spec.tuning == "direct") and not splits_rows and spec.codec != "lz4"
+    direct = direct and spec.filter == "none" and not spec.contiguous
     # The library's cache beats direct reads where requests come back to the same chunks.
     comes_back = spec.access and spec.codec != "none" and spec.access.misses * 5 <= spec.access.chunks * 4
     reads_rows = spec.access and (spec.codec != "none" or spec.access.pieces == spec.access.visits)
     cache = 0 if direct and reads_rows and not comes_back else cache_for(spec)
-    settings = SETTINGS | (STOCK if is_stock else {"chunk_cache": cache}) | given | {"threads": spec.threads}
+    tuned = {"chunk_cache": cache, "sieve_buffer": sieve_for(spec)}
+    settings = SETTINGS | (STOCK if is_stock else tuned) | given | {"threads": spec.threads}
     if not 1 <= settings["alignment"] <= 1 << 30:
         raise ValueError("alignment must be from 1 byte to 1GiB")
     if settings["sieve_buffer"] > 1 << 30:
@@ -124,11 +137,12 @@ def check(spec: Any) -> Settings:
     if spec.codec != "none" and (varying := [field.name for field in spec.fields if field.kind != "array"]):
         raise NotImplementedError(f"HDF5 keeps {varying[0]} in a heap that its filters do not compress")
     # A chunk that batches fill in parts waits in the cache, or it would be read and stored again for each part.
-    waits = (direct or not is_stock) and (spec.codec != "none" or splits_rows)
-    bands = [band_size(spec, field) for field in spec.fields if waits]
+    waits = (direct or not is_stock) and (is_coded(spec) or splits_rows)
+    bands = [band_size(field) for field in spec.fields if waits]
     least = settings["chunk_cache"] if is_stock or "chunk_cache" in given else 8 << 20 if waits and not direct else 0
     code = "own" if direct else "library"
     settings |= {"train": spec.train} if spec.train else {}
+    settings |= {"has_no_chunks": True} if spec.contiguous else {}
     return settings | {"direct_chunks": direct, "write_chunk_cache": max([least, *bands]), "code": code}
 
 
@@ -160,24 +174,26 @@ def each(threads: int, work: Callable[[Any], object], items: Sequence[Any]) -> N
         helper.result()
 
 
-def open_file(path: str, settings: Settings, to_write: bool = False) -> Any:
+def open_file(path: str, settings: Settings, mode: str = "r") -> Any:
     """`h5py.File` has no argument for the sieve buffer, so the properties are set one by one."""
     access, name = h5py.h5p.create(h5py.h5p.FILE_ACCESS), os.fsencode(path)
-    access.set_cache(0, 8191, settings["write_chunk_cache" if to_write else "chunk_cache"], 0.75)
+    access.set_cache(0, 8191, settings["chunk_cache" if mode == "r" else "write_chunk_cache"], 0.75)
     access.set_sieve_buf_size(settings["sieve_buffer"])
     access.set_alignment(ALIGN_FROM, settings["alignment"])
     oldest = h5py.h5f.LIBVER_V110 if settings["libver"] == "v110" else h5py.h5f.LIBVER_EARLIEST
     access.set_libver_bounds(oldest, h5py.h5f.LIBVER_LATEST)
-    if to_write:
+    if mode == "x":
         return h5py.File(h5py.h5f.create(name, h5py.h5f.ACC_EXCL, fapl=access))
-    return h5py.File(h5py.h5f.open(name, h5py.h5f.ACC_RDONLY, access))
+    return h5py.File(h5py.h5f.open(name, h5py.h5f.ACC_RDONLY if mode == "r" else h5py.h5f.ACC_RDWR, access))
 
 
-def filter_of(codec: Any, level: int) -> Any:
+def filters_of(codec: Any, level: int, shuffle: str) -> Any:
     if codec.startswith("blosc"):
-        return hdf5plugin.Blosc(codec.removeprefix("blosc-"), level, hdf5plugin.Blosc.SHUFFLE)
+        mode = hdf5plugin.Blosc.BITSHUFFLE if shuffle == "bitshuffle" else hdf5plugin.Blosc.SHUFFLE
+        return hdf5plugin.Blosc(codec.removeprefix("blosc-"), level, mode)
     gzip = {"compression": "gzip", "compression_opts": level}
-    return {"none": {}, "zstd": hdf5plugin.Zstd(level), "lz4": hdf5plugin.LZ4(), "gzip": gzip}[codec]
+    compressors: Any = {"none": {}, "zstd": hdf5plugin.Zstd(level), "lz4": hdf5plugin.LZ4(), "gzip": gzip}
+    return {**compressors[codec], "shuffle": shuffle == "shuffle"}
 
 
 def coder_of(codec: str, level: int = 1) -> Any:
@@ -188,6 +204,11 @@ def coder_of(codec: str, level: int = 1) -> Any:
     return {"zstd": numcodecs.Zstd(level), "gzip": numcodecs.Zlib(level)}.get(codec)
 
 
+def write_bytes(dataset: Any, start: int, column: list[bytes]) -> None:
+    values = np.fromiter((np.frombuffer(value, np.uint8) for value in column), object)
+    dataset.write_direct(values, dest_sel=np.s_[start : start + len(column)])
+
+
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     settings, start, per_chunk = check(spec), 0, spec.chunk[0]
     codec, _, level = spec.codec.partition(":")
@@ -195,34 +216,34 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     coder: Any = coder_of(codec, int(level or 5)) if settings["direct_chunks"] else None
 
     def create(field: Any) -> Any:
-        shape, chunk = (spec.rows, *field.shape), shape_for(spec.chunk, spec, field)
+        shape = (spec.rows, *field.shape)
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         # HDF5 2 loses the address of a dataset's only chunk if it is first written past the cache.
-        if not settings["fill"] and codec == "none" and chunk == shape:
+        if not settings["fill"] and not is_coded(spec) and not spec.max_rows and field.chunk == shape:
             properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         return file.create_dataset(
             field.name,
             shape,
             field.dtype or h5py.vlen_dtype(np.uint8),
-            chunks=chunk,
+            chunks=None if spec.contiguous else field.chunk,
+            maxshape=(None, *field.shape) if spec.max_rows else None,
             fill_time="ifset" if settings["fill"] or field.kind != "array" else "never",
             track_times=False,
             dcpl=properties,
-            **filter_of(codec, int(level or 5)),
+            **filters_of(codec, int(level or 5), field.filter),
         )
 
     def store(chunk: tuple[Any, tuple[int, ...], Any]) -> None:
         dataset, origin, rows = chunk
         dataset.write_direct_chunk(origin, coder.encode(rows))
 
-    with open_file(path, settings, to_write=True) as file:
+    with open_file(path, settings, "x") as file:
         datasets = {field.name: create(field) for field in spec.fields}
         for batch in batches:
             stop, chunks = start + len(batch[spec.fields[0].name]), []
             for name, dataset in datasets.items():
                 if isinstance(column := batch[name], list):
-                    values = np.fromiter((np.frombuffer(value, np.uint8) for value in column), object)
-                    dataset.write_direct(values, dest_sel=np.s_[start:stop])
+                    write_bytes(dataset, start, column)
                     continue
                 for first, end in pieces(start, stop, per_chunk) if coder else [(start, stop)]:
                     part = column[first - start : end - start]
@@ -232,6 +253,17 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
                         dataset[first:end] = part
             each(spec.threads, store, chunks)
             start = stop
+
+
+def append(path: str, batch: Batch, spec: Any) -> None:
+    with open_file(path, check(spec), "r+") as file:
+        for name, column in batch.items():
+            dataset, start = file[name], spec.rows - len(column)
+            dataset.resize(spec.rows, axis=0)
+            if isinstance(column, list):
+                write_bytes(dataset, start, column)
+            else:
+                dataset[start:] = column
 
 
 def runs(rows: list[int]) -> list[list[Any]]:
@@ -387,7 +419,8 @@ class Dataset:
     def readers(self) -> dict[str, ThroughLibrary]:
         if (process := os.getpid()) not in self.opened:
             file = open_file(self.path, self.settings)
-            members = self.members or {name: name for name in file}
+            # A converted store lists its fields, since it may hold coordinates too.
+            members = self.members or {name: name for name in file.attrs.get("arraybench_fields", "").split() or file}
             self.opened[process] = {name: reader_of(file[member], self.settings) for name, member in members.items()}
         return self.opened[process]  # type: ignore[no-any-return]
 

@@ -19,6 +19,7 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "npy"
+FEATURES = ["contiguous"]
 SETTINGS: Settings = {"append": True, "take": True, "read_ahead": True}
 STOCK: Settings = {"append": False, "take": False}
 
@@ -58,6 +59,11 @@ def check(spec: Any) -> Settings:
     return settings | {"has_no_chunks": True}
 
 
+def write_header(file: Any, spec: Any, field: Any) -> None:
+    header = {"descr": np.dtype(field.dtype).str, "fortran_order": False, "shape": (spec.rows, *field.shape)}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     appends, start = check(spec)["append"], 0
     Path(path).mkdir()
@@ -68,8 +74,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
             if not appends:
                 return np.lib.format.open_memmap(name, "w+", field.dtype, shape)
             file = stack.enter_context(open(name, "wb"))
-            header = {"descr": np.dtype(field.dtype).str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
+            write_header(file, spec, field)
             return file
 
         files = {field.name: create(field) for field in spec.fields}
@@ -80,6 +85,15 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
                     column.tofile(files[name])
                 else:
                     files[name][rows] = column
+
+
+def append(path: str, batch: Batch, spec: Any) -> None:
+    """NumPy leaves room in a header for the number of rows to grow."""
+    for field in spec.fields:
+        with open(f"{path}/{field.name}.npy", "r+b") as file:
+            write_header(file, spec, field)
+            file.seek(0, os.SEEK_END)
+            batch[field.name].tofile(file)
 
 
 class Dataset:

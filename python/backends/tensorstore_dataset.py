@@ -24,6 +24,7 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "zarr"
+FEATURES = ["filters", "split-fields"]
 SETTINGS: Settings = {"separator": ".", "file_io_sync": False, "file_io_locking": "non_atomic", "file_io_mode": "memmap", "borrow_source": True, "read_in_place": True, "transactions": True, "chunk_cache": 0, "index_cache": 64 << 20, "io_threads": 2, "threads": 2}  # fmt: skip  # noqa: E501
 STOCK: Settings = {
     "separator": "/",
@@ -83,6 +84,8 @@ def check(spec: Any) -> Settings:
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     if spec.codec == "lz4":
         raise NotImplementedError("no lz4: Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")
+    if "delta" in spec.filter or (spec.filter != "none" and not spec.codec.startswith("blosc")):
+        raise NotImplementedError("the library has no filters but the shuffles inside Blosc")
     if varying := [field.name for field in spec.fields if field.kind != "array"]:
         raise NotImplementedError(f"{varying[0]} varies in length, and only arrays can be stored")
     if settings["file_io_sync"]:
@@ -91,17 +94,11 @@ def check(spec: Any) -> Settings:
     return settings | {"store_data_equal_to_fill_value": True, "maps_files": settings["file_io_mode"] == "memmap"}
 
 
-def shape_for(shape: tuple[int, ...], spec: Any, field: Any) -> tuple[int, ...]:
-    """A chunk or a shard of `field`. Only the first field's rows are split."""
-    return shape if field == spec.fields[0] else (shape[0], *field.shape)
-
-
-def shard_of(spec: Any, field: Any) -> tuple[int, ...] | None:
+def shard_of(field: Any) -> tuple[int, ...] | None:
     """In whole chunks: one that was capped at the array's edge is rounded up past it."""
-    if spec.shard is None:
+    if field.shard is None:
         return None
-    sides = zip(shape_for(spec.shard, spec, field), shape_for(spec.chunk, spec, field), strict=True)
-    return tuple(-(-side // chunk) * chunk for side, chunk in sides)
+    return tuple(-(-side // chunk) * chunk for side, chunk in zip(field.shard, field.chunk, strict=True))
 
 
 def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
@@ -109,7 +106,8 @@ def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
     name, _, inner = codec.partition("-")
     if name == "blosc":
         element = np.dtype(field.dtype or "uint8").itemsize
-        blosc = {"cname": inner, "clevel": int(level or 5), "shuffle": "shuffle", "typesize": element, "blocksize": 0}
+        mode = "bitshuffle" if "bitshuffle" in field.filter else "shuffle"
+        blosc = {"cname": inner, "clevel": int(level or 5), "shuffle": mode, "typesize": element, "blocksize": 0}
         return [{"name": name, "configuration": blosc}]
     checksum = {"checksum": False} if name == "zstd" else {}
     return [] if name == "none" else [{"name": name, "configuration": {"level": int(level), **checksum}}]
@@ -124,10 +122,10 @@ def shared_context(threads: int, io_threads: int, sync: bool, locking: str, mode
 
 
 def open_array(folder: Path, settings: Settings, described: dict[str, Any] | None = None) -> Any:
-    """Starts to open an array, or to create the one that is `described`."""
+    """Starts to open an array. With `described` it is for writing, and is created unless that is empty."""
     keys = ("threads", "io_threads", "file_io_sync", "file_io_locking", "file_io_mode")
     # A file that is being written again cannot be read through a map.
-    settings = settings | ({"file_io_mode": "default"} if described else {})
+    settings = settings | ({"file_io_mode": "default"} if described is not None else {})
     context = shared_context(*(settings[key] for key in keys))
     driver = "zarr" if is_v2(folder) else "zarr3"
     place: dict[str, Any] = {"driver": driver, "kvstore": {"driver": "file", "path": f"{folder}/"}}
@@ -138,13 +136,13 @@ def open_array(folder: Path, settings: Settings, described: dict[str, Any] | Non
                 place |= {pool: {"total_bytes_limit": settings[key]}, "recheck_cached_data": "open"}
         return ts.open(place, read=True, context=context)
     new = {**place, "metadata": described, "store_data_equal_to_fill_value": True}
-    return ts.open(new, create=True, context=context)
+    return ts.open(new, create=bool(described), open=not described, context=context)
 
 
 def describe(spec: Any, field: Any, separator: str) -> dict[str, Any]:
     plain = {"name": "bytes", "configuration": {"endian": "little"}}
     codecs: list[dict[str, Any]] = [plain, *compressors(spec, field)]
-    chunk, shard = shape_for(spec.chunk, spec, field), shard_of(spec, field)
+    chunk, shard = field.chunk, shard_of(field)
     if shard:
         inner = {"chunk_shape": chunk, "codecs": codecs, "index_codecs": [plain, {"name": "crc32c"}]}
         codecs = [{"name": "sharding_indexed", "configuration": inner}]
@@ -191,15 +189,32 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         start = stop
 
 
+def append(path: str, batch: Batch, spec: Any) -> None:
+    settings, root = check(spec), Path(path).absolute()
+    arrays = wait(open_array(root / field.name, settings, {}) for field in spec.fields)
+    grown = wait(array.resize(exclusive_max=[spec.rows, *array.shape[1:]], expand_only=True) for array in arrays)
+    wait(
+        new[old.shape[0] :].write(batch[field.name], can_reference_source_data_indefinitely=settings["borrow_source"])
+        for field, old, new in zip(spec.fields, arrays, grown, strict=True)
+    )
+
+
 def is_v2(folder: Path) -> bool:
     return (folder / ".zarray").exists()
+
+
+def fields_in(root: Path) -> list[str]:
+    """A converted store lists its fields, since it may hold coordinates too."""
+    documents = [json.loads(file.read_text()) for file in (root / "zarr.json", root / ".zattrs") if file.exists()]
+    listed = "".join(document.get("attributes", document).get("arraybench_fields", "") for document in documents)
+    return listed.split() or [folder.name for folder in sorted(root.iterdir()) if folder.is_dir()]
 
 
 class Dataset:
     def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
         """`arrays` names each field's folder below `path`, for a store that arraybench did not write."""
         root, self.settings = Path(path).absolute(), settings
-        arrays = arrays or {folder.name: folder.name for folder in sorted(root.iterdir()) if folder.is_dir()}
+        arrays = arrays or {name: name for name in fields_in(root)}
         self.folders = {name: root / folder for name, folder in arrays.items()}
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, Any] = {}

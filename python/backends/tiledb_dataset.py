@@ -22,6 +22,7 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "tiledb"
+FEATURES = ["filters", "split-fields"]
 SETTINGS: Settings = {"cell": "row", "order": "row-major", "consolidate": False, "sm.mem.malloc_trim": "false", "vfs.min_batch_gap": "0", "vfs.min_batch_size": "0"}  # fmt: skip  # noqa: E501
 STOCK: Settings = {
     "cell": "element",
@@ -74,10 +75,12 @@ def check(spec: Any) -> Settings:
         if refused:
             raise NotImplementedError(reason)
     # Sharing a tile among threads pays for compression, and costs more than it saves for a plain copy.
-    if spec.codec == "none" and spec.tuning != "stock":
+    if spec.codec == spec.filter == "none" and spec.tuning != "stock":
         settings["filter_list.max_chunk_size"] = 0
     if spec.codec == "lz4":
         settings["lz4_level"] = 1
+    if spec.max_rows:
+        settings["note"] = "a dense array is declared at its final size, and each append is a fragment"
     settings |= {"train": spec.train} if spec.train else {}
     return settings | {"syncs_itself": "every file, but no folder"}
 
@@ -109,22 +112,28 @@ def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any)
     types = {field.name: cell_type(field, grouped) for field in fields if field.kind == "array"}
     kind = {"zstd": tiledb.ZstdFilter, "gzip": tiledb.GzipFilter, "lz4": tiledb.LZ4Filter}.get(codec)
 
-    def attribute(name: str) -> Any:
-        compression = [kind(int(level or 1), ctx=ctx)] if kind else []
+    steps = {"delta": tiledb.DeltaFilter, "shuffle": tiledb.ByteShuffleFilter, "bitshuffle": tiledb.BitShuffleFilter}
+
+    def attribute(name: str, prefilters: str) -> Any:
+        compression = [steps[step](ctx=ctx) for step in prefilters.split("+") if step != "none"]
+        compression += [kind(int(level or 1), ctx=ctx)] if kind else []
         filters = tiledb.FilterList(compression, chunksize=settings.get("filter_list.max_chunk_size"), ctx=ctx)
         return tiledb.Attr(name, dtype=types.get(name, "blob"), var=name not in types, filters=filters, ctx=ctx)
 
-    extents = (spec.rows, *fields[0].shape) if grouped else (spec.rows,)
-    tiles = spec.chunk if fields[0] == spec.fields[0] else (spec.chunk[0], *fields[0].shape)
+    extents = (spec.max_rows or spec.rows, *(fields[0].shape if grouped else ()))
     dimensions = [
         tiledb.Dim(f"axis{index}" if index else "row", (0, extent - 1), tile, dtype=np.int64, ctx=ctx)
-        for index, (extent, tile) in enumerate(zip(extents, tiles, strict=False))
+        for index, (extent, tile) in enumerate(zip(extents, fields[0].chunk, strict=False))
     ]
-    attributes = [attribute(field.name) for field in fields]
+    attributes = [attribute(field.name, field.filter) for field in fields]
     tiledb.Array.create(uri, tiledb.ArraySchema(tiledb.Domain(*dimensions, ctx=ctx), attributes, ctx=ctx), ctx=ctx)
     array = tiledb.open(uri, "w", ctx=ctx)
     array.meta["fields"] = json.dumps([describe(field) for field in fields])
     return array, {field.name: types.get(field.name) for field in fields}
+
+
+def cells(column: Any, cell: Any, grouped: bool) -> Any:
+    return np.fromiter(column, object) if cell is None else (column if grouped else column.reshape(-1)).view(cell)
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
@@ -139,18 +148,23 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     else:
         arrays = [create(path, spec, spec.fields, settings, ctx)]
 
-    def cells(column: Any, cell: Any) -> Any:
-        return np.fromiter(column, object) if cell is None else (column if grouped else column.reshape(-1)).view(cell)
-
     for batch in batches:
         rows = slice(start, start := start + len(batch[spec.fields[0].name]))
         for array, types in arrays:
-            array[rows] = {name: cells(batch[name], cell) for name, cell in types.items()}
+            array[rows] = {name: cells(batch[name], cell, grouped) for name, cell in types.items()}
     for array, _ in arrays:
         array.close()
         if settings["consolidate"]:
             tiledb.consolidate(array.uri, ctx=ctx)
             tiledb.vacuum(array.uri, ctx=ctx)
+
+
+def append(path: str, batch: Batch, spec: Any) -> None:
+    settings, rows = check(spec), slice(spec.rows - len(batch[spec.fields[0].name]), spec.rows)
+    ctx, grouped = context(settings), settings["cell"] == "element"
+    for uri, fields in [(f"{path}/{f.name}", [f]) for f in spec.fields] if grouped else [(path, spec.fields)]:
+        with tiledb.open(uri, "w", ctx=ctx) as array:
+            array[rows] = {f.name: cells(batch[f.name], f.dtype and cell_type(f, grouped), grouped) for f in fields}
 
 
 def numpy_type(field: dict[str, Any]) -> str:

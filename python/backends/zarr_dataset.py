@@ -24,6 +24,7 @@ Settings = dict[str, Any]
 Box = tuple[slice, ...]
 
 FORMAT = "zarr"
+FEATURES = ["filters", "split-fields"]
 SETTINGS: Settings = {"separator": ".", "concurrency": 64, "overlap": True, "write_empty_chunks": True, "threads": 2}
 STOCK: Settings = {"separator": "/", "concurrency": 10, "overlap": False}
 
@@ -63,17 +64,11 @@ def check(spec: Any) -> Settings:
     return settings
 
 
-def shape_for(shape: tuple[int, ...], spec: Any, field: Any) -> tuple[int, ...]:
-    """A chunk or a shard of `field`. Only the first field's rows are split."""
-    return shape if field == spec.fields[0] else (shape[0], *field.shape)
-
-
-def shard_of(spec: Any, field: Any) -> tuple[int, ...] | None:
+def shard_of(field: Any) -> tuple[int, ...] | None:
     """In whole chunks: one that was capped at the array's edge is rounded up past it."""
-    if spec.shard is None:
+    if field.shard is None:
         return None
-    sides = zip(shape_for(spec.shard, spec, field), shape_for(spec.chunk, spec, field), strict=True)
-    return tuple(-(-side // chunk) * chunk for side, chunk in sides)
+    return tuple(-(-side // chunk) * chunk for side, chunk in zip(field.shard, field.chunk, strict=True))
 
 
 def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
@@ -81,7 +76,8 @@ def compressors(spec: Any, field: Any) -> list[dict[str, Any]]:
     name, _, inner = codec.partition("-")
     if name == "blosc":
         element = np.dtype(field.dtype or "uint8").itemsize
-        blosc = {"cname": inner, "clevel": int(level or 5), "shuffle": "shuffle", "typesize": element, "blocksize": 0}
+        mode = "bitshuffle" if "bitshuffle" in field.filter else "shuffle"
+        blosc = {"cname": inner, "clevel": int(level or 5), "shuffle": mode, "typesize": element, "blocksize": 0}
         return [{"name": name, "configuration": blosc}]
     checksum = {"checksum": False} if name == "zstd" else {}
     return [] if name == "none" else [{"name": name, "configuration": {"level": int(level), **checksum}}]
@@ -115,37 +111,62 @@ def together(settings: Settings, jobs: Iterable[Any]) -> list[Any]:
     return event_loop(os.getpid(), settings["threads"]).run_until_complete(gather())
 
 
+def columns_of(batch: Batch, spec: Any) -> list[Any]:
+    return [batch[field.name] if field.dtype else np.fromiter(batch[field.name], object) for field in spec.fields]
+
+
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     settings, start = check(spec), 0
     (group,) = together(settings, [asynchronous.create_group(store=path)])
 
     def create(field: Any) -> Any:
+        dtype = np.dtype(field.dtype or "uint8")
+        delta = {"name": "numcodecs.delta", "configuration": {"dtype": dtype.str}}
+        shuffle = {"name": "numcodecs.shuffle", "configuration": {"elementsize": dtype.itemsize}}
+        # Blosc shuffles inside.
+        shuffles = "shuffle" in field.filter and not spec.codec.startswith("blosc")
         return group.create_array(
             field.name,
             shape=(spec.rows, *field.shape),
             dtype=field.dtype or VariableLengthBytes(),
-            chunks=shape_for(spec.chunk, spec, field),
-            shards=shard_of(spec, field),
-            compressors=compressors(spec, field),
+            chunks=field.chunk,
+            shards=shard_of(field),
+            filters=[delta] if "delta" in field.filter else [],
+            compressors=[shuffle] * shuffles + compressors(spec, field),
             chunk_key_encoding={"name": "default", "configuration": {"separator": settings["separator"]}},
         )
 
     arrays = together(settings, map(create, spec.fields))
     for batch in batches:
-        columns = [batch[f.name] if f.dtype else np.fromiter(batch[f.name], object) for f in spec.fields]
+        columns = columns_of(batch, spec)
         rows = slice(start, start := start + len(columns[0]))
         together(settings, (array.setitem(rows, column) for array, column in zip(arrays, columns, strict=True)))
+
+
+def append(path: str, batch: Batch, spec: Any) -> None:
+    async def extend(field: Any, column: Any) -> None:
+        array = await asynchronous.open_array(store=f"{path}/{field.name}", mode="r+", zarr_format=3)
+        await array.append(column)
+
+    together(check(spec), map(extend, spec.fields, columns_of(batch, spec)))
 
 
 def is_v2(folder: Path) -> bool:
     return (folder / ".zarray").exists()
 
 
+def fields_in(root: Path) -> list[str]:
+    """A converted store lists its fields, since it may hold coordinates too."""
+    documents = [json.loads(file.read_text()) for file in (root / "zarr.json", root / ".zattrs") if file.exists()]
+    listed = "".join(document.get("attributes", document).get("arraybench_fields", "") for document in documents)
+    return listed.split() or [folder.name for folder in sorted(root.iterdir()) if folder.is_dir()]
+
+
 class Dataset:
     def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
         """`arrays` names each field's folder below `path`, for a store that arraybench did not write."""
         root, self.settings = Path(path).absolute(), settings
-        arrays = arrays or {folder.name: folder.name for folder in sorted(root.iterdir()) if folder.is_dir()}
+        arrays = arrays or {name: name for name in fields_in(root)}
         self.folders = {name: root / folder for name, folder in arrays.items()}
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, Any] = {}

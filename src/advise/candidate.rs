@@ -69,16 +69,16 @@ impl Candidate {
         record: &Record,
         [write, earlier]: [Option<&Record>; 2],
     ) -> Option<Self> {
-        let (figures, goal) = (Figures::of(question, (choice, &task.backend), record, write, earlier)?, &question.goal);
+        let (figures, goal) = (Figures::of(question, (choice, task), record, write, earlier)?, &question.goal);
         let written = figures.write.filter(|_| goal.workload.reads());
         let over = |value: u64, limit: Option<u64>| limit.map_or(1.0, |limit| (value as f64 / limit as f64).max(1.0));
         let mut candidate = Self {
             choice: choice.clone(),
             task: task.clone(),
             record: record.clone(),
-            figures,
             cost: written.map_or(figures.pass, |write| write.plus(goal.write_weight, Some(figures.pass))),
             excess: over(figures.size, goal.max_size) * over(figures.files, goal.max_files),
+            figures,
             is_probe: earlier.is_none(),
             merit: Merit::Unmeasured,
         };
@@ -89,7 +89,7 @@ impl Candidate {
         };
         candidate.merit = match workers {
             _ if !candidate.fits() => Merit::Over(candidate.excess),
-            Some(workers) => Merit::Busy(workers, figures.size as f64),
+            Some(workers) => Merit::Busy(workers, candidate.figures.size as f64),
             None => Merit::Time(candidate.cost.median),
         };
         Some(candidate)
@@ -110,12 +110,17 @@ impl Candidate {
     /// The rows in each request of the user's program.
     pub(super) fn request_rows(&self, question: &Question) -> f64 {
         let timed = self.record.logical_rows.unwrap_or(1) as f64 / self.params().reading.batches.unwrap_or(1) as f64;
-        question.request_rows(self.choice.chunk[0]).map_or(timed, |rows| rows as f64)
+        question.request_rows(self.choice.rows_together()).map_or(timed, |rows| rows as f64)
     }
 
     /// The nanoseconds for each such request, over a whole pass.
     pub(super) fn batch_time(&self, question: &Question) -> f64 {
-        self.figures.pass.median * self.request_rows(question) / question.data.rows as f64
+        let each = match &self.figures.regions[..] {
+            [] => self.figures.pass.median / question.units() as f64,
+            // A trial asks for each pattern equally often.
+            times => times.iter().sum::<f64>() / times.len() as f64,
+        };
+        each * self.request_rows(question)
     }
 
     /// For a finalist in training, the share of a pass in which the accelerator is busy, once the loaders have started.

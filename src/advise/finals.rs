@@ -20,7 +20,9 @@ use crate::runner::{self, Task};
 use crate::sys::clock;
 use crate::workload::Workload;
 
-pub(crate) const MOST_FINALISTS: usize = 12;
+const FINALISTS: usize = 12;
+/// Many shapes of chunk are within the search's noise of each other.
+const FINALISTS_FOR_REGIONS: usize = 20;
 /// A layout within this factor of the leader may yet win, and is tried until the budget is spent.
 const CLOSE: f64 = 1.6;
 const USUAL_TRIALS: usize = 6;
@@ -59,6 +61,10 @@ pub(super) struct Finals {
 }
 
 impl Adviser<'_> {
+    pub(crate) fn most_finalists(&self) -> usize {
+        if self.question.regions.is_some() { FINALISTS_FOR_REGIONS } else { FINALISTS }
+    }
+
     /// In training, the numbers of loaders to try a probe with: the likeliest, and one that may turn out better.
     fn workers_for(&self, probe: &Candidate) -> [Option<u64>; 2] {
         let (question, Some(step)) = (&self.question, self.question.step()) else { return [None, None] };
@@ -85,6 +91,9 @@ impl Adviser<'_> {
         let bests = || rivals().unique_by(|(probe, _)| &probe.choice.backend);
         let present = measured.iter().filter(|(probe, _)| self.is_present(&probe.choice));
         let close = rivals().filter(|(_, own)| own.merit.is_near(leader, CLOSE));
+        // Shapes were tried in the order of their promise, which the noise of one trial has not touched.
+        let earliest = close.clone().filter(|_| self.question.regions.is_some());
+        let close = close.interleave(earliest.sorted_by_key(|(probe, _)| std::ptr::from_ref(*probe)));
         // The smallest layout that should keep the accelerator busy may turn out not to.
         let fastest =
             rivals().filter(|_| self.question.trains()).min_by(|a, b| a.1.cost.median.total_cmp(&b.1.cost.median));
@@ -93,13 +102,15 @@ impl Adviser<'_> {
         let needed = bests().take(1).chain(present).chain(bests()).map(with(0));
         let other_workers = bests().map(with(1)).filter(|(.., workers)| workers.is_some());
         let all = needed.chain(fastest.map(with(0))).chain(other_workers).chain(close.map(with(0)));
-        all.unique_by(|(probe, _, workers)| (std::ptr::from_ref(*probe), *workers)).take(MOST_FINALISTS).collect()
+        all.unique_by(|(probe, _, workers)| (std::ptr::from_ref(*probe), *workers))
+            .take(self.most_finalists())
+            .collect()
     }
 
-    /// A finalist on the sample of `rows` rows.
-    fn on_sample(&mut self, (probe, measured, workers): Pick, rows: u64) -> Result<Planned> {
+    /// A finalist on the sample with this index.
+    fn on_sample(&mut self, (probe, measured, workers): Pick, sample: usize) -> Result<Planned> {
         let (question, record) = (&self.question, &probe.record);
-        let growth = rows as f64 / measured.params().data.rows as f64;
+        let growth = question.growth(sample);
         let request =
             workers.map_or_else(|| measured.batch_time(question), |workers| measured.forecast(question, workers)) / 1e9;
         let by_time = (self.budget.as_secs_f64() * if question.trains() { TRAINING_TRIAL } else { ONE_TRIAL })
@@ -109,12 +120,13 @@ impl Adviser<'_> {
         let by_cache = cached.filter(|_| !question.goal.workload.traits().is_sequential).map_or(f64::MAX, |share| {
             measured.params().reading.batches.unwrap_or(1) as f64 * growth * MOST_CACHED / share
         });
-        let attempt = Attempt { rows, batches: Some((by_time.min(by_cache) as u64).max(4)), workers };
+        let attempt = Attempt { sample, batches: Some((by_time.min(by_cache) as u64).max(4)), workers };
         let task = probe.choice.task(question, &mut self.planner, attempt)?;
 
         let seconds = |time: Option<f64>| time.unwrap_or(0.0) / 1e9;
         let write = seconds(record.preparation.as_ref().map(|write| write.wall_ns as f64));
-        let gigabytes = record.stored_bytes.unwrap_or(0).max(measured.params().data.rows * question.row_size()) as f64
+        let gigabytes = (record.stored_bytes.unwrap_or(0) as f64)
+            .max(question.data.bytes as f64 / question.extrapolation(measured.params()))
             * growth
             / 1e9;
         let timed = match task.case.params.reading.batches {
@@ -167,11 +179,12 @@ impl Adviser<'_> {
             let share = left / needed.saturating_sub(number).max(2) as f64;
             let requests = fewest_requests(&self.question.options, pick.2);
             let least = self.question.request_rows(1).map_or(0, |rows| rows * requests);
-            let samples = self.question.samples.clone();
-            let first = samples.iter().position(|&rows| rows >= least).unwrap_or(samples.len() - 1);
-            let mut planned = self.on_sample(pick, samples[first])?;
-            for &rows in &samples[first + 1..] {
-                planned = Some(self.on_sample(pick, rows)?)
+            let samples = &self.question.samples;
+            let (first, count) =
+                (samples.iter().position(|&rows| rows >= least).unwrap_or(samples.len() - 1), samples.len());
+            let mut planned = self.on_sample(pick, first)?;
+            for sample in first + 1..count {
+                planned = Some(self.on_sample(pick, sample)?)
                     .filter(|larger| larger.start + larger.trial <= share * 0.7)
                     .unwrap_or(planned);
             }

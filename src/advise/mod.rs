@@ -2,22 +2,26 @@
 
 mod candidate;
 mod choice;
+mod cost;
 mod finals;
 mod question;
+mod regions;
+mod samples;
 mod search;
+mod shapes;
 mod space;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod unseen;
 mod verdict;
+mod walk;
 mod whole;
 mod words;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-pub(crate) use finals::MOST_FINALISTS;
 use itertools::Itertools;
 pub(crate) use question::Question;
 use rayon::prelude::*;
@@ -31,7 +35,7 @@ use crate::base::values::Shape;
 use crate::formats::Registry;
 use crate::model::advice::Language;
 use crate::model::record::Record;
-use crate::plan::{Planner, Shard};
+use crate::plan::{Chunk, Planner, Shard};
 use crate::runner::{self, Runner, Task};
 
 /// The layouts that the search may try, and the backends that can have none.
@@ -103,23 +107,24 @@ impl<'a> Adviser<'a> {
         };
         self.obstacle = layout.obstacle;
         let given = &self.question.options.layout;
-        let is_narrowed = !(given.chunk.is_empty() && given.shard.is_empty() && given.codec.is_empty());
-        let (chunk, shard) =
-            (Shape(layout.chunk.unwrap_or_else(|| given.batch.clone())), Shard(layout.shard.map(Shape)));
+        let is_narrowed =
+            !(given.chunk.is_empty() && given.shard.is_empty() && given.codec.is_empty() && given.filter.is_empty());
+        let chunk = Chunk((!layout.is_contiguous).then(|| Shape(layout.chunk.unwrap_or_else(|| given.batch.clone()))));
+        let (shard, coding) = (Shard(layout.shard.map(Shape)), (layout.codec, layout.filter));
         let mut all = Vec::new();
         for backend in
             self.readers_of(layout.format).into_iter().filter(|_| self.obstacle.is_none()).collect::<Vec<_>>()
         {
             let space = spaces.iter().find(|space| space.backend == backend);
             let mut listed = space.iter().flat_map(|space| &space.untried).map(|other| &other.choice);
-            let probed = Choice::new(&self.question, &backend, &chunk, &shard, layout.codec)
+            let probed = Choice::new(&self.question, &backend, &chunk, &shard, coding)
                 .and_then(|choice| space::probe(&self.question, &mut self.planner, choice))
                 .and_then(|probed| probed.map_err(|refusal| refusal.cause));
             match probed {
                 Ok((choice, task)) => {
                     // A format with no chunks is in its search space under whichever chunk came first.
                     let twin = listed
-                        .find(|other| **other == choice || other.has_no_chunks && other.codec == choice.codec)
+                        .find(|other| **other == choice || other.has_no_chunks && other.coding() == coding)
                         .cloned();
                     self.present
                         .push((twin.clone().unwrap_or(choice), twin.is_some() || space.is_some() && !is_narrowed));
@@ -159,7 +164,7 @@ impl<'a> Adviser<'a> {
 
     /// How many times the search's sample the finalists' may be.
     pub(crate) fn growth(&self) -> u64 {
-        self.question.samples[self.question.samples.len() - 1].div_ceil(self.question.samples[0])
+        self.question.growth(self.question.samples.len() - 1).ceil() as u64
     }
 
     /// Runs the search and then the final round. `searched` and `finished` receive their records as they come.

@@ -34,6 +34,8 @@ pub(super) struct Probe {
     pub candidate: Option<Candidate>,
     /// The wall time of starting the case, with writing its store and the warm-up.
     pub start: Duration,
+    /// That, and its trials.
+    spent: Duration,
 }
 
 impl Probe {
@@ -67,44 +69,87 @@ impl Adviser<'_> {
                 break;
             }
         }
-        Ok(Probe { position: Some(position), choice, record: run.finish(), candidate, start })
+        Ok(Probe {
+            position: Some(position),
+            choice,
+            record: run.finish(),
+            candidate,
+            start,
+            spent: clock::since(began),
+        })
+    }
+
+    /// What `space` tries next, given its backend's `own` probes, best first.
+    fn next(&mut self, space: &mut SearchSpace, own: &[&Probe]) -> Result<Option<Untried>> {
+        let Some(walk) = &mut space.walk else {
+            let best = own.first().map_or(Merit::Unmeasured, |best| best.merit());
+            let promising = own.iter().take(2).filter(|probe| probe.merit().is_near(best, CLEAR_LOSS));
+            return Ok(space.next(&promising.filter_map(|probe| probe.position).collect_vec()));
+        };
+        let measured = own.iter().filter_map(|probe| probe.candidate.as_ref()).collect_vec();
+        space.untried.retain(|start| walk.has_hope(&self.question, measured.first().copied(), &start.choice));
+        if !space.untried.is_empty() {
+            return Ok(Some(space.untried.remove(0)));
+        }
+        walk.next(&self.question, &mut self.planner, &measured, self.budget.as_secs_f64() * ONE_LAYOUT)
     }
 
     /// Tries `first`. Then each format in turn tries a neighbour of its best layouts so far, until none is left or time is up.
     pub(super) fn search(
-        &self,
+        &mut self,
         first: Vec<Untried>,
         mut spaces: Vec<SearchSpace>,
         bar: &ProgressBar,
         keep: &mut dyn FnMut(&Record) -> Result<()>,
     ) -> Result<Vec<Probe>> {
         let mut probes: Vec<Probe> = Vec::new();
-        let mut screen = |untried: Untried, rival| {
-            bar.set_position(clock::since(self.start).as_millis() as u64);
+        let mut screen = |this: &Self, untried: Untried, rival| {
+            bar.set_position(clock::since(this.start).as_millis() as u64);
             bar.set_message(text::printable(&format!("searching: {}", untried.task.case.id)));
-            let probe = self.screen(untried, rival)?;
+            let probe = this.screen(untried, rival)?;
             keep(&probe.record).map(|()| probe)
         };
         for untried in first {
             // One that is also in a search space takes its place there.
             let is_same = |other: &Untried| other.choice == untried.choice;
             let twin = spaces.iter_mut().find_map(|space| space.untried.extract_if(.., |other| is_same(other)).next());
-            probes.push(Probe { position: twin.map(|twin| twin.position), ..screen(untried, Merit::Unmeasured)? });
+            let walks = spaces.iter().any(|space| space.walk.is_some() && space.backend == untried.choice.backend);
+            let position =
+                twin.map(|twin| twin.position).or((walks && self.may_win(&untried.choice)).then_some([0; 3]));
+            probes.push(Probe { position, ..screen(self, untried, Merit::Unmeasured)? });
         }
+        let walks = spaces.iter().any(|space| space.walk.is_some());
         while !spaces.is_empty() {
+            if walks {
+                spaces.sort_by(|a, b| claim(&probes, &a.backend).total_cmp(&claim(&probes, &b.backend)));
+            }
             let mut space = spaces.remove(0);
-            let own = probes.iter().filter(|probe| probe.choice.backend == space.backend && probe.position.is_some());
-            let own = own.sorted_by(|a, b| a.merit().order(&b.merit())).collect_vec();
+            let own = ranked(&probes, &space.backend);
             let best = own.first().map_or(Merit::Unmeasured, |best| best.merit());
-            let promising = own.iter().take(2).filter(|probe| probe.merit().is_near(best, CLEAR_LOSS));
-            let next = space.next(&promising.filter_map(|probe| probe.position).collect_vec());
             // With a short budget, it is better that each format has one layout than that the finalists have more trials.
             let has_time = clock::now() < self.at(if own.is_empty() { 1.4 } else { 1.0 } * self.search_share());
-            if let Some(untried) = next.filter(|_| has_time || probes.iter().all(|probe| probe.position.is_none())) {
-                probes.push(screen(untried, best)?);
+            if (has_time || probes.iter().all(|probe| probe.position.is_none()))
+                && let Some(untried) = self.next(&mut space, &own)?
+            {
+                probes.push(screen(self, untried, best)?);
                 spaces.push(space);
             }
         }
         Ok(probes)
     }
+}
+
+/// A backend's probes that are part of its search, best first.
+fn ranked<'p>(probes: &'p [Probe], backend: &str) -> Vec<&'p Probe> {
+    let own = probes.iter().filter(|probe| probe.choice.backend == backend && probe.position.is_some());
+    own.sorted_by(|a, b| a.merit().order(&b.merit())).collect()
+}
+
+/// Shapes never run out, so the turn goes to the backend for which this is lowest: the time that it has had, raised by
+/// how far it is behind.
+fn claim(probes: &[Probe], backend: &str) -> f64 {
+    let time = |probe: &Probe| if let Merit::Time(time) = probe.merit() { Some(time) } else { None };
+    let (own, leader) = (ranked(probes, backend), probes.iter().filter_map(time).reduce(f64::min));
+    let lag = own.first().and_then(|best| time(best)).zip(leader).map_or(1.0, |(own, leader)| (own / leader).min(8.0));
+    own.iter().map(|probe| probe.spent.as_secs_f64()).sum::<f64>() * lag
 }

@@ -3,24 +3,25 @@
 use itertools::{Itertools, iproduct};
 
 use super::Question;
-use super::choice::{Attempt, Choice};
+use super::choice::{Attempt, Choice, Coding};
+use super::walk::Walk;
 use crate::backend::RAW;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::values::Shape;
 use crate::data::grid::Grid;
-use crate::data::{Codec, default_field};
-use crate::plan::{Planner, Shard};
+use crate::data::{Codec, Filter, default_field};
+use crate::plan::{Chunk, Planner, Shard};
 use crate::runner::Task;
 
 /// Where a backend can shard, no layout without shards is tried that has more chunks than this, unless the user gave
 /// `--chunk`. Each chunk would be a file.
-const MOST_FILES: u64 = 5000;
+pub(super) const MOST_FILES: u64 = 5000;
 /// Shards grow to this size as the dataset does. It is quick to copy again after a failure.
-const USUAL_SHARD: u64 = 256 << 20;
+pub(super) const USUAL_SHARD: u64 = 256 << 20;
 /// They grow to this size to keep within `--max-files`. It is under the 5 GB that S3 takes in one request.
-const LARGEST_SHARD: u64 = 4 << 30;
+pub(super) const LARGEST_SHARD: u64 = 4 << 30;
 
-/// A layout, as indices into the lists of chunk shapes, codecs and shard shapes.
+/// A layout, as indices into the lists of chunk shapes, codings and shard shapes.
 pub(super) type Position = [usize; 3];
 
 /// A choice that has not been tried, and the search's task for it.
@@ -36,6 +37,8 @@ pub(super) struct SearchSpace {
     /// Among the neighbours of a layout, the earliest in this list is tried first.
     pub untried: Vec<Untried>,
     started: bool,
+    /// Where there is one, it finds the layouts that follow those in the list.
+    pub walk: Option<Walk>,
 }
 
 /// A backend that can have none of the layouts.
@@ -44,17 +47,50 @@ pub(super) struct Refusal {
     pub cause: Error,
 }
 
-fn chunks(question: &Question) -> Vec<Shape> {
-    let (layout, row) = (&question.options.layout, default_field(&question.fields).shape());
+fn chunks(question: &Question) -> Vec<Chunk> {
+    let layout = &question.options.layout;
     if !layout.chunk.is_empty() {
         return layout.chunk.clone();
     }
-    let batch = layout.batch[0];
-    let rows =
-        (0..19).map(|power| 10_u64.pow(power)).take_while(|&rows| rows < batch).chain([batch]).map(|rows| vec![rows]);
-    let tiles = iproduct!([32, 64, 128], [1, 4])
-        .filter(|&(side, _)| question.goal.workload.traits().reads_tiles && row.iter().all(|&extent| side < extent));
-    tiles.map(|(side, steps)| vec![steps, side, side]).chain(rows).map(Shape).collect()
+    let smaller = (0..19).map(|power| 10_u64.pow(power)).take_while(|&rows| rows < layout.batch[0]);
+    smaller.chain([layout.batch[0]]).map(|rows| Chunk::of(vec![rows])).collect()
+}
+
+/// The codecs and filters to try, the likeliest first.
+pub(super) fn codings(question: &Question) -> Vec<Coding> {
+    let (given, dtype, is_wide) =
+        (&question.options.layout, default_field(&question.fields).dtype(), question.element() > 1);
+    let usual = [Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::BloscZstd(3), Codec::Gzip(6)];
+    let codecs = if given.codec.is_empty() { &usual[..] } else { &given.codec };
+    // Blosc shuffles bytes by itself. Differences make a store smaller and seldom faster.
+    let has_differences = dtype.is_some_and(|dtype| !dtype.is_float()) && question.goal.max_size.is_some();
+    let filters = |&codec: &Codec| {
+        let useful = [
+            (Filter::None, true),
+            (Filter::Shuffle, is_wide && !codec.is_blosc()),
+            (Filter::BitShuffle, is_wide && codec.is_blosc() && question.goal.max_size.is_some()),
+            (if is_wide { Filter::DeltaShuffle } else { Filter::Delta }, has_differences && codec != Codec::Lz4),
+        ];
+        let useful =
+            useful.into_iter().filter(|&(filter, helps)| helps && (codec != Codec::None || filter == Filter::None));
+        let filters =
+            if given.filter.is_empty() { useful.map(|(filter, _)| filter).collect() } else { given.filter.clone() };
+        filters.into_iter().map(move |filter| (codec, filter))
+    };
+    codecs.iter().flat_map(filters).collect()
+}
+
+/// The codings that a format has, less those that only stand in for a better one: gzip for zstd, and Blosc where it has
+/// no bytes to shuffle.
+pub(super) fn without_stand_ins(question: &Question, had: &[Coding]) -> Vec<Coding> {
+    let is_bettered = |&(codec, filter): &Coding| match codec {
+        _ if !question.options.layout.codec.is_empty() => false,
+        Codec::Gzip(_) => had.contains(&(Codec::Zstd(3), filter)),
+        Codec::BloscZstd(_) => question.element() == 1 && had.contains(&(Codec::Zstd(3), filter)),
+        Codec::BloscLz4(_) => question.element() == 1 && had.contains(&(Codec::Lz4, Filter::None)),
+        _ => false,
+    };
+    had.iter().copied().filter(|coding| !is_bettered(coding)).collect()
 }
 
 /// The fewest shards with which a stream mixes its rows and keeps its readers busy.
@@ -92,17 +128,15 @@ pub(super) fn probe(
     planner: &mut Planner,
     mut choice: Choice,
 ) -> Result<Result<(Choice, Task), Box<Refusal>>> {
-    let attempt = Attempt { rows: question.samples[0], batches: None, workers: None };
+    let attempt = Attempt::PROBE;
     let task = choice.task(question, planner, attempt)?;
     let settings = match task.check() {
         Ok(settings) => settings,
         Err(cause) => return Ok(Err(Box::new(Refusal { task, cause }))),
     };
     choice.has_no_chunks = settings.has_no_chunks;
-    let only_streams = |file: &crate::formats::python::PythonBackend| {
-        file.describe(task.python.as_deref()).is_ok_and(|file| file.only_streams())
-    };
-    choice.is_streamed = settings.standalone_shard_rows.is_some() || task.backend.python().is_some_and(only_streams);
+
+    choice.is_streamed = settings.standalone_shard_rows.is_some() || task.backend.only_streams(task.python.as_deref());
     if settings.standalone_shard_rows.is_some() && question.options.layout.shard.is_empty() {
         choice.shard = Some(default_field(&question.fields).shape_of(streamed_shard(question).min(question.data.rows)));
     }
@@ -140,17 +174,19 @@ impl SearchSpace {
     }
 
     fn of(question: &Question, planner: &mut Planner, backend: String) -> Result<Result<Self, Box<Refusal>>> {
-        let (given, chunks) = (&question.options.layout, chunks(question));
-        let usual_codecs = vec![Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::Gzip(6)];
-        let codecs = if given.codec.is_empty() { usual_codecs } else { given.codec.clone() };
+        if let Some((walk, untried)) = Walk::start(question, planner, &backend)? {
+            return Ok(Ok(Self { backend, untried, started: false, walk: Some(walk) }));
+        }
+        let (given, chunks, codings) = (&question.options.layout, chunks(question), codings(question));
+
         let shards = if given.shard.is_empty() { indexed_shards(question) } else { given.shard.clone() };
 
         let (mut untried, mut refused) = (Vec::<Untried>::new(), None);
         // The largest chunk comes first, since it alone stays for a format that has none.
-        for ((c, chunk), (z, &codec), (s, shard)) in
-            iproduct!(chunks.iter().enumerate().rev(), codecs.iter().enumerate(), shards.iter().enumerate())
+        for ((c, chunk), (z, &coding), (s, shard)) in
+            iproduct!(chunks.iter().enumerate().rev(), codings.iter().enumerate(), shards.iter().enumerate())
         {
-            let choice = match Choice::new(question, &backend, chunk, shard, codec) {
+            let choice = match Choice::new(question, &backend, chunk, shard, coding) {
                 // The whole dataset may have more small chunks than `convert` takes.
                 Err(_) if given.chunk.is_empty() && given.shard.is_empty() && c + 1 < chunks.len() => continue,
                 choice => choice?,
@@ -158,7 +194,7 @@ impl SearchSpace {
             let is_known = |other: &Untried| {
                 let same_shard =
                     other.choice.shard == choice.shard || other.choice.is_streamed && given.shard.is_empty();
-                other.choice.has_no_chunks && other.choice.codec == codec && same_shard
+                other.choice.has_no_chunks && other.choice.coding() == coding && same_shard
             };
             if untried.iter().any(is_known) || given.shard.is_empty() && choice.shard.as_ref() == Some(&choice.chunk) {
                 continue;
@@ -173,13 +209,18 @@ impl SearchSpace {
                 Err(refusal) => drop(refused.get_or_insert(refusal)),
             }
         }
-        if given.codec.is_empty() {
-            // Blosc-LZ4 stands in for LZ4, and gzip for zstd. Each is tried only if the format lacks the better codec.
-            for (better, stand_in) in [(Codec::Lz4, Codec::BloscLz4(5)), (Codec::Zstd(3), Codec::Gzip(6))] {
-                let has_better = untried.iter().any(|other| other.choice.codec == better);
-                untried.retain(|other| !has_better || other.choice.codec != stand_in);
-            }
+        if given.chunk.is_empty()
+            && given.shard.is_empty()
+            && untried.iter().any(|other| other.choice.is_plain() && !other.choice.has_no_chunks)
+        {
+            // It is a neighbour of the largest chunk.
+            let contiguous = Choice::new(question, &backend, &Chunk(None), &Shard(None), (Codec::None, Filter::None))?;
+            let (probed, position) = (probe(question, planner, contiguous)?, [chunks.len(), 0, 0]);
+            untried.extend(probed.ok().map(|(choice, task)| Untried { position, choice, task }));
         }
+        let kept =
+            without_stand_ins(question, &untried.iter().map(|other| other.choice.coding()).dedup().collect_vec());
+        untried.retain(|other| kept.contains(&other.choice.coding()));
         let has_many_files = |Untried { choice, .. }: &Untried| {
             choice.shard.is_none()
                 && Grid::new(default_field(&question.fields), question.data.rows, choice.chunk.clone()).chunks()
@@ -193,11 +234,13 @@ impl SearchSpace {
         let first = (chunks.len()
             - usize::from(!question.goal.workload.traits().is_sequential && question.goal.workload.reads()))
             / 2;
-        let must_shrink = question.goal.max_size.is_some_and(|most| question.data.bytes > most);
+
         untried.sort_by_key(|Untried { position: [c, z, s], choice, .. }| {
-            (must_shrink && choice.codec == Codec::None, *z, *c != first, *s, std::cmp::Reverse(*c))
+            (question.must_shrink() && choice.codec == Codec::None, *z, *c != first, *s, std::cmp::Reverse(*c))
         });
-        Ok(refused.filter(|_| untried.is_empty()).map_or(Ok(Self { backend, untried, started: false }), Err))
+        Ok(refused
+            .filter(|_| untried.is_empty())
+            .map_or(Ok(Self { backend, untried, started: false, walk: None }), Err))
     }
 
     /// The next layout to try. The first call returns the first layout in the list. Later calls return an untried

@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::Question;
 use super::candidate::Candidate;
+use super::choice::in_words;
 use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::Result;
 use crate::data::default_field;
-use crate::model::Params;
-use crate::report::{DATASETS, rows_or_shape};
+use crate::model::{CONTIGUOUS, Params};
+use crate::report::DATASETS;
 use crate::storage::Location;
 use crate::workload::Workload;
 
@@ -35,7 +36,7 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
     let (converter, mut flags) = (backend.converter(spec), options.data.arguments());
     let mut add = |flag: &str, value: String| flags.push((flag.to_owned(), Some(value)));
     let generator = question.goal.workload.traits().generator;
-    if options.data.sources.is_empty() && generator != Workload::Write.traits().generator {
+    if options.data.given().is_empty() && generator != Workload::Write.traits().generator {
         add("data", generator.to_string());
     }
     let (writer, settings) =
@@ -48,11 +49,16 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         .filter(|_| backend.python_file().is_some())
         .for_each(|python| add("python", python.display().to_string()));
     add("batch", layout.batch.to_string());
-    if !own.choice.has_no_chunks {
-        add("chunk", rows_or_shape(&layout.chunk, params));
+    if layout.contiguous {
+        add("chunk", CONTIGUOUS.to_owned());
+    } else if !own.choice.has_no_chunks {
+        add("chunk", in_words(question, &layout.chunk));
     }
-    layout.shard.iter().for_each(|shard| add("shard", rows_or_shape(shard, params)));
+    layout.shard.iter().for_each(|shard| add("shard", in_words(question, shard)));
     add("codec", layout.codec.to_string());
+    if !layout.filter.is_none() {
+        add("filter", layout.filter.to_string());
+    }
     for (key, value) in settings {
         add("option", format!("{writer}.{key}={value}"));
     }
@@ -84,16 +90,17 @@ fn peer_lines(
 ) -> String {
     let (params, folder) = (own.params(), Value::from(folder.join(DATASETS).to_string_lossy()));
     let (name, field) = (if question.trains() { "loader" } else { "Dataset" }, default_field(&question.fields).name());
-    let streams = own
-        .task
-        .backend
-        .python()
-        .is_some_and(|file| file.describe(own.task.python.as_deref()).is_ok_and(|file| file.only_streams()));
+    let streams = own.task.backend.only_streams(own.task.python.as_deref());
     let usage = if question.trains() {
         let size = own.request_rows(question);
         format!(
             "batches = loader({path}, batch_size={size}, workers={}, seed=0{arrays})\nrow = next(iter(batches))[\"{field}\"][0]",
             own.workers()
+        )
+    } else if let Some(regions) = &question.regions {
+        let ranges = regions.mix[0].0.sides(&regions.shape).iter().map(|side| format!("slice(0, {side})")).join(", ");
+        format!(
+            "data = Dataset({path}{arrays})\nregion = data.regions(\"{field}\", [({ranges},)])[0]  # one slice for each axis"
         )
     } else if question.goal.workload == Workload::ApproxShuffle {
         let block = params.workload.get("shuffle-buffer").and_then(Value::as_u64).unwrap_or(1).min(question.data.rows);

@@ -171,3 +171,28 @@ fn training_takes_the_fewest_loaders_that_keep_up_and_then_the_smallest_store() 
     }
     assert!(advice("3ms").why.unwrap().contains("busy 10% of the time. No layout reaches 90%, and the limit is"));
 }
+
+#[test]
+fn the_search_moves_each_axis_of_a_chunk_on_its_own() {
+    // A region costs 200 µs, 20 µs more for each chunk, and a microsecond for each 100 elements that it unpacks.
+    let micros = |chunk: &[u64], sides: [u64; 3]| {
+        let chunks: f64 = chunk.iter().zip(sides).map(|(&own, side)| 1.0 + (side - 1) as f64 / own as f64).product();
+        200.0 + chunks * (20.0 + chunk.iter().product::<u64>() as f64 / 100.0)
+    };
+    for crop in [[100, 2, 8], [1, 60, 30], [16, 16, 16]] {
+        let time = move |trial: &FakeTrial| {
+            let params = &trial.case.params;
+            Ok((micros(&params.layout.chunk, crop) * params.reading.batches.unwrap_or(1) as f64 / 100.0) as u64)
+        };
+        let suite = format!(
+            "backend = 'hdf5'\ndata = 'random'\nrows = 128\nshape = '128x128'\ncodec = 'zstd'\ncrop = '{}'",
+            crate::base::text::shape(&crop)
+        );
+        let Asked { advice, searched, .. } =
+            ask(&FakeHost::new(time), 120, &suite, Goal { workload: Workload::Crops, ..SHUFFLE });
+        let found: Vec<u64> = serde_json::from_value(advice.winner.unwrap().params["chunk"].clone()).unwrap();
+        let grid = itertools::iproduct!(0..8, 0..8, 0..8).map(|(a, b, c)| micros(&[1 << a, 1 << b, 1 << c], crop));
+        assert!(micros(&found, crop) <= 1.05 * grid.fold(f64::MAX, f64::min), "{found:?} for {crop:?}");
+        assert!(searched.len() < 150, "{} of 512 shapes were tried", searched.len());
+    }
+}

@@ -18,7 +18,7 @@ fn sample(question: &Question, best: &Candidate) -> Vec<String> {
     let (data, measured) = (&question.data, best.params().data.rows);
     let from = if question.reached < 1.0 {
         format!(
-            "the first {:.0}% of them, since the files can only be read from their start and the time ran out",
+            "the first {:.0}% of the rows, since the time ran out while the files were read from their start",
             question.reached * 100.0
         )
     } else {
@@ -31,7 +31,17 @@ fn sample(question: &Question, best: &Candidate) -> Vec<String> {
                 text::count(data.rows)
             )
         }),
-        (measured < data.rows).then(|| {
+        question.regions.as_ref().filter(|_| question.extrapolation(best.params()) > 1.0).map(|regions| {
+            format!(
+                "All of the array. A box of {} was measured, in pieces from {from}, and the array is {}. Times are carried over by a count of the chunks and bytes that a region touches. A longer --budget and more --memory take more.",
+                text::shape(&[&[measured][..], &best.params().data.shape].concat()),
+                text::shape(&regions.shape)
+            )
+        }),
+        question.regions.as_ref().filter(|_| question.fields.len() > 1).map(|_| {
+            format!("The other fields. Only {} was read, and the size is as if they compress like it.", question.fields[0].name())
+        }),
+        (measured < data.rows && question.regions.is_none()).then(|| {
             format!(
                 "All of the data. {} of the {} rows were measured, from {from}, so the figures are extrapolated {} times. A longer --budget and more --memory take more.",
                 text::count(measured),
@@ -56,7 +66,7 @@ fn cache(question: &Question, best: &Candidate) -> Option<String> {
     let memory = text::bytes(question.exceeds.or(best.record.run.memory_bytes).unwrap_or(0));
     let cached = median(&mut best.record.trials.iter().filter_map(|trial| trial.cached_after).collect::<Vec<_>>());
     let cached = cached.filter(|&share| {
-        share > 0.5 && best.params().data.rows < question.data.rows && !question.goal.workload.traits().is_sequential
+        share > 0.5 && question.extrapolation(best.params()) > 1.0 && !question.goal.workload.traits().is_sequential
     });
     let cached = cached.map(|share| {
         format!(" A trial pulled {:.0}% of its small store into the cache, so the whole may be slower.", share * 100.0)
@@ -117,7 +127,10 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
         ),
         when(training.is_some(), "The CPU time of a real training step, which leaves the loaders less."),
         when(
-            training.is_none() && params.reading.workers == 1 && question.goal.workload.reads(),
+            training.is_none()
+                && question.regions.is_none()
+                && params.reading.workers == 1
+                && question.goal.workload.reads(),
             "A data loader's processes; ask again with --workload train, or with --workers.",
         ),
         Some(
@@ -131,9 +144,10 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
             .to_owned(),
         ),
         when(
-            true,
-            "Anything but speed and size: appending, editing, metadata, and the tools that your colleagues use.",
+            question.regions.as_ref().is_some_and(|regions| regions.mix.len() == 1),
+            "Other access patterns. A shape that suits one can be a thousand times slower for another; name them all, as in --workload slices,series.",
         ),
+        when(true, "Anything but speed and size: editing, and the tools that your colleagues use."),
         (given_up > 0).then(|| {
             format!("Layouts that failed or were too slow to finish: {given_up}. search/results.jsonl has each reason.")
         }),

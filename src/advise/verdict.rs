@@ -13,7 +13,7 @@ use crate::backend::RAW;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::formats::BUILT_IN;
-use crate::model::advice::{self, Advice, Details, Entry, Language, Standing, Tried};
+use crate::model::advice::{self, Advice, Details, Entry, Language, Share, Standing, Tried};
 use crate::model::record::{Record, Status, without_traceback};
 use crate::sys::clock;
 
@@ -24,6 +24,10 @@ pub(crate) struct Verdict {
     pub files: Vec<(String, Vec<u8>)>,
     /// Those of the final round, and then those of the search.
     pub records: [Vec<Record>; 2],
+}
+
+fn seconds(nanoseconds: &[f64]) -> Vec<f64> {
+    nanoseconds.iter().map(|time| time / 1e9).collect()
 }
 
 impl Adviser<'_> {
@@ -41,7 +45,7 @@ impl Adviser<'_> {
         folder: &Path,
         files: &mut Vec<(String, Vec<u8>)>,
     ) -> Result<Entry> {
-        let (question, figures, goal) = (&self.question, own.figures, &self.question.goal);
+        let (question, figures, goal) = (&self.question, &own.figures, &self.question.goal);
         let is_present = self.is_present(&own.choice);
         let steps = steps::of(question, own, is_present, suffix, folder)?;
         let over = [
@@ -52,7 +56,7 @@ impl Adviser<'_> {
                 .filter(|&most| figures.files > most)
                 .map(|most| format!("{} files are over --max-files {most}", text::count(figures.files))),
         ];
-        let (rate, sample) = (figures.pass.rate(question.data.rows as f64), own.params().data.rows);
+        let (rate, sample) = (figures.pass.rate(question.units() as f64), own.params().data.rows);
         let dataset = steps.dataset.map(|file| files.push_mut(file).0.clone());
         Ok(Entry {
             backend: own.choice.backend.clone(),
@@ -66,7 +70,7 @@ impl Adviser<'_> {
             convert: Some(steps.convert),
             dataset,
             details: Some(Details {
-                layout: own.choice.describe(own.params()),
+                layout: own.choice.describe(question),
                 own: own.record.is_own(),
                 note: own.record.settings.note.clone(),
                 interval: [rate.low, rate.high],
@@ -78,8 +82,9 @@ impl Adviser<'_> {
                 ties_with_winner: !std::ptr::eq(own, winner) && own.ties(winner),
                 is_present,
                 measured_rows: sample,
-                extrapolated: question.data.rows as f64 / sample as f64,
+                extrapolated: question.extrapolation(own.params()),
                 sharing: figures.sharing,
+                region_seconds: seconds(&figures.regions),
                 python: steps.python,
             }),
         })
@@ -192,19 +197,22 @@ impl Adviser<'_> {
 
         let tried = probes.iter().filter_map(|probe| probe.candidate.as_ref()).map(|own| Tried {
             backend: own.choice.backend.clone(),
-            layout: own.choice.describe(own.params()),
-            rows_per_second: own.figures.pass.rate(question.data.rows as f64).median,
+            layout: own.choice.describe(question),
+            rows_per_second: own.figures.pass.rate(question.units() as f64).median,
             stored_bytes: own.figures.size,
+            region_seconds: seconds(&own.figures.regions),
         });
         let winner = ranked.first().filter(|winner| winner.fits());
         let keep = winner.is_some_and(|winner| self.is_present(&winner.choice));
         let loading = winner
             .and_then(|winner| probes.iter().find(|probe| probe.choice == winner.choice))
             .map(|probe| &probe.record);
+        let mix = question.regions.iter().flat_map(|regions| &regions.mix);
         let advice = Advice {
             schema: advice::SCHEMA,
             data: question.data.clone(),
             goal: question.goal.clone(),
+            patterns: mix.map(|(pattern, share)| Share { name: pattern.in_words(), share: *share }).collect(),
             verdict: words::verdict(question, ranked.first(), keep),
             ties: winner.map(|_| words::ties(question, &ranked, &formats)),
             why: loading.map(|loading| words::why(question, &ranked, now, loading)),
@@ -216,7 +224,7 @@ impl Adviser<'_> {
             limit_rows_per_second: finals
                 .limit
                 .as_ref()
-                .map(|limit| limit.figures.pass.rate(question.data.rows as f64).median),
+                .map(|limit| limit.figures.pass.rate(question.units() as f64).median),
             tried: tried.collect(),
         };
         Ok(Verdict { advice, files, records: [finals.records, searched] })

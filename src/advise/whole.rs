@@ -2,11 +2,12 @@
 
 use super::Question;
 use super::choice::Choice;
-use crate::analysis::{Entry, Summary};
-use crate::data::Codec;
-use crate::formats::Backend;
+use super::regions::Regions;
+use crate::analysis::{Entry, Summary, median};
+use crate::data::{Codec, Field, default_field};
 use crate::model::Params;
 use crate::model::record::{Record, Trial};
+use crate::runner::Task;
 use crate::storage::Location;
 use crate::workload::Workload;
 
@@ -16,7 +17,7 @@ const SHARD_COST: f64 = 32e3;
 /// The share of its store that a cold trial may bring into the cache unasked, and still show the pace of a large store.
 const MOST_UNWANTED: f64 = 0.25;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Figures {
     /// One pass over the data, in nanoseconds.
     pub pass: Summary,
@@ -25,6 +26,8 @@ pub(super) struct Figures {
     pub files: u64,
     /// As [`crate::model::advice::Details::sharing`].
     pub sharing: f64,
+    /// For slices, series and crops, the nanoseconds of one region of each pattern.
+    pub regions: Vec<f64>,
 }
 
 /// Whether a cold trial read so far ahead that only its first request found as little in the cache as it would in a large store.
@@ -53,7 +56,7 @@ pub(super) fn steady_call(record: &Record, trial: &Trial) -> Option<f64> {
 fn pass_time(record: &Record, trial: &Trial, rows: u64) -> Option<f64> {
     let (params, wall, rows) = (&record.case.params, trial.wall_ns as f64, rows as f64);
     let asked = record.logical_rows? as f64;
-    if record.case.workload == Workload::Write {
+    if !record.case.workload.reads() {
         return Some(wall * rows / asked);
     }
     if let Some(call) = steady_call(record, trial).filter(|_| rows >= asked) {
@@ -96,14 +99,16 @@ fn row_cost(params: &Params, row_size: u64, reads_whole_chunks: bool, has_indexe
 /// How much dearer a request is in the whole dataset, where its rows share fewer chunks and shards than in the sample.
 /// `probe` is its record from the search, which in training alone shows what reading costs.
 fn sharing(question: &Question, choice: &Choice, record: &Record, probe: &Record, whole: &Params) -> f64 {
-    if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train) || choice.has_no_chunks {
+    if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train)
+        || choice.has_no_chunks
+        || choice.is_contiguous
+    {
         return 1.0;
     }
     let probed = Entry::new(probe);
     let reads_much = probed.amplification().is_some_and(|read| read > 2.0)
         || record.trials.iter().any(|trial| was_pulled_in(record, trial));
-    let cost =
-        |params| row_cost(params, question.row_size(), choice.codec != Codec::None || reads_much, !choice.is_streamed);
+    let cost = |params| row_cost(params, question.row_size(), !choice.is_plain() || reads_much, !choice.is_streamed);
     // Transforming a batch takes as long in any dataset.
     let times = probed.typical(|trial| trial.load_ns).zip(probed.typical(|trial| trial.transform_ns));
     let reading = times.map_or(1.0, |(load, transform)| load / (load + transform).max(1.0));
@@ -111,20 +116,16 @@ fn sharing(question: &Question, choice: &Choice, record: &Record, probe: &Record
 }
 
 /// `earlier` is a record of the same choice on a smaller sample.
-fn files(
-    question: &Question,
-    backend: &Backend,
-    record: &Record,
-    whole: &Params,
-    earlier: Option<&Record>,
-) -> Option<u64> {
+fn files(question: &Question, task: &Task, record: &Record, whole: &Params, earlier: Option<&Record>) -> Option<u64> {
     let (sample, found) = (&record.case.params, record.files?);
-    let growing = |params: &Params| {
-        let (format, spec) = backend.converter(&params.spec(&Location::Local("store".into()), &question.fields))?;
+    let spec = |params: &Params, fields: &[Field]| params.spec(&Location::Local("store".into()), fields);
+    let growing = |params: &Params, fields: &[Field]| {
+        let (format, spec) = task.backend.converter(&spec(params, fields))?;
         Some(format.growing_files(&spec, spec.whole_batch(params.layout.batch, question.row_size())))
     };
-    if let Some((now, then)) = growing(sample).zip(growing(whole)) {
-        return Some(found.saturating_sub(now) + then);
+    if let Some((now, then)) = growing(sample, &task.input.fields()).zip(growing(whole, &question.fields)) {
+        let meaning = task.backend.meaning_files(&spec(whole, &question.fields), &question.meaning);
+        return Some(found.saturating_sub(now) + then + meaning.unwrap_or(0));
     }
     // Of other backends we know only what two samples show, or else that a few files are there however many rows there are.
     let known = earlier.and_then(|earlier| Some((earlier.case.params.data.rows, earlier.files?)));
@@ -144,11 +145,48 @@ fn files(
         as u64)
 }
 
+/// The time of a pass, and of a region of each pattern. Each pattern is `growth` times dearer in the whole array.
+fn of_regions(regions: &Regions, growth: &[f64], record: &Record) -> Option<(Summary, Vec<f64>)> {
+    let trials: Vec<_> =
+        record.trials.iter().map(|trial| regions.split(record, trial, was_pulled_in(record, trial))).collect();
+    let pass = |(start, times): &(f64, Vec<f64>)| {
+        let mean: f64 =
+            itertools::izip!(times, growth, &regions.mix).map(|(time, growth, (_, share))| time * growth * share).sum();
+        start + mean * regions.count as f64
+    };
+    let typical = |kind: usize| {
+        Some(median(&mut trials.iter().map(|(_, times)| times[kind]).collect::<Vec<_>>())? * growth[kind])
+    };
+    Summary::of(trials.iter().map(pass)).zip((0..growth.len()).map(typical).collect())
+}
+
+/// The whole store's size as a multiple of the sample's.
+fn size_growth(question: &Question, (choice, task): (&Choice, &Task), whole: &Params) -> f64 {
+    let sample = &task.case.params;
+    // Without a codec, a chunk at the edge that is only partly filled takes a whole one's space.
+    let is_padded = choice.codec == Codec::None
+        && !choice.has_no_chunks
+        && task.backend.format().is_some()
+        && sample.data.dtype.is_some();
+    let held = |params: &Params| -> f64 {
+        let sides = [params.data.rows].into_iter().chain(params.data.shape.iter().copied()).zip(&params.layout.chunk);
+        sides.map(|(extent, &side)| extent.next_multiple_of(if is_padded { side } else { 1 }) as f64).product()
+    };
+    // A box has only the first field.
+    let first = |fields: &[Field]| {
+        default_field(fields).row_size().filter(|_| question.regions.is_some()).map(|size| size as f64)
+    };
+    let others = first(&question.fields)
+        .zip(first(&task.input.fields()))
+        .map_or(1.0, |(whole, part)| question.row_size() as f64 / whole * part / task.input.row_size() as f64);
+    held(whole) / held(sample) * others
+}
+
 impl Figures {
     /// `write` is the same layout's write workload. Without it, the write that made the store counts.
     pub(super) fn of(
         question: &Question,
-        (choice, backend): (&Choice, &Backend),
+        (choice, task): (&Choice, &Task),
         record: &Record,
         write: Option<&Record>,
         earlier: Option<&Record>,
@@ -160,25 +198,22 @@ impl Figures {
         let steps = sample.training().map_or(0.0, |training| {
             training.step.0.as_nanos() as f64 * rows as f64 / sample.reading.read_batch.unwrap_or(1) as f64
         });
-        let passes = record.trials.iter().filter_map(|trial| pass_time(record, trial, rows));
-        let pass = Summary::of(passes.map(|pass| pass + (pass - steps).max(0.0) * (sharing - 1.0)))?;
+        let (pass, regions) = if let Some(regions) = &question.regions {
+            of_regions(regions, &regions.growth(question, choice, sample), record)?
+        } else {
+            let passes = record.trials.iter().filter_map(|trial| pass_time(record, trial, rows));
+            (Summary::of(passes.map(|pass| pass + (pass - steps).max(0.0) * (sharing - 1.0)))?, Vec::new())
+        };
 
         let once = || Summary::of(record.preparation.iter().map(|trial| trial.wall_ns as f64));
-        let own = (record.case.workload == Workload::Write).then_some(time);
+        let own = (!record.case.workload.reads()).then_some(time);
         let write = own.or_else(|| Entry::new(write?).time).or_else(once);
-        // Without a codec, a last chunk that is only partly filled takes a whole one's space.
-        let is_padded = choice.codec == Codec::None
-            && !choice.has_no_chunks
-            && backend.format().is_some()
-            && sample.data.dtype.is_some();
-        let held = |params: &Params| {
-            params.data.rows.next_multiple_of(if is_padded { params.layout.chunk[0] } else { 1 }) as f64
-        };
         Some(Self {
             pass,
-            write: write.map(|write| write.plus(rows as f64 / sample.data.rows as f64, None)),
-            size: (record.stored_bytes? as f64 * held(&whole) / held(sample)).round() as u64,
-            files: files(question, backend, record, &whole, earlier)?,
+            write: write.map(|write| write.plus(question.extrapolation(sample), None)),
+            size: (record.stored_bytes? as f64 * size_growth(question, (choice, task), &whole)).round() as u64,
+            files: files(question, task, record, &whole, earlier)?,
+            regions,
             sharing,
         })
     }

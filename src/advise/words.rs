@@ -4,6 +4,8 @@ use itertools::Itertools;
 
 use super::Question;
 use super::candidate::{Candidate, Merit};
+use super::cost::Kind;
+use super::regions::Regions;
 use crate::analysis::{self, Summary};
 use crate::base::text;
 use crate::data::Codec;
@@ -11,11 +13,12 @@ use crate::model::CacheState;
 use crate::model::advice::{Entry, Standing};
 use crate::model::record::{Record, Trial};
 use crate::sys::machine;
-use crate::workload::Workload;
 use crate::workload::train::{BUSY, Transform};
+use crate::workload::{Pattern, Workload};
 
 /// With too few trials for an interval, only a layout that is this many times slower is known not to tie.
 const CLEARLY: f64 = 2.0;
+const NAMED_TIES: usize = 3;
 
 fn loaders(count: usize) -> String {
     match count {
@@ -27,7 +30,7 @@ fn loaders(count: usize) -> String {
 
 fn name(question: &Question, own: &Candidate) -> String {
     let workers = if question.trains() { format!(", {}", loaders(own.workers())) } else { String::new() };
-    format!("{} ({}{workers})", own.record.case.series(), own.choice.describe(own.params()))
+    format!("{} ({}{workers})", own.record.case.series(), own.choice.describe(question))
 }
 
 pub(super) fn verdict(question: &Question, best: Option<&Candidate>, keep: bool) -> String {
@@ -60,7 +63,14 @@ pub(super) fn ties(question: &Question, ranked: &[Candidate], formats: &[Entry])
     let open = unsure.chain(unfinished.map(|entry| entry.backend.as_str())).unique().collect_vec();
     let open = (!open.is_empty()).then(|| format!("Too little was measured to rule out {}.", text::list(&open, "and")));
     let known = match (&tied[..], &apart[..], &open) {
-        ([_, ..], ..) => Some(format!("It ties with {}.", tied.iter().map(|other| name(question, other)).join("; "))),
+        ([_, ..], ..) => {
+            // Each format is named, and then other layouts while there is room.
+            let firsts = tied.iter().unique_by(|other| &other.choice.backend).collect_vec();
+            let named = firsts.iter().copied().chain(&tied).map(|other| name(question, other)).unique();
+            let named = named.take(firsts.len().max(NAMED_TIES)).collect_vec();
+            let more = (named.len() < tied.len()).then(|| format!("and {} more", tied.len() - named.len()));
+            Some(format!("It ties with {}.", named.into_iter().chain(more).join("; ")))
+        }
         ([], [], None) => Some("Nothing else was measured that could tie with it.".to_owned()),
         ([], _, None) => Some("Nothing ties with it.".to_owned()),
         ([], _, Some(_)) => None,
@@ -120,11 +130,33 @@ fn limit(question: &Question, winner: &Candidate, loading: &Record) -> String {
     )
 }
 
+/// What one region of each pattern takes, and why.
+fn each_pattern(question: &Question, regions: &Regions, winner: &Candidate) -> String {
+    let choice = &winner.choice;
+    let sentence = |((pattern, _), kind, time): (&(Pattern, f64), Kind, &f64)| {
+        let [_, chunks, held, .., wanted] = kind.counts(question, &choice.chunk);
+        let cause = match if (0.95..1.05).contains(&chunks) {
+            "1 chunk".to_owned()
+        } else {
+            format!("{} chunks", text::figure(chunks))
+        } {
+            _ if choice.has_no_chunks || choice.is_contiguous => String::new(),
+            chunks if choice.is_plain() => format!(", from {chunks}"),
+            chunks => {
+                format!(", and unpacks {} in {chunks} for its {}", text::bytes(held as u64), text::bytes(wanted as u64))
+            }
+        };
+        format!("One of the {} takes {}{cause}.", pattern.in_words(), text::duration(*time))
+    };
+    itertools::izip!(&regions.mix, regions.kinds(&regions.shape), &winner.figures.regions).map(sentence).join(" ")
+}
+
 /// Why its layout suits the requests.
 fn mechanism(question: &Question, winner: &Candidate) -> Option<String> {
     let (entry, choice) = (analysis::Entry::new(&winner.record), &winner.choice);
     Some(match (choice.codec, entry.amplification()) {
         _ if !question.goal.workload.reads() || question.trains() => return None,
+        _ if let Some(regions) = &question.regions => each_pattern(question, regions, winner),
         (Codec::None, None) if winner.record.format() == "npy" => {
             "Its files are mapped into memory, so a row costs one copy, and there is nothing to unpack.".to_owned()
         }
@@ -137,7 +169,7 @@ fn mechanism(question: &Question, winner: &Candidate) -> Option<String> {
         }
         _ => format!(
             "A request unpacks every chunk that it touches, whole, and chunks of {} keep that waste low.",
-            crate::report::rows_or_shape(&choice.chunk, winner.params())
+            super::choice::in_words(question, &choice.chunk)
         ),
     })
 }
@@ -145,13 +177,16 @@ fn mechanism(question: &Question, winner: &Candidate) -> Option<String> {
 /// `ranked` starts with the winner, and `present` is the layout that the data has now.
 pub(super) fn why(question: &Question, ranked: &[Candidate], present: Option<&Candidate>, loading: &Record) -> String {
     let (winner, goal) = (&ranked[0], &question.goal);
-    let (rate, unit) = (winner.figures.pass.rate(question.data.rows as f64).median, goal.workload.traits().unit);
+    let (rate, unit) = (winner.figures.pass.rate(question.units() as f64).median, goal.workload.traits().unit);
+    let read = question.regions.as_ref().map_or_else(
+        || "one pass over the whole dataset".to_owned(),
+        |regions| format!("opening the store and reading {}", text::count(regions.count)),
+    );
     let pass = match goal.workload {
         Workload::Write => "writing the whole dataset".to_owned(),
-        _ if goal.write_weight > 0.0 => {
-            format!("one pass over the whole dataset, with {} of a write,", goal.write_weight)
-        }
-        _ => "one pass over the whole dataset".to_owned(),
+        Workload::Append => "appending the whole dataset".to_owned(),
+        _ if goal.write_weight > 0.0 => format!("{read}, with {} of a write,", goal.write_weight),
+        _ => read,
     };
     let verb = if goal.workload.reads() { "gives" } else { "takes" };
     let mut reasons = vec![format!(

@@ -1,11 +1,13 @@
 //! What a storage format implements to be measured.
 
+mod feature;
 mod settings;
 mod spec;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use feature::Feature;
 pub(crate) use settings::{Code, Settings};
 pub use spec::Spec;
 pub(crate) use spec::{SMALLEST_BATCH, Tuning, refuse};
@@ -46,8 +48,8 @@ pub trait ArrayBackend: Send + Sync {
     /// record. It runs before [`create`](Self::create) and [`open`](Self::open), and does no I/O.
     ///
     /// The default accepts uncompressed array fields in chunks of whole rows, on a file system, with no options.
-    /// A `check` of your own takes over all of those refusals. A kind of layout that a later release
-    /// adds reaches your backend only if you opt in to it.
+    /// A `check` of your own takes over all of those refusals. A kind of layout that came after release 1
+    /// reaches your backend only if it [`accepts`](Self::accepts) that.
     ///
     /// These keys mean something to the harness:
     ///
@@ -74,11 +76,27 @@ pub trait ArrayBackend: Send + Sync {
         Ok(BTreeMap::new())
     }
 
+    /// Whether the backend can be given a case that needs `feature`. Its `check` may still refuse the case.
+    fn accepts(&self, feature: Feature) -> bool {
+        let _ = feature;
+        false
+    }
+
     /// Makes an empty store at [`Spec::path`] or [`Spec::url`].
     ///
     /// # Errors
     /// If the store cannot be made.
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>>;
+
+    /// Opens the store to add `rows` to it, or makes it if they are the first. The writer is given just those rows, and
+    /// leaves a store that ends with them. [`Spec::rows`] is the number that it has after the last such call.
+    ///
+    /// # Errors
+    /// If the store cannot be opened or made.
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        let _ = (spec, rows);
+        Err(Error::unsupported("it accepts appends, but has no `extend`"))
+    }
 
     /// Opens the store that was written with the same `spec`.
     ///
@@ -94,7 +112,7 @@ pub trait ArrayBackend: Send + Sync {
     }
 }
 
-/// A store that is being written. It is given exactly [`Spec::rows`] rows, in order.
+/// A store that is being written. It is given, in order, exactly the rows that it was opened for.
 pub trait Writer {
     /// Hands the next rows to the library before it returns. A writer never merges batches.
     ///

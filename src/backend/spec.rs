@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::base::error::{Error, Result};
 use crate::base::text::named_enum;
 use crate::data::grid::Grid;
-use crate::data::{Access, Codec, DEFAULT_FIELD, Field, Requests, default_field};
+use crate::data::{Access, Codec, Coding, DEFAULT_FIELD, Field, Filter, LARGEST_CACHE, Requests, default_field};
 use crate::storage::Location;
 
 /// The bytes up to which the batches of a store to keep are raised. Each costs a fingerprint, and in some formats a fragment.
@@ -24,17 +24,23 @@ named_enum! {
 
 /// Everything that a backend is told about one store.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
 pub struct Spec {
     pub(crate) location: Location,
     pub(crate) fields: Vec<Field>,
     pub(crate) rows: u64,
     /// Where writing starts. It is 0 but for one job's share of a format whose shards stand alone.
     pub(crate) first_row: u64,
-    /// The field whose shapes `chunk` and `shard` are, rows first. The others get as many whole rows.
+    /// The field whose shapes `chunk` and `shard` are, rows first.
     pub(crate) chunked_field: usize,
     pub(crate) chunk: Vec<u64>,
     pub(crate) shard: Option<Vec<u64>>,
+    /// Whether the array is stored with no chunks. `chunk` is then its whole shape.
+    pub(crate) contiguous: bool,
     pub(crate) codec: Codec,
+    pub(crate) filter: Filter,
+    /// Whether rows are to be added after the store is closed.
+    pub(crate) grows: bool,
     pub(crate) threads: usize,
     pub(crate) tuning: Tuning,
     pub(crate) options: BTreeMap<String, String>,
@@ -61,7 +67,10 @@ impl Spec {
             chunked_field: DEFAULT_FIELD,
             chunk: default_field(fields).shape_of(rows),
             shard: None,
+            contiguous: false,
             codec: Codec::None,
+            filter: Filter::None,
+            grows: false,
             threads: 1,
             tuning: Tuning::Tuned,
             options: BTreeMap::new(),
@@ -75,14 +84,19 @@ impl Spec {
 
     /// The same store, to be read with `requests`.
     pub(crate) fn for_requests(self, requests: Option<&Requests>) -> Self {
+        self.for_requests_within(requests, LARGEST_CACHE)
+    }
+
+    /// As [`Spec::for_requests`], with a chunk cache of at most `cache` bytes.
+    pub(crate) fn for_requests_within(self, requests: Option<&Requests>, cache: u64) -> Self {
         let grid = Grid::new(self.chunked(), self.rows, self.chunk.clone());
-        Self { access: requests.map(|requests| Access::of(&grid, requests)), ..self }
+        Self { access: requests.map(|requests| Access::of(&grid, requests, cache)), ..self }
     }
 
     /// About `batch` rows of `row_size` bytes, as whole chunks and shards. A library that receives a chunk or a shard in
     /// several batches writes it again for each, and TileDB keeps every copy.
     pub(crate) fn whole_batch(&self, batch: u64, row_size: u64) -> u64 {
-        let unit = self.shard.as_ref().unwrap_or(&self.chunk)[0];
+        let unit = if self.contiguous { 1 } else { self.shard.as_ref().unwrap_or(&self.chunk)[0] };
         (batch.max(SMALLEST_BATCH / row_size) / unit).max(1) * unit
     }
 
@@ -114,8 +128,8 @@ impl Spec {
         self.rows
     }
 
-    /// The shape of a chunk of `field`, rows first. All fields have the same rows per chunk, and
-    /// only the first field's rows are ever split.
+    /// The shape of a chunk of `field`, rows first. All fields have the same rows per chunk. Only the
+    /// first field's rows are split, unless the backend accepts [`Feature::SplitFields`](super::Feature::SplitFields).
     #[must_use]
     pub fn chunk(&self, field: &Field) -> Vec<u64> {
         self.fit(&self.chunk, field)
@@ -132,14 +146,40 @@ impl Spec {
         &self.fields[self.chunked_field]
     }
 
+    /// Whether `field` has the chunks of the chunked field, as the variables on one grid do. Labels keep whole rows.
+    pub(super) fn is_split_alike(&self, field: &Field) -> bool {
+        field == self.chunked() || field.shape() == self.chunked().shape() && field.name() != Field::LABEL
+    }
+
     fn fit(&self, shape: &[u64], field: &Field) -> Vec<u64> {
-        if field == self.chunked() { shape.to_vec() } else { field.shape_of(shape[0]) }
+        if self.is_split_alike(field) { shape.to_vec() } else { field.shape_of(shape[0]) }
     }
 
     /// The compression for every field.
     #[must_use]
     pub fn codec(&self) -> Codec {
         self.codec
+    }
+
+    /// What is done to the chunks of `field` before the codec.
+    #[must_use]
+    pub fn filter(&self, field: &Field) -> Filter {
+        self.filter.for_field(field)
+    }
+
+    pub(crate) fn coding(&self, field: &Field) -> Coding {
+        Coding::new(self.codec, self.filter, field)
+    }
+
+    /// Whether chunks are stored as they are, with no codec and no filter.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.codec == Codec::None && self.filter.is_none()
+    }
+
+    /// Whether each field is to be stored in one piece, with no chunks. [`Spec::chunk`] is then the field's whole shape.
+    #[must_use]
+    pub fn is_contiguous(&self) -> bool {
+        self.contiguous
     }
 
     /// The most threads that the library may work on. When it is measured, the global pool of
@@ -170,6 +210,22 @@ impl Spec {
         self.chunk[1..] != *self.chunked().shape()
     }
 
+    pub(super) fn splits_shards(&self) -> bool {
+        self.shard.as_ref().is_some_and(|shard| shard[1..] != *self.chunked().shape())
+    }
+
+    /// For a format that appends to its files.
+    pub(crate) fn refuse_growing_objects(&self) -> Result<()> {
+        refuse(self.grows && self.url().is_some(), || "an object on S3 cannot be appended to".into())
+    }
+
+    /// For a format that has the bit shuffle only as Blosc does.
+    pub(crate) fn refuse_bare_bit_shuffle(&self) -> Result<()> {
+        refuse(self.coding(self.chunked()).shuffles_bits() && !self.codec.is_blosc(), || {
+            "the format has bitshuffle only inside Blosc; use blosc-lz4 or blosc-zstd".into()
+        })
+    }
+
     pub(crate) fn refuse_codec(&self, has: impl Fn(Codec) -> bool, reason: &str) -> Result<()> {
         refuse(self.codec != Codec::None && !has(self.codec), || format!("no {}: {reason}", self.codec.family()))
     }
@@ -179,8 +235,7 @@ impl Spec {
     }
 
     pub(crate) fn refuse_split_rows(&self) -> Result<()> {
-        let split_shards = self.shard.as_ref().is_some_and(|shard| shard[1..] != *self.chunked().shape());
-        refuse(self.splits_rows() || split_shards, || "the format cannot split a row".into())
+        refuse(self.splits_rows() || self.splits_shards(), || "the format cannot split a row".into())
     }
 
     pub(crate) fn refuse_bytes_fields(&self) -> Result<()> {

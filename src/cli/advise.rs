@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Exit;
 use super::dry_run::{self, DryRun};
-use crate::advise::{Adviser, MOST_FINALISTS, Question, Verdict};
+use crate::advise::{Adviser, Question, Verdict};
 use crate::base::console::{self, say};
 use crate::base::error::{Error, Result};
 use crate::base::{text, values};
@@ -62,11 +62,23 @@ fn weight(word: &str) -> Result<f64> {
         .ok_or_else(|| Error::invalid("it must be a number from 0 to 1000000"))
 }
 
+/// Several kinds of region make a mix, with or without `--mix`.
+fn workload(given: &Options) -> Workload {
+    let (reading, first) = (&given.reading, given.workload.first().copied().unwrap_or(Workload::Shuffle));
+    let are_boxes = first.traits().reads_boxes && given.workload.iter().all(|workload| workload.traits().reads_boxes);
+    let are_several =
+        [given.workload.len(), reading.axis.len(), reading.workloads.crops.crop.len()].iter().any(|&count| count > 1);
+    if are_boxes && are_several || !reading.workloads.mix.weights.is_empty() { Workload::Mix } else { first }
+}
+
 /// Refuses options that `advise` has no use for, and returns the backends to try.
 fn backends(registry: &Registry, reader: Language, given: &Options) -> Result<Vec<String>> {
-    // Lists of backends, chunks, shards and codecs narrow the search, and in training so do those of workers.
+    // Lists of backends, chunks, shards, codecs and filters narrow the search, and in training so do those of workers.
     let mut single = Options { backend: Vec::new(), ..given.without_layout() };
     single.reading.workers.retain(|_| given.workload != [Workload::Train]);
+    if workload(given) == Workload::Mix {
+        (single.workload, single.reading.axis, single.reading.workloads.crops.crop) = Default::default();
+    }
     single.refuse_grid("advise")?;
     given.backend.iter().try_for_each(|name| registry.get(name).map(drop))?;
     if given.running.keep == Some(true) || given.running.trials.is_some() || given.running.timeout.is_some() {
@@ -88,8 +100,8 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
     let Arguments { budget, max_size, max_files, write_weight, reader, .. } = *arguments;
     let (start, backends) = (clock::now(), backends(registry, reader, given)?);
     interrupt::catch()?;
-    let workload = given.workload.first().copied().unwrap_or(Workload::Shuffle);
-    let goal = Goal { workload, reader, cache: None, max_size, max_files, write_weight };
+
+    let goal = Goal { workload: workload(given), reader, cache: None, max_size, max_files, write_weight };
     let mut planner = Planner::new(registry);
     let question = Question::new(given, backends, goal, &mut planner, start, budget)?;
     let runner = Runner::new(host, "interleaved");
@@ -98,7 +110,7 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
     if arguments.dry_run.is_on {
         // The search has one store at a time. The finalists then have theirs all at once, beside `raw`'s.
         let largest = |previews: &[Preview]| {
-            previews.iter().map(Preview::bytes).k_largest(MOST_FINALISTS + 1).fold(0, u64::saturating_add)
+            previews.iter().map(Preview::bytes).k_largest(adviser.most_finalists() + 1).fold(0, u64::saturating_add)
         };
         let peak = |previews: &[Preview]| largest(previews).saturating_mul(adviser.growth());
         return dry_run::show("layouts that the search may try", &candidates.tasks(), peak);

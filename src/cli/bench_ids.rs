@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::backend::RAW;
 use crate::data::Codec;
-use crate::model::Parameter;
+use crate::model::{CONTIGUOUS, Parameter};
 use crate::runner::Task;
 
 /// The cases that do one piece of work, with their limit if they have one.
@@ -24,11 +24,15 @@ fn short_name(task: &Task) -> String {
     let name =
         format!("{}/{}x{}", task.case.workload, params.layout.batch, params.data.rows.div_ceil(params.layout.batch));
     let extras = [
-        (params.layout.chunk[0] != params.layout.batch).then(|| format!("chunk{}", params.layout.chunk[0])),
+        match params.layout.chunk[0] {
+            _ if params.layout.contiguous => Some(CONTIGUOUS.to_owned()),
+            rows => (rows != params.layout.batch).then(|| format!("chunk{rows}")),
+        },
         params.layout.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
         params.running.dir.clone(),
         (params.reading.workers != 1).then(|| format!("workers{}", params.reading.workers)),
         (params.layout.codec != Codec::None).then(|| params.layout.codec.to_string().replace(':', "")),
+        (!params.layout.filter.is_none()).then(|| params.layout.filter.to_string()),
     ];
     std::iter::once(name).chain(extras.into_iter().flatten()).join("-")
 }

@@ -7,7 +7,7 @@ use crate::backend::{Spec, Tuning};
 use crate::base::console::{self, say};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
-use crate::convert::{Batching, Conversion, Job, Order, Output, Split, Target};
+use crate::convert::{self, Batching, Conversion, Job, Order, Output, Split, Target};
 use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::plan::{self, Options};
@@ -16,6 +16,7 @@ use crate::source::DataRequest;
 use crate::storage::{OpenStorage, Storage, scheme};
 use crate::sys::cluster::Launch;
 use crate::sys::interrupt;
+use crate::workload::Workload;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -111,7 +112,7 @@ fn convert(
     let (name, out, python) = (backend.name(), &storage.root, options.running.python.as_deref());
     let inputs = options.request()?.as_ref().map(DataRequest::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
-    let mut source = plan::open_rows(options)?;
+    let mut source = plan::open_rows(options, true)?;
 
     let seed = options.data.seed.first().copied().unwrap_or(0);
     let parts = match &arguments.split {
@@ -121,8 +122,8 @@ fn convert(
         None => vec![(None, None)],
     };
     let (row_size, mut targets) = (source.row_size()?, Vec::new());
-    let mut is_streamed =
-        backend.python().is_some_and(|file| file.describe(python).is_ok_and(|file| file.only_streams()));
+    let (memory, scratch) = (options.data.memory(), options.running.local_dir());
+    let mut is_streamed = backend.only_streams(python);
     for (part, rows) in parts {
         let params = plan::single_layout(
             options,
@@ -131,13 +132,14 @@ fn convert(
             row_size,
         )?;
         // Batches here hold whole chunks and shards, whatever `--batch` says.
-        let mut spec = Spec { batch: None, ..params.spec(out, source.fields()) };
+        let mut spec =
+            Spec { batch: None, grows: options.workload == [Workload::Append], ..params.spec(out, source.fields()) };
         if options.layout.tuning.is_empty() && matches!(backend, Backend::BuiltIn(_)) {
             // It writes the store that `tuned` does, and sooner.
             spec.tuning = Tuning::Direct;
         }
         let settings = backend.check(&spec, python).context(|| name).map_err(as_bad_usage)?;
-        let batching = Batching::new(&spec, &settings, params.layout.batch, row_size, options.data.memory())?;
+        let batching = Batching::new(backend, &spec, &settings, params.layout.batch, row_size, (memory, &scratch))?;
         console::warn(batching.warning.as_slice());
         if job.is_some() && !Job::suits(backend, &spec) {
             return Err(Error::invalid(format!(
@@ -154,9 +156,11 @@ fn convert(
              of one or two classes; add --shuffle"
         );
     }
+    for line in convert::meaning::fate(backend, &targets[0].spec, &source.meaning()) {
+        say!("{line}");
+    }
     backend.setup()?;
 
-    let (memory, scratch) = (options.data.memory(), options.running.local_dir());
     let mut conversion = Conversion { backend, python, source, targets, output, job, memory, scratch };
     let (rows, bar) = (conversion.rows(), runner::progress_bar(conversion.rows() * 2));
     let converted = conversion.run(&bar);

@@ -15,7 +15,7 @@ pub(super) fn run(registry: &Registry, mut sections: Vec<Section>) -> Result<Exi
         if options.layout.batch.is_empty() {
             options.layout.batch.push(7000);
         }
-        if options.workload.is_empty() || options.workload.contains(&Workload::Write) {
+        if !options.workloads().into_iter().all(Workload::reads) {
             return Err(Error::invalid("name a read workload, such as --workload shuffle"));
         }
     }

@@ -6,13 +6,11 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Target;
 use super::feed::Feed;
 use crate::backend::Spec;
 use crate::base::error::{Error, Result};
 use crate::data::Column;
 use crate::formats::python::{PythonBackend, Reply};
-use crate::measure::store;
 use crate::sys::clock::Deadline;
 
 /// The lengths by which Python splits a column's bytes: the whole column's for an array field, and
@@ -24,13 +22,13 @@ fn sizes(column: &Column) -> Vec<usize> {
     }
 }
 
-/// Writes all of a target as `spec` says, syncs it, and reads it back.
+/// Writes all of the feed's target as `spec` says, calls `settle`, and reads it back.
 pub(super) fn write(
     backend: &PythonBackend,
     python: Option<&Path>,
-    target: &Target,
     spec: &Spec,
     feed: &mut Feed,
+    settle: &dyn Fn() -> Result<()>,
     bar: &ProgressBar,
 ) -> Result<()> {
     let (mut process, deadline, path) = (backend.start(python)?, Deadline::never(), spec.path()?);
@@ -38,6 +36,7 @@ pub(super) fn write(
     let store = path
         .to_str()
         .ok_or_else(|| Error::invalid(format!("Python needs a UTF-8 path, and {} is none", path.display())))?;
+    let target = feed.target;
     let mut batches = target.batches(0..spec.rows);
     let mut reply = process.ask::<Value>(&json!({"convert": {"store": store}}), deadline)?;
     loop {
@@ -50,8 +49,7 @@ pub(super) fn write(
                 process.ask_with(&order, &batch.columns().iter().map(Column::bytes).collect_vec(), deadline)?
             }
             Reply::Sync {} => {
-                store::sync(path)?;
-                bar.set_message("verifying");
+                settle()?;
                 process.ask(&json!({"go": {}}), deadline)?
             }
             Reply::Done(_) => break,

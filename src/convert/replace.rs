@@ -10,6 +10,7 @@ use super::Conversion;
 use super::output::Staging;
 use crate::base::error::{Context, Error, Result};
 use crate::data::Field;
+use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
 use crate::formats;
 use crate::storage::Listing;
 
@@ -55,10 +56,17 @@ pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
 /// Removes from `files` the arrays that someone has added to a store that we wrote, so that `--force` refuses to delete
 /// them. A store counts as ours if it has a folder named after one of `fields`. Any folder in it counts as added,
 /// unless it is named after one of `fields` or `USUAL_FIELDS`, or starts with `__` as TileDB's folders do.
-fn without_added_arrays(mut files: Vec<String>, fields: &[Field]) -> Vec<String> {
+/// A Zarr store that lists its arrays is ours, and any other in it was added.
+fn without_added_arrays(mut files: Vec<String>, listing: &Listing, fields: &[Field]) -> Vec<String> {
     let folder = |name: &str| name.split_once('/').map(|(folder, _)| folder.to_owned());
     let is_field = |folder: &str| fields.iter().any(|field| field.name() == folder);
-    if files.iter().filter_map(|name| folder(name)).any(|folder| is_field(&folder)) {
+    let roots = [listing.json("zarr.json")["attributes"].take(), listing.json(".zattrs")];
+    let lists =
+        roots.iter().flat_map(|root| [&root[OWN_FIELDS], &root[OWN_COORDINATES]]).filter_map(|list| list.as_str());
+    let listed: Vec<_> = lists.flat_map(str::split_whitespace).collect();
+    if !listed.is_empty() {
+        files.retain(|name| folder(name).is_none_or(|folder| listed.contains(&&*folder)));
+    } else if files.iter().filter_map(|name| folder(name)).any(|folder| is_field(&folder)) {
         let is_ours =
             |folder: String| is_field(&folder) || USUAL_FIELDS.contains(&&*folder) || folder.starts_with("__");
         files.retain(|name| folder(name).is_none_or(is_ours));
@@ -117,7 +125,11 @@ impl Conversion<'_> {
         };
         let store_files = |listing: &Listing| {
             let named = unmarked.iter().filter(|name| listing.names.contains(*name)).cloned().collect();
-            without_added_arrays(std::cmp::max_by_key(self::store_files(listing, fields), named, Vec::len), fields)
+            without_added_arrays(
+                std::cmp::max_by_key(self::store_files(listing, fields), named, Vec::len),
+                listing,
+                fields,
+            )
         };
         let mut own = BTreeSet::from_iter(store_files(&old));
         if own.is_empty() {

@@ -8,10 +8,11 @@ use itertools::Itertools;
 
 use super::feed::Feed;
 use super::order::Order;
+use super::rechunk::{self, Rechunking};
 use crate::backend::{ArrayBackend, SMALLEST_BATCH, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{BatchMut, Codec, ColumnMut, Fingerprint, Rows, aligned, steps};
+use crate::data::{BatchMut, Codec, ColumnMut, Fingerprint, Meaning, Rows, aligned, steps};
 use crate::formats::{Backend, Implementation};
 use crate::measure::store;
 use crate::source::RowStream;
@@ -30,14 +31,23 @@ pub(crate) struct Batching {
     /// Where the format is a folder of shards that stand alone, the rows in each.
     pub shard: Option<u64>,
     pub warning: Option<String>,
+    /// If there is one, the library is handed blocks, and no batches.
+    rechunking: Option<Rechunking>,
 }
 
 impl Batching {
     /// Plans batches of about `batch` rows that hold whole chunks and shards, where memory allows.
-    pub(crate) fn new(spec: &Spec, settings: &Settings, batch: u64, row_size: u64, memory: u64) -> Result<Self> {
+    pub(crate) fn new(
+        backend: &Backend,
+        spec: &Spec,
+        settings: &Settings,
+        batch: u64,
+        row_size: u64,
+        (memory, scratch): (u64, &Path),
+    ) -> Result<Self> {
         let (rows, shard) = (batch.max(SMALLEST_BATCH / row_size), settings.standalone_shard_rows);
         // Batches start anew with each shard, so that its bytes are the same whichever job writes it.
-        let plain = Self { rows, boundary: shard.unwrap_or(spec.rows), shard, warning: None };
+        let plain = Self { rows, boundary: shard.unwrap_or(spec.rows), shard, warning: None, rechunking: None };
         if settings.has_no_chunks {
             return Ok(plain);
         }
@@ -51,6 +61,15 @@ impl Batching {
             return Err(Error::invalid(format!(
                 "one {name} takes {one}, over the {available} of memory in which it is put together; lower --{name}"
             )));
+        }
+        let in_boxes = if let Backend::BuiltIn(format) = backend { format.create_in_boxes() } else { None };
+        // Beside a batch, there are the source's rows and the library's copies.
+        let is_long =
+            spec.splits_rows() && band > memory / 4 && spec.fields.iter().all(|field| field.dtype().is_some());
+        if let Some(create) = in_boxes.filter(|_| is_long && one < band) {
+            let (step, block_size) = ((memory / 16 / row_size).max(1), memory / 8);
+            let rechunking = Rechunking { create, band: shape[0], step, block_size, scratch: scratch.to_owned() };
+            return Ok(Self { rechunking: Some(rechunking), ..plain });
         }
         if band <= memory || shape[1..] == *spec.chunked().shape() {
             return Ok(Self { rows: spec.whole_batch(batch, row_size), ..plain });
@@ -116,6 +135,12 @@ impl Target {
         }
     }
 
+    /// The meaning of this store's rows, in their order.
+    fn meaning(&self, source: &RowStream) -> Meaning {
+        let own = (0..self.spec.rows).map(|place| self.order.as_ref().map_or(place, |order| order.row_at(place)));
+        source.meaning().of_rows(&own.map(|row| self.rows.as_ref().map_or(row, |rows| rows[row as usize])))
+    }
+
     /// Writes `rows` at `location`, syncs them, and reads them back.
     pub(super) fn write(
         &self,
@@ -130,14 +155,24 @@ impl Target {
         log::info!("writing rows {rows:?} at {location}, {} at a time", self.batching.rows);
         location.local().and_then(Path::parent).map(std::fs::create_dir_all).transpose()?;
         bar.set_message("writing");
-        let backend = match backend.implementation()? {
-            Implementation::Rust(backend) => backend,
-            Implementation::Python(backend) => return super::python::write(backend, python, self, &spec, feed, bar),
+        let meaning = self.meaning(feed.source);
+        let settle = || {
+            super::meaning::add(backend, &spec, &meaning)?;
+            location.local().map(store::sync).transpose()?;
+            bar.set_message("verifying");
+            Ok(())
         };
-        let written = self.append(backend, feed, &spec, rows, bar)?;
-        location.local().map(store::sync).transpose()?;
-        bar.set_message("verifying");
-        self.verify(backend, &spec, written, bar)
+        match (backend.implementation()?, &self.batching.rechunking) {
+            (Implementation::Python(backend), _) => super::python::write(backend, python, &spec, feed, &settle, bar),
+            (Implementation::Rust(backend), Some(rechunking)) => {
+                let written = rechunking.write(feed, &spec, bar)?;
+                settle().and_then(|()| rechunk::verify(backend, &spec, &written, bar))
+            }
+            (Implementation::Rust(backend), None) => {
+                let written = self.append(backend, feed, &spec, rows, bar)?;
+                settle().and_then(|()| self.verify(backend, &spec, written, bar))
+            }
+        }
     }
 
     /// Writes only `rows`, the first rows of a shard, without compression, as a sample to compare with another job's

@@ -14,7 +14,7 @@ use super::{Requests, Selection, steps};
 /// HDF5's own default for its chunk cache. No library is given more unless the requests call for it,
 /// since a cache that holds a whole test dataset gives a figure that a real dataset would not.
 pub(crate) const USUAL_CACHE: u64 = 8 << 20;
-const LARGEST_CACHE: u64 = 256 << 20;
+pub(crate) const LARGEST_CACHE: u64 = 256 << 20;
 /// The counts stop after this many visits, so that planning stays quick.
 const MOST_VISITS: usize = 50_000;
 
@@ -60,7 +60,8 @@ fn misses(chunks: &[u64], capacity: u64) -> u64 {
 }
 
 impl Access {
-    pub(crate) fn of(grid: &Grid, requests: &Requests) -> Self {
+    /// The cache has at most `largest_cache` bytes, or else one chunk.
+    pub(crate) fn of(grid: &Grid, requests: &Requests, largest_cache: u64) -> Self {
         let in_order = matches!(requests, Requests::Ranges(_) | Requests::Buffered { .. });
         let mut access = Self { in_order, chunk_bytes: grid.chunk_size().max(1) as u64, ..Self::default() };
         // The most chunks that one box touches: in all, and among those that share their rows.
@@ -84,7 +85,7 @@ impl Access {
         }
         let [usual, large] = [most_across, most].map(|chunks| {
             let size = (chunks as u64).saturating_mul(access.chunk_bytes);
-            let size = size.clamp(USUAL_CACHE, LARGEST_CACHE).max(access.chunk_bytes);
+            let size = size.clamp(USUAL_CACHE, largest_cache).max(access.chunk_bytes);
             (size, misses(&visited, size / access.chunk_bytes))
         });
         (access.cache_bytes, access.misses) = if large.1 * 2 <= usual.1 { large } else { usual };
@@ -117,7 +118,11 @@ mod tests {
 
     /// 100 rows of 1 MiB each.
     fn access(chunk: [u64; 3], requests: &Requests) -> Access {
-        Access::of(&Grid::new(&Field::array("a", Dtype::U8, &[1024, 1024]), 100, chunk.to_vec()), requests)
+        Access::of(
+            &Grid::new(&Field::array("a", Dtype::U8, &[1024, 1024]), 100, chunk.to_vec()),
+            requests,
+            LARGEST_CACHE,
+        )
     }
 
     #[test]
@@ -151,7 +156,7 @@ mod tests {
             let spanned = visits.iter().map(|runs| runs[runs.len() - 1].2 - runs[0].1).sum();
             let wanted = runs.iter().map(|run| run.2 - run.1).sum();
 
-            let found = Access::of(&grid, &Requests::Regions(vec![regions]));
+            let found = Access::of(&grid, &Requests::Regions(vec![regions]), LARGEST_CACHE);
             let counts = [found.visits, found.pieces, found.spanned_bytes, found.wanted_bytes];
             prop_assert_eq!(counts.map(|count| count as usize), [visits.len(), pieces, spanned, wanted]);
         }

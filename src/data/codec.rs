@@ -9,7 +9,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
-/// A compressor and its level. Blosc always shuffles bytes by the element's size.
+/// A compressor and its level. Blosc shuffles bytes by the element's size, unless a filter has it shuffle bits.
 ///
 /// It prints, parses and serialises as on the command line: `zstd:3`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
@@ -44,6 +44,10 @@ impl Codec {
             Self::BloscZstd(_) => "blosc-zstd",
             Self::BloscLz4(_) => "blosc-lz4",
         }
+    }
+
+    pub(crate) fn is_blosc(self) -> bool {
+        matches!(self, Self::BloscZstd(_) | Self::BloscLz4(_))
     }
 
     fn level_mut(&mut self) -> Option<(&mut u8, RangeInclusive<u8>)> {

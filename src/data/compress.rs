@@ -6,7 +6,7 @@ use std::io::Write;
 use zarrs::array::codec::bytes_to_bytes::blosc;
 
 use crate::base::error::{Context, Error, Result};
-use crate::data::Codec;
+use crate::data::{Codec, Coding};
 
 thread_local! {
     // A zstd context costs more to make than a small chunk does to code.
@@ -14,12 +14,15 @@ thread_local! {
     static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
-/// Compresses to a zstd frame, a bare LZ4 block, a zlib stream or a Blosc buffer.
-pub(crate) fn encode(codec: Codec, element: usize, bytes: &[u8]) -> Result<Vec<u8>> {
+/// Compresses to a zstd frame, a bare LZ4 block, a zlib stream or a Blosc buffer. Of the filters, it does only what
+/// Blosc does inside.
+pub(crate) fn encode(coding: Coding, bytes: &[u8]) -> Result<Vec<u8>> {
+    use blosc::BloscShuffleMode::{BitShuffle, Shuffle};
+
+    let (codec, mode) = (coding.codec, if coding.shuffles_bits() { BitShuffle } else { Shuffle });
     let with_blosc = |level: u8, compressor| {
         let level = level.try_into().context(|| "bad Blosc level")?;
-        blosc::blosc_compress_bytes(bytes, level, blosc::BloscShuffleMode::Shuffle, element, compressor, 0, 1)
-            .context(|| codec)
+        blosc::blosc_compress_bytes(bytes, level, mode, coding.element, compressor, 0, 1).context(|| codec)
     };
     match codec {
         Codec::None => Ok(bytes.to_vec()),

@@ -35,6 +35,20 @@ impl Field {
         Self { name: name.to_owned(), dtype: None, shape: Vec::new(), extension: Some(extension.to_owned()) }
     }
 
+    /// The same field under another name, which must be [safe](Field::safe_name).
+    pub(crate) fn named(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self.clone() }
+    }
+
+    /// The nearest name that every format can hold: up to 64 bytes of letters, digits, `_` and `-`, which start with
+    /// neither `-` nor `__`.
+    pub(crate) fn safe_name(name: &str) -> String {
+        let safe: String = name.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
+        let safe =
+            if safe.is_empty() || safe.starts_with('-') || safe.starts_with("__") { format!("x{safe}") } else { safe };
+        safe[..safe.floor_char_boundary(64)].to_owned()
+    }
+
     /// The name, such as `image`. It is safe to use as a file name.
     #[must_use]
     pub fn name(&self) -> &str {

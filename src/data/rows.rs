@@ -1,5 +1,7 @@
 //! Rows that own their bytes, for sources to build up.
 
+use std::ops::Range;
+
 use super::{Batch, Column, Field};
 use crate::base::error::Result;
 
@@ -62,6 +64,11 @@ pub(crate) enum Reach {
 pub(crate) trait RowSource {
     /// Appends these rows, which rise, to the leading fields of `out`.
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()>;
+
+    /// A box of one field, if the source can read that without the rest of its rows.
+    fn read_box(&mut self, _field: usize, _ranges: &[Range<u64>]) -> Option<Result<Vec<u8>>> {
+        None
+    }
 
     fn reach(&self) -> Reach {
         Reach::Block

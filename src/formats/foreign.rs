@@ -1,11 +1,25 @@
 //! Arrays in files that other programs wrote, as each format hands them to the readers of users' data.
 
+use std::path::PathBuf;
+
+use super::container::Container;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{Codec, Dtype, RowSource};
+use crate::data::{Codec, Dtype, Filter, Meaning, RowSource};
 
 /// The largest row, and so the most that a header can make us allocate.
 pub(crate) const LARGEST_ROW: u64 = 1 << 30;
+
+/// What reading one array may use.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Room {
+    /// The bytes of decoded rows that it may hold.
+    pub memory: u64,
+    /// Where temporary files may go.
+    pub scratch: PathBuf,
+    /// Whether all rows will be read in order, so that it pays to rearrange them in a temporary file.
+    pub spills: bool,
+}
 
 /// How an array is stored, where its format is one that we write too.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,8 +28,10 @@ pub(crate) struct StoredLayout {
     /// Full shapes. There is no chunk in a format that has none.
     pub chunk: Option<Vec<u64>>,
     pub shard: Option<Vec<u64>>,
+    pub is_contiguous: bool,
     pub codec: Codec,
-    /// What a store of ours in this layout lacks, such as `the shuffle filter`.
+    pub filter: Filter,
+    /// What a store of ours in this layout lacks, such as `the checksums`.
     pub differences: Vec<String>,
     /// Why we can write no store like it.
     pub obstacle: Option<String>,
@@ -23,7 +39,16 @@ pub(crate) struct StoredLayout {
 
 impl StoredLayout {
     pub(super) fn plain(format: &'static str) -> Self {
-        Self { format, chunk: None, shard: None, codec: Codec::None, differences: Vec::new(), obstacle: None }
+        let (codec, filter, differences) = (Codec::None, Filter::None, Vec::new());
+        Self { format, chunk: None, shard: None, is_contiguous: false, codec, filter, differences, obstacle: None }
+    }
+
+    /// Takes in the next filter that the chunks go through.
+    pub(super) fn add_filter(&mut self, filter: Filter) {
+        match self.filter.then(filter).filter(|_| self.codec == Codec::None) {
+            Some(filter) => self.filter = filter,
+            None => self.differences.push(format!("the {filter} filter in that place")),
+        }
     }
 
     /// Takes in the next codec that the chunks go through, which is `None` if we do not have it.
@@ -43,6 +68,10 @@ pub(crate) struct ForeignArray {
     pub shape: Vec<u64>,
     pub source: Box<dyn RowSource>,
     pub layout: Option<StoredLayout>,
+    /// With the array as the field `image`.
+    pub meaning: Meaning,
+    /// What was left out or assumed.
+    pub notes: Vec<String>,
 }
 
 impl ForeignArray {
@@ -53,18 +82,21 @@ impl ForeignArray {
         source: impl RowSource + 'static,
     ) -> Result<Self> {
         row_size(dtype, shape)?;
-        Ok(Self { kind, dtype, shape: shape.to_vec(), source: Box::new(source), layout: None })
+        let (meaning, notes) = Default::default();
+        Ok(Self { kind, dtype, shape: shape.to_vec(), source: Box::new(source), layout: None, meaning, notes })
     }
 }
 
-/// Opens the array with a given name.
-type OpenMember = Box<dyn Fn(&str) -> Result<ForeignArray>>;
-
 /// What a file or a folder holds.
 pub(crate) enum Contents {
-    Array(ForeignArray),
-    /// Any number of arrays, each with its name and shape.
-    Members(Vec<(String, Vec<u64>)>, OpenMember),
+    Array(Box<ForeignArray>),
+    Members(Box<dyn Container>),
+}
+
+impl From<ForeignArray> for Contents {
+    fn from(array: ForeignArray) -> Self {
+        Self::Array(Box::new(array))
+    }
 }
 
 /// The size of one row of an array, if the array is within the limits.

@@ -1,9 +1,22 @@
 //! What the crate knows of its own formats, beyond the public [`ArrayBackend`].
 
+use std::ops::Range;
+
 use crate::backend::{ArrayBackend, Code, Settings, Spec};
 use crate::base::error::Result;
-use crate::data::{Field, Requests};
+use crate::data::{Field, Meaning, Requests};
 use crate::storage::Listing;
+
+/// A store that is being written in any order. It is given each element once, in boxes of whole chunks and shards.
+pub(crate) trait BoxWriter {
+    /// `field` is the field's place in the spec.
+    fn write(&mut self, field: usize, ranges: &[Range<u64>], bytes: &[u8]) -> Result<()>;
+
+    fn close(self: Box<Self>) -> Result<()>;
+}
+
+/// Makes an empty store whose fields are all arrays, and whose chunks split rows.
+pub(crate) type CreateInBoxes = fn(&Spec) -> Result<Box<dyn BoxWriter>>;
 
 /// Every method has a default, which is what holds for a backend from outside the crate.
 pub(crate) trait Format: ArrayBackend {
@@ -42,6 +55,20 @@ pub(crate) trait Format: ArrayBackend {
     /// The name of a file that describes all shards, which every job writes alike.
     fn shared_file(&self) -> Option<&'static str> {
         None
+    }
+
+    fn create_in_boxes(&self) -> Option<CreateInBoxes> {
+        None
+    }
+
+    /// The files that [`Format::add_meaning`] adds to a store, or `None` if the format has no place for a meaning.
+    fn meaning_files(&self, _spec: &Spec, _meaning: &Meaning) -> Option<u64> {
+        None
+    }
+
+    /// Records the fields' order and their meaning in a store that is finished.
+    fn add_meaning(&self, _spec: &Spec, _meaning: &Meaning) -> Result<()> {
+        Ok(())
     }
 
     /// Refuses, ahead of a run, the requests that a reader would refuse in it.

@@ -2,13 +2,17 @@
 //! They share `common`. `python` has the backends that are Python files, and `registry` lists them all.
 
 mod common;
+pub(crate) mod container;
 pub(crate) mod foreign;
 mod format;
 pub(crate) mod idx;
+pub(crate) mod netcdf;
+pub(crate) mod nifti;
 pub(crate) mod python;
 mod registry;
+pub(crate) mod tiff;
 
-pub(crate) use format::Format;
+pub(crate) use format::{BoxWriter, CreateInBoxes, Format};
 pub(crate) use registry::{Backend, Implementation, Registry};
 
 /// Declares each format's module, and its place in [`BUILT_IN`].

@@ -9,7 +9,7 @@ use super::{BUILT_IN, Format};
 use crate::backend::{ArrayBackend, Code, Settings, Spec, Tuning};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::Requests;
+use crate::data::{Meaning, Requests};
 
 /// One entry of the registry.
 #[derive(Clone)]
@@ -81,10 +81,18 @@ impl Backend {
     /// As [`ArrayBackend::check`].
     pub(crate) fn check(&self, spec: &Spec, python: Option<&Path>) -> Result<Settings> {
         match self.implementation() {
-            Ok(Implementation::Rust(backend)) => backend.check(spec).map(Settings::from),
+            Ok(Implementation::Rust(backend)) => {
+                spec.check_features(|feature| backend.accepts(feature))?;
+                backend.check(spec).map(Settings::from)
+            }
             Ok(Implementation::Python(backend)) => backend.check(spec, python),
             Err(_) => Ok(Settings::default()),
         }
+    }
+
+    /// Whether it is a file in Python whose rows come only in the order in which they are stored.
+    pub(crate) fn only_streams(&self, python: Option<&Path>) -> bool {
+        self.python().is_some_and(|file| file.describe(python).is_ok_and(|file| file.only_streams()))
     }
 
     /// As [`Format::code`]. A backend that is not built in may say otherwise in its settings.
@@ -132,6 +140,11 @@ impl Backend {
             format.check(&Spec { options: [(key.clone(), value.clone())].into(), ..plain.clone() }).is_ok()
         };
         Some((format, Spec { options: spec.options.clone().into_iter().filter(is_known).collect(), ..plain }))
+    }
+
+    /// As [`Format::meaning_files`].
+    pub(crate) fn meaning_files(&self, spec: &Spec, meaning: &Meaning) -> Option<u64> {
+        self.converter(spec).and_then(|(format, spec)| format.meaning_files(&spec, meaning))
     }
 
     /// As [`Format::estimate_size`].

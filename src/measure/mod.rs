@@ -54,7 +54,7 @@ pub(crate) struct PreparedCase<'a> {
     pub spec: Spec,
     pub params: Params,
     pub table: Table,
-    /// `None` for the write workload.
+    /// `None` for a workload that writes.
     pub requests: Option<Requests>,
     /// In training, what takes the batches.
     pub consumer: Option<RefCell<Consumer>>,

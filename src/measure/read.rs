@@ -54,7 +54,8 @@ pub(crate) fn stretches_of(table: &Table, requests: &Requests) -> Vec<std::ops::
 /// Requests for every row, a few chunks at a time.
 pub(super) fn whole_store(spec: &Spec, table: &Table) -> Requests {
     let row_size = (table.size() / table.rows()).max(1);
-    let rows = (STEP as u64 / row_size).max(1).next_multiple_of(spec.chunk[0]).min((ARENA as u64 / row_size).max(1));
+    let unit = if spec.contiguous { 1 } else { spec.chunk[0] };
+    let rows = (STEP as u64 / row_size).max(1).next_multiple_of(unit).min((ARENA as u64 / row_size).max(1));
     Requests::Ranges(steps(0..table.rows(), rows).collect())
 }
 

@@ -1,8 +1,8 @@
-//! A timed write: create, append, finish, and then sync.
+//! A timed write: create, append, finish, and then sync. A store that grows is opened and finished for each batch.
 
 use super::stopwatch::Stopwatch;
 use super::{Outcome, TimerHooks, store};
-use crate::backend::{ArrayBackend, Spec};
+use crate::backend::{ArrayBackend, Spec, Writer};
 use crate::base::error::Result;
 use crate::data::{Table, steps};
 use crate::model::SyncMode;
@@ -19,17 +19,23 @@ pub(crate) fn write(
     let mut stopwatch = Stopwatch::new();
     hooks.before()?;
     let (open_ns, finish_ns, sync_ns) = stopwatch.time(|laps| {
-        let mut writer = backend.create(spec)?;
+        let mut open = (!spec.grows).then(|| backend.create(spec)).transpose()?;
         let open_ns = laps.lap();
         for rows in steps(0..table.rows(), batch) {
+            let mut writer = open.take().map_or_else(|| backend.extend(spec, rows.clone()), Ok)?;
             if let Err(error) = writer.append(&table.batch(rows)) {
                 // A C library may crash on closing after a failed write, and take the cause with it.
                 std::mem::forget(writer);
                 return Err(error);
             }
+            if spec.grows {
+                writer.finish()?;
+            } else {
+                open = Some(writer);
+            }
             calls.push(laps.lap());
         }
-        writer.finish()?;
+        open.map(Writer::finish).transpose()?;
         let finish_ns = laps.lap();
         // An object is durable once the server has taken it.
         let synced = spec.location.local().filter(|_| sync == SyncMode::Durable);

@@ -46,6 +46,9 @@ pub(crate) struct Advice {
     pub schema: u64,
     pub data: Described,
     pub goal: Goal,
+    /// For slices, series and crops, each kind of region.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patterns: Vec<Share>,
     /// The answer in one sentence, what ties with it, and why it won.
     pub verdict: String,
     pub ties: Option<String>,
@@ -62,6 +65,13 @@ pub(crate) struct Advice {
     pub unseen: Vec<String>,
     /// Every layout that the search measured.
     pub tried: Vec<Tried>,
+}
+
+/// An access pattern in words, and its share of the regions.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Share {
+    pub name: String,
+    pub share: f64,
 }
 
 /// The whole dataset.
@@ -127,6 +137,9 @@ pub(crate) struct Details {
     pub extrapolated: f64,
     /// The factor by which times were raised, since the rows of a request share fewer chunks in the whole dataset.
     pub sharing: f64,
+    /// The time of one region of each of [`Advice::patterns`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub region_seconds: Vec<f64>,
     /// Lines of Python that open the store.
     pub python: Option<String>,
 }
@@ -138,6 +151,8 @@ pub(crate) struct Tried {
     /// In training, of loading alone in one process.
     pub rows_per_second: f64,
     pub stored_bytes: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub region_seconds: Vec<f64>,
 }
 
 impl Entry {

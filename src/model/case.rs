@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Parameter, Params};
+use crate::backend::Spec;
+use crate::data::{Field, LARGEST_CACHE, Requests, USUAL_CACHE};
+use crate::storage::Location;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +25,15 @@ impl Case {
             .map(|(name, value)| if name == "data" { value } else { format!("{name}={value}") });
         let id = format!("{workload}/{backend}/{}", itertools::join(parts, "/"));
         Self { id, workload, backend: backend.to_owned(), params }
+    }
+
+    /// What its backend is told.
+    pub(crate) fn spec(&self, location: &Location, fields: &[Field], requests: Option<&Requests>) -> Spec {
+        // Boxes at random places come back to a chunk only by chance. A cache of many would hold much of a test's data,
+        // and little of a real dataset.
+        let cache = if self.workload.traits().reads_boxes { USUAL_CACHE } else { LARGEST_CACHE };
+        let spec = Spec { grows: self.workload == Workload::Append, ..self.params.spec(location, fields) };
+        spec.for_requests_within(requests, cache)
     }
 
     /// The backend's name, with whatever is special about its settings.

@@ -8,4 +8,6 @@ pub(crate) mod record;
 pub(crate) mod testing;
 
 pub(crate) use case::Case;
-pub(crate) use params::{CacheState, DataParams, LayoutParams, Parameter, Params, ReadParams, RunParams, SyncMode};
+pub(crate) use params::{
+    CONTIGUOUS, CacheState, DataParams, LayoutParams, Parameter, Params, ReadParams, RunParams, SyncMode,
+};

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::backend::{Spec, Tuning};
 use crate::base::text::{self, named_enum};
-use crate::data::{Codec, Dtype, Field};
+use crate::data::{Codec, Dtype, Field, Filter};
 use crate::storage::Location;
 use crate::workload::Workload;
 use crate::workload::train::Training;
@@ -68,7 +68,12 @@ pub(crate) struct LayoutParams {
     /// Full shapes of the default field, rows first.
     pub chunk: Vec<u64>,
     pub shard: Option<Vec<u64>>,
+    /// Whether there are no chunks. `chunk` is then the whole shape.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub contiguous: bool,
     pub codec: Codec,
+    #[serde(skip_serializing_if = "Filter::is_none")]
+    pub filter: Filter,
     pub sync: SyncMode,
     pub threads: usize,
     pub tuning: Tuning,
@@ -100,6 +105,9 @@ pub(crate) struct RunParams {
     pub s3_latency: Option<String>,
 }
 
+/// The value of `--chunk` that asks for no chunks.
+pub(crate) const CONTIGUOUS: &str = "contiguous";
+
 /// A parameter's name and its value as text.
 pub(crate) type Parameter = (String, String);
 
@@ -115,10 +123,14 @@ impl Params {
             ("seed", number(Some(self.data.seed))),
             ("memory", number(self.data.memory)),
             ("batch", number(Some(self.layout.batch))),
-            ("chunk", Some(text::shape(&self.layout.chunk))),
+            (
+                "chunk",
+                Some(if self.layout.contiguous { CONTIGUOUS.to_owned() } else { text::shape(&self.layout.chunk) }),
+            ),
             ("shard", self.layout.shard.as_deref().map(text::shape)),
             ("codec", Some(self.layout.codec.to_string())),
-            ("sync", (workload == Workload::Write).then(|| self.layout.sync.to_string())),
+            ("filter", (!self.layout.filter.is_none()).then(|| self.layout.filter.to_string())),
+            ("sync", (!workload.reads()).then(|| self.layout.sync.to_string())),
             ("cache", self.reading.cache.map(|cache| cache.to_string())),
             ("read-batch", number(self.reading.read_batch)),
             ("batches", number(self.reading.batches)),
@@ -176,10 +188,24 @@ impl Params {
     }
 
     pub(crate) fn spec(&self, location: &Location, fields: &[Field]) -> Spec {
-        let LayoutParams { batch, chunk, shard, codec, threads, tuning, option: options, .. } = self.layout.clone();
+        let LayoutParams { batch, chunk, shard, contiguous, codec, filter, threads, tuning, option: options, .. } =
+            self.layout.clone();
         let plain = Spec::plain(location, fields, self.data.rows);
         let is_cold = self.reading.cache == Some(CacheState::Cold);
         let train = self.training().map(|training| training.describe(fields));
-        Spec { batch: Some(batch), chunk, shard, codec, threads, tuning, options, is_cold, train, ..plain }
+        Spec {
+            batch: Some(batch),
+            chunk,
+            shard,
+            contiguous,
+            codec,
+            filter,
+            threads,
+            tuning,
+            options,
+            is_cold,
+            train,
+            ..plain
+        }
     }
 }

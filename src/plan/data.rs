@@ -30,11 +30,11 @@ fn open(request: &DataRequest) -> Result<UserData> {
 }
 
 /// The one dataset that options without lists name.
-pub(crate) fn open_rows(options: &Options) -> Result<RowStream> {
+pub(crate) fn open_rows(options: &Options, is_converted: bool) -> Result<RowStream> {
     if let Some(request) = options.request()? {
-        return Ok(RowStream::Files(Box::new(open(&request)?)));
+        return Ok(RowStream::Files(Box::new(open(&DataRequest { is_converted, ..request })?)));
     }
-    let generated = options.data.generated(options.workload.first().copied().unwrap_or(Workload::Write)).remove(0);
+    let generated = options.data.generated(options.workloads()[0]).remove(0);
     generated.check(1)?;
     let fields = generated.fields();
     Ok(RowStream::Generated(generated, fields))

@@ -11,7 +11,7 @@ use crate::backend::{DEFAULT_SHARD, RAW, Tuning};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
 use crate::base::values::{optional, or};
-use crate::data::{DEFAULT_FIELD, Field, Requests};
+use crate::data::{DEFAULT_FIELD, Field, Requests, default_field};
 use crate::formats::Registry;
 use crate::model::{Case, LayoutParams, Params};
 use crate::runner::{self, Task};
@@ -166,8 +166,8 @@ impl<'a> Planner<'a> {
 
     /// The tasks of one grid.
     pub(crate) fn tasks(&mut self, options: &Options) -> Result<Vec<Task>> {
-        let (backends, workloads) = (self.backends, or(&options.workload, Workload::Write));
-        options.refuse_unused(&workloads)?;
+        let (backends, workloads) = (self.backends, options.workloads());
+        options.refuse_unused(&or(&options.workload, Workload::Write))?;
         names(options, backends).iter().try_for_each(|name| backends.get(name).map(drop))?;
         for option in &options.layout.option {
             backends.get(&option.backend)?;
@@ -226,6 +226,8 @@ impl<'a> Planner<'a> {
         params: &Params,
     ) -> Result<Vec<(Params, Option<Arc<Requests>>)>> {
         let (reading, layout, mut all) = (&options.reading, &params.layout, Vec::new());
+        let shape = default_field(&input.fields()).shape_of(params.data.rows);
+        let patterns = if workload == Workload::Mix { options.patterns(&shape)? } else { Vec::new() };
         for (read_batch, batches) in iproduct!(optional(&reading.read_batch), optional(&reading.batches)) {
             let mut sampling = Sampling {
                 workload,
@@ -235,9 +237,11 @@ impl<'a> Planner<'a> {
                 field: DEFAULT_FIELD,
                 read_batch,
                 batches,
+                axes: &reading.axis,
+                patterns: &patterns,
                 shuffle_buffers: &reading.shuffle_buffer,
                 usual_batches: if params.running.dir.is_some() { BATCHES_ON_S3 } else { BATCHES },
-                stored_together: layout.batch.max(layout.chunk[0]),
+                stored_together: layout.batch.max(if layout.contiguous { 1 } else { layout.chunk[0] }),
                 shard_rows: layout.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0]).min(params.data.rows),
                 memory: options.data.memory(),
                 cache: &mut self.drawn,

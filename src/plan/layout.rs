@@ -2,12 +2,12 @@
 
 use itertools::iproduct;
 
-use super::{Options, Shard};
+use super::{Chunk, Options, Shard};
 use crate::backend::Tuning;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::{Shape, optional, or};
-use crate::data::{Codec, Field, default_field};
+use crate::data::{Codec, Field, Filter, default_field};
 use crate::model::{CacheState, DataParams, LayoutParams, Params, ReadParams, RunParams, SyncMode};
 use crate::storage::Storage;
 use crate::sys::machine;
@@ -66,22 +66,30 @@ pub(super) fn layouts(options: &Options, workload: Workload, fields: &[Field], b
     };
     let workers = if workload.reads() { or(&options.reading.workers, 1) } else { vec![1] };
     let cores = options.ranks.map_or_else(machine::cores, |ranks| ranks.cores);
+    let mut batches = given.batches();
+    if given.batch.is_empty() && (workload.traits().reads_boxes || workload == Workload::Append) {
+        // The second of the usual sizes is all of the usual data.
+        batches.truncate(1);
+    }
     let grid = iproduct!(
-        given.batches(),
+        batches,
         optional(&given.chunk),
         or(&given.shard, Shard(None)),
         or(&given.codec, Codec::None),
+        or(&given.filter, Filter::None),
         conditions,
         optional(&given.threads),
         workers
     );
-    grid.map(|(batch, chunk, Shard(shard), codec, (sync, cache), threads, workers)| {
-        let batch = Shape(vec![batch]);
+    grid.map(|(batch, chunk, Shard(shard), codec, filter, (sync, cache), threads, workers)| {
+        let (Chunk(chunk), batch) = (chunk.unwrap_or_else(|| Chunk::of(vec![batch])), Shape(vec![batch]));
         let layout = LayoutParams {
             batch: fit("batch", &batch, field, rows)?[0],
-            chunk: fit("chunk", chunk.as_ref().unwrap_or(&batch), field, rows)?,
+            chunk: fit("chunk", chunk.as_ref().unwrap_or(&Shape(vec![rows])), field, rows)?,
+            contiguous: chunk.is_none(),
             shard: shard.map(|shard| fit("shard", &shard, field, rows)).transpose()?,
             codec,
+            filter,
             sync,
             threads: threads.unwrap_or((cores as u64 / workers.max(1)).max(1)) as usize,
             ..LayoutParams::default()

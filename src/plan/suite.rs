@@ -83,7 +83,9 @@ impl Section {
                 }
                 ("name", value) => self.name = Some(words(value).join(" ")),
                 // TOML's way to write one shape would silently make a grid of its extents.
-                ("shape" | "window", Value::Array(items)) if items.len() > 1 && items.iter().all(Value::is_integer) => {
+                ("shape" | "window" | "crop", Value::Array(items))
+                    if items.len() > 1 && items.iter().all(Value::is_integer) =>
+                {
                     return Err(Error::invalid(format!(
                         "write '{key}' as text, such as \"{}\"",
                         itertools::join(items, "x")

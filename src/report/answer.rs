@@ -23,10 +23,19 @@ pub(super) struct Card {
 }
 
 fn heading(workload: Workload) -> &'static str {
-    [(Workload::Write, "Writing"), (Workload::Scan, "Scanning"), (Workload::Shuffle, "Shuffling")]
-        .into_iter()
-        .find_map(|(named, heading)| (named == workload).then_some(heading))
-        .unwrap_or(workload.name())
+    [
+        (Workload::Write, "Writing"),
+        (Workload::Scan, "Scanning"),
+        (Workload::Shuffle, "Shuffling"),
+        (Workload::Append, "Appending"),
+        (Workload::Slices, "Slices"),
+        (Workload::Series, "Series"),
+        (Workload::Crops, "Crops"),
+        (Workload::Mix, "The mix"),
+    ]
+    .into_iter()
+    .find_map(|(named, heading)| (named == workload).then_some(heading))
+    .unwrap_or(workload.name())
 }
 
 /// A format, with the library if that is a Python one.

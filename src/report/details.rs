@@ -44,7 +44,7 @@ impl Plotter {
             subtitle: labels::phrase(&labels::parameters(comparison)),
             chart,
         };
-        let work = if workload.reads() { format!("{workload} reads") } else { format!("{batching} writes") };
+        let work = if workload.reads() { format!("{workload} reads") } else { format!("{batching} {workload}s") };
         let mut figures =
             Vec::from_iter(fastest(comparison, &work).map(|title| figure("time", title, self.times(comparison))));
         if !workload.reads() {

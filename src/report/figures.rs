@@ -2,49 +2,17 @@
 
 use itertools::Itertools;
 
+use super::family::{Family, LAYOUT, families};
 use super::labels;
 use super::palette::Palette;
 use super::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use crate::analysis::{Comparison, Entry, Summary};
 use crate::base::text;
+use crate::model::Params;
 use crate::model::record::Record;
-use crate::model::{Parameter, Params};
-use crate::workload::Workload;
 
 pub(super) struct Plotter {
     pub palette: Palette,
-}
-
-/// Comparisons that differ only in what a figure varies, and the parameters that they share.
-struct Family<'a, 'r> {
-    shared: Vec<Parameter>,
-    members: Vec<&'a Comparison<'r>>,
-}
-
-/// Groups comparisons that are equal but for the parameters in `varied`.
-fn families<'a, 'r>(comparisons: impl Iterator<Item = &'a Comparison<'r>>, varied: &[&str]) -> Vec<Family<'a, 'r>> {
-    let mut families: Vec<Family> = Vec::new();
-    for comparison in comparisons {
-        // A scan's requests follow its chunks.
-        let follows = |name: &str| {
-            comparison.workload.traits().is_sequential
-                && varied.contains(&"chunk")
-                && ["read-batch", "batches"].contains(&name)
-        };
-        let mut shared = labels::parameters(comparison);
-        // A read on S3 has no cache state, and stands beside a warm one.
-        let is_usual = |name: &str, value: &str| varied.contains(&"dir") && (name, value) == ("cache", "warm");
-        shared.retain(|(name, value)| !varied.contains(&name.as_str()) && !follows(name) && !is_usual(name, value));
-        let same = |family: &&mut Family| {
-            family.shared == shared
-                && (family.members[0].workload, family.members[0].section) == (comparison.workload, comparison.section)
-        };
-        match families.iter_mut().find(same) {
-            Some(family) => family.members.push(comparison),
-            None => families.push(Family { shared, members: vec![comparison] }),
-        }
-    }
-    families
 }
 
 /// The families along `varied`, and those along which the chunk and the batch vary together.
@@ -88,8 +56,8 @@ impl Plotter {
         let places = families(timed.clone(), &["dir", "s3-endpoint", "s3-latency"]);
         let places = places.iter().filter(|family| on_s3 && family.members.len() > 1);
         let timed = timed.filter(|comparison| comparison.params.running.dir.is_some() == on_s3);
-        let (writes, reads): (Vec<_>, Vec<_>) = timed.partition(|comparison| comparison.workload == Workload::Write);
-        let trade_offs = families(reads.iter().copied(), &["batch", "chunk", "shard", "codec"]);
+        let (writes, reads): (Vec<_>, Vec<_>) = timed.partition(|comparison| !comparison.workload.reads());
+        let trade_offs = families(reads.iter().copied(), &LAYOUT);
         let kinds: [(&str, Vec<Figure>); 5] = [
             ("storage", places.map(|family| self.storage(family)).collect()),
             ("throughput", along(&writes, "batch").iter().filter_map(|family| self.throughput(family)).collect()),
@@ -155,7 +123,7 @@ impl Plotter {
         });
         Self::sweep(
             family,
-            "How does batch size change write throughput?".to_owned(),
+            format!("How does batch size change {} throughput?", family.members[0].workload),
             "rows per batch",
             "MB/s, higher is better",
             series,
@@ -249,9 +217,8 @@ impl Plotter {
             }
             // A size within 1% is no saving.
             marks.pop_if(|smaller| smaller.at.0 > size * 0.99);
-            let layout = labels::parameters(comparison)
-                .into_iter()
-                .filter(|(name, _)| ["chunk", "shard", "codec"].contains(&name.as_str()));
+            let layout =
+                labels::parameters(comparison).into_iter().filter(|(name, _)| LAYOUT[1..].contains(&name.as_str()));
             marks.push(Mark {
                 at: (size, speed.median),
                 text: format!("{}, {}", labels::marked(entry.record), labels::phrase(&layout.collect_vec())),

@@ -7,14 +7,13 @@ use crate::base::text;
 use crate::model::record::{Record, Status};
 use crate::model::{Parameter, Params};
 use crate::sys::machine;
-use crate::workload::Workload;
 
 pub(super) struct Labels {
     shared: Vec<Parameter>,
 }
 
 /// A chunk or a shard as the command line takes it: its rows, unless it splits them.
-pub(crate) fn rows_or_shape(shape: &[u64], params: &Params) -> String {
+pub(super) fn rows_or_shape(shape: &[u64], params: &Params) -> String {
     match shape {
         [rows, rest @ ..] if rest.is_empty() || rest == params.data.shape => rows.to_string(),
         _ => text::shape(shape),
@@ -27,7 +26,7 @@ pub(super) fn parameters(comparison: &Comparison) -> Vec<Parameter> {
     let shown = |(name, value): &Parameter| {
         let value = match name.as_str() {
             "seed" if params.data.seed == 0 => return None,
-            "chunk" => rows_or_shape(&params.layout.chunk, params),
+            "chunk" if !params.layout.contiguous => rows_or_shape(&params.layout.chunk, params),
             "shard" => rows_or_shape(params.layout.shard.as_deref()?, params),
             "memory" => text::bytes(params.data.memory?),
             _ => value.clone(),
@@ -76,7 +75,7 @@ impl Labels {
 
     pub(super) fn title(&self, comparison: &Comparison) -> String {
         let parameters = self.own(comparison);
-        let is_write = comparison.workload == Workload::Write;
+        let is_write = !comparison.workload.reads();
         let own = parameters.iter().filter(|parameter| !(is_write && parameter.0 == "batch"));
         let name = comparison.workload.traits().title.unwrap_or(comparison.workload.name());
         if is_write {

@@ -5,9 +5,11 @@ mod answer;
 pub(crate) mod changes;
 mod details;
 pub(crate) mod export;
+mod family;
 mod figures;
 mod html;
 mod labels;
+mod layouts;
 mod output;
 mod palette;
 mod plot;
@@ -18,7 +20,7 @@ pub(crate) mod trend;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use labels::{rows_or_shape, shorten_ids};
+pub(crate) use labels::shorten_ids;
 pub(crate) use output::{
     ADVICE_FILES, DATASETS, GATE_FILES, check_datasets, claim, claim_files, default_folder, drawn_by,
 };
@@ -40,7 +42,9 @@ pub(crate) fn text(records: &[Record]) -> String {
         heading.into_iter().chain(section.iter().map(|comparison| table::of(comparison, &labels, false).to_string()))
     });
     let answers = answer::text(&answers(&comparisons), &labels);
-    let parts = answers.into_iter().chain([labels.shared()]).chain(tables).chain(labels::cautions(records));
+    let rankings = layouts::tables(&comparisons, &labels).into_iter().map(|table| table.to_string());
+    let parts =
+        answers.into_iter().chain([labels.shared()]).chain(tables).chain(rankings).chain(labels::cautions(records));
     itertools::join(parts, "\n\n")
 }
 
@@ -54,6 +58,8 @@ pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
     page.cards = answers.iter().map(|answer| answer::Card::of(answer, &registry)).collect();
     page.headline = answers.iter().map(|answer| answer::figure(answer, &labels, &plotter.palette)).collect();
     page.parts.push(html::Part { figures: plotter.overviews(&comparisons, false), ..html::Part::default() });
+    let ranking = |table| html::Part { table: Some(table), ..html::Part::default() };
+    page.parts.extend(layouts::tables(&comparisons, &labels).into_iter().map(ranking));
     let mut section = None;
     for (number, comparison) in comparisons.iter().enumerate() {
         page.parts.push(html::Part {

@@ -113,7 +113,7 @@ fn place(entry: &Entry) -> Option<String> {
 /// What the figures leave unsaid about an entry.
 fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
     let record = entry.record;
-    let buffered = comparison.workload == Workload::Write && comparison.params.layout.sync == SyncMode::Buffered;
+    let buffered = !comparison.workload.reads() && comparison.params.layout.sync == SyncMode::Buffered;
     let retries: u64 = record.trials.iter().filter_map(|trial| trial.retries).fold(0, u64::saturating_add);
     let ranks = 0..record.trials.first().map_or(0, |trial| trial.rank_ns.len());
     let ranks: Vec<f64> = ranks.filter_map(|rank| entry.typical(|trial| trial.rank_ns.get(rank).copied())).collect();

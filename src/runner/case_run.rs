@@ -10,7 +10,7 @@ use super::protocol::{Job, Order, Reply, out_of_turn};
 use super::ranks::Remote;
 use super::scratch::Scratch;
 use super::{Build, Task};
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
 use crate::measure::{Outcome, stretches_of};
 use crate::model::record::{Record, Status, Trial};
@@ -100,11 +100,14 @@ impl<'a> CaseRun<'a> {
         };
         self.on_the_clock(|run, deadline| {
             let ready = run.group.start(build, jobs(0, false), access.as_ref(), deadline)?;
-            let Some(Reply::Ready { version, mut settings, preparation, revision, takes_alternative }) =
+            let Some(Reply::Ready { version, mut settings, preparation, revision, takes_alternative, features }) =
                 ready.into_iter().next()
             else {
                 return Err(out_of_turn());
             };
+            if let Some(unseen) = task.spec()?.features().find(|feature| !features.contains(feature)) {
+                return Err(Error::unsupported(format!("that build is from before the feature '{unseen}'")));
+            }
             run.record.code = settings.code.take();
             (run.record.backend_version, run.record.settings) = (Some(version), settings);
             run.record.revision = revision;

@@ -49,7 +49,7 @@ pub(crate) struct Task {
     pub named: bool,
     pub storage: Storage,
     pub input: Arc<Input>,
-    /// `None` for the write workload.
+    /// `None` for a workload that writes.
     pub requests: Option<Arc<Requests>>,
     pub trials: usize,
     pub timeout: Duration,
@@ -66,7 +66,7 @@ pub(crate) struct Task {
 impl Task {
     /// What its backend is told, but for the store's own name.
     pub(crate) fn spec(&self) -> Result<Spec> {
-        Ok(self.case.params.spec(&self.storage.address()?, &self.input.fields()).for_requests(self.requests.as_deref()))
+        Ok(self.case.spec(&self.storage.address()?, &self.input.fields(), self.requests.as_deref()))
     }
 
     /// The backend's settings, if it accepts the layout.

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Settings;
+use crate::backend::{Feature, Settings};
 use crate::base::error::Error;
 use crate::data::{Requests, SharedTable};
 use crate::measure::Outcome;
@@ -91,6 +91,9 @@ pub(crate) enum Reply {
         revision: Revision,
         #[serde(default)]
         takes_alternative: bool,
+        /// Those that it saw the case to need. An older build would measure a plainer layout without a word.
+        #[serde(default)]
+        features: Vec<Feature>,
     },
     Waiting {},
     Done(Outcome),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::launch::{Build, Host, Started, Worker};
 use super::protocol::{Job, Order, Reply};
-use crate::backend::Settings;
+use crate::backend::{Feature, Settings};
 use crate::base::error::Result;
 use crate::data::Codec;
 use crate::measure::Outcome;
@@ -116,6 +116,7 @@ impl Worker for FakeWorker {
                 preparation: case.workload.reads().then(|| outcome(case, 50_000_000)),
                 revision: Revision::default(),
                 takes_alternative: false,
+                features: Feature::ALL.to_vec(),
             },
             1 => Reply::Waiting {},
             2 => {

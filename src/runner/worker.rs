@@ -69,7 +69,7 @@ pub(crate) fn serve(backends: &Registry) -> Result<()> {
 }
 
 /// A backend that has accepted a job.
-struct Started<'a> {
+struct Accepted<'a> {
     driver: Driver<'a>,
     version: String,
     settings: Settings,
@@ -77,16 +77,16 @@ struct Started<'a> {
     streams: bool,
 }
 
-fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Started<'a>> {
+fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Accepted<'a>> {
     let (params, requests) = (&job.case.params, job.requests.as_ref());
     match backend.implementation()? {
         Implementation::Rust(rust) => {
             params.training().map(|training| training::check(None, training, params)).transpose()?;
             let streams = requests.is_some_and(|requests| backend.check_requests(spec, requests, 1, None).is_err());
-            Ok(Started {
+            Ok(Accepted {
                 driver: Driver::Own(rust),
                 version: rust.version()?,
-                settings: rust.check(spec)?.into(),
+                settings: backend.check(spec, None)?,
                 streams,
             })
         }
@@ -100,7 +100,7 @@ fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Started<'a>
                 (None, None) => {}
             }
             let driver = Driver::Remote(Box::new(PythonDriver::prepare(process, job)?));
-            Ok(Started { driver, streams: description.only_streams(), version: description.version, settings })
+            Ok(Accepted { driver, streams: description.only_streams(), version: description.version, settings })
         }
     }
 }
@@ -125,7 +125,7 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     pool.build_global().context(|| "cannot start the threads")?;
 
     let table = job.input.clone().open()?;
-    let spec = job.case.params.spec(&location, table.fields()).for_requests(job.requests.as_ref());
+    let spec = job.case.spec(&location, table.fields(), job.requests.as_ref());
     let spec = Spec { takes_alternative: job.takes_alternative, ..spec };
     let backend = match &job.backend_file {
         Some(file) => Backend::Python(Arc::new(PythonBackend::from_file(file, Deadline::never().limit)?)),
@@ -137,7 +137,7 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
         return load(Producer::new(rust, &spec, &table, requests, &job.case.params), slots, parent);
     }
     let (processes, training) = (job.case.params.processes(), job.case.params.training());
-    let Started { driver, version, mut settings, streams } = start(&backend, &spec, job)?;
+    let Accepted { driver, version, mut settings, streams } = start(&backend, &spec, job)?;
     // Several workers' trial lasts from the first start to the last end, which release 1's did not.
     let of_harness = u32::from(processes > 1) + u32::from(job.as_program);
     let revision = Revision(1 + of_harness + backend.revisions(&spec, &settings, job.requests.as_ref()));
@@ -180,6 +180,7 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
         revision,
         preparation,
         takes_alternative: prepared.spec.takes_alternative,
+        features: prepared.spec.features().collect(),
     })?;
 
     let mut first = true;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{GeneratedData, Present, UserData};
 use crate::base::error::Result;
-use crate::data::{Field, Reach, Rows};
+use crate::data::{Field, Meaning, Reach, Rows};
 
 pub(crate) enum RowStream {
     Generated(GeneratedData, Vec<Field>),
@@ -54,6 +54,10 @@ impl RowStream {
     /// The layout that it has now, if that is of a format of ours.
     pub(crate) fn present(&self) -> Option<&Present> {
         if let Self::Files(files) = self { files.present.as_ref() } else { None }
+    }
+
+    pub(crate) fn meaning(&self) -> Meaning {
+        if let Self::Files(files) = self { files.meaning.clone() } else { Meaning::default() }
     }
 
     /// Every file that the rows may come from.

@@ -101,6 +101,11 @@ impl Location {
         }
     }
 
+    /// Adds to the end of a file.
+    pub(crate) fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        File::options().append(true).open(self.address())?.write_all(bytes)
+    }
+
     pub(crate) fn read(&self) -> io::Result<Bytes> {
         match self {
             Self::Local(path) => fs::read(path).map(Bytes::from),

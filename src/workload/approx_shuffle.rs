@@ -9,7 +9,7 @@ use crate::base::seed::{Purpose, SeededRng};
 use crate::base::values::or;
 use crate::data::{Requests, steps};
 
-pub(super) const USUAL_BUFFER: u64 = 1000;
+pub(crate) const USUAL_BUFFER: u64 = 1000;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct ApproxShuffle;

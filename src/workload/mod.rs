@@ -1,10 +1,12 @@
 //! Access patterns. Each is one module, which owns its options and turns them into requests that
 //! are the same for a seed on every machine.
 
+mod boxes;
 mod sampling;
 
+pub(crate) use boxes::Pattern;
 use clap::Args;
-pub(crate) use sampling::{Draw, DrawCache, Sampling};
+pub(crate) use sampling::{Draw, DrawCache, READ_BATCH, Sampling};
 
 use crate::base::error::Result;
 use crate::base::text::named_enum;
@@ -48,6 +50,11 @@ workloads! {
     Patches = "patches" in patches,
     Replay = "replay" in replay,
     Train = "train" in train,
+    Slices = "slices" in slices,
+    Series = "series" in series,
+    Crops = "crops" in crops,
+    Mix = "mix" in mix,
+    Append = "append" in append,
 }
 
 /// A workload, implemented by the struct of its own options.
@@ -59,6 +66,11 @@ trait AccessPattern {
     /// Each of the workload's flags, with the number of values that the user gave. Several values make a grid of cases.
     fn flags(&self) -> Vec<(&'static str, usize)> {
         Vec::new()
+    }
+
+    /// The kinds of region that it reads of an array of `shape`, if it can be part of a mix. `axes` is `--axis`.
+    fn patterns(&self, _axes: &[usize], _shape: &[u64]) -> Result<Vec<Pattern>> {
+        Ok(Vec::new())
     }
 
     /// Checks the options against the data, and returns the requests for each combination of the options' values.
@@ -86,6 +98,8 @@ pub(crate) struct Traits {
     pub may_stream: bool,
     /// Whether it reads squares within a row, so that advice should try chunks that split rows.
     pub reads_tiles: bool,
+    /// Whether its requests are regions of a [`Pattern`].
+    pub reads_boxes: bool,
     /// Whether its requests name fixed rows, so that advice cannot run it on a sample of the data.
     pub needs_all_rows: bool,
 }
@@ -101,6 +115,7 @@ impl Traits {
         is_sequential: false,
         may_stream: false,
         reads_tiles: false,
+        reads_boxes: false,
         needs_all_rows: false,
     };
 }
@@ -112,7 +127,7 @@ impl Workload {
 
     /// Whether it times requests, and not the writing of the store.
     pub(crate) fn reads(self) -> bool {
-        self != Self::Write
+        !matches!(self, Self::Write | Self::Append)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Workload;
+use super::{Pattern, Workload};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::{Field, Requests};
@@ -15,7 +15,7 @@ use crate::source::Input;
 /// The most requests in a trial, and the most rows or regions that its requests list.
 const MOST_REQUESTS: u64 = 10_000_000;
 const MOST_LISTED: u64 = 50_000_000;
-const READ_BATCH: u64 = 64;
+pub(crate) const READ_BATCH: u64 = 64;
 
 /// One trial's requests, and the parameters that name them in a case's id.
 #[derive(Clone, Default)]
@@ -58,6 +58,10 @@ pub(crate) struct Sampling<'a> {
     /// `--read-batch` and `--batches`, if they were given.
     pub read_batch: Option<u64>,
     pub batches: Option<u64>,
+    /// The values of `--axis`.
+    pub axes: &'a [usize],
+    /// In a mix, its patterns and their weights.
+    pub patterns: &'a [(Pattern, u64)],
     /// The values of `--shuffle-buffer`.
     pub shuffle_buffers: &'a [u64],
     /// The default number of requests in a trial, for a workload that could go on drawing for ever.

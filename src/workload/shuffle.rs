@@ -18,18 +18,22 @@ impl AccessPattern for Shuffle {
     }
 }
 
-/// `batches` batches of `size` rows. An epoch's last batch is short where the rows run out.
-pub(super) fn requests(rows: u64, size: u64, batches: u64, seed: u64) -> Requests {
+pub(super) fn requests(rows: u64, size: u64, count: u64, seed: u64) -> Requests {
+    Requests::Rows(batches(rows, size, count, seed))
+}
+
+/// `count` batches of `size` rows. An epoch's last batch is short where the rows run out.
+pub(super) fn batches(rows: u64, size: u64, count: u64, seed: u64) -> Vec<Vec<u64>> {
     let mut stream = SeededRng::new(seed, Purpose::Requests, 0);
     // A Fisher-Yates shuffle that stores only the rows it has moved, however many there are.
     let mut moved = HashMap::new();
-    let places = std::iter::repeat_with(|| steps(0..rows, size)).flatten().take(batches as usize);
+    let places = std::iter::repeat_with(|| steps(0..rows, size)).flatten().take(count as usize);
     let mut draw = |place: u64| {
         let other = place + stream.below(rows - place);
         let displaced = moved.remove(&place).unwrap_or(place);
         if other == place { displaced } else { moved.insert(other, displaced).unwrap_or(other) }
     };
-    Requests::Rows(places.map(|places| places.map(&mut draw).collect()).collect())
+    places.map(|places| places.map(&mut draw).collect()).collect()
 }
 
 #[cfg(test)]

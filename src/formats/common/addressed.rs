@@ -14,7 +14,7 @@ use rustix::fs::{Advice, fadvise};
 use super::{Medium, chunks, planner, with_range};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
-use crate::data::{Codec, Selection, compress, steps};
+use crate::data::{Codec, Coding, Selection, compress, filter, steps};
 use crate::storage::{Location, RandomAccessFile};
 use crate::sys::os;
 
@@ -88,7 +88,7 @@ pub(in crate::formats) trait ChunkIndex: Sync {
 pub(in crate::formats) struct AddressedArray<I> {
     index: I,
     grid: Grid,
-    codec: Codec,
+    coding: Coding,
     medium: Medium,
     mmap: bool,
     /// Decoded chunks that are kept for later requests.
@@ -98,17 +98,17 @@ pub(in crate::formats) struct AddressedArray<I> {
 impl<I: ChunkIndex> AddressedArray<I> {
     /// An uncompressed array. With `mmap`, the index gives mapped files.
     pub(in crate::formats) fn new(index: I, grid: Grid, medium: Medium, mmap: bool) -> Self {
-        Self { index, grid, codec: Codec::None, medium, mmap, cache: None }
+        Self { index, grid, coding: Codec::None.into(), medium, mmap, cache: None }
     }
 
-    /// The same array in chunks of `codec`, with a cache of `cache` bytes if they are compressed.
-    pub(in crate::formats) fn compressed(self, codec: Codec, cache: u64) -> Self {
+    /// The same array in chunks of `coding`, with a cache of `cache` bytes unless they are plain.
+    pub(in crate::formats) fn compressed(self, coding: Coding, cache: u64) -> Self {
         let capacity = NonZeroUsize::new((cache / self.grid.chunk_size() as u64).min(self.grid.chunks()) as usize);
-        Self { codec, cache: capacity.map(|capacity| Mutex::new(LruCache::new(capacity))), ..self }
+        Self { coding, cache: capacity.map(|capacity| Mutex::new(LruCache::new(capacity))), ..self }
     }
 
     pub(in crate::formats) fn read(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        if self.codec != Codec::None {
+        if !self.coding.is_plain() {
             return self.read_compressed(self.grid.plan(selection, out));
         }
         if self.mmap && !matches!(selection, Selection::Range(_)) && !planner::is_worth_threads([out.len()].into_iter())
@@ -196,6 +196,21 @@ impl<I: ChunkIndex> AddressedArray<I> {
         }
     }
 
+    /// Undoes a chunk's codec, which is `codec`, and then its filters.
+    fn unpack(&self, codec: Codec, encoded: &[u8], out: &mut [u8]) -> Result<()> {
+        if self.coding.shuffles() {
+            chunks::with_buffer(out.len(), |planes| {
+                I::decode(codec, encoded, planes).map(|()| filter::unshuffle(self.coding.element, planes, out))
+            })?;
+        } else {
+            I::decode(codec, encoded, out)?;
+        }
+        if self.coding.filter.has_delta() {
+            filter::delta(self.coding.element, out, true);
+        }
+        Ok(())
+    }
+
     fn decode(&self, mut request: ChunkRequest) -> Result<()> {
         let Some(Address { file, bytes, codec }) = self.index.locate(request.chunk)? else {
             request.zero();
@@ -204,10 +219,10 @@ impl<I: ChunkIndex> AddressedArray<I> {
         let (size, offset) = (self.grid.chunk_size(), bytes.start);
         let decoded = with_range(&file.file, bytes, |encoded| {
             if self.cache.is_none() {
-                return chunks::fill(&mut request, &(0..size), |out| I::decode(codec, encoded, out));
+                return chunks::fill(&mut request, &(0..size), |out| self.unpack(codec, encoded, out));
             }
             let mut chunk = vec![0; size];
-            I::decode(codec, encoded, &mut chunk)?;
+            self.unpack(codec, encoded, &mut chunk)?;
             request.scatter(0, &chunk);
             self.with_cache(|cache| cache.put(request.chunk, chunk.into()));
             Ok(())

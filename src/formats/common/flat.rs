@@ -1,6 +1,7 @@
 //! Stores with one file per field, which holds the rows back to back after any header.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
 
 use super::{Medium, Options};
 use crate::backend::{Settings, Spec, Writer};
@@ -11,6 +12,7 @@ use crate::storage::{Location, RandomAccessFile, Sink};
 /// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
 pub(in crate::formats) fn check(settings: Options, spec: &Spec) -> Result<Settings> {
     spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
+    spec.refuse_growing_objects()?;
     spec.refuse_shards()?;
     spec.refuse_split_rows()?;
     Ok(Settings { has_no_chunks: true, ..settings.into_settings() })
@@ -33,6 +35,18 @@ impl FlatWriter {
             Ok((path, file))
         };
         Ok(Self { files: spec.fields.iter().map(create).collect::<Result<_>>()?, medium: Medium::of(spec) })
+    }
+
+    /// Opens the files to go on at their ends, and replaces each header with one of the same length.
+    pub(in crate::formats) fn reopen(spec: &Spec, file: impl Fn(&Field) -> (String, Vec<u8>)) -> Result<Self> {
+        let open = |field| {
+            let (name, header) = file(field);
+            let path = spec.location.join(name);
+            let mut file = File::options().write(true).open(path.address()).at(&path)?;
+            file.write_all(&header).and_then(|()| file.seek(SeekFrom::End(0))).at(&path)?;
+            Ok((path, Sink::File(file)))
+        };
+        Ok(Self { files: spec.fields.iter().map(open).collect::<Result<_>>()?, medium: Medium::Files })
     }
 }
 

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use crate::backend::{Settings, Spec, Tuning, refuse};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::Codec;
 
 pub(in crate::formats) struct Setting {
     pub key: &'static str,
@@ -43,7 +42,7 @@ pub(in crate::formats) fn read_method_is_open(spec: &Spec) -> bool {
 }
 
 fn can_be_mapped(spec: &Spec) -> bool {
-    spec.codec == Codec::None && spec.location.local().is_some()
+    spec.is_plain() && spec.location.local().is_some()
 }
 
 /// Whether a setting follows the case: the tuning is not `stock`, and no option has set it.

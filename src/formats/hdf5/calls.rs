@@ -7,11 +7,13 @@ use std::ptr::null;
 
 use hdf5_metno::dataset::Layout;
 use hdf5_metno::types::{FloatSize, IntSize, TypeDescriptor};
-use hdf5_metno::{Dataset, Dataspace, Datatype, h5check};
+use hdf5_metno::{Attribute, Dataset, Dataspace, Datatype, Location, h5check};
+use hdf5_metno_sys::h5a::{H5Aread, H5Awrite};
 use hdf5_metno_sys::h5d::{H5Dread, H5Dwrite, H5Dwrite_chunk};
 use hdf5_metno_sys::h5i::hid_t;
 use hdf5_metno_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename};
-use hdf5_metno_sys::h5s::{H5S_SELECT_SET, H5Sselect_elements, H5Sselect_hyperslab, H5Sset_extent_simple};
+use hdf5_metno_sys::h5s::{H5S_ALL, H5S_SELECT_SET, H5Sselect_elements, H5Sselect_hyperslab, H5Sset_extent_simple};
+use hdf5_metno_sys::h5t::{H5T_str_t, H5Tset_strpad};
 
 use crate::base::error::{Error, Result};
 use crate::data::Dtype;
@@ -56,6 +58,64 @@ pub(crate) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
     }
 }
 
+pub(super) fn dtype_of(found: &TypeDescriptor) -> Result<Dtype> {
+    let dtype = Dtype::ALL.iter().copied().find(|&dtype| descriptor(Some(dtype)) == *found);
+    dtype.ok_or_else(|| Error::invalid(format!("it holds {found}, and not integers or floats")))
+}
+
+pub(super) fn datatype(dtype: Dtype) -> Result<Datatype> {
+    Datatype::from_descriptor(&descriptor(Some(dtype))).explained()
+}
+
+/// Makes a call under the library's lock, and checks its status.
+fn locked(call: impl FnOnce() -> i32) -> Result<()> {
+    hdf5_metno::sync::sync(|| h5check(call()).map(drop).explained())
+}
+
+fn expect_size(bytes: &[u8], size: usize) -> Result<()> {
+    if bytes.len() == size { Ok(()) } else { Err(Error::failed(format!("{} bytes do not fill {size}", bytes.len()))) }
+}
+
+/// All elements of an attribute as `kind`, which has a fixed size.
+pub(super) fn read_attribute(attribute: &Attribute, kind: &Datatype) -> Result<Vec<u8>> {
+    let mut bytes = vec![0_u8; attribute.size() * kind.size()];
+    if !bytes.is_empty() {
+        // SAFETY: the lock is held, and the buffer has room for every element.
+        locked(|| unsafe { H5Aread(attribute.id(), kind.id(), bytes.as_mut_ptr().cast()) })?;
+    }
+    Ok(bytes)
+}
+
+pub(super) fn write_attribute(attribute: &Attribute, kind: &Datatype, bytes: &[u8]) -> Result<()> {
+    expect_size(bytes, attribute.size() * kind.size())?;
+    // SAFETY: the lock is held, and the buffer has every element.
+    locked(|| unsafe { H5Awrite(attribute.id(), kind.id(), bytes.as_ptr().cast()) })
+}
+
+/// Adds an attribute that is a string which ends in a zero byte. The crate pads its strings instead.
+pub(super) fn write_c_string(holder: &Location, name: &str, text: &str) -> Result<()> {
+    let kind = Datatype::from_descriptor(&TypeDescriptor::FixedAscii(text.len() + 1)).explained()?;
+    // SAFETY: the lock is held, and the type is a string of our own.
+    locked(|| unsafe { H5Tset_strpad(kind.id(), H5T_str_t::H5T_STR_NULLTERM) })?;
+    let attribute = holder.new_attr_builder().empty_as(&kind).create(name).explained()?;
+    write_attribute(&attribute, &kind, &[text.as_bytes(), &[0]].concat())
+}
+
+/// All elements of a dataset, which may have no axes.
+pub(super) fn read_whole(dataset: &Dataset, dtype: Dtype) -> Result<Vec<u8>> {
+    let (kind, mut bytes) = (datatype(dtype)?, vec![0_u8; dataset.size() * dtype.size()]);
+    // SAFETY: the lock is held, and the buffer has room for every element.
+    locked(|| unsafe { H5Dread(dataset.id(), kind.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.as_mut_ptr().cast()) })?;
+    Ok(bytes)
+}
+
+pub(super) fn write_whole(dataset: &Dataset, dtype: Dtype, bytes: &[u8]) -> Result<()> {
+    let kind = datatype(dtype)?;
+    expect_size(bytes, dataset.size() * dtype.size())?;
+    // SAFETY: the lock is held, and the buffer has every element.
+    locked(|| unsafe { H5Dwrite(dataset.id(), kind.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.as_ptr().cast()) })
+}
+
 /// The file and the dataset that each part of a virtual dataset comes from. The crate's own list
 /// also asks for each source's shape, which the library does not know until it has opened the source.
 pub(crate) fn virtual_sources(dataset: &Dataset) -> Result<Vec<[String; 2]>> {
@@ -94,7 +154,7 @@ pub(crate) struct NumericDataset {
 
 impl NumericDataset {
     pub(crate) fn new(dataset: Dataset, dtype: Dtype) -> Result<Self> {
-        let memory_type = Datatype::from_descriptor(&descriptor(Some(dtype))).explained()?;
+        let memory_type = datatype(dtype)?;
         let (in_file, in_memory) = (dataset.space().explained()?, Dataspace::try_new(1).explained()?);
         Ok(Self { rank: in_file.ndim(), dataset, in_file, in_memory, memory_type, element: dtype.size() })
     }

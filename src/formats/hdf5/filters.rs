@@ -11,21 +11,23 @@ use hdf5_metno_sys::h5z::{H5Z_CLASS_T_VERS, H5Z_FLAG_REVERSE, H5Z_class2_t, H5Z_
 
 use super::calls::Explained;
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, compress};
+use crate::data::{Codec, Coding, compress};
 
 /// The HDF Group's registered filter numbers, which hdf5plugin gives to h5py.
 const ZSTD: i32 = 32015;
 const LZ4: i32 = 32004;
 
-pub(crate) fn pipeline(codec: Codec) -> Vec<Filter> {
-    match codec {
-        Codec::None => vec![],
-        Codec::Zstd(level) => vec![Filter::user(ZSTD, &[level.into()])],
-        Codec::Lz4 => vec![Filter::user(LZ4, &[0])],
-        Codec::Gzip(level) => vec![Filter::deflate(level)],
-        Codec::BloscZstd(level) => vec![Filter::blosc(Blosc::ZStd, level, BloscShuffle::Byte)],
-        Codec::BloscLz4(level) => vec![Filter::blosc(Blosc::LZ4, level, BloscShuffle::Byte)],
-    }
+pub(crate) fn pipeline(coding: Coding) -> Vec<Filter> {
+    let inside = if coding.shuffles_bits() { BloscShuffle::Bit } else { BloscShuffle::Byte };
+    let compressor = match coding.codec {
+        Codec::None => None,
+        Codec::Zstd(level) => Some(Filter::user(ZSTD, &[level.into()])),
+        Codec::Lz4 => Some(Filter::user(LZ4, &[0])),
+        Codec::Gzip(level) => Some(Filter::deflate(level)),
+        Codec::BloscZstd(level) => Some(Filter::blosc(Blosc::ZStd, level, inside)),
+        Codec::BloscLz4(level) => Some(Filter::blosc(Blosc::LZ4, level, inside)),
+    };
+    coding.shuffles().then_some(Filter::Shuffle).into_iter().chain(compressor).collect()
 }
 
 /// The codec that a filter stands for, as in [`pipeline`].
@@ -41,13 +43,15 @@ pub(super) fn codec_of(filter: &Filter) -> Option<Codec> {
     word.parse().ok()
 }
 
-/// A chunk as the codec's filter stores it.
+/// A chunk as its [`pipeline`] stores it.
 ///
 /// For LZ4 that is the total size, the block size, and then each block behind its stored size,
 /// all big-endian. A block that did not shrink is stored as it is. We write one block.
-pub(crate) fn encode(codec: Codec, element: usize, chunk: &[u8]) -> Result<Vec<u8>> {
-    let encoded = compress::encode(codec, element, chunk)?;
-    if codec != Codec::Lz4 {
+pub(crate) fn encode(coding: Coding, chunk: &[u8]) -> Result<Vec<u8>> {
+    let shuffled = coding.shuffles().then(|| crate::data::filter::shuffle(coding.element, chunk));
+    let chunk = shuffled.as_deref().unwrap_or(chunk);
+    let encoded = compress::encode(coding, chunk)?;
+    if coding.codec != Codec::Lz4 {
         return Ok(encoded);
     }
     let block = if encoded.len() < chunk.len() { &encoded } else { chunk };
@@ -55,7 +59,7 @@ pub(crate) fn encode(codec: Codec, element: usize, chunk: &[u8]) -> Result<Vec<u
     Ok([&(chunk.len() as u64).to_be_bytes(), sizes.as_flattened(), block].concat())
 }
 
-/// Undoes [`encode`].
+/// Undoes the codec of [`encode`].
 pub(crate) fn decode(codec: Codec, encoded: &[u8], chunk: &mut [u8]) -> Result<()> {
     if codec != Codec::Lz4 {
         return compress::decode(codec, encoded, chunk);
@@ -99,7 +103,7 @@ unsafe extern "C" fn filter<const ID: i32>(
         let level = if parameter_count > 0 { *parameters as u8 } else { 3 };
         let codec = if ID == ZSTD { Codec::Zstd(level) } else { Codec::Lz4 };
         let input = std::slice::from_raw_parts((*buffer).cast(), size);
-        let encoded = if flags & H5Z_FLAG_REVERSE == 0 { Some(encode(codec, 1, input)) } else { None };
+        let encoded = if flags & H5Z_FLAG_REVERSE == 0 { Some(encode(codec.into(), input)) } else { None };
         let length =
             encoded.as_ref().map_or_else(|| decoded_size(codec, input), |done| done.as_ref().ok().map(Vec::len));
         let Some(length) = length else { return 0 };

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use hdf5_metno::filters::Filter;
+use hdf5_metno::dataset::Layout;
+use hdf5_metno::filters::{BloscShuffle, Filter};
 use hdf5_metno::{Dataset, File, Group};
 use itertools::{Itertools, iproduct};
 
-use super::calls::{Explained, NumericDataset, descriptor, virtual_sources};
-use super::filters;
-use crate::base::error::{Error, Result};
-use crate::data::grid::Grid;
-use crate::data::{Dtype, Field};
-use crate::formats::common::bands::{Bands, Ranges};
-use crate::formats::foreign::{Contents, ForeignArray, StoredLayout, row_size};
+use super::calls::{self, Explained, NumericDataset, virtual_sources};
+use super::{attributes, filters, scales};
+use crate::base::error::Result;
+use crate::data::{self, Attributes, Dtype, Variable, boxes};
+use crate::formats::common::bands::{Bands, Boxes};
+use crate::formats::container::Container;
+use crate::formats::foreign::{Contents, ForeignArray, Room, StoredLayout, row_size};
 
 /// Groups may link to each other in a circle.
 const DEEPEST: usize = 8;
@@ -39,52 +40,90 @@ fn extents(sizes: &[usize]) -> Vec<u64> {
 
 fn layout_of(dataset: &Dataset) -> StoredLayout {
     let mut layout = StoredLayout { chunk: dataset.chunk().as_deref().map(extents), ..StoredLayout::plain("hdf5") };
-    if layout.chunk.is_none() {
-        layout.obstacle = Some("it is not in chunks, and arraybench writes HDF5 only in chunks".to_owned());
+    layout.is_contiguous = dataset.layout() == Layout::Contiguous;
+    if layout.chunk.is_none() && !layout.is_contiguous {
+        layout.obstacle = Some("it is a virtual or a compact dataset, which arraybench does not write".to_owned());
     }
-    match dataset.dcpl().and_then(|properties| properties.get_filters()) {
-        Ok(pipeline) => pipeline.iter().for_each(|filter| match filter {
-            Filter::Shuffle => layout.differences.push("the shuffle filter".to_owned()),
+    let Ok(pipeline) = dataset.dcpl().and_then(|properties| properties.get_filters()) else {
+        layout.add_codec("an unknown filter", None);
+        return layout;
+    };
+    for filter in &pipeline {
+        match filter {
+            Filter::Shuffle => layout.add_filter(data::Filter::Shuffle),
             Filter::Fletcher32 => layout.differences.push("the checksums".to_owned()),
-            _ => layout.add_codec(&format!("filter {}", filter.id()), filters::codec_of(filter)),
-        }),
-        Err(_) => layout.add_codec("an unknown filter", None),
+            _ => {
+                if matches!(filter, Filter::Blosc(.., BloscShuffle::Bit)) {
+                    layout.add_filter(data::Filter::BitShuffle);
+                }
+                layout.add_codec(&format!("filter {}", filter.id()), filters::codec_of(filter));
+            }
+        }
     }
     layout
 }
 
-/// `member` is opened at once if it is there, since a file may have too many others to list.
-pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Contents> {
+pub(crate) fn open(path: &Path) -> Result<Contents> {
     filters::register()?;
     let mut builder = hdf5_metno::FileBuilder::new();
     // A virtual dataset does not show its sources' chunks, so only this keeps them from one read to the next.
     // The cache of linked files is for `linked_files`, since a file that is open twice has one set of caches.
     builder.fapl().chunk_cache(8191, 64 << 20, 0.75).elink_file_cache_size(LINKED_FILES);
-    let file = builder.open(path).explained()?;
-    let root = file.clone();
-    let open = move |name: &str| {
-        let dataset = file.dataset(name).explained()?;
-        let found = dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?;
-        let dtype = Dtype::ALL.iter().copied().find(|&dtype| descriptor(Some(dtype)) == found);
-        let dtype = dtype.ok_or_else(|| Error::invalid(format!("it holds {found}, and not integers or floats")))?;
-        let shape = extents(&dataset.shape());
-        row_size(dtype, &shape)?;
-        let grid = Grid::of_rows(&Field::array(Field::IMAGE, dtype, &shape[1..]), shape[0], 1);
-        let chunk = dataset.chunk().map_or_else(|| grid.chunk_shape().to_vec(), |chunk| extents(&chunk));
-        let hdf5 = Hdf5 { file: file.clone(), name: name.to_owned(), dtype, grid, numbers: None };
-        let bands = Bands::new(hdf5, &shape, &chunk, dtype.size() as u64, memory);
-        Ok(ForeignArray {
-            layout: Some(layout_of(&dataset)),
-            ..ForeignArray::new("an HDF5 dataset", dtype, &shape, bands)?
-        })
-    };
-    if let Some(name) = member.filter(|name| root.dataset(name).is_ok()) {
-        return open(name).map(Contents::Array);
+    Ok(Contents::Members(Box::new(builder.open(path).explained()?)))
+}
+
+fn dtype_of(dataset: &Dataset) -> Result<Dtype> {
+    calls::dtype_of(&dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?)
+}
+
+impl Container for File {
+    fn names(&self) -> Result<Vec<String>> {
+        let mut datasets = Vec::new();
+        list(self, "", &mut datasets)?;
+        Ok(datasets
+            .into_iter()
+            .filter(|(_, dataset)| !scales::is_bare_dimension(dataset))
+            .map(|(name, _)| name)
+            .collect())
     }
-    let mut datasets = Vec::new();
-    list(&root, "", &mut datasets)?;
-    let members = datasets.into_iter().map(|(name, dataset)| (name, extents(&dataset.shape()))).collect();
-    Ok(Contents::Members(members, Box::new(open)))
+
+    fn shape(&self, name: &str) -> Option<Vec<u64>> {
+        self.dataset(name)
+            .ok()
+            .filter(|dataset| !scales::is_bare_dimension(dataset))
+            .map(|dataset| extents(&dataset.shape()))
+    }
+
+    fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
+        let dataset = self.dataset(name).explained()?;
+        let (dtype, shape) = (dtype_of(&dataset)?, extents(&dataset.shape()));
+        row_size(dtype, &shape)?;
+        let chunk = dataset.chunk().map_or_else(|| [&[1], &shape[1..]].concat(), |chunk| extents(&chunk));
+        let hdf5 = Hdf5 { file: self.clone(), name: name.to_owned(), dtype, numbers: None };
+        let kind = if self.attr("_NCProperties").is_ok() { "a NetCDF-4 variable" } else { "an HDF5 dataset" };
+        let array = ForeignArray::new(kind, dtype, &shape, Bands::new(hdf5, dtype, &shape, &chunk, room))?;
+        Ok(ForeignArray { layout: Some(layout_of(&dataset)), ..array })
+    }
+
+    fn values(&self, name: &str) -> Result<(Dtype, Vec<u8>)> {
+        let dataset = self.dataset(name).explained()?;
+        let dtype = dtype_of(&dataset)?;
+        Ok((dtype, calls::read_whole(&dataset, dtype)?))
+    }
+
+    fn variable(&self, name: &str) -> Result<Variable> {
+        scales::variable(&self.dataset(name).explained()?, name)
+    }
+
+    fn scales(&self, name: &str, _: &Variable) -> Vec<String> {
+        let attached = self.dataset(name).map(|dataset| scales::attached(&dataset)).unwrap_or_default();
+        let names = attached.into_iter().flatten().map(|scale| scale.name().trim_start_matches('/').to_owned());
+        names.filter(|name| Container::shape(self, name).is_some()).collect()
+    }
+
+    fn attributes(&self) -> Result<Attributes> {
+        attributes::read(self, scales::is_bookkeeping)
+    }
 }
 
 /// Where the library may look for a file that `holder` names: in the current folder, beside `holder`,
@@ -145,20 +184,18 @@ struct Hdf5 {
     file: File,
     name: String,
     dtype: Dtype,
-    grid: Grid,
     /// The dataset is open only while it is being read, since its cache goes with it.
     numbers: Option<NumericDataset>,
 }
 
-impl Ranges for Hdf5 {
-    fn read(&mut self, rows: Range<u64>) -> Result<Vec<u8>> {
+impl Boxes for Hdf5 {
+    fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
         let numbers = match &mut self.numbers {
             Some(numbers) => numbers,
             closed => closed.insert(NumericDataset::new(self.file.dataset(&self.name).explained()?, self.dtype)?),
         };
-        let ranges = self.grid.whole(rows);
-        let mut bytes = vec![0; self.grid.box_size(&ranges)];
-        numbers.read(&ranges, &mut bytes).map(|()| bytes)
+        let mut bytes = vec![0; boxes::elements(ranges) as usize * self.dtype.size()];
+        numbers.read(ranges, &mut bytes).map(|()| bytes)
     }
 
     fn release(&mut self) {

@@ -3,21 +3,25 @@
 //! The library runs under one lock. To use several threads, `direct` compresses whole chunks outside
 //! it, which are written with `H5Dwrite_chunk`, and reads go to the addresses that `H5Dchunk_iter` gives.
 
+mod attributes;
 mod calls;
 mod filters;
 pub(crate) mod foreign;
 mod read;
+mod scales;
 mod tuning;
 mod write;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use self::calls::Explained;
 use self::tuning::Config;
 use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_method_is_open};
-use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Tuning, Writer, refuse};
-use crate::base::error::Result;
-use crate::data::{Codec, Field, Requests, default_field};
-use crate::formats::Format;
+use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
+use crate::base::error::{Context, Result};
+use crate::data::{Codec, Field, Meaning, Requests, default_field};
+use crate::formats::{CreateInBoxes, Format};
 use crate::storage::Listing;
 
 /// The bytes with which a file starts, after any block of the user's own.
@@ -35,20 +39,27 @@ impl ArrayBackend for Hdf5 {
         Ok(format!("HDF5 {major}.{minor}.{patch}"))
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Filters | Feature::Contiguous | Feature::SplitFields | Feature::Appends)
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (_, settings) = Config::of(spec)?;
         spec.path()?;
         spec.refuse_shards()?;
+        spec.refuse_bare_bit_shuffle()?;
+        refuse(spec.filter.has_delta(), || "HDF5 has no delta filter".into())?;
+        refuse(spec.contiguous && spec.grows, || "a contiguous dataset cannot grow".into())?;
         chunks::check_size(spec)?;
         for field in &spec.fields {
             refuse(field.dtype().is_none() && spec.codec != Codec::None, || {
                 format!("HDF5 keeps {field} in a heap that its filters do not compress")
             })?;
-            refuse(chunks::grid(spec, field).chunk_size() > u32::MAX as usize, || {
+            refuse(!spec.contiguous && chunks::grid(spec, field).chunk_size() > u32::MAX as usize, || {
                 "a chunk of 4 GiB or more cannot be read before HDF5 2.0".into()
             })?;
         }
-        Ok(settings.into_settings().into())
+        Ok(Settings { has_no_chunks: spec.contiguous, ..settings.into_settings() }.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
@@ -58,7 +69,11 @@ impl ArrayBackend for Hdf5 {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(write::Hdf5Writer::create(spec, &Config::of(spec)?.0)?))
+        self.extend(spec, 0..spec.rows)
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::Hdf5Writer::open(spec, &Config::of(spec)?.0, rows)?))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
@@ -82,6 +97,21 @@ impl Format for Hdf5 {
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         // The store is the file at the root, whose name in the listing is empty.
         Some(Vec::from_iter((listing.head("", SIGNATURE.len() as u64) == SIGNATURE).then(String::new)))
+    }
+
+    fn create_in_boxes(&self) -> Option<CreateInBoxes> {
+        Some(|spec| Ok(Box::new(write::Hdf5Writer::open(spec, &Config::of(spec)?.0, 0..spec.rows)?)))
+    }
+
+    fn meaning_files(&self, _: &Spec, _: &Meaning) -> Option<u64> {
+        Some(0)
+    }
+
+    fn add_meaning(&self, spec: &Spec, meaning: &Meaning) -> Result<()> {
+        filters::register()?;
+        let path = spec.path()?;
+        let file = hdf5_metno::File::open_rw(path).explained().at(path)?;
+        scales::describe(&file, spec, meaning).and_then(|()| file.close().explained()).at(path)
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

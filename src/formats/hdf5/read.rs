@@ -39,6 +39,9 @@ struct Addresses {
 impl Addresses {
     /// One pass over the chunk index. Asking by coordinates would search all of it for each chunk.
     fn of(file: Arc<StoreFile>, dataset: &Dataset, grid: &Grid, codec: Codec) -> Result<Self> {
+        if let Some(offset) = dataset.offset() {
+            return Ok(Self { file, chunks: vec![Some((offset, grid.chunk_size() as u64, codec))] });
+        }
         let mut chunks = vec![None; grid.chunks() as usize];
         let visited = dataset.chunks_visit(|chunk| {
             if let Some(slot) = chunks.get_mut(grid.chunk_at(chunk.offset) as usize) {
@@ -72,7 +75,7 @@ impl Hdf5Reader {
             let grid = chunks::grid(spec, field);
             let same = |found: &[usize], wanted: &[u64]| found.iter().map(|&n| n as u64).eq(wanted.iter().copied());
             if !same(&dataset.shape(), grid.shape())
-                || !same(&dataset.chunk().unwrap_or_default(), grid.chunk_shape())
+                || !dataset.chunk().map_or(spec.contiguous, |chunk| same(&chunk, grid.chunk_shape()))
                 || dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?
                     != calls::descriptor(field.dtype())
             {
@@ -83,7 +86,7 @@ impl Hdf5Reader {
                 (Some(_), Some(file)) => {
                     let addresses = Addresses::of(file.clone(), &dataset, &grid, spec.codec)?;
                     let array = AddressedArray::new(addresses, grid, Medium::Files, config.mmap);
-                    Source::Direct(array.compressed(spec.codec, config.chunk_cache))
+                    Source::Direct(array.compressed(spec.coding(field), config.chunk_cache))
                 }
                 (Some(dtype), None) => Source::Library(grid, NumericDataset::new(dataset, dtype)?),
             })

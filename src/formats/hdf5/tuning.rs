@@ -5,7 +5,7 @@ use hdf5_metno::FileBuilder;
 use super::filters;
 use crate::backend::{Settings, Spec};
 use crate::base::error::{Error, Result};
-use crate::data::{Access, Codec, USUAL_CACHE};
+use crate::data::{Access, USUAL_CACHE};
 use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, chunks, is_ours_to_set};
 
 const SETTINGS: &[Setting] = &[
@@ -45,7 +45,7 @@ pub(super) struct Config {
 
 /// The sizes of the chunk cache and of the sieve buffer with which the library reads uncompressed chunks soonest.
 /// It can read each piece alone, read a window that holds several, or load whole chunks and keep them.
-fn cheapest_plain_reads(access: &Access) -> (u64, u64) {
+fn cheapest_plain_reads(access: &Access, has_chunks: bool) -> (u64, u64) {
     let sieve = access.spanned_bytes.div_ceil(access.visits.max(1)).next_power_of_two().min(LARGEST_SIEVE);
     let windows = access.visits.max(access.spanned_bytes / sieve).min(access.pieces);
     let ways = [
@@ -53,7 +53,7 @@ fn cheapest_plain_reads(access: &Access) -> (u64, u64) {
         (windows * (READ_COST + sieve.min(access.chunk_bytes)), (0, sieve)),
         (access.misses.saturating_mul(READ_COST + access.chunk_bytes), (access.cache_bytes, 0)),
     ];
-    ways.into_iter().min_by_key(|(cost, _)| *cost).map_or((0, 0), |(_, sizes)| sizes)
+    ways.into_iter().take(2 + usize::from(has_chunks)).min_by_key(|(cost, _)| *cost).map_or((0, 0), |(_, sizes)| sizes)
 }
 
 impl Config {
@@ -61,11 +61,11 @@ impl Config {
         let mut settings = Options::resolve("hdf5", SETTINGS, spec)?;
         let direct_chunks = settings.flag(DIRECT_CHUNKS)?;
         let reads_at_addresses = direct_chunks && settings.size("chunk_cache")? == 0;
-        let (cache, sieve) = match (&spec.access, spec.codec) {
+        let (cache, sieve) = match (&spec.access, spec.is_plain()) {
             (None, _) => (0, 0),
-            (Some(_), Codec::None) if reads_at_addresses => (0, 0),
+            (Some(_), true) if reads_at_addresses => (0, 0),
             (Some(access), _) if reads_at_addresses => (access.worthwhile_cache().unwrap_or(0), 0),
-            (Some(access), Codec::None) => cheapest_plain_reads(access),
+            (Some(access), true) => cheapest_plain_reads(access, !spec.contiguous),
             // Without a cache, each row or region of a request would decode its chunk again.
             (Some(access), _) => (access.cache_bytes, 0),
         };
@@ -78,7 +78,7 @@ impl Config {
             let grid = chunks::grid(spec, field);
             (grid.chunk_size() as u64).saturating_mul(grid.chunks_across())
         };
-        let needs_cache = (direct_chunks || spec.tuned()) && (spec.codec != Codec::None || spec.splits_rows());
+        let needs_cache = (direct_chunks || spec.tuned()) && (!spec.is_plain() || spec.splits_rows());
         let least = if needs_cache && !direct_chunks { USUAL_CACHE } else { 0 };
         let given = if is_ours_to_set(spec, "chunk_cache") { least } else { settings.size("chunk_cache")? };
         let write_cache = spec.fields.iter().map(band).max().filter(|_| needs_cache).unwrap_or(0).max(given);

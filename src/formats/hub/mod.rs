@@ -3,13 +3,14 @@
 //! This is our own reader and writer of that layout. It does not measure Activeloop's library.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::common::chunks::{self, ChunkUpdate};
 use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, flat, regions_revision, with_range};
-use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Writer, refuse};
+use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress, default_field};
@@ -47,6 +48,10 @@ impl ArrayBackend for Hub {
         Ok(format!("Hub 1.2 layout, {OWN_VERSION}"))
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::SplitFields | Feature::Appends)
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let settings = Options::resolve("hub", &[], spec)?;
         spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Hub 1.2 has LZ4 and zstd")?;
@@ -68,15 +73,30 @@ impl ArrayBackend for Hub {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        spec.location.create_dir().at(&spec.location)?;
+        self.extend(spec, 0..spec.rows)
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        if rows.start == 0 {
+            spec.location.create_dir().at(&spec.location)?;
+        }
         let meta = spec.location.join(META);
-        meta.write(metadata(spec).to_string().as_bytes()).at(&meta)?;
+        meta.write(metadata(&Spec { rows: rows.end, ..spec.clone() }).to_string().as_bytes()).at(&meta)?;
         let create = |field: &Field| {
             let tensor = Tensor::new(spec, field, spec.chunk(field), spec.codec);
-            tensor.folder.create_dir().at(&tensor.folder).map(|()| (tensor, Vec::new()))
+            if rows.start == 0 {
+                tensor.folder.create_dir().at(&tensor.folder)?;
+            }
+            let (begun, mut waiting) = (rows.start % spec.chunk[0], Vec::new());
+            if begun > 0 {
+                waiting.resize(tensor.grid.chunk_size(), 0);
+                let held = &mut waiting[..begun as usize * field.row_size().unwrap_or(0)];
+                tensor.read(Medium::of(spec), &Selection::Range(rows.start - begun..rows.start), held)?;
+            }
+            Ok((tensor, waiting))
         };
         let tensors = spec.fields.iter().map(create).collect::<Result<_>>()?;
-        Ok(Box::new(HubWriter { tensors, medium: Medium::of(spec), written: 0 }))
+        Ok(Box::new(HubWriter { tensors, medium: Medium::of(spec), written: rows.start }))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
@@ -197,9 +217,10 @@ impl Tensor {
         match self.codec {
             Codec::None => path.write(bytes),
             // numcodecs puts the decoded size in front of an LZ4 block.
-            Codec::Lz4 => path
-                .write(&[&(bytes.len() as u32).to_le_bytes()[..], &compress::encode(Codec::Lz4, 1, bytes)?].concat()),
-            codec => path.write(&compress::encode(codec, 1, bytes)?),
+            Codec::Lz4 => path.write(
+                &[&(bytes.len() as u32).to_le_bytes()[..], &compress::encode(Codec::Lz4.into(), bytes)?].concat(),
+            ),
+            codec => path.write(&compress::encode(codec.into(), bytes)?),
         }
         .at(&path)
     }
@@ -276,7 +297,8 @@ impl Writer for HubWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        Ok(())
+        let mut unfinished = self.tensors.iter().filter(|(_, waiting)| !waiting.is_empty());
+        unfinished.try_for_each(|(tensor, waiting)| tensor.store(self.written / tensor.grid.chunk_shape()[0], waiting))
     }
 }
 

@@ -2,45 +2,58 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::header::Header;
+use super::strided::{self, Strided};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Reach, RowSource, Rows, Selection};
-use crate::formats::foreign::{Contents, ForeignArray, StoredLayout, row_size};
+use crate::formats::common::bands::Bands;
+use crate::formats::container::Container;
+use crate::formats::foreign::{Contents, ForeignArray, Room, StoredLayout, row_size};
 use crate::storage::{PackedFile, Packing};
 
-/// `scratch` is a folder for a temporary file.
-pub(crate) fn open_npy(packed: PackedFile, scratch: &Path) -> Result<ForeignArray> {
+pub(crate) fn open_npy(packed: PackedFile, room: &Room) -> Result<ForeignArray> {
     let header = Header::read(packed.open()?)?;
-    if !header.fortran_order || header.shape.len() < 2 {
-        // Only a file of its own can be mapped.
-        let layout = (packed.packing == Packing::Plain && !header.big_endian).then(|| StoredLayout::plain("npy"));
-        return Ok(ForeignArray { layout, ..in_order("a NumPy array", packed, header)? });
+    if header.fortran_order && header.shape.len() > 1 {
+        return transposed("a NumPy array in Fortran order", packed, header, room);
     }
+    // Only a file of its own can be mapped.
+    let layout = (packed.packing == Packing::Plain && !header.big_endian).then(|| StoredLayout::plain("npy"));
+    Ok(ForeignArray { layout, ..in_order("a NumPy array", packed, header)? })
+}
+
+/// An array whose elements follow `header` in Fortran order.
+pub(in crate::formats) fn transposed(
+    kind: &'static str,
+    packed: PackedFile,
+    header: Header,
+    room: &Room,
+) -> Result<ForeignArray> {
     check_size(&packed, &header)?;
+    let (dtype, shape) = (header.dtype, header.shape.clone());
+    let size = shape[0] * row_size(dtype, &shape)?;
     // A row's elements lie all over the file, so a packed one is unpacked first.
     let file = if packed.packing == Packing::Plain {
         File::open(&packed.path)?
     } else {
-        let mut file =
-            tempfile::tempfile_in(scratch).context(|| format!("cannot unpack it in {}", scratch.display()))?;
-        let claimed = header.size as u64 + header.shape[0] * row_size(header.dtype, &header.shape)?;
-        let length = std::io::copy(&mut packed.open()?.take(claimed + 1), &mut file)?;
+        let made = std::fs::create_dir_all(&room.scratch).and_then(|()| tempfile::tempfile_in(&room.scratch));
+        let mut file = made.context(|| format!("cannot unpack it in {}", room.scratch.display()))?;
+        let length = std::io::copy(&mut packed.open()?.take(header.size as u64 + size + 1), &mut file)?;
         check_size(&PackedFile { packing: Packing::Plain, length, ..packed }, &header)?;
         file
     };
-    ForeignArray::new(
-        "a NumPy array in Fortran order",
-        header.dtype,
-        &header.shape.clone(),
-        Transposed { file, header },
-    )
+    // Where a page has only a few elements of each row, each batch of rows would be a pass over the whole file.
+    let is_scattered =
+        room.spills && size > room.memory && room.memory / (size / shape[0]) * (dtype.size() as u64) < 4096;
+    let chunk = if is_scattered { [&shape[..shape.len() - 1], &[1]].concat() } else { [&[1], &shape[1..]].concat() };
+    ForeignArray::new(kind, dtype, &shape, Bands::new(Strided::new(file, header), dtype, &shape, &chunk, room))
 }
 
-pub(crate) fn open_npz(path: &Path, scratch: &Path) -> Result<Contents> {
+pub(crate) fn open_npz(path: &Path) -> Result<Contents> {
     let mut archive = zip::ZipArchive::new(File::open(path)?).context(|| "the zip is damaged or cut off")?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
@@ -59,16 +72,30 @@ pub(crate) fn open_npz(path: &Path, scratch: &Path) -> Result<Contents> {
         let length = entry.compressed_size().min(path.metadata()?.len().saturating_sub(start));
         arrays.push((name, PackedFile { path: path.to_owned(), packing, start, length }));
     }
-    // A member that cannot be read says so only if it is chosen.
-    let shape =
-        |packed: &PackedFile| packed.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default();
-    let members: Vec<_> = arrays.iter().map(|(name, packed)| (name.clone(), shape(packed))).collect();
-    let scratch = scratch.to_owned();
-    let open = move |name: &str| match arrays.iter().find(|(other, _)| other == name) {
-        Some((_, packed)) => open_npy(packed.clone(), &scratch),
-        None => Err(Error::invalid("there is no such array")),
-    };
-    Ok(Contents::Members(members, Box::new(open)))
+    Ok(Contents::Members(Box::new(Npz(arrays))))
+}
+
+struct Npz(Vec<(String, PackedFile)>);
+
+impl Npz {
+    fn get(&self, name: &str) -> Option<&PackedFile> {
+        self.0.iter().find(|(other, _)| other == name).map(|(_, packed)| packed)
+    }
+}
+
+impl Container for Npz {
+    fn names(&self) -> Result<Vec<String>> {
+        Ok(self.0.iter().map(|(name, _)| name.clone()).collect())
+    }
+
+    fn shape(&self, name: &str) -> Option<Vec<u64>> {
+        // A member that cannot be read says so only if it is chosen.
+        Some(self.get(name)?.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default())
+    }
+
+    fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
+        open_npy(self.get(name).ok_or_else(|| Error::invalid("there is no such array"))?.clone(), room)
+    }
 }
 
 /// Refuses a header that does not match its file, before anything of that size is allocated.
@@ -94,12 +121,6 @@ pub(in crate::formats) fn in_order(kind: &'static str, packed: PackedFile, heade
     check_size(&packed, &header)?;
     let row_size = row_size(header.dtype, &header.shape)?;
     ForeignArray::new(kind, header.dtype, &header.shape.clone(), InOrder { packed, header, row_size, input: None })
-}
-
-fn to_little_endian(header: &Header, bytes: &mut [u8]) {
-    if header.big_endian && header.dtype.size() > 1 {
-        bytes.chunks_exact_mut(header.dtype.size()).for_each(<[u8]>::reverse);
-    }
 }
 
 struct InOrder {
@@ -149,51 +170,23 @@ impl RowSource for InOrder {
             if let Some(file) = &plain {
                 let held = bytes.len();
                 bytes.resize(held + (end - start) as usize, 0);
-                file.read_exact_at(&mut bytes[held..], start)?;
+                file.read_exact_at(&mut bytes[held..], self.packed.start + start)?;
             } else {
                 self.unpack(start, end, &mut bytes)?;
             }
         }
-        to_little_endian(&self.header, &mut bytes);
+        strided::to_little_endian(&self.header, &mut bytes);
         out.push(0, &bytes);
         Ok(())
     }
 
+    fn read_box(&mut self, _: usize, ranges: &[Range<u64>]) -> Option<Result<Vec<u8>>> {
+        let header = Header { size: self.packed.start as usize + self.header.size, ..self.header.clone() };
+        let read = || Strided::new(File::open(&self.packed.path)?, header).copy(ranges);
+        (self.packed.packing == Packing::Plain).then(read)
+    }
+
     fn release(&mut self) {
         self.input = None;
-    }
-}
-
-/// An array in Fortran order, in which each element of a row has a run of all rows.
-struct Transposed {
-    file: File,
-    header: Header,
-}
-
-impl RowSource for Transposed {
-    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
-        let Header { dtype, shape, size: start, .. } = &self.header;
-        let (element, elements) = (dtype.size(), shape[1..].iter().product::<u64>());
-        let bytes = out.grow(0, rows.len() * elements as usize * element);
-        let mut run = Vec::new();
-        let near = rows.chunk_by(|a, b| a / 65_536 == b / 65_536);
-        let mut rest = &mut bytes[..];
-        for rows in near {
-            let block = rest.split_off_mut(..rows.len() * elements as usize * element).unwrap_or_default();
-            run.resize((rows[rows.len() - 1] - rows[0] + 1) as usize * element, 0);
-            for stored in 0..elements {
-                // The same index, with its digits in the other order.
-                let (place, _) = shape[1..]
-                    .iter()
-                    .fold((0, stored), |(place, left), extent| (place * extent + left % extent, left / extent));
-                self.file.read_exact_at(&mut run, *start as u64 + (stored * shape[0] + rows[0]) * element as u64)?;
-                for (row, out) in rows.iter().zip(block.chunks_mut(elements as usize * element)) {
-                    out[place as usize * element..][..element]
-                        .copy_from_slice(&run[(row - rows[0]) as usize * element..][..element]);
-                }
-            }
-        }
-        to_little_endian(&self.header, bytes);
-        Ok(())
     }
 }

@@ -22,9 +22,14 @@ pub(crate) struct Header {
 
 /// The header of a little-endian array in C order.
 pub(crate) fn encode(dtype: Dtype, shape: &[u64]) -> Vec<u8> {
+    encode_padded(dtype, shape, 0)
+}
+
+/// As [`encode`], in at least `size` bytes.
+pub(super) fn encode_padded(dtype: Dtype, shape: &[u64], size: usize) -> Vec<u8> {
     let extents = itertools::join(shape, ", ") + if shape.len() == 1 { "," } else { "" };
     let fields = format!("{{'descr': '{}', 'fortran_order': False, 'shape': ({extents}), }}", dtype.typestr());
-    let length = (10 + fields.len() + 1).next_multiple_of(64) - 10;
+    let length = (10 + fields.len() + 1).next_multiple_of(64).max(size) - 10;
     let padded = format!("{fields:<0$}\n", length - 1);
     [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), padded.as_bytes()].concat()
 }

@@ -2,16 +2,18 @@
 
 pub(crate) mod foreign;
 pub(crate) mod header;
+mod strided;
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 
 use memmap2::Mmap;
 
 use super::common::flat::{self, FlatWriter};
 use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection};
-use crate::backend::{ArrayBackend, Code, Reader, Spec, Writer};
+use crate::backend::{ArrayBackend, Code, Feature, Reader, Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Dtype, Field, Selection, default_field};
@@ -40,6 +42,10 @@ impl ArrayBackend for Npy {
         Ok(OWN_VERSION.to_owned())
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Contiguous | Feature::Appends)
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let settings = flat::check(Options::resolve("npy", &[], spec)?, spec)?;
         spec.path()?;
@@ -61,6 +67,16 @@ impl ArrayBackend for Npy {
             (file_name(field), header::encode(dtype, &shape))
         });
         Ok(Box::new(writer?))
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        // As in NumPy's own files, the header has room for the number of rows to grow.
+        let file = |field: &Field| {
+            let (dtype, shape) = array(spec, field);
+            let room = header::encode(dtype, &shape).len();
+            (file_name(field), header::encode_padded(dtype, &field.shape_of(rows.end), room))
+        };
+        Ok(Box::new(if rows.start == 0 { FlatWriter::create(spec, file) } else { FlatWriter::reopen(spec, file) }?))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {

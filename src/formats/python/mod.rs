@@ -169,6 +169,7 @@ impl PythonBackend {
         let about_options = |error: Error| {
             if error.kind() == ErrorKind::Invalid { error.about(format!("--option {}", self.name)) } else { error }
         };
+        spec.check_features(|feature| process.description.features.iter().any(|name| name == feature.name()))?;
         let settings = process.check(spec, deadline).map_err(about_options)?;
         refuse(spec.url().is_some(), || {
             "Python backends, such as the peers, are measured only on a file system".into()

@@ -34,6 +34,8 @@ pub(crate) struct Description {
     reads_rows: bool,
     reads_ranges: bool,
     has_loader: bool,
+    /// The names of the features that it accepts.
+    pub(super) features: Vec<String>,
     /// For a peer, the keys that `--option` may set.
     pub(super) options: Vec<String>,
 }
@@ -105,8 +107,15 @@ impl Process {
     pub(super) fn check(&mut self, spec: &Spec, deadline: Deadline) -> Result<Settings> {
         let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, access, train, .. } = spec;
         let cache = access.as_ref().map(|_| if spec.is_cold { "cold" } else { "warm" });
+        let describe = |field| {
+            let mut described = json!(field);
+            (described["chunk"], described["shard"]) = (json!(spec.chunk(field)), json!(spec.shard(field)));
+            described["filter"] = json!(spec.filter(field));
+            described
+        };
         let order = json!({"check": {
-            "fields": fields, "rows": rows, "chunk": chunk, "shard": shard,
+            "filter": spec.filter, "contiguous": spec.contiguous, "max_rows": spec.grows.then_some(rows),
+            "fields": fields.iter().map(describe).collect::<Vec<_>>(), "rows": rows, "chunk": chunk, "shard": shard,
             "codec": codec, "threads": threads, "tuning": tuning, "options": options, "access": access,
             "cache": cache, "train": train,
         }});

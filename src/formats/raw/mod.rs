@@ -14,7 +14,7 @@ use super::common::{
     CheckedReader, Medium, OWN_VERSION, Options, READ_METHOD_SETTING, ReadSelection, in_order, read_method_is_open,
     regions_revision,
 };
-use crate::backend::{ArrayBackend, Code, RAW, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Code, Feature, RAW, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Batch, Codec, ColumnMut, Field, Requests, Selection};
@@ -48,13 +48,30 @@ impl ArrayBackend for Raw {
         Ok(OWN_VERSION.to_owned())
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Contiguous | Feature::Appends)
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         Ok(flat::check(options(spec)?.0, spec)?.into())
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
         let files = FlatWriter::create(spec, |field| (field.name().to_owned(), Vec::new()))?;
-        Ok(Box::new(RawWriter { files, ends: vec![Vec::new(); spec.fields.len()], spec: spec.clone() }))
+        Ok(Box::new(RawWriter { files, ends: vec![vec![0]; spec.fields.len()], spec: spec.clone() }))
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        if rows.start == 0 {
+            return self.create(spec);
+        }
+        let files = FlatWriter::reopen(spec, |field| (field.name().to_owned(), Vec::new()))?;
+        let end = |field: &Field| match field.dtype() {
+            Some(_) => Ok(vec![0]),
+            None => Ok(vec![spec.path()?.join(field.name()).metadata().at(&spec.location)?.len()]),
+        };
+        let ends = spec.fields.iter().map(end).collect::<Result<_>>()?;
+        Ok(Box::new(RawWriter { files, ends, spec: Spec { first_row: rows.start, ..spec.clone() } }))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
@@ -90,6 +107,7 @@ impl Format for Raw {
 
 struct RawWriter {
     files: FlatWriter,
+    /// For each bytes field, where this writer started, and then where each of its rows ends.
     ends: Vec<Vec<u64>>,
     spec: Spec,
 }
@@ -106,9 +124,9 @@ impl Writer for RawWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        for (field, ends) in self.spec.fields.iter().zip(&self.ends).filter(|(_, ends)| !ends.is_empty()) {
-            let path = ends_path(&self.spec, field);
-            path.write(bytemuck::cast_slice(ends)).at(&path)?;
+        for (field, ends) in self.spec.fields.iter().zip(&self.ends).filter(|(_, ends)| ends.len() > 1) {
+            let (path, ends) = (ends_path(&self.spec, field), bytemuck::cast_slice(&ends[1..]));
+            if self.spec.first_row == 0 { path.write(ends) } else { path.append(ends) }.at(&path)?;
         }
         Box::new(self.files).finish()
     }

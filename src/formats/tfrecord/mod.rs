@@ -3,10 +3,11 @@
 mod example;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::common::records::{self, Framing, RecordFormat};
 use super::common::{OWN_VERSION, gzip_revision};
-use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, ColumnMut, Field, Requests, default_field};
 use crate::formats::Format;
@@ -38,6 +39,10 @@ impl ArrayBackend for TfRecord {
         Ok(OWN_VERSION.to_owned())
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        feature == Feature::Appends
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         Ok(records::check("tfrecord", spec)?.into())
     }
@@ -54,7 +59,11 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        let writer = records::create(spec, Frames)?;
+        self.extend(spec, spec.first_row..spec.rows)
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        let writer = records::write(spec, Frames, rows.clone())?;
         // An Example cannot say what its bytes are.
         let describe = |field: &Field| {
             serde_json::json!({
@@ -65,7 +74,7 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
             })
         };
         let note =
-            serde_json::json!({"rows": spec.rows, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
+            serde_json::json!({"rows": rows.end, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
         let path = spec.location.join(FIELDS_FILE);
         path.write(format!("{note:#}\n").as_bytes()).at(&path)?;
         Ok(writer)

@@ -43,6 +43,13 @@ pub(super) enum Compressor {
     Lz4 = 3,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Prefilter {
+    BitShuffle = 8,
+    ByteShuffle = 9,
+    Delta = 19,
+}
+
 /// TileDB has no half-precision type, so f16 is stored as its bits.
 fn datatype(dtype: Dtype) -> u32 {
     match dtype {
@@ -69,6 +76,8 @@ pub(super) struct Attribute {
     pub name: String,
     /// The type and number of values in a cell, or `None` for bytes of any length.
     pub cell: Option<(Dtype, u32)>,
+    /// The filters that come before the compressor.
+    pub prefilters: Vec<Prefilter>,
     pub compression: Option<(Compressor, i32)>,
     /// Whether a tile goes through the filters in pieces of 64 KiB, which threads share.
     pub pieces: bool,
@@ -207,11 +216,15 @@ impl Context {
         call!(self, array_create(text(uri)?.as_ptr(), schema.object))
     }
 
-    fn attribute(&self, Attribute { name, cell, compression, pieces }: &Attribute) -> Result<Owned> {
+    fn attribute(&self, Attribute { name, cell, prefilters, compression, pieces }: &Attribute) -> Result<Owned> {
         let (kind, values) = cell.map_or((BLOB, u32::MAX), |(dtype, values)| (datatype(dtype), values));
         let attribute = make!(self, attribute_alloc(text(name)?.as_ptr(), kind), attribute_free)?;
         call!(self, attribute_set_cell_val_num(attribute.object, values))?;
         let list = make!(self, filter_list_alloc(), filter_list_free)?;
+        for &prefilter in prefilters {
+            let filter = make!(self, filter_alloc(prefilter as u32), filter_free)?;
+            call!(self, filter_list_add_filter(list.object, filter.object))?;
+        }
         if let Some((compressor, level)) = compression {
             let filter = make!(self, filter_alloc(*compressor as u32), filter_free)?;
             call!(self, filter_set_option(filter.object, COMPRESSION_LEVEL, std::ptr::from_ref(level).cast()))?;

@@ -15,10 +15,10 @@ use std::ops::Range;
 
 use self::binding::Context;
 use super::common::{CheckedReader, Options, Setting, chunks};
-use crate::backend::{ArrayBackend, Reader, Settings, Spec, Writer, refuse};
+use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, Field, Requests, default_field};
-use crate::formats::Format;
+use crate::data::{Codec, Field, Meaning, Requests, default_field};
+use crate::formats::{CreateInBoxes, Format};
 use crate::storage::{Listing, Location};
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
@@ -74,7 +74,8 @@ impl Config {
         let grouped = settings.choice("cell", &["row", "element"])? == "element" || spec.splits_rows();
 
         // Batches arrive row by row, which is tile by tile only while tiles hold whole rows.
-        let global_order = settings.choice("order", &["global", "row-major"])? == "global" && !spec.splits_rows();
+        let global_order =
+            settings.choice("order", &["global", "row-major"])? == "global" && !spec.splits_rows() && !spec.grows;
         let consolidate = settings.flag("consolidate")?;
         let settings = settings.with("order", if global_order { "global" } else { "row-major" });
         let mut settings = settings.with("cell", if grouped { "element" } else { "row" }).into_settings().library;
@@ -99,7 +100,9 @@ impl Config {
             settings.insert("lz4_level".to_owned(), "1".to_owned());
         }
         let syncs_itself = spec.url().is_none().then(|| "every file, but no folder".to_owned());
-        Settings { library: settings, syncs_itself, ..Settings::default() }
+        let note =
+            spec.grows.then(|| "a dense array is declared at its final size, and each append is a fragment".to_owned());
+        Settings { library: settings, note, syncs_itself, ..Settings::default() }
     }
 
     fn context(&self, spec: &Spec) -> Result<Context> {
@@ -167,6 +170,10 @@ impl ArrayBackend for TileDb {
         library::locate().map(drop)
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends)
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let config = Config::of(spec)?;
         spec.refuse_codec(|codec| write::compression(codec).is_some(), "TileDB has no Blosc filter")?;
@@ -187,7 +194,11 @@ impl ArrayBackend for TileDb {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(write::TileDbWriter::create(spec, &Config::of(spec)?)?))
+        self.extend(spec, 0..spec.rows)
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::TileDbWriter::open(spec, &Config::of(spec)?, rows.start)?))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
@@ -219,6 +230,26 @@ impl Format for TileDb {
 
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
+    }
+
+    fn create_in_boxes(&self) -> Option<CreateInBoxes> {
+        Some(|spec| Ok(Box::new(write::TileDbWriter::open(spec, &Config::of(spec)?, 0)?)))
+    }
+
+    fn meaning_files(&self, _: &Spec, meaning: &Meaning) -> Option<u64> {
+        Some(meaning.in_words().is_some().into())
+    }
+
+    /// It goes into the metadata of the first field's array, as JSON.
+    fn add_meaning(&self, spec: &Spec, meaning: &Meaning) -> Result<()> {
+        if meaning.in_words().is_none() {
+            return Ok(());
+        }
+        let (root, first) = (uri(spec)?, default_field(&spec.fields).name());
+        let place = if spec.location.join(first).exists()? { format!("{root}/{first}") } else { root };
+        let array = Config::of(spec)?.context(spec)?.open(&place, binding::Mode::Write)?;
+        array.put_metadata("meaning", &meaning.to_json().to_string())?;
+        array.close()
     }
 
     fn growing_files(&self, spec: &Spec, batch: u64) -> u64 {

@@ -5,12 +5,14 @@
 //! for each append.
 
 use std::iter::once;
+use std::ops::Range;
 
-use super::binding::{Array, Attribute, Buffers, Compressor, Context, Dimension, Mode, Order, Query};
+use super::binding::{Array, Attribute, Buffers, Compressor, Context, Dimension, Mode, Order, Prefilter, Query};
 use super::{Config, Part, uri};
 use crate::backend::{Spec, Writer};
 use crate::base::error::{Context as _, Result};
-use crate::data::{Batch, Codec, Column, Field};
+use crate::data::{Batch, Codec, Column, Field, Filter};
+use crate::formats::BoxWriter;
 
 pub(super) fn compression(codec: Codec) -> Option<(Compressor, i32)> {
     match codec {
@@ -21,13 +23,23 @@ pub(super) fn compression(codec: Codec) -> Option<(Compressor, i32)> {
     }
 }
 
+fn prefilters(filter: Filter) -> Vec<Prefilter> {
+    let shuffle = match filter.without_delta() {
+        Filter::Shuffle => Some(Prefilter::ByteShuffle),
+        Filter::BitShuffle => Some(Prefilter::BitShuffle),
+        _ => None,
+    };
+    filter.has_delta().then_some(Prefilter::Delta).into_iter().chain(shuffle).collect()
+}
+
 /// Sharing a tile among threads pays for compression, and costs more than it saves for a plain copy.
 pub(super) fn in_pieces(spec: &Spec) -> bool {
-    spec.codec != Codec::None || !spec.tuned()
+    !spec.is_plain() || !spec.tuned()
 }
 
 pub(super) struct TileDbWriter {
     arrays: Vec<(Part, Array, Option<Query>)>,
+    names: Vec<String>,
     /// The rows that are written in global order.
     global_rows: u64,
     rows: u64,
@@ -37,13 +49,18 @@ pub(super) struct TileDbWriter {
 }
 
 impl TileDbWriter {
-    pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
+    /// Makes the store, or opens it if rows are `written` already.
+    pub(super) fn open(spec: &Spec, config: &Config, written: u64) -> Result<Self> {
         let context = config.context(spec)?;
-        if config.grouped {
+        let makes_group = config.grouped && written == 0;
+        if makes_group {
             context.create_group(&uri(spec)?)?;
         }
         let global_rows = if config.global_order { spec.rows / spec.chunk[0] * spec.chunk[0] } else { 0 };
         let create = |part: Part| {
+            if written > 0 {
+                return context.open(&part.uri, Mode::Write).map(|array| (part, array, None));
+            }
             let fields = &spec.fields[part.fields.clone()];
             let dimension = |(index, (&extent, &tile))| Dimension {
                 name: if index == 0 { "row".to_owned() } else { format!("axis{index}") },
@@ -53,6 +70,7 @@ impl TileDbWriter {
             let attribute = |field: &Field| Attribute {
                 name: field.name().to_owned(),
                 cell: field.dtype().map(|dtype| (dtype, if config.grouped { 1 } else { field.elements() as u32 })),
+                prefilters: prefilters(spec.filter(field)),
                 compression: compression(spec.codec),
                 pieces: in_pieces(spec),
             };
@@ -64,10 +82,11 @@ impl TileDbWriter {
             Ok((part, array, None))
         };
         let arrays = config.parts(spec)?.into_iter().map(create).collect::<Result<_>>()?;
-        if config.grouped {
+        if makes_group {
             context.add_members(&uri(spec)?, spec.fields.iter().map(Field::name))?;
         }
-        Ok(Self { arrays, global_rows, rows: spec.rows, context, consolidate: config.consolidate, written: 0 })
+        let names = spec.fields.iter().map(|field| field.name().to_owned()).collect();
+        Ok(Self { arrays, names, global_rows, rows: spec.rows, context, consolidate: config.consolidate, written })
     }
 }
 
@@ -77,7 +96,7 @@ fn offsets(column: &Column) -> Vec<u64> {
     (0..rows).map(|row| column.offset(row) as u64).collect()
 }
 
-fn submit(query: &mut Query, columns: &[Column], rows: std::ops::Range<u64>) -> Result<()> {
+fn submit(query: &mut Query, columns: &[Column], rows: Range<u64>) -> Result<()> {
     let columns: Vec<_> = columns.iter().map(|column| column.slice(rows.start as usize..rows.end as usize)).collect();
     let mut offsets: Vec<_> = columns.iter().map(offsets).collect();
     let buffers = columns.iter().zip(&mut offsets);
@@ -123,5 +142,18 @@ impl Writer for TileDbWriter {
             }
         }
         Ok(())
+    }
+}
+
+/// Where chunks split rows, each field is an array of its own. Each box is a fragment of it.
+impl BoxWriter for TileDbWriter {
+    fn write(&mut self, field: usize, ranges: &[Range<u64>], bytes: &[u8]) -> Result<()> {
+        let ranges: Vec<_> = ranges.iter().map(|range| vec![range.clone()]).collect();
+        let mut query = self.arrays[field].1.query(&ranges, Order::RowMajor)?;
+        query.write(&mut [Buffers { name: &self.names[field], bytes, offsets: &mut [] }])
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.finish()
     }
 }

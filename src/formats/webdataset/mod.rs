@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use tar::{EntryType, Header};
 
 use super::common::records::{self, Framing, RecordFormat};
 use super::common::{OWN_VERSION, gzip_revision};
-use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
 use crate::formats::Format;
@@ -38,6 +39,10 @@ impl ArrayBackend for WebDataset {
         Ok(OWN_VERSION.to_owned())
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        feature == Feature::Appends
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let seeks = spec.access.as_ref().is_some_and(|access| !access.in_order);
         let note = seeks.then(|| "it seeks through an index of ours, which WebDataset's library cannot use".to_owned());
@@ -56,7 +61,11 @@ data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(ite
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        records::create(spec, Tar::new(&spec.fields))
+        self.extend(spec, spec.first_row..spec.rows)
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        records::write(spec, Tar::new(&spec.fields), rows)
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {

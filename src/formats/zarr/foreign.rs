@@ -1,7 +1,7 @@
 //! The arrays in a Zarr store of version 2 or 3 that any program wrote.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,10 +11,16 @@ use zarrs::array::{
 };
 use zarrs_filesystem::FilesystemStore;
 
+use super::{meaning, ome};
 use crate::base::error::{Error, Result};
-use crate::data::Dtype;
-use crate::formats::common::bands::{Bands, Ranges};
-use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, StoredLayout, row_size};
+use crate::data::{Attributes, Dtype, Filter, Meaning, Variable};
+use crate::formats::common::bands::{Bands, Boxes};
+use crate::formats::container::Container;
+use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, Room, StoredLayout, row_size};
+use crate::storage::Location;
+
+/// The [kind](ForeignArray::kind) of an image in OME-Zarr.
+pub(crate) const OME_IMAGE: &str = "an OME-Zarr image";
 
 pub(crate) fn is_zarr(path: &Path) -> bool {
     ["zarr.json", ".zarray", ".zgroup"].iter().any(|name| path.join(name).is_file())
@@ -37,6 +43,7 @@ fn data_type(dtype: Dtype) -> DataType {
 }
 
 fn array(path: &Path) -> Result<Array<FilesystemStore>> {
+    super::delta::register();
     Array::open(Arc::new(FilesystemStore::new(path).map_err(Error::invalid)?), "/").map_err(Error::invalid)
 }
 
@@ -59,7 +66,11 @@ fn add_codecs(layout: &mut StoredLayout, document: &Value) {
                 add_codecs(layout, given);
                 continue;
             }
-            step @ ("crc32c" | "shuffle" | "transpose") => {
+            step @ ("shuffle" | "delta") => {
+                layout.add_filter(if step == "delta" { Filter::Delta } else { Filter::Shuffle });
+                continue;
+            }
+            step @ ("crc32c" | "transpose") => {
                 layout.differences.push(format!("the {step} codec"));
                 continue;
             }
@@ -69,62 +80,112 @@ fn add_codecs(layout: &mut StoredLayout, document: &Value) {
             "blosc" => format!("blosc-{}:{}", given["cname"].as_str().unwrap_or_default(), given["clevel"]),
             other => other.to_owned(),
         };
+        if given["shuffle"] == "bitshuffle" || given["shuffle"] == 2 {
+            layout.add_filter(Filter::BitShuffle);
+        }
         layout.add_codec(&word, word.parse().ok());
     }
 }
 
-fn open_one(path: &Path, memory: u64) -> Result<ForeignArray> {
-    let array = array(path)?;
+fn dtype_of(array: &Array<FilesystemStore>) -> Result<Dtype> {
     let dtype = Dtype::ALL.iter().copied().find(|&dtype| data_type(dtype) == *array.data_type());
-    let dtype =
-        dtype.ok_or_else(|| Error::invalid(format!("it holds {}, and not integers or floats", array.data_type())))?;
-    let shape = array.shape().to_vec();
+    dtype.ok_or_else(|| Error::invalid(format!("it holds {}, and not integers or floats", array.data_type())))
+}
+
+/// With `squeezes`, leading axes of length 1 are left out while more than two remain. Their number is returned too.
+pub(super) fn open_one(path: &Path, squeezes: bool, room: &Room) -> Result<(ForeignArray, usize)> {
+    let array = array(path)?;
+    let (dtype, rank) = (dtype_of(&array)?, array.dimensionality());
+    let skipped =
+        array.shape().iter().take(rank.saturating_sub(2)).take_while(|&&extent| squeezes && extent == 1).count();
+    let shape = array.shape()[skipped..].to_vec();
     row_size(dtype, &shape)?;
-    let chunk = array.chunk_shape(&vec![0; shape.len()]).map_err(Error::invalid)?;
+    let chunk = array.chunk_shape(&vec![0; rank]).map_err(Error::invalid)?;
     if chunk.iter().fold(dtype.size() as u64, |size, extent| size.saturating_mul(extent.get())) > 4 * LARGEST_ROW {
         return Err(Error::invalid("its chunks are over the limit of 4 GiB"));
     }
     // In a shard, each inner chunk is decoded on its own.
-    let file: Vec<u64> = chunk.iter().map(|extent| extent.get()).collect();
-    let chunk: Vec<u64> = array.effective_subchunk_shape().unwrap_or(chunk).iter().map(|extent| extent.get()).collect();
+    let [file, chunk] = [chunk.clone(), array.effective_subchunk_shape().unwrap_or(chunk)]
+        .map(|shape| shape[skipped..].iter().map(|extent| extent.get()).collect::<Vec<u64>>());
     let mut layout = StoredLayout {
         chunk: Some(chunk.clone()),
         shard: array.is_sharded().then_some(file),
         ..StoredLayout::plain("zarr")
     };
     add_codecs(&mut layout, &serde_json::to_value(array.metadata()).map_err(Error::invalid)?);
-    let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array };
-    let bands = Bands::new(zarr, &shape, &chunk, dtype.size() as u64, memory);
-    Ok(ForeignArray { layout: Some(layout), ..ForeignArray::new("a Zarr array", dtype, &shape, bands)? })
+    let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array, skipped };
+    let array = ForeignArray::new("a Zarr array", dtype, &shape, Bands::new(zarr, dtype, &shape, &chunk, room))?;
+    Ok((ForeignArray { layout: Some(layout), ..array }, skipped))
 }
 
-pub(crate) fn open(path: &Path, member: Option<&str>, memory: u64) -> Result<Contents> {
+/// `member` matters only if it names an OME-Zarr image.
+pub(crate) fn open(path: &Path, member: Option<&str>, room: &Room) -> Result<Contents> {
     if !is_group(path) && member.is_none() {
-        return open_one(path, memory).map(Contents::Array);
+        let (array, _) = open_one(path, false, room)?;
+        let mut meaning = Meaning::of(meaning::variable(&Location::Local(path.to_owned()), Some(array.dtype))?);
+        meaning.tidy();
+        let notes =
+            meaning.row_dimension().map(|_| "its coordinates are read only if it is named as GROUP:NAME".to_owned());
+        return Ok(ForeignArray { meaning, notes: notes.into_iter().collect(), ..array }.into());
     }
-    let nodes = walkdir::WalkDir::new(path)
-        .min_depth(1)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(|entry| is_zarr(entry.path()));
-    let arrays = nodes.flatten().filter(|node| !is_group(node.path())).map(|node| {
-        let name = node.path().strip_prefix(path).unwrap_or(node.path()).to_string_lossy().into_owned();
-        (name, array(node.path()).map(|array| array.shape().to_vec()).unwrap_or_default())
-    });
-    let root = path.to_owned();
-    Ok(Contents::Members(arrays.collect(), Box::new(move |name| open_one(&root.join(name), memory))))
+    let group = path.join(member.unwrap_or_default().trim_matches('/'));
+    let image = is_group(&group).then(|| ome::open(&group, room)).transpose()?.flatten();
+    Ok(image.map_or_else(|| Contents::Members(Box::new(Group(path.to_owned()))), Contents::from))
+}
+
+struct Group(PathBuf);
+
+impl Container for Group {
+    fn names(&self) -> Result<Vec<String>> {
+        let nodes = walkdir::WalkDir::new(&self.0).min_depth(1).sort_by_file_name().into_iter();
+        let arrays = nodes.filter_entry(|entry| is_zarr(entry.path())).flatten().filter(|node| !is_group(node.path()));
+        let name = |node: &Path| node.strip_prefix(&self.0).unwrap_or(node).to_string_lossy().into_owned();
+        Ok(arrays.map(|node| name(node.path())).collect())
+    }
+
+    fn shape(&self, name: &str) -> Option<Vec<u64>> {
+        let node = self.0.join(name);
+        let document = ["zarr.json", ".zarray"].iter().find_map(|file| std::fs::read(node.join(file)).ok())?;
+        let document: Value = serde_json::from_slice(&document).unwrap_or_default();
+        (document["node_type"] != "group")
+            .then(|| serde_json::from_value(document["shape"].clone()).unwrap_or_default())
+    }
+
+    fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
+        open_one(&self.0.join(name), false, room).map(|(array, _)| array)
+    }
+
+    fn values(&self, name: &str) -> Result<(Dtype, Vec<u8>)> {
+        let array = array(&self.0.join(name))?;
+        let dtype = dtype_of(&array)?;
+        let decoded = array.retrieve_array_subset::<ArrayBytes>(&array.subset_all()).map_err(Error::invalid)?;
+        Ok((dtype, decoded.into_fixed().map_err(Error::invalid)?.into_owned()))
+    }
+
+    fn variable(&self, name: &str) -> Result<Variable> {
+        let node = self.0.join(name);
+        meaning::variable(&Location::Local(node.clone()), array(&node).and_then(|array| dtype_of(&array)).ok())
+    }
+
+    fn attributes(&self) -> Result<Attributes> {
+        let mut attributes = meaning::attributes_at(&Location::Local(self.0.clone()))?;
+        // These list arrays that a store of ours would not have.
+        attributes.retain(|name, _| !["ome", "multiscales", "_zarrs"].contains(&name.as_str()));
+        Ok(meaning::from_json(&attributes))
+    }
 }
 
 struct Zarr {
     array: Array<FilesystemStore>,
-    /// Those of its shards, which would otherwise be read again for each range.
+    /// The leading axes that are left out.
+    skipped: usize,
+    /// Those of its shards, which would otherwise be read again for each box.
     indexes: ArrayShardedReadableExtCache,
 }
 
-impl Ranges for Zarr {
-    fn read(&mut self, rows: Range<u64>) -> Result<Vec<u8>> {
-        let ranges: Vec<_> =
-            std::iter::once(rows).chain(self.array.shape()[1..].iter().map(|&extent| 0..extent)).collect();
+impl Boxes for Zarr {
+    fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+        let ranges: Vec<_> = std::iter::repeat_n(0..1, self.skipped).chain(ranges.iter().cloned()).collect();
         let (subset, options) = (ArraySubset::new_with_ranges(&ranges), CodecOptions::default());
         let decoded = self.array.retrieve_array_subset_sharded_opt::<ArrayBytes>(&self.indexes, &subset, &options);
         Ok(decoded.map_err(Error::invalid)?.into_fixed().map_err(Error::invalid)?.into_owned())

@@ -7,7 +7,7 @@ use zarrs::group::GroupMetadata;
 use super::Config;
 use crate::backend::Spec;
 use crate::base::error::{Context, Result};
-use crate::data::{Codec, Dtype, Field};
+use crate::data::{Codec, Coding, Dtype, Field};
 
 /// The shard as Zarr needs it, in whole chunks. One that was capped at the array's edge is
 /// rounded up past it. `None` if there are no shards or chunks do not divide them.
@@ -29,16 +29,17 @@ pub(super) fn array(spec: &Spec, config: &Config, field: &Field) -> Result<Array
 }
 
 /// The compressor's name and configuration, which the two versions spell almost alike.
-fn compressor(codec: Codec, element: usize, v2: bool) -> Option<(&'static str, Value)> {
+fn compressor(coding: Coding, v2: bool) -> Option<(&'static str, Value)> {
     let blosc = |name: &str, level: u8| {
-        let mut configuration = json!({"cname": name, "clevel": level, "blocksize": 0, "shuffle": 1});
+        let mut configuration =
+            json!({"cname": name, "clevel": level, "blocksize": 0, "shuffle": 1 + u8::from(coding.shuffles_bits())});
         if !v2 {
-            configuration["shuffle"] = json!("shuffle");
-            configuration["typesize"] = json!(element);
+            configuration["shuffle"] = json!(if coding.shuffles_bits() { "bitshuffle" } else { "shuffle" });
+            configuration["typesize"] = json!(coding.element);
         }
         Some(("blosc", configuration))
     };
-    match codec {
+    match coding.codec {
         Codec::None | Codec::Lz4 => None,
         Codec::Zstd(level) if v2 => Some(("zstd", json!({"level": level}))),
         Codec::Zstd(level) => Some(("zstd", json!({"level": level, "checksum": false}))),
@@ -48,16 +49,24 @@ fn compressor(codec: Codec, element: usize, v2: bool) -> Option<(&'static str, V
     }
 }
 
+/// The delta filter and the shuffle filter, where each is used, under the names and with the configurations of numcodecs.
+fn filters(coding: Coding, field: &Field) -> [Option<(&'static str, Value)>; 2] {
+    [
+        field.dtype().filter(|_| coding.filter.has_delta()).map(|dtype| ("delta", json!({"dtype": dtype.typestr()}))),
+        coding.shuffles().then(|| ("shuffle", json!({"elementsize": coding.element}))),
+    ]
+}
+
 fn v3(spec: &Spec, config: &Config, field: &Field) -> Value {
     let plain = json!({"name": "bytes", "configuration": {"endian": "little"}});
     let (data_type, fill_value, serializer) = match field.dtype() {
         Some(dtype) => (dtype.numpy_name(), json!(0), plain.clone()),
         None => ("variable_length_bytes".to_owned(), json!(""), json!({"name": "vlen-bytes", "configuration": {}})),
     };
-    let mut codecs = vec![serializer];
-    if let Some((name, configuration)) = compressor(spec.codec, field.dtype().map_or(1, Dtype::size), false) {
-        codecs.push(json!({"name": name, "configuration": configuration}));
-    }
+    let codec = |prefix: &str, (name, values): (&str, Value)| json!({"name": format!("{prefix}{name}"), "configuration": values});
+    let [delta, shuffle] = filters(spec.coding(field), field).map(|filter| Some(codec("numcodecs.", filter?)));
+    let compressor = compressor(spec.coding(field), false).map(|compressor| codec("", compressor));
+    let mut codecs: Vec<_> = [delta, Some(serializer), shuffle, compressor].into_iter().flatten().collect();
     let shard = shard_shape(spec, field);
     if shard.is_some() {
         codecs = vec![json!({"name": "sharding_indexed", "configuration": {
@@ -80,10 +89,13 @@ fn v3(spec: &Spec, config: &Config, field: &Field) -> Value {
 }
 
 fn v2(spec: &Spec, config: &Config, field: &Field) -> Value {
-    let compressor = compressor(spec.codec, 1, true).map(|(name, mut configuration)| {
+    let codec = |(name, mut configuration): (&str, Value)| {
         configuration["id"] = json!(name);
         configuration
-    });
+    };
+    let serializer = field.dtype().is_none().then(|| ("vlen-bytes", json!({})));
+    let filters: Vec<_> =
+        filters(spec.coding(field), field).into_iter().flatten().chain(serializer).map(codec).collect();
     json!({
         "zarr_format": 2,
         "shape": field.shape_of(spec.rows),
@@ -91,8 +103,8 @@ fn v2(spec: &Spec, config: &Config, field: &Field) -> Value {
         "dtype": field.dtype().map_or_else(|| "|O".to_owned(), Dtype::typestr),
         "fill_value": field.dtype().map(|_| 0),
         "order": "C",
-        "compressor": compressor,
-        "filters": field.dtype().is_none().then(|| json!([{"id": "vlen-bytes"}])),
+        "compressor": compressor(spec.coding(field), true).map(codec),
+        "filters": (!filters.is_empty()).then_some(filters),
         "dimension_separator": config.separator,
     })
 }

@@ -1,9 +1,12 @@
 //! Zarr, through the zarrs crate: a group with one array per field.
 
+mod delta;
 mod direct;
 pub(crate) mod foreign;
+mod meaning;
 mod metadata;
 mod objects;
+mod ome;
 mod per_chunk;
 mod read;
 mod subsets;
@@ -12,15 +15,16 @@ mod unsynced;
 mod write;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use self::tuning::{Config, OF_FILES};
 use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_method_is_open};
-use crate::backend::{ArrayBackend, Code, Reader, Settings, Spec, Tuning, Writer, refuse};
+use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::grid::Grid;
-use crate::data::{Codec, Field, Requests, default_field};
-use crate::formats::Format;
+use crate::data::{Codec, Field, Meaning, Requests, default_field};
+use crate::formats::{CreateInBoxes, Format};
 use crate::storage::Listing;
 
 /// The crate reports no version of its own, so Cargo.toml pins it to this one.
@@ -54,9 +58,14 @@ impl ArrayBackend for Zarr {
         Ok(format!("zarrs {}, zarrs_filesystem {FILESYSTEM_VERSION}", zarrs::version::version_str()))
     }
 
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends)
+    }
+
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (config, settings) = Config::of(spec)?;
         spec.refuse_codec(|codec| codec != Codec::Lz4, "Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")?;
+        spec.refuse_bare_bit_shuffle()?;
         chunks::check_size(spec)?;
         if let Some(shard) = &spec.shard {
             refuse(config.v2, || "Zarr v2 has no shards".into())?;
@@ -88,7 +97,11 @@ impl ArrayBackend for Zarr {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(write::ZarrWriter::create(spec, &Config::of(spec)?.0)?))
+        self.extend(spec, 0..spec.rows)
+    }
+
+    fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(write::ZarrWriter::open(spec, &Config::of(spec)?.0, rows)?))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
@@ -113,6 +126,18 @@ impl Format for Zarr {
 
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
+    }
+
+    fn create_in_boxes(&self) -> Option<CreateInBoxes> {
+        Some(|spec| Ok(Box::new(write::ZarrWriter::open(spec, &Config::of(spec)?.0, 0..spec.rows)?)))
+    }
+
+    fn meaning_files(&self, spec: &Spec, meaning: &Meaning) -> Option<u64> {
+        Some(meaning::files(spec, meaning, Config::of(spec).is_ok_and(|(config, _)| config.v2)))
+    }
+
+    fn add_meaning(&self, spec: &Spec, meaning: &Meaning) -> Result<()> {
+        meaning::add(spec, meaning, Config::of(spec)?.0.v2)
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

@@ -13,7 +13,7 @@ use super::{Config, metadata, subsets};
 use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
-use crate::data::{Codec, ColumnMut, Field, Selection};
+use crate::data::{ColumnMut, Field, Selection};
 use crate::formats::common::planner::{self, Read};
 use crate::formats::common::{Medium, chunks};
 use crate::storage::waiting;
@@ -48,7 +48,7 @@ impl PerChunk {
     pub(super) fn new(array: OpenArray, spec: &Spec, config: &Config, field: &Field) -> Self {
         let (chunks, medium) = (chunks::grid(spec, field), Medium::of(spec));
         let shards = metadata::shard_shape(spec, field).map(|shape| Grid::new(field, spec.rows, shape));
-        let is_plain = spec.codec == Codec::None && field.dtype().is_some();
+        let is_plain = spec.is_plain() && field.dtype().is_some();
         let kept = Some(chunks.chunks()).filter(|&count| is_plain && count <= MOST_DECODERS);
         Self {
             decoders: vec![OnceLock::new(); shards.as_ref().map(Grid::chunks).or(kept).unwrap_or(0) as usize],

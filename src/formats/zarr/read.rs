@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use zarrs::array::Array;
-use zarrs::config::MetadataRetrieveVersion;
 use zarrs::storage::ReadableStorageTraits;
 
 use super::direct::Files;
@@ -34,7 +33,7 @@ enum FieldReader {
 impl ZarrReader {
     pub(super) fn open(spec: &Spec, config: &Config) -> Result<Self> {
         let (store, medium) = (config.store(spec, false)?.readable(), Medium::of(spec));
-        let version = if config.v2 { MetadataRetrieveVersion::V2 } else { MetadataRetrieveVersion::V3 };
+        let version = config.version();
         let open = |field: &Field| {
             let place = spec.location.join(field.name());
             let array = Arc::new(Array::open_opt(store.clone(), &format!("/{}", field.name()), &version).at(&place)?);
@@ -49,7 +48,7 @@ impl ZarrReader {
             let grid = chunks::grid(spec, field);
             let reader = if config.reads_at_addresses && field.dtype().is_some() {
                 let direct = AddressedArray::new(Files::new(array, spec, config, field), grid, medium, config.mmap);
-                FieldReader::Direct(direct.compressed(spec.codec, config.chunk_cache))
+                FieldReader::Direct(direct.compressed(spec.coding(field), config.chunk_cache))
             } else if config.per_chunk || config.chunk_cache > 0 {
                 FieldReader::PerChunk(PerChunk::new(array, spec, config, field))
             } else {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use zarrs::array::CodecOptions;
+use zarrs::config::MetadataRetrieveVersion;
 use zarrs::storage::ReadableWritableStorage;
 use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
 
@@ -58,7 +59,7 @@ fn appends_in_parts(spec: &Spec) -> bool {
     match &spec.shard {
         _ if spec.fields.iter().any(|field| field.dtype().is_none()) => false,
         Some(shard) => batch < shard[0] && batch.is_multiple_of(spec.chunk[0]),
-        None => batch < spec.chunk[0] && spec.codec == Codec::None && !spec.splits_rows(),
+        None => batch < spec.chunk[0] && spec.is_plain() && !spec.splits_rows(),
     }
 }
 
@@ -70,9 +71,8 @@ impl Config {
         let is_ours = spec.url().is_none() && !matches!(spec.codec, Codec::Gzip(_));
         let reads_at_addresses = direct_chunks && is_ours && settings.size("chunk_cache")? == 0;
         // zarrs' cache holds whole files, so it is of no use with shards.
-        let can_cache = spec.codec != Codec::None
-            && spec.chunked().dtype().is_some()
-            && (spec.shard.is_none() || reads_at_addresses);
+        let can_cache =
+            !spec.is_plain() && spec.chunked().dtype().is_some() && (spec.shard.is_none() || reads_at_addresses);
         let cache = spec.access.as_ref().filter(|_| can_cache).and_then(Access::worthwhile_cache);
         settings.suggest(spec, "chunk_cache", &cache.unwrap_or(0));
         settings.suggest(spec, "partial_encoding", &appends_in_parts(spec));
@@ -104,6 +104,7 @@ impl Config {
     }
 
     pub(super) fn store(&self, spec: &Spec, to_write: bool) -> Result<ReadableWritableStorage> {
+        super::delta::register();
         let path = match &spec.location {
             Location::S3(root) => return objects::store(root, self.direct_chunks),
             Location::Local(path) => path,
@@ -114,6 +115,10 @@ impl Config {
         let mut options = FilesystemStoreOptions::default();
         options.file_handle_cache_size(self.open_files).direct_io(to_write && self.direct_io);
         Ok(Arc::new(FilesystemStore::new_with_options(path, options).at(path)?))
+    }
+
+    pub(super) fn version(&self) -> MetadataRetrieveVersion {
+        if self.v2 { MetadataRetrieveVersion::V2 } else { MetadataRetrieveVersion::V3 }
     }
 
     /// Chunks that hold only zeros are stored too, since every other format writes them.

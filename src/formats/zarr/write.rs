@@ -10,7 +10,8 @@ use zarrs::storage::ReadableWritableStorageTraits as Store;
 use super::{Config, metadata};
 use crate::backend::{Spec, Writer};
 use crate::base::error::{Context, Result};
-use crate::data::{Batch, Codec, Column, aligned};
+use crate::data::{Batch, Column, Field, aligned};
+use crate::formats::BoxWriter;
 use crate::formats::common::Medium;
 
 pub(super) struct ZarrWriter {
@@ -26,26 +27,39 @@ pub(super) struct ZarrWriter {
 }
 
 impl ZarrWriter {
-    pub(super) fn create(spec: &Spec, config: &Config) -> Result<Self> {
-        spec.location.create_dir().at(&spec.location)?;
+    /// Makes the store, or opens it if `rows` are not its first.
+    pub(super) fn open(spec: &Spec, config: &Config, rows: Range<u64>) -> Result<Self> {
+        if rows.start == 0 {
+            spec.location.create_dir().at(&spec.location)?;
+        }
         // Stock calls follow one another, even in a bucket.
         let (store, medium) =
             (config.store(spec, true)?, if config.per_chunk { Medium::of(spec) } else { Medium::Files });
         let group = Group::new_with_metadata(store.clone(), "/", metadata::group(config)?).at(&spec.location)?;
-        let array = |field| {
-            let metadata = metadata::array(spec, config, field)?;
-            Array::new_with_metadata(store.clone(), &format!("/{}", field.name()), metadata).context(|| field)
+        let array = |field: &Field| {
+            let path = format!("/{}", field.name());
+            let array = match rows.start {
+                0 => Array::new_with_metadata(store.clone(), &path, metadata::array(spec, config, field)?),
+                _ => Array::open_opt(store.clone(), &path, &config.version()),
+            };
+            let mut array = array.context(|| field)?;
+            if spec.grows {
+                array.set_shape(field.shape_of(rows.end)).context(|| field)?;
+            }
+            Ok(array)
         };
         let arrays: Vec<_> = spec.fields.iter().map(array).collect::<Result<_>>()?;
 
         // Where each document is synced or sent, writing them together shares the wait.
         let options = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
-        medium.each(arrays.iter().map(Some).chain([None]), config.per_chunk, |array| match array {
-            Some(array) => array.store_metadata_opt(&options).at(&spec.location),
-            None => group.store_metadata().at(&spec.location),
+        medium.each(arrays.iter().map(Some).chain((rows.start == 0).then_some(None)), config.per_chunk, |array| {
+            match array {
+                Some(array) => array.store_metadata_opt(&options).at(&spec.location),
+                None => group.store_metadata().at(&spec.location),
+            }
         })?;
         let rows_per_file = metadata::shard_shape(spec, spec.chunked()).map_or(spec.chunk[0], |shard| shard[0]);
-        let plain_files = config.per_chunk && spec.codec == Codec::None && spec.shard.is_none() && !spec.splits_rows();
+        let plain_files = config.per_chunk && spec.is_plain() && spec.shard.is_none() && !spec.splits_rows();
         Ok(Self {
             arrays,
             options: config.codec_options(spec),
@@ -53,7 +67,7 @@ impl ZarrWriter {
             per_chunk: config.per_chunk,
             rows_per_file,
             plain_files,
-            written: 0,
+            written: rows.start,
         })
     }
 
@@ -98,5 +112,17 @@ impl Writer for ZarrWriter {
 
     fn finish(self: Box<Self>) -> Result<()> {
         Ok(())
+    }
+}
+
+impl BoxWriter for ZarrWriter {
+    fn write(&mut self, field: usize, ranges: &[Range<u64>], bytes: &[u8]) -> Result<()> {
+        let (array, subset) = (&self.arrays[field], ArraySubset::new_with_ranges(ranges));
+        let stored = array.store_array_subset_opt(&subset, ArrayBytes::new_flen(Cow::Borrowed(bytes)), &self.options);
+        stored.context(|| format!("writing {}", array.path().as_str().trim_start_matches('/')))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.finish()
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::backend::{ArrayBackend, Spec, Tuning};
 use crate::base::error::{Context, ErrorKind, Result};
 use crate::base::seed::{Purpose, SeededRng};
-use crate::data::{Codec, Dtype, Field, Region, Requests, Rows, Table, TableBuilder};
+use crate::data::{Codec, Dtype, Field, Filter, Region, Requests, Rows, Table, TableBuilder};
 use crate::measure;
 use crate::storage::Location;
 use crate::storage::s3::Access;
@@ -17,7 +17,8 @@ use crate::storage::s3::Access;
 ///
 /// It covers every dtype, uneven batches, a partial last chunk, chunks that batches do not align
 /// with, all-zero data and a single row; then each codec, shards, chunks that split a row and bytes
-/// fields. A backend may refuse those last four as unsupported. The stores go in a new folder
+/// fields. A backend may refuse those last four as unsupported, and is given each [`Feature`](crate::Feature) that it
+/// accepts. The stores go in a new folder
 /// inside `dir`, which is removed afterwards. `dir` may be `s3://bucket/prefix`, on the server that
 /// the `AWS_` environment variables name.
 ///
@@ -75,18 +76,21 @@ impl Scenario {
     }
 
     pub(crate) fn write(&self, backend: &dyn ArrayBackend, table: &Table) -> Result<()> {
+        self.spec.check_features(|feature| backend.accepts(feature))?;
         backend.check(&self.spec)?;
-        let mut writer = backend.create(&self.spec)?;
-        let mut start = 0;
-        for size in self.batches.iter().cycle() {
-            let end = (start + size).min(self.spec.rows);
-            writer.append(&table.batch(start..end))?;
-            start = end;
-            if end == self.spec.rows {
-                break;
-            }
+        let next = |start: &mut u64, size: &u64| {
+            let end = (*start + size).min(self.spec.rows);
+            Some(std::mem::replace(start, end)..end).filter(|rows| !rows.is_empty())
+        };
+        let mut batches = self.batches.iter().cycle().scan(0, next);
+        if self.spec.grows {
+            return batches.try_for_each(|rows| {
+                let mut writer = backend.extend(&self.spec, rows.clone())?;
+                writer.append(&table.batch(rows)).and_then(|()| writer.finish())
+            });
         }
-        writer.finish()
+        let mut writer = backend.create(&self.spec)?;
+        batches.try_for_each(|rows| writer.append(&table.batch(rows))).and_then(|()| writer.finish())
     }
 
     /// Ranges, then unsorted rows with repeats, then regions of the chunked field.
@@ -171,6 +175,36 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
         add("bytes fields in shards", &|spec| {
             (spec.fields, spec.chunk, spec.shard) = (mixed.to_vec(), vec![4], Some(vec![8]));
         });
+    }
+    for tuning in Tuning::ALL.iter().copied() {
+        let mut add = |name: &str, change: &dyn Fn(&mut Spec)| {
+            let mut scenario = vary(&format!("{name}, {tuning}"), true, &|s| change(&mut s.spec));
+            scenario.spec.tuning = tuning;
+            scenarios.push(scenario);
+        };
+        for (filter, codec) in [
+            (Filter::Shuffle, Codec::None),
+            (Filter::Shuffle, Codec::BloscLz4(5)),
+            (Filter::BitShuffle, Codec::Zstd(1)),
+            (Filter::BitShuffle, Codec::BloscLz4(5)),
+            (Filter::Shuffle, Codec::Zstd(1)),
+            (Filter::Delta, Codec::None),
+            (Filter::DeltaShuffle, Codec::Zstd(1)),
+            (Filter::DeltaBitShuffle, Codec::BloscLz4(5)),
+        ] {
+            add(&format!("{filter} with {codec}"), &|spec| (spec.filter, spec.codec) = (filter, codec));
+        }
+        add("contiguous", &|spec| (spec.contiguous, spec.chunk[0]) = (true, 23));
+        add("split fields", &|spec| {
+            spec.fields.push(Field::array("other", Dtype::F32, &[6, 5]));
+            spec.chunk = vec![1, 4, 2];
+        });
+        add("appends", &|spec| spec.grows = true);
+        add("appends in shards", &|spec| (spec.grows, spec.shard) = (true, Some(vec![8, 6, 5])));
+        add("appends of split rows", &|spec| {
+            (spec.grows, spec.chunk, spec.codec) = (true, vec![5, 4, 2], Codec::Zstd(1));
+        });
+        add("appends of bytes", &|spec| (spec.grows, spec.fields, spec.chunk) = (true, mixed.to_vec(), vec![4]));
     }
     scenarios
 }

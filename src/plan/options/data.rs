@@ -8,7 +8,7 @@ use itertools::iproduct;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::{Shape, or, up_to};
-use crate::data::Dtype;
+use crate::data::{Dtype, Field};
 use crate::source::{DataRequest, GeneratedData, Generator};
 use crate::sys::cgroup;
 use crate::workload::{Traits, Workload};
@@ -45,6 +45,9 @@ pub(crate) struct DataOptions {
 #[group(skip)]
 #[command(next_help_heading = "Your own data", about = None, long_about = None)]
 pub(crate) struct FileOptions {
+    /// A field of this name; repeat it for more fields, or with the same name to join files
+    #[arg(long, value_name = "NAME=PATH[:MEMBER]", value_parser = named_path)]
+    pub field: Vec<(String, PathBuf)>,
     /// The labels that go with --data, or the table or COCO JSON that goes with a folder of images
     #[arg(long, value_name = "PATH")]
     pub labels: Vec<PathBuf>,
@@ -80,6 +83,17 @@ pub(crate) struct FileOptions {
     pub keep_labels: Vec<String>,
 }
 
+fn named_path(word: &str) -> Result<(String, PathBuf)> {
+    match word.split_once('=').filter(|(_, path)| !path.is_empty()) {
+        Some((name, path)) if Field::safe_name(name) == name => Ok((name.to_owned(), path.into())),
+        Some((name, _)) => Err(Error::invalid(format!(
+            "a field's name has up to 64 letters, digits, _ and -, as in {}",
+            Field::safe_name(name)
+        ))),
+        None => Err(Error::invalid("write it like tas=climate.nc:tas")),
+    }
+}
+
 /// The generators in a `--data` value, unless it is a path.
 fn generators_in(word: &str) -> Option<Vec<Generator>> {
     word.split(',').map(|name| name.parse().ok()).collect()
@@ -94,12 +108,18 @@ impl DataOptions {
 
     pub(super) fn lists(&self) -> [(&'static str, usize); 5] {
         [
-            ("data", self.generators().len() + usize::from(!self.paths().is_empty())),
+            ("data", self.generators().len() + usize::from(!self.paths().is_empty() || !self.files.field.is_empty())),
             ("rows", self.rows.len()),
             ("shape", self.shape.len()),
             ("dtype", self.dtype.len()),
             ("seed", self.seed.len()),
         ]
+    }
+
+    /// Each generator or path that is named as the data.
+    pub(crate) fn given(&self) -> Vec<String> {
+        let fields = self.files.field.iter().map(|(_, path)| path.to_string_lossy().into_owned());
+        self.sources.iter().cloned().chain(fields).collect()
     }
 
     fn generators(&self) -> Vec<Generator> {
@@ -137,6 +157,7 @@ impl DataOptions {
     /// The flags and values that give the same data again.
     pub(crate) fn arguments(&self) -> Vec<(String, Option<String>)> {
         let values = (self.sources.iter().map(|data| ("data", data.clone())))
+            .chain(self.files.field.iter().map(|(name, path)| ("field", format!("{name}={}", path.display()))))
             .chain(self.rows.iter().map(|rows| ("rows", rows.to_string())))
             .chain(self.shape.iter().map(|shape| ("shape", text::shape(&shape.0))))
             .chain(self.dtype.iter().map(|dtype| ("dtype", dtype.to_string())))
@@ -161,7 +182,7 @@ impl DataOptions {
                 name.parse::<Generator>().map(drop).map_err(|error| error.about("--data names no file"))
             })?;
         }
-        if data.is_empty() {
+        if data.is_empty() && self.files.field.is_empty() {
             return match self.file_arguments().first() {
                 Some((flag, _)) => Err(Error::invalid(format!("--{flag} has no effect without a path in --data"))),
                 None => Ok(None),
@@ -169,6 +190,7 @@ impl DataOptions {
         }
         Ok(Some(DataRequest {
             data,
+            fields: self.files.field.clone(),
             labels: self.files.labels.clone(),
             label_column: self.files.label_column.clone(),
             header: self.files.header,
@@ -185,6 +207,7 @@ impl DataOptions {
             dtype: self.dtype.first().copied(),
             memory: self.memory(),
             scratch,
+            is_converted: false,
         }))
     }
 
@@ -209,7 +232,7 @@ impl DataOptions {
                 memory: self.memory(),
             })
         };
-        (if self.sources.is_empty() { vec![default] } else { self.generators() })
+        (if self.given().is_empty() { vec![default] } else { self.generators() })
             .into_iter()
             .flat_map(of_generator)
             .collect()

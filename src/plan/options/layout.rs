@@ -9,8 +9,8 @@ use itertools::Itertools;
 use crate::backend::Tuning;
 use crate::base::error::{Error, Result};
 use crate::base::values::{Shape, up_to};
-use crate::data::Codec;
-use crate::model::SyncMode;
+use crate::data::{Codec, Filter};
+use crate::model::{CONTIGUOUS, SyncMode};
 
 /// The layout, and the settings of the library that writes and reads it.
 #[derive(Args, Clone, Debug, Default)]
@@ -20,15 +20,18 @@ pub(crate) struct LayoutOptions {
     /// Rows per write call [default: 7000,70000]
     #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
     pub batch: Vec<u64>,
-    /// Rows per chunk, or a full shape such as 1x64x64 [default: the batch]
+    /// Rows per chunk, a full shape such as 1x64x64, or contiguous [default: the batch]
     #[arg(long, value_delimiter = ',', value_name = "SHAPE")]
-    pub chunk: Vec<Shape>,
+    pub chunk: Vec<Chunk>,
     /// Rows per shard, a full shape, or none [default: none; 10000 in record formats]
     #[arg(long, value_delimiter = ',', value_name = "SHAPE")]
     pub shard: Vec<Shard>,
     /// none, zstd:3, lz4, gzip:6, blosc-zstd:3 or blosc-lz4:5, with a level after the colon [default: none]
     #[arg(long, value_delimiter = ',')]
     pub codec: Vec<Codec>,
+    /// none, shuffle, bitshuffle or delta, before the codec; join them as in delta+shuffle [default: none]
+    #[arg(long, value_delimiter = ',')]
+    pub filter: Vec<Filter>,
     /// durable times an fsync of the whole store; buffered leaves it out [default: durable]
     #[arg(long, value_delimiter = ',', value_name = "MODE")]
     pub sync: Vec<SyncMode>,
@@ -50,6 +53,7 @@ impl LayoutOptions {
             ("chunk", self.chunk.len()),
             ("shard", self.shard.len()),
             ("codec", self.codec.len()),
+            ("filter", self.filter.len()),
             ("sync", self.sync.len()),
             ("tuning", self.tuning.len()),
             ("threads", self.threads.len()),
@@ -67,6 +71,25 @@ impl LayoutOptions {
         let given = self.option.iter().filter(|option| option.backend == backend);
         let pairs = given.map(|option| option.values.iter().map(|value| (option.key.clone(), value.clone())));
         pairs.multi_cartesian_product().map(BTreeMap::from_iter).collect()
+    }
+}
+
+/// A value of `--chunk`, which is `None` for `contiguous`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Chunk(pub Option<Shape>);
+
+impl Chunk {
+    pub(crate) fn of(shape: Vec<u64>) -> Self {
+        Self(Some(Shape(shape)))
+    }
+}
+
+impl FromStr for Chunk {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        let shape = (word != CONTIGUOUS).then(|| word.parse()).transpose();
+        shape.map(Self).map_err(|error| Error::invalid(format!("{error}, or {CONTIGUOUS}")))
     }
 }
 

@@ -8,17 +8,18 @@ mod reading;
 mod running;
 
 use clap::Args;
-pub(crate) use layout::Shard;
+pub(crate) use layout::{Chunk, Shard};
 
 use self::data::DataOptions;
 use self::layout::LayoutOptions;
 use self::reading::ReadOptions;
 use self::running::RunOptions;
 use crate::base::error::{Error, Result};
+use crate::base::values::or;
 use crate::model::{CacheState, SyncMode};
 use crate::source::DataRequest;
 use crate::sys::cluster::Ranks;
-use crate::workload::Workload;
+use crate::workload::{Pattern, Workload};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(allow_negative_numbers = true)]
@@ -49,14 +50,34 @@ impl Options {
         own.into_iter().chain(self.data.lists()).chain(self.layout.lists()).chain(self.reading.lists())
     }
 
+    /// The workloads of its cases. With `--mix`, those that are named make one.
+    pub(crate) fn workloads(&self) -> Vec<Workload> {
+        if self.reading.workloads.mix.weights.is_empty() {
+            or(&self.workload, Workload::Write)
+        } else {
+            vec![Workload::Mix]
+        }
+    }
+
+    /// The patterns of the workloads that are named, in an array of `shape`, each with its weight in a mix.
+    pub(crate) fn patterns(&self, shape: &[u64]) -> Result<Vec<(Pattern, u64)>> {
+        self.reading.workloads.weighted(&self.workload, &self.reading.axis, shape)
+    }
+
     /// What to read of the user's files, if `--data` names any.
     pub(crate) fn request(&self) -> Result<Option<DataRequest>> {
         self.data.request(self.running.local_dir())
     }
 
-    /// The same options with no chunk, shard or codec, which leaves the plainest layout.
+    /// The same options with no chunk, shard, codec or filter, which leaves the plainest layout.
     pub(crate) fn without_layout(&self) -> Self {
-        let layout = LayoutOptions { chunk: Vec::new(), shard: Vec::new(), codec: Vec::new(), ..self.layout.clone() };
+        let layout = LayoutOptions {
+            chunk: Vec::new(),
+            shard: Vec::new(),
+            codec: Vec::new(),
+            filter: Vec::new(),
+            ..self.layout.clone()
+        };
         Self { layout, ..self.clone() }
     }
 
@@ -73,8 +94,9 @@ impl Options {
         let those =
             |uses: fn(Workload) -> bool| Workload::ALL.iter().copied().filter(|&workload| uses(workload)).collect();
         let reading = &self.reading;
-        let shared: [(&str, bool, Vec<Workload>); 6] = [
-            ("sync", self.layout.sync.contains(&SyncMode::Buffered), vec![Workload::Write]),
+        let shared: [(&str, bool, Vec<Workload>); 7] = [
+            ("sync", self.layout.sync.contains(&SyncMode::Buffered), those(|workload| !workload.reads())),
+            ("axis", !reading.axis.is_empty(), vec![Workload::Slices, Workload::Series]),
             ("cache", reading.cache.contains(&CacheState::Cold), those(Workload::reads)),
             ("batches", !reading.batches.is_empty(), those(Workload::reads)),
             ("workers", reading.workers.iter().any(|&workers| workers > 1), those(Workload::reads)),
@@ -82,13 +104,19 @@ impl Options {
             ("shuffle-buffer", !reading.shuffle_buffer.is_empty(), those(|workload| workload.traits().may_stream)),
         ];
         let needs_workers = |workload: &Workload| workload.reads() && *workload != Workload::Train;
-        if reading.workers.contains(&0) && (workloads == [Workload::Write] || workloads.iter().any(needs_workers)) {
+        if reading.workers.contains(&0)
+            && (!workloads.contains(&Workload::Train) || workloads.iter().any(needs_workers))
+        {
             return Err(Error::invalid("--workers 0 is only for --workload train; the others take 1 to 256"));
         }
         if self.ranks.is_some() && workloads.contains(&Workload::Train) {
             return Err(Error::invalid("train simulates one accelerator, so start it once, and not under MPI"));
         }
-        let own = reading.workloads.flags().map(|(workload, flag, values)| (flag, values > 0, vec![workload]));
+        let own = reading
+            .workloads
+            .flags()
+            .filter(|(workload, ..)| *workload != Workload::Mix)
+            .map(|(workload, flag, values)| (flag, values > 0, vec![workload]));
         let mut flags = shared.into_iter().chain(own);
         match flags.find(|(_, given, users)| *given && !users.iter().any(|user| workloads.contains(user))) {
             Some((flag, _, users)) => Err(Error::invalid(format!(

@@ -12,7 +12,7 @@ use crate::workload::WorkloadOptions;
 #[group(skip)]
 #[command(next_help_heading = "Reads", about = None, long_about = None)]
 pub(crate) struct ReadOptions {
-    /// Rows or windows per read request [default: 64; for scan, the batch or a larger chunk]
+    /// Rows or regions per read request [default: 64; 1 for slices, series and crops; for scan, the batch or a larger chunk]
     #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<{ u64::MAX }>)]
     pub read_batch: Vec<u64>,
     /// Requests per trial [default: 100, or on S3 10; for scan, approx-shuffle and replay, all]
@@ -27,6 +27,9 @@ pub(crate) struct ReadOptions {
     /// Rows in the shuffle buffer of approx-shuffle, and of a streamed format in train [default: 1000]
     #[arg(long, value_delimiter = ',', value_name = "ROWS", value_parser = up_to::<10_000_000>)]
     pub shuffle_buffer: Vec<u64>,
+    /// The axis that slices cut, and that series run along; 0 is the rows [default: 0]
+    #[arg(long, value_delimiter = ',', value_name = "N")]
+    pub axis: Vec<usize>,
     #[command(flatten)]
     pub workloads: WorkloadOptions,
 }
@@ -42,6 +45,7 @@ impl ReadOptions {
             ("batches", self.batches.len()),
             ("cache", self.cache.len()),
             ("workers", self.workers.len()),
+            ("axis", self.axis.len()),
             ("shuffle-buffer", self.shuffle_buffer.len()),
         ];
         shared.into_iter().chain(self.workloads.flags().map(|(_, name, values)| (name, values)))

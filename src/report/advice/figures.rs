@@ -5,10 +5,12 @@ use itertools::Itertools;
 use super::{measured, name, place};
 use crate::analysis::Summary;
 use crate::base::text;
-use crate::model::advice::{Advice, Details, Entry};
+use crate::model::advice::{Advice, Details, Entry, Tried};
 use crate::report::palette::Palette;
 use crate::report::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
 use crate::workload::train::BUSY;
+
+const SEARCHED: &str = "every layout of the search, from its short trials on a sample";
 
 fn exactly(value: f64) -> Summary {
     Summary { median: value, low: value, high: value, count: 1 }
@@ -43,7 +45,8 @@ impl Charts<'_> {
         Chart::Bars(Bars { scale, rows: measured(self.advice).enumerate().filter_map(bar).collect(), limit })
     }
 
-    fn trade_off(&self, best: &Entry) -> Option<Figure> {
+    /// Every layout of the search at the point that `at` gives it, with `best` and the present layout marked.
+    fn scatter(&self, best: &Entry, [x, y]: [Scale; 2], at: impl Fn(&Tried) -> (f64, f64)) -> Chart {
         let advice = self.advice;
         let format = |backend: &String| {
             advice
@@ -60,37 +63,45 @@ impl Charts<'_> {
                 .tried
                 .iter()
                 .filter(|tried| tried.backend == *backend)
-                .map(|tried| (tried.stored_bytes as f64, exactly(tried.rows_per_second)))
+                .map(&at)
+                .map(|(x, y)| (x, exactly(y)))
                 .collect(),
             joined: false,
         });
         let mark = |role: &str, entry: &Entry| {
             let layout = &entry.details.as_ref()?.layout;
             let tried = advice.tried.iter().find(|tried| tried.backend == entry.backend && tried.layout == *layout)?;
-            Some(Mark {
-                at: (tried.stored_bytes as f64, tried.rows_per_second),
-                text: format!("{role}: {}, {layout}", entry.backend),
-            })
+            Some(Mark { at: at(tried), text: format!("{role}: {}, {layout}", entry.backend) })
         };
         let present = advice.present.as_ref().filter(|_| !advice.keep).and_then(|present| mark("yours now", present));
-        let marks = mark(if advice.winner.is_some() { "the winner" } else { "the nearest to your limits" }, best)
-            .into_iter()
-            .chain(present);
+        let marks = mark(if advice.winner.is_some() { "the winner" } else { "the nearest to your limits" }, best);
+        Chart::Lines(Lines { x, y, series: series.collect(), marks: marks.into_iter().chain(present).collect() })
+    }
+
+    fn trade_off(&self, best: &Entry) -> Option<Figure> {
         let what = if best.details.as_ref()?.utilisation.is_some() { " that one process loads" } else { "" };
-        let y = Scale::new(
-            &format!("{} per second{what}, higher is better", advice.goal.workload.traits().unit),
-            Unit::Plain,
-        );
-        (advice.tried.len() > 1).then(|| Figure {
+        let speed = format!("{} per second{what}, higher is better", self.advice.goal.workload.traits().unit);
+        let scales = [Scale::new("size on disk, smaller is better", Unit::Bytes), Scale::new(&speed, Unit::Plain)];
+        (self.advice.tried.len() > 1).then(|| Figure {
             name: "search-trade-off-1".to_owned(),
             title: "What does a smaller store cost in speed?".to_owned(),
-            subtitle: "every layout of the search, from its short trials on a sample".to_owned(),
-            chart: Chart::Lines(Lines {
-                x: Scale::new("size on disk, smaller is better", Unit::Bytes),
-                y,
-                series: series.collect(),
-                marks: marks.collect(),
-            }),
+            subtitle: SEARCHED.to_owned(),
+            chart: self.scatter(best, scales, |tried| (tried.stored_bytes as f64, tried.rows_per_second)),
+        })
+    }
+
+    /// The first two patterns of a mix against each other.
+    fn patterns(&self, best: &Entry) -> Option<Figure> {
+        let [first, second, ..] = &self.advice.patterns[..] else { return None };
+        let scales = [first, second].map(|pattern| Scale {
+            log: Some(true),
+            ..Scale::new(&format!("{} per second, higher is better", pattern.name), Unit::Plain)
+        });
+        Some(Figure {
+            name: "search-trade-off-2".to_owned(),
+            title: format!("What do faster {} cost in {}?", first.name, second.name),
+            subtitle: SEARCHED.to_owned(),
+            chart: self.scatter(best, scales, |tried| (1.0 / tried.region_seconds[0], 1.0 / tried.region_seconds[1])),
         })
     }
 }
@@ -143,5 +154,5 @@ pub(super) fn of(advice: &Advice) -> (Vec<Figure>, Option<Figure>) {
     let limit = if advice.goal.max_size.is_some() { "; the dotted line is your limit" } else { "" };
     let title = format!("{} takes {} on disk", best.backend, text::bytes(best.stored_bytes.unwrap_or(0)));
     let size = figure("advice-size", title, &format!("the whole dataset, in the same layouts{limit}"), size);
-    (busy.into_iter().chain([speed, size]).collect(), charts.trade_off(best))
+    (busy.into_iter().chain([speed]).chain(charts.patterns(best)).chain([size]).collect(), charts.trade_off(best))
 }

@@ -46,7 +46,10 @@ fn table(advice: &Advice) -> Table {
         let figures = [
             text::figure(entry.rows_per_second.unwrap_or(0.0)),
             details.interval.map(text::figure).join("-"),
-            seconds(details.pass_seconds),
+            match &details.region_seconds[..] {
+                [] => seconds(details.pass_seconds),
+                times => times.iter().map(|&time| seconds(time)).join(" / "),
+            },
             details.write_seconds.map_or_else(|| "-".to_owned(), seconds),
             text::bytes(entry.stored_bytes.unwrap_or(0)),
             text::count(entry.files.unwrap_or(0)),
@@ -61,7 +64,14 @@ fn table(advice: &Advice) -> Table {
         words.into_iter().chain(training.into_iter().flatten()).chain(figures).collect()
     };
     let rate = if advice.goal.workload.traits().unit == "rows" { "rows/s" } else { "per second" };
-    let figures = [rate, "95% interval", "per pass", "written in", "size", "files", "trials", "extrapolated"];
+    let (each, names) = match &advice.patterns[..] {
+        [] => ("per pass", None),
+        [_] => ("per region", None),
+        several => {
+            ("per region", Some(format!("per region: {}", several.iter().map(|pattern| &pattern.name).join(" / "))))
+        }
+    };
+    let figures = [rate, "95% interval", each, "written in", "size", "files", "trials", "extrapolated"];
     let notes =
         measured(advice).filter_map(|(entry, details)| Some(format!("{}: {}", entry.backend, details.note.as_ref()?)));
     Table {
@@ -73,7 +83,7 @@ fn table(advice: &Advice) -> Table {
             .collect(),
         word_columns: 3,
         rows: measured(advice).enumerate().map(row).collect(),
-        notes: notes.unique().collect(),
+        notes: names.into_iter().chain(notes.unique()).collect(),
     }
 }
 
@@ -99,12 +109,20 @@ fn subject(advice: &Advice) -> String {
     let (data, goal) = (&advice.data, &advice.goal);
     let language = if goal.reader == Language::Python { "Python" } else { "Rust" };
     let cache = goal.cache.map(|cache| if cache == CacheState::Cold { ", from the disk" } else { ", from memory" });
+    let work = match &advice.patterns[..] {
+        [] => goal.workload.traits().title.unwrap_or(goal.workload.name()).to_owned(),
+        [only] => only.name.clone(),
+        mix => text::list(
+            &mix.iter().map(|own| format!("{}% {}", text::figure(own.share * 100.0), own.name)).collect_vec(),
+            "and",
+        ),
+    };
     format!(
         "{} rows of {}, {} in all. Measured for {} in {language}{}.",
         text::count(data.rows),
         text::list(&data.fields, "and"),
         text::bytes(data.bytes),
-        goal.workload.traits().title.unwrap_or(goal.workload.name()),
+        work,
         cache.unwrap_or_default()
     )
 }

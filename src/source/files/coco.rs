@@ -242,7 +242,7 @@ impl Coco {
         let flat = root.find(Path::new(name.file_name().unwrap_or_default()))?;
         let path = root.require(&name).or_else(|missing| flat.ok_or(missing))?;
         let read = || {
-            let mut array = npy::foreign::open_npy(PackedFile::new(&path)?, &self.request.scratch)?;
+            let mut array = npy::foreign::open_npy(PackedFile::new(&path)?, &self.request.room())?;
             let field = Field::array("embedding", array.dtype, &array.shape);
             if field.row_size().is_some_and(|size| size as u64 > LARGEST_ROW) {
                 return Err(Error::invalid("it is over the limit of 1 GiB"));

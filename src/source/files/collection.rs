@@ -1,15 +1,17 @@
 //! All of the user's paths as one dataset: joined in order, labelled, filtered and scaled.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
+use super::inputs::{self, expect_count};
 use super::labels::{self, Encoded, Labels};
 use super::{DataRequest, Part, Present, coco};
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
-use crate::data::{Dtype, Field, Reach, Rows};
+use crate::data::{Dtype, Field, Meaning, Reach, Rows};
 use crate::source::Conditions;
 use crate::sys::interrupt;
 
@@ -28,36 +30,9 @@ pub(crate) struct UserData {
     labels: Option<Encoded>,
     pub(super) conditions: Conditions,
     pub present: Option<Present>,
+    pub meaning: Meaning,
     /// Lines that tell the user how the files were interpreted.
     pub notes: Vec<String>,
-}
-
-fn expect_count(what: &Path, count: u64, data: &Path, rows: u64) -> Result<()> {
-    if count == rows {
-        return Ok(());
-    }
-    let (what, data) = (what.display(), data.display());
-    Err(Error::invalid(format!(
-        "{what} has {} rows but {data} has {}; pass the file that belongs to this data",
-        text::count(count),
-        text::count(rows)
-    )))
-}
-
-/// Opens each `--data` path. If there are as many `--labels` files as paths, each path gets the labels of its file.
-fn open_parts(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
-    let paired = request.labels.len() == request.data.len();
-    let open = |(index, path): (usize, &PathBuf)| {
-        let mut table = request.labels.get(index).filter(|_| paired).map(PathBuf::as_path);
-        let mut part = super::open(path, &mut table, request)?;
-        if let Some(file) = table {
-            let (labels, conditions) = Labels::open(file, request)?;
-            expect_count(file, labels.len(), path, part.rows)?;
-            (part.labels, part.conditions) = (Some(labels), conditions.or(part.conditions));
-        }
-        Ok((path.clone(), part))
-    };
-    request.data.iter().enumerate().map(open).collect()
 }
 
 /// The labels of all rows, and their conditions.
@@ -134,6 +109,28 @@ fn first_field(found: &Field, request: &DataRequest) -> Result<Field> {
     Ok(Field::array(found.name(), if request.scale { Dtype::F32 } else { dtype }, shape))
 }
 
+/// The dataset's fields, with `meaning` made to fit them.
+fn shaped_fields(
+    found: &[Field],
+    labels: Option<&Encoded>,
+    request: &DataRequest,
+    meaning: &mut Meaning,
+) -> Result<Vec<Field>> {
+    let mut fields = found.to_vec();
+    fields[0] = first_field(&found[0], request)?;
+    if fields[0].shape() != found[0].shape() {
+        meaning.reshape(&fields[0]);
+    }
+    if request.scale {
+        meaning.rescale(&fields[0]);
+    }
+    if found.iter().all(|field| field.name() != Field::LABEL) {
+        fields.extend(labels.map(|labels| labels.field.clone()));
+    }
+    meaning.complete(&fields);
+    Ok(fields)
+}
+
 /// The rows that `--keep-labels` leaves, where a source has not already applied it.
 fn wanted_rows(labels: Option<&Labels>, request: &DataRequest, notes: &mut Vec<String>) -> Result<Vec<u64>> {
     let names =
@@ -152,21 +149,7 @@ fn wanted_rows(labels: Option<&Labels>, request: &DataRequest, notes: &mut Vec<S
 
 impl UserData {
     pub(crate) fn open(request: &DataRequest) -> Result<Self> {
-        let mut parts = open_parts(request)?;
-        let found = parts[0].1.fields.clone();
-        let alike = |a: &Field, b: &Field| a == b || (a.name() == b.name() && a.dtype().or(b.dtype()).is_none());
-        let same =
-            |fields: &[Field]| fields.len() == found.len() && fields.iter().zip(&found).all(|(a, b)| alike(a, b));
-        if let Some((path, part)) = parts.iter().find(|(_, part)| !same(&part.fields)) {
-            let (first, hint) =
-                (parts[0].0.display(), if part.kind.contains("numbers") { "; give both one --dtype" } else { "" });
-            return Err(Error::invalid(format!(
-                "{} has {}, but {first} has {}{hint}",
-                path.display(),
-                part.fields.iter().join(", "),
-                found.iter().join(", ")
-            )));
-        }
+        let mut parts = inputs::open(request)?;
         let is_coco = parts.iter().all(|(_, part)| part.kind == coco::KIND);
         if !is_coco && (request.embeddings.is_some() || !request.require.is_empty()) {
             return Err(Error::invalid("--require and --embeddings are for COCO JSON"));
@@ -177,6 +160,7 @@ impl UserData {
             notes.extend(part.notes.iter().map(|note| format!("  {note}")));
         }
 
+        let mut meaning = inputs::join(&mut parts, &mut notes)?;
         let total = parts.iter().map(|(_, part)| part.rows).sum();
         let (labels, conditions) = gather(&mut parts, request, total)?;
         let kept = (!request.keep_labels.is_empty() && !is_coco)
@@ -203,15 +187,14 @@ impl UserData {
         let of_row =
             if conditions.is_empty() { Vec::new() } else { all().take(rows as usize).map(&mut number).collect() };
 
-        let mut fields = found;
-        fields[0] = first_field(&fields[0], request)?;
-        fields.extend(labels.as_ref().map(|labels| labels.field.clone()));
+        let fields = shaped_fields(&parts[0].1.fields, labels.as_ref(), request, &mut meaning)?;
+        let meaning = meaning.of_rows(&all().take(rows as usize));
         notes.push(format!("{} rows of {}", text::count(rows), fields.iter().join(", ")));
         let starts = parts.iter().scan(0, |next, (_, part)| Some(std::mem::replace(next, *next + part.rows))).collect();
         let (named, conditions) = (request.given().cloned().collect(), Conditions { names, of_row });
         let present = Present::of(&parts, request);
         let mut collection =
-            Self { parts, starts, current: 0, named, kept, rows, fields, labels, conditions, present, notes };
+            Self { parts, starts, current: 0, named, kept, rows, fields, labels, conditions, present, meaning, notes };
         if let classes @ [_, ..] = collection.classes() {
             let named =
                 classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
@@ -267,13 +250,34 @@ impl UserData {
                 *scaled = (dtype.integer(element) as f32 / most).to_le_bytes();
             }
         }
-        if let Some(Encoded { field, bytes, .. }) = &self.labels {
+        if let Some(Encoded { field, bytes, .. }) =
+            self.labels.as_ref().filter(|_| self.fields.len() > self.parts[0].1.fields.len())
+        {
             let size = field.row_size().unwrap_or(1);
             for &row in rows {
                 out.push(self.fields.len() - 1, &bytes[row as usize * size..][..size]);
             }
         }
         Ok(out)
+    }
+
+    /// A box of one field, if every input that it lies in can read that without the rest of its rows.
+    pub(super) fn read_box(&mut self, field: usize, ranges: &[Range<u64>]) -> Option<Result<Vec<u8>>> {
+        if self.kept.is_some() || self.parts[0].1.fields.get(field) != Some(&self.fields[field]) {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        for ((path, part), &start) in self.parts.iter_mut().zip(&self.starts) {
+            let rows = ranges[0].start.saturating_sub(start)..ranges[0].end.saturating_sub(start).min(part.rows);
+            if !rows.is_empty() {
+                match part.source.read_box(field, &crate::data::boxes::with_rows(ranges, rows))?.in_input(path) {
+                    Ok(more) => bytes.extend(more),
+                    Err(error) => return Some(Err(error)),
+                }
+                part.source.release();
+            }
+        }
+        Some(Ok(bytes))
     }
 
     /// The size of a row, or where it varies, the mean of a few from all over the data.

@@ -8,7 +8,7 @@ use super::columns::Columns;
 use super::content::{Content, content_of};
 use super::pixels::{Number, integer_type, number};
 use super::sheet::Sheet;
-use super::{DataRequest, Part, open_array, split_member};
+use super::{DataRequest, Part, arrays, split_member};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, Rows};
 use crate::formats::foreign::LARGEST_ROW;
@@ -61,7 +61,7 @@ pub(super) fn is_wanted(label: &str, request: &DataRequest) -> bool {
 }
 
 impl Labels {
-    pub(super) fn from_part(mut part: Part) -> Result<Self> {
+    pub(super) fn read(part: &mut Part) -> Result<Self> {
         let array = &part.fields[0];
         if array.row_size().is_none_or(|size| size as u64 * part.rows > LARGEST_ROW) {
             return Err(Error::invalid("labels must be numbers, and at most 1 GiB in all"));
@@ -78,11 +78,14 @@ impl Labels {
     pub(super) fn open(given: &Path, request: &DataRequest) -> Result<(Self, Option<Vec<String>>)> {
         let (path, member) = split_member(given);
         let read = || {
-            if let Some(part) = open_array(&path, member.as_deref(), request)? {
-                return Ok((Self::from_part(part)?, None));
+            if let Some(mut part) = arrays::open(&path, member.as_deref(), request)? {
+                if part.fields.len() > 1 {
+                    return Err(Error::invalid("it holds several arrays; name the labels as FILE:NAME"));
+                }
+                return Ok((Self::read(&mut part)?, None));
             }
             if content_of(&path)? != Content::Text {
-                return Err(Error::invalid("labels must be IDX, .npy, .npz, HDF5, Zarr, or text with one per line"));
+                return Err(Error::invalid(format!("labels must be {}, or text with one per line", arrays::KINDS)));
             }
             let sheet = Sheet::open(&path, request)?;
             let (mut columns, mut records) = (Columns::with_labels(&sheet, request, None)?, sheet.records()?);

@@ -1,9 +1,9 @@
 //! The layout that the user's data has now.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{DataRequest, Part, split_member};
+use super::{DataRequest, Home, Part, split_member};
 use crate::data::Field;
 use crate::formats::foreign::StoredLayout;
 
@@ -11,31 +11,41 @@ use crate::formats::foreign::StoredLayout;
 pub(crate) struct Present {
     pub layout: StoredLayout,
     /// Where the data is in one place: that place, and each field's array below it. Labels that lie elsewhere are left out.
-    pub place: Option<(String, BTreeMap<&'static str, String>)>,
+    pub place: Option<(String, BTreeMap<String, String>)>,
+}
+
+/// As [`Present::place`].
+fn place(part: &Part, is_npy: bool, request: &DataRequest) -> Option<(String, BTreeMap<String, String>)> {
+    let mut homes = part.homes.clone();
+    if let [labels] = &request.labels[..] {
+        let (file, member) = split_member(labels);
+        homes.retain(|home| home.field != Field::LABEL);
+        homes.push(Home { field: Field::LABEL.to_owned(), file, member });
+    }
+    let first = homes.first()?;
+    let array = |home: &Home| {
+        let is_there = home.field == first.field
+            || if is_npy { home.file.extension()? == "npy" } else { home.file == first.file && home.member.is_some() };
+        let name =
+            if is_npy { home.file.to_str()? } else { home.member.as_deref().unwrap_or_default().trim_matches('/') };
+        is_there.then(|| (home.field.clone(), name.to_owned()))
+    };
+    let arrays: BTreeMap<_, _> = homes.iter().filter_map(array).collect();
+    let is_whole = part.fields.iter().all(|field| arrays.contains_key(field.name()));
+    is_whole.then(|| (if is_npy { ".".to_owned() } else { first.file.to_string_lossy().into_owned() }, arrays))
 }
 
 impl Present {
     /// `None` unless all parts are arrays in one layout of a format of ours, whose rows the options leave as they are.
     pub(super) fn of(parts: &[(PathBuf, Part)], request: &DataRequest) -> Option<Self> {
-        let (given, first) = parts.first()?;
+        let (_, first) = parts.first()?;
         let is_reshaped = request.shape.as_ref().is_some_and(|shape| shape != first.fields[0].shape());
         if is_reshaped || request.scale || parts.iter().any(|(_, part)| part.layout != first.layout) {
             return None;
         }
-        let (layout, path) = (first.layout.clone()?, split_member(given).0);
-        let labels = request.labels.first().filter(|_| request.labels.len() == 1).map(|labels| split_member(labels));
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let (place, array, labels) = if layout.format == "npy" {
-            let labels = labels.filter(|(file, _)| file.extension().is_some_and(|extension| extension == "npy"));
-            (".".to_owned(), text(&path), labels.map(|(file, _)| text(&file)))
-        } else {
-            let [array, paired] = first.members.clone();
-            let labels = labels.map_or(paired, |(file, member)| member.filter(|_| file == path));
-            (text(&path), array.unwrap_or_default(), labels)
-        };
-        let relative = |name: String| if layout.format == "npy" { name } else { name.trim_matches('/').to_owned() };
-        let arrays = [(Field::IMAGE, array)].into_iter().chain(labels.map(|labels| (Field::LABEL, labels)));
-        let arrays = arrays.map(|(field, name)| (field, relative(name))).collect();
-        Some(Self { place: (parts.len() == 1 && request.keep_labels.is_empty()).then_some((place, arrays)), layout })
+        let layout = first.layout.clone()?;
+        let place = place(first, layout.format == "npy", request)
+            .filter(|_| parts.len() == 1 && request.keep_labels.is_empty());
+        Some(Self { layout, place })
     }
 }

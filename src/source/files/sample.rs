@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::UserData;
 use crate::base::error::Result;
 use crate::base::seed::{Purpose, SeededRng};
-use crate::data::{Fingerprint, Reach, Rows, TableBuilder, steps};
+use crate::data::{Field, Fingerprint, Reach, Rows, TableBuilder, steps};
 use crate::source::{Conditions, Dataset};
 use crate::sys::clock;
 
@@ -22,7 +22,7 @@ const FEWEST: usize = 16;
 const PARTS: u64 = 32;
 
 /// A table that is being filled.
-struct Staging {
+pub(super) struct Staging {
     table: TableBuilder,
     fingerprint: Fingerprint,
     conditions: Conditions,
@@ -38,17 +38,30 @@ impl Staging {
         Ok(Self { table, fingerprint: Fingerprint::new(fields), conditions })
     }
 
+    /// For rows that have no conditions.
+    pub(super) fn in_memory(fields: &[Field]) -> Result<Self> {
+        Ok(Self {
+            table: TableBuilder::in_memory(fields)?,
+            fingerprint: Fingerprint::new(fields),
+            conditions: Conditions::default(),
+        })
+    }
+
+    pub(super) fn add(&mut self, values: &Rows) -> Result<()> {
+        self.fingerprint.add(values.batch().columns());
+        self.table.push(&values.batch())
+    }
+
     /// Adds `values`, which are these rows of `data`.
     fn push(&mut self, data: &UserData, rows: &Range<u64>, values: &Rows) -> Result<()> {
         self.conditions
             .of_row
             .extend(data.conditions.of_row.get(rows.start as usize..rows.end as usize).unwrap_or_default());
-        self.fingerprint.add(values.batch().columns());
-        self.table.push(&values.batch())
+        self.add(values)
     }
 
     /// The table, and a hash of its content.
-    fn finish(self) -> Result<(Dataset, String)> {
+    pub(super) fn finish(self) -> Result<(Dataset, String)> {
         let Self { table, fingerprint, conditions } = self;
         let add = |hash: Sha256, &index: &u32| hash.chain_update(&conditions.names[index as usize]).chain_update("\n");
         let hash = conditions.of_row.iter().fold(Sha256::new().chain_update(fingerprint.finish()), add);

@@ -13,7 +13,7 @@ use std::ops::Range;
 use flate2::read::MultiGzDecoder;
 
 use super::{CheckedReader, Medium, Options};
-use crate::backend::{DEFAULT_SHARD, Reader, Settings, Spec, Writer};
+use crate::backend::{DEFAULT_SHARD, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::data::{Batch, Codec, ColumnMut, Requests};
 use crate::storage::{Listing, Location};
@@ -48,6 +48,8 @@ pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Se
     let settings = Options::resolve(backend, &[], spec)?;
     spec.refuse_codec(|codec| matches!(codec, Codec::Gzip(_)), "its readers expect gzip or no compression")?;
     spec.refuse_split_rows()?;
+    spec.refuse_growing_objects()?;
+    refuse(spec.grows && spec.codec != Codec::None, || "a gzip shard would have to be written again".into())?;
     let standalone_shard_rows = Some(Layout::rows_per_shard(spec));
     Ok(Settings { has_no_chunks: true, standalone_shard_rows, ..settings.into_settings() })
 }
@@ -64,8 +66,9 @@ pub(in crate::formats) fn check_requests(spec: &Spec, requests: &Requests) -> Re
     }
 }
 
-pub(in crate::formats) fn create<F: RecordFormat>(spec: &Spec, format: F) -> Result<Box<dyn Writer>> {
-    Ok(Box::new(write::RecordWriter::create(Layout::new::<F>(spec), format, spec.first_row)?))
+/// A writer of `rows`, which goes on with the last shard if they start inside it.
+pub(in crate::formats) fn write<F: RecordFormat>(spec: &Spec, format: F, rows: Range<u64>) -> Result<Box<dyn Writer>> {
+    Ok(Box::new(write::RecordWriter::create(Layout::new::<F>(spec), format, rows)?))
 }
 
 pub(in crate::formats) fn open<F: RecordFormat>(spec: &Spec, format: F) -> Box<dyn Reader> {

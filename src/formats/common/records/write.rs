@@ -1,6 +1,8 @@
 //! Writing shards of records, and their indexes.
 
+use std::fs::File;
 use std::io::Write;
+use std::ops::Range;
 
 use flate2::write::GzEncoder;
 
@@ -19,12 +21,15 @@ pub(super) struct RecordWriter<F> {
     shard: Option<Shard>,
     /// One is filled while the other is written.
     buffers: [Vec<u8>; 2],
-    written: u64,
+    /// The rows that are still to come.
+    left: Range<u64>,
 }
 
 struct Shard {
     sink: Sink,
     index: Index,
+    /// Whether an earlier writer began it, and its index.
+    is_resumed: bool,
 }
 
 enum Sink {
@@ -60,17 +65,30 @@ impl Index {
 }
 
 impl<F: RecordFormat> RecordWriter<F> {
-    pub(super) fn create(layout: Layout, format: F, first_row: u64) -> Result<Self> {
-        layout.folder.create_dir().at(&layout.folder)?;
-        Ok(Self { layout, format, shard: None, buffers: Default::default(), written: first_row })
+    pub(super) fn create(layout: Layout, format: F, rows: Range<u64>) -> Result<Self> {
+        if rows.start == 0 {
+            layout.folder.create_dir().at(&layout.folder)?;
+        }
+        let path = layout.path(rows.start / layout.per_shard);
+        let shard = (!rows.start.is_multiple_of(layout.per_shard)).then(|| Self::resume(&path).at(&path));
+        Ok(Self { shard: shard.transpose()?, layout, format, buffers: Default::default(), left: rows })
+    }
+
+    /// Opens an uncompressed shard, and takes its trailer off.
+    fn resume(path: &storage::Location) -> std::io::Result<Shard> {
+        let file = File::options().append(true).open(path.address())?;
+        let end = file.metadata()?.len().saturating_sub(F::TRAILER.len() as u64);
+        file.set_len(end)?;
+        let index = Index { text: Vec::new(), end: end as usize };
+        Ok(Shard { sink: Sink::Plain(storage::Sink::File(file)), index, is_resumed: true })
     }
 }
 
 impl<F: RecordFormat> Writer for RecordWriter<F> {
     fn append(&mut self, batch: &Batch) -> Result<()> {
-        let start = self.written;
-        self.written += batch.rows() as u64;
-        for rows in aligned(start..self.written, self.layout.per_shard) {
+        let start = self.left.start;
+        self.left.start += batch.rows() as u64;
+        for rows in aligned(start..self.left.start, self.layout.per_shard) {
             let number = rows.start / self.layout.per_shard;
             let path = self.layout.path(number);
             let mut shard = if let Some(shard) = self.shard.take() {
@@ -81,7 +99,7 @@ impl<F: RecordFormat> Writer for RecordWriter<F> {
                     Some(level) => Sink::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::new(level.into())))),
                     None => Sink::Plain(file),
                 };
-                Shard { sink, index: Index::default() }
+                Shard { sink, index: Index::default(), is_resumed: false }
             };
             let ([full, filling], mut left) = (&mut self.buffers, rows.clone());
             while !left.is_empty() {
@@ -101,7 +119,7 @@ impl<F: RecordFormat> Writer for RecordWriter<F> {
                 written.at(&path).and(encoded)?;
                 std::mem::swap(full, filling);
             }
-            let complete = rows.end == self.layout.rows_of(number).end;
+            let complete = rows.end == self.layout.rows_of(number).end.min(self.left.end);
             if complete {
                 full.extend_from_slice(F::TRAILER);
             }
@@ -113,6 +131,7 @@ impl<F: RecordFormat> Writer for RecordWriter<F> {
                     let index = self.layout.index_path(number);
                     self.layout.medium.each([Some(file), None], false, |file| match file {
                         Some(file) => file.finish().at(&path),
+                        None if shard.is_resumed => index.append(&shard.index.text).at(&index),
                         None => index.write(&shard.index.text).at(&index),
                     })?;
                 }

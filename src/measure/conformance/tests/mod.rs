@@ -47,7 +47,9 @@ fn every_option_reads_back_exactly() {
     ] {
         for mut scenario in crate::measure::conformance::scenarios(&Local(folder.path().join("store"))) {
             scenario.spec.options = options(&[(key, value)]);
-            if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse {
+            let is_repeat =
+                scenario.spec.features().next().is_some() && scenario.spec.tuning != crate::backend::Tuning::Tuned;
+            if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse && !is_repeat {
                 scenario.check(backend_named(backend)).unwrap();
             }
         }

@@ -1,0 +1,148 @@
+//! The samples on which layouts are tried: rows from all over the data, or for regions, boxes.
+
+use std::time::{Duration, Instant};
+
+use super::Question;
+use super::question::{fewest_requests, request_rows};
+use crate::backend::DEFAULT_SHARD;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::base::values::or;
+use crate::data::default_field;
+use crate::model::CacheState;
+use crate::plan::Planner;
+use crate::source::RowStream;
+use crate::sys::machine;
+use crate::workload::{READ_BATCH, Workload};
+
+/// For each second of the budget, the bytes of the sample that the search uses, and the most for the finalists.
+const SEARCH_RATE: f64 = 0.4e6;
+const FINAL_RATE: f64 = 7e6;
+const SMALLEST_SAMPLE: f64 = 16e6;
+const FEWEST_ROWS: u64 = 16;
+/// On S3 the samples have this share of that.
+const S3_SHARE: f64 = 0.1;
+/// The share of the budget that reading the samples may take.
+const SAMPLING: f64 = 0.1;
+/// Checking a loader whose order is its own takes time for each row of the store.
+const MOST_TRAINING_ROWS: u64 = 200_000;
+
+/// The sizes of the samples of `rows` rows, each a quarter of the next. `room` is the most bytes that one may have. Where
+/// that allows, the smallest has the first of the `needed` numbers of rows, and the largest the second.
+fn sample_sizes(rows: u64, row_size: u64, seconds: f64, share: f64, room: u64, needed: [u64; 2]) -> Vec<u64> {
+    let affordable = |rate: f64| (((seconds * rate).max(SMALLEST_SAMPLE) * share) as u64) / row_size;
+    let most = affordable(FINAL_RATE).max(needed[1]).min(room / row_size).max(FEWEST_ROWS).min(rows);
+    let least = affordable(SEARCH_RATE).max(needed[0]).max(FEWEST_ROWS);
+    let smaller = |size: &u64| Some(size / 4).filter(|&size| size >= least).or((*size / 2 > least).then_some(least));
+    let mut sizes: Vec<u64> = std::iter::successors(Some(most), smaller).collect();
+    sizes.reverse();
+    sizes
+}
+
+impl Question {
+    /// The rows that the smallest and the largest sample need.
+    fn needed_rows(&self) -> [u64; 2] {
+        [None, self.workers.last().copied()].map(|loaders| match (self.goal.workload, &self.workers[..]) {
+            // An identity needs several of its rows in the sample, and each reader a shard.
+            (Workload::Pk, _) => u64::MAX / 2,
+            (Workload::ApproxShuffle, &[readers @ 2..=u64::MAX]) => readers * DEFAULT_SHARD,
+            _ => request_rows(&self.options)
+                .unwrap_or(READ_BATCH)
+                .saturating_mul(fewest_requests(&self.options, loaders)),
+        })
+    }
+
+    /// Settles the sizes of the samples.
+    fn choose_samples(&mut self, budget: Duration) -> Result<()> {
+        let (storage, memory, seconds) =
+            (self.options.running.storage()?, self.options.data.memory(), budget.as_secs_f64());
+        // All samples are held at once, and the finalists' stores share the disk and, if they are warm, the page cache.
+        let beside = machine::memory_bytes().unwrap_or(u64::MAX)
+            / if self.goal.cache == Some(CacheState::Warm) { 16 } else { 6 };
+        let free = storage.free_space().map_or(u64::MAX, |(_, free)| free / 32);
+        // Regions have more finalists.
+        let stores = beside.min(free) / 3 * if self.regions.is_some() { 2 } else { 3 };
+        let (room, share) = ((memory / 4 * 3).min(stores), if storage.is_s3() { S3_SHARE } else { 1.0 });
+        let (rows, row_size, element) = (self.data.rows, self.row_size(), self.element());
+        if let Some(regions) = &mut self.regions {
+            let bytes = regions.shape.iter().fold(element, |bytes, &extent| bytes.saturating_mul(extent));
+            regions.choose_samples(&sample_sizes(bytes, 1, seconds, share, room, [0; 2]), element, memory)?;
+        } else if rows > FEWEST_ROWS && row_size.saturating_mul(FEWEST_ROWS) > memory {
+            return Err(Error::invalid(format!(
+                "advice needs a sample of {FEWEST_ROWS} rows, which is {}; raise --memory",
+                text::bytes(row_size.saturating_mul(FEWEST_ROWS))
+            )));
+        } else if self.goal.workload.traits().needs_all_rows {
+            self.samples = vec![rows];
+        } else {
+            let most = if self.trains() { rows.min(MOST_TRAINING_ROWS) } else { rows };
+            self.samples = sample_sizes(most, row_size, seconds, share, room, self.needed_rows());
+        }
+        Ok(())
+    }
+
+    /// Chooses the samples and, from the user's files, reads them for `planner`.
+    pub(super) fn draw_samples(
+        &mut self,
+        source: &mut RowStream,
+        planner: &mut Planner,
+        start: Instant,
+        budget: Duration,
+    ) -> Result<()> {
+        self.choose_samples(budget)?;
+        let (until, mut options, rows) = (start + budget.mul_f64(SAMPLING), self.options.clone(), self.data.rows);
+        match (source, &mut self.regions) {
+            (RowStream::Generated(..), _) => {}
+            (RowStream::Files(files), Some(regions)) => {
+                let staged;
+                (staged, self.reached) = files.sample_boxes(&regions.samples, regions.least()[0], until)?;
+                regions.samples.clear();
+                for (number, (dataset, name)) in staged.into_iter().enumerate() {
+                    regions.samples.push(default_field(dataset.table.fields()).shape_of(dataset.table.rows()));
+                    regions.pin(&mut options, number);
+                    planner.adopt(&options, (dataset, name))?;
+                }
+            }
+            (RowStream::Files(files), None) => {
+                let staged;
+                (staged, self.reached) = if self.samples == [rows] {
+                    (vec![files.stage(rows, options.data.memory(), &options.running.local_dir())?], 1.0)
+                } else {
+                    files.sample(&self.samples, or(&options.data.seed, 0)[0], until)?
+                };
+                self.samples = staged.iter().map(|(dataset, _)| dataset.table.rows()).collect();
+                for (dataset, name) in staged {
+                    self.data.bytes = (dataset.table.size() as f64 / dataset.table.rows() as f64 * rows as f64) as u64;
+                    planner.adopt(&options, (dataset, name))?;
+                }
+            }
+        }
+        if let Some(regions) = &self.regions {
+            self.samples = regions.samples.iter().map(|shape| shape[0]).collect();
+        }
+        Ok(())
+    }
+
+    /// One sample as a multiple of the smallest.
+    pub(super) fn growth(&self, sample: usize) -> f64 {
+        let size =
+            |at: usize| self.regions.as_ref().map_or(self.samples[at], |regions| regions.samples[at].iter().product());
+        size(sample) as f64 / size(0) as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::sample_sizes;
+
+    #[test]
+    fn samples_follow_the_budget_and_the_room() {
+        let sizes = |rows, row_size, seconds, room| sample_sizes(rows, row_size, seconds, 1.0, room, [128, 384]);
+        assert_eq!(sizes(70_000, 785, 120.0, 1 << 30), [70_000]);
+        assert_eq!(sizes(1 << 40, 1000, 120.0, 1 << 30), [52_500, 210_000, 840_000]);
+        assert_eq!(sizes(1 << 40, 1000, 120.0, 90_000_000), [90_000]);
+        assert_eq!(sizes(1 << 20, 1 << 20, 120.0, 1 << 30), [200, 801]);
+        assert_eq!(sizes(1 << 20, 1 << 20, 10.0, 1 << 30), [128, 384]);
+        assert_eq!(sizes(1 << 20, 1 << 25, 2.0, 1 << 30), [32]);
+    }
+}

@@ -1,0 +1,30 @@
+//! What a conversion does with the meaning of the data, and what it tells the user of that.
+
+use crate::backend::Spec;
+use crate::base::error::{Context, Result};
+use crate::base::text;
+use crate::data::Meaning;
+use crate::formats::Backend;
+
+/// Records `meaning` in the finished store of `spec`, if its format has a place for that.
+pub(super) fn add(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Result<()> {
+    let added = backend.converter(spec).map(|(format, spec)| format.add_meaning(&spec, meaning));
+    added.unwrap_or(Ok(())).context(|| "cannot record the dimensions and attributes")
+}
+
+/// The lines that say what of `meaning` a store of `backend` keeps, and what it drops.
+pub(crate) fn fate(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Vec<String> {
+    let (name, mut lines) = (backend.name(), Vec::new());
+    if backend.meaning_files(spec, meaning).is_some() {
+        lines.extend(meaning.in_words().map(|words| format!("Kept: {words}")));
+    } else {
+        let dropped = |words| format!("warning: {name} has no place for these, so they are dropped: {words}");
+        lines.extend(meaning.in_words().map(dropped));
+        let packed = |(field, steps)| {
+            format!("warning: the stored numbers of {field} are not its values, and {name} cannot say so: {steps}")
+        };
+        lines.extend(meaning.unpackings().map(packed));
+    }
+    lines.extend(meaning.lost.iter().map(|lost| format!("Dropped: {lost}")));
+    lines.iter().map(|line| text::printable(line)).collect()
+}

@@ -1,0 +1,182 @@
+//! The meanings of two inputs as one: with the rows of one after the other's, or with their fields side by side.
+//! An error here says what differs, as the end of a sentence that has named both inputs.
+
+use itertools::Itertools;
+
+use super::meaning::{ADD_OFFSET, FILL_VALUE, MISSING_VALUE, PACKING, SCALE_FACTOR};
+use super::{Attributes, Coordinate, Meaning, Variable};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+
+/// Beside the packing, the attributes without which equal numbers are not equal things.
+const ESSENTIAL: [&str; 3] = ["units", "calendar", "affine"];
+
+/// An attribute as it is compared. One that says what holds without it counts as absent.
+fn essence(variable: &Variable, name: &str) -> Option<String> {
+    let value = variable.attributes.get(name)?.to_string();
+    let is_default = matches!(
+        (name, value.as_str()),
+        (SCALE_FACTOR, "1")
+            | (ADD_OFFSET, "0")
+            | (FILL_VALUE | MISSING_VALUE, "NaN")
+            | ("calendar", "'standard'" | "'gregorian'")
+    );
+    (!is_default).then_some(value)
+}
+
+fn expect_same_attributes(name: &str, first: &Variable, second: &Variable) -> Result<()> {
+    // All that a map projection says is essential.
+    let projection = [first, second].into_iter().filter(|one| one.attributes.contains_key("grid_mapping_name"));
+    let keys = PACKING
+        .into_iter()
+        .chain(ESSENTIAL)
+        .chain(projection.flat_map(|one| one.attributes.keys().map(String::as_str)));
+    let difference = |key: &str| {
+        let [a, b] = [first, second].map(|one| essence(one, key).unwrap_or_else(|| "not given".to_owned()));
+        (a != b).then(|| format!("{key} is {a} in the first and {b} in the second"))
+    };
+    match keys.unique().filter_map(difference).collect_vec() {
+        differences if differences.is_empty() => Ok(()),
+        differences => Err(Error::invalid(format!("of {name}, {}", differences.join("; ")))),
+    }
+}
+
+fn values(coordinate: &Coordinate) -> Vec<serde_json::Value> {
+    super::attribute::elements_json(coordinate.dtype, &coordinate.bytes)
+}
+
+fn expect_same_values(name: &str, first: &Coordinate, second: &Coordinate) -> Result<()> {
+    if first.shape != second.shape {
+        let [a, b] = [first, second].map(|one| text::shape(&one.shape));
+        return Err(Error::invalid(format!("the coordinate {name} has {a} values in the first and {b} in the second")));
+    }
+    if (first.dtype, &first.bytes) == (second.dtype, &second.bytes) {
+        return Ok(());
+    }
+    let is_same = |(a, b): &(serde_json::Value, serde_json::Value)| {
+        a == b || (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
+    };
+    match values(first).into_iter().zip(values(second)).find_position(|pair| !is_same(pair)) {
+        Some((at, (a, b))) => Err(Error::invalid(format!(
+            "value {at} of the coordinate {name} is {a} in the first and {b} in the second"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Leaves in `first` what both agree on, and notes the rest.
+fn keep_agreed(owner: &str, first: &mut Attributes, second: &Attributes, lost: &mut Vec<String>) {
+    let is_essential = |name: &str| !owner.is_empty() && (PACKING.contains(&name) || ESSENTIAL.contains(&name));
+    let differs =
+        |name: &&String| first.get(*name).map(ToString::to_string) != second.get(*name).map(ToString::to_string);
+    for name in
+        first.keys().chain(second.keys()).filter(differs).filter(|name| !is_essential(name)).cloned().collect_vec()
+    {
+        first.remove(&name);
+        lost.push(format!("the attribute {owner}:{name}, on which the inputs differ"));
+    }
+}
+
+impl Coordinate {
+    /// A single value as that of each of `rows` rows.
+    fn spread(&mut self, dimension: &str, rows: u64) {
+        if self.shape.is_empty() {
+            (self.shape, self.bytes) = (vec![rows], self.bytes.repeat(rows as usize));
+            self.variable.dimensions = vec![dimension.to_owned()];
+        }
+    }
+
+    fn rises(&self) -> bool {
+        let mut values = Vec::new();
+        self.dtype.to_f64(&self.bytes, &mut values);
+        values.is_sorted_by(|a, b| a < b)
+    }
+}
+
+impl Meaning {
+    /// Gives the rows of `other` the dimension that ours have.
+    fn align(&self, other: &mut Self) {
+        let (Some(ours), Some(theirs)) = (self.row_dimension(), other.row_dimension().cloned()) else { return };
+        for name in other.variables_mut().flat_map(|variable| &mut variable.dimensions).filter(|name| **name == theirs)
+        {
+            name.clone_from(ours);
+        }
+    }
+
+    /// Adds the `rows[1]` rows of `other` after our `rows[0]`. Returns a warning if they do not follow on from ours.
+    pub(crate) fn append(&mut self, mut other: Self, rows: [u64; 2]) -> Result<Option<String>> {
+        self.align(&mut other);
+        for name in self.fields.keys().chain(other.fields.keys()).unique().cloned().collect_vec() {
+            let (ours, theirs) =
+                (self.fields.entry(name.clone()).or_default(), other.fields.entry(name.clone()).or_default());
+            expect_same_attributes(&name, ours, theirs)?;
+            if !ours.dimensions.is_empty() && !theirs.dimensions.is_empty() && ours.dimensions != theirs.dimensions {
+                let [a, b] = [ours, theirs].map(|one| one.dimensions.join(", "));
+                return Err(Error::invalid(format!(
+                    "{name} has the dimensions {a} in the first and {b} in the second"
+                )));
+            }
+            keep_agreed(&name, &mut ours.attributes, &theirs.attributes, &mut self.lost);
+        }
+        keep_agreed("", &mut self.attributes, &other.attributes, &mut self.lost);
+
+        let (dimension, mut warning) = (self.row_dimension().cloned().unwrap_or_default(), None);
+        let is_of_rows = |one: &Coordinate| one.variable.dimensions.first().is_none_or(|first| *first == dimension);
+        for name in self.coordinates.keys().chain(other.coordinates.keys()).unique().cloned().collect_vec() {
+            let (mut ours, mut theirs) = match (self.coordinates.remove(&name), other.coordinates.get(&name)) {
+                (Some(ours), Some(theirs)) => (ours, theirs.clone()),
+                (ours, theirs)
+                    if ours.as_ref().is_some_and(is_of_rows)
+                        || theirs.is_some_and(|one| one.shape.is_empty() || other.follows_rows(one)) =>
+                {
+                    self.lost.push(format!("the coordinate {name}, which not all inputs have"));
+                    continue;
+                }
+                (ours, _) => {
+                    let which = if ours.is_some() { "first" } else { "second" };
+                    return Err(Error::invalid(format!("only the {which} has the coordinate {name}")));
+                }
+            };
+            expect_same_attributes(&format!("the coordinate {name}"), &ours.variable, &theirs.variable)?;
+            keep_agreed(&name, &mut ours.variable.attributes, &theirs.variable.attributes, &mut self.lost);
+            let is_one_value = ours.shape.is_empty() && (ours.bytes == theirs.bytes || dimension.is_empty());
+            if is_one_value || !is_of_rows(&ours) || !is_of_rows(&theirs) {
+                expect_same_values(&name, &ours, &theirs)?;
+            } else {
+                ours.spread(&dimension, rows[0]);
+                theirs.spread(&dimension, rows[1]);
+                if ours.dtype != theirs.dtype || ours.shape[1..] != theirs.shape[1..] {
+                    let [a, b] = [ours, theirs].map(|one| format!("{} of {}", text::shape(&one.shape), one.dtype));
+                    return Err(Error::invalid(format!(
+                        "the coordinate {name} is {a} in the first and {b} in the second"
+                    )));
+                }
+                let rose = name == dimension && ours.rises() && theirs.rises();
+                ours.shape[0] += theirs.shape[0];
+                ours.bytes.extend(theirs.bytes);
+                warning = warning.or((rose && !ours.rises()).then(|| format!("{name} goes back or repeats")));
+            }
+            self.coordinates.insert(name, ours);
+        }
+        self.lost = self.lost.drain(..).chain(other.lost).unique().collect();
+        Ok(warning)
+    }
+
+    /// Adds the fields of `other`, which has the same rows.
+    pub(crate) fn widen(&mut self, mut other: Self) -> Result<()> {
+        self.align(&mut other);
+        for (name, theirs) in other.coordinates {
+            let ours = self.coordinates.entry(name.clone()).or_insert_with(|| theirs.clone());
+            expect_same_attributes(&format!("the coordinate {name}"), &ours.variable, &theirs.variable)?;
+            expect_same_values(&name, ours, &theirs)?;
+        }
+        if self.attributes.is_empty() {
+            self.attributes = other.attributes;
+        } else if !other.attributes.is_empty() {
+            keep_agreed("", &mut self.attributes, &other.attributes, &mut self.lost);
+        }
+        self.fields.extend(other.fields);
+        self.lost = self.lost.drain(..).chain(other.lost).unique().collect();
+        Ok(())
+    }
+}

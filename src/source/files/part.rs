@@ -1,0 +1,153 @@
+//! One of the user's inputs, opened, and several of them side by side as the fields of one.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::labels::Labels;
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
+use crate::data::{Field, Meaning, Reach, RowSource, Rows};
+use crate::formats::foreign::{ForeignArray, StoredLayout};
+
+/// Where the array of one field lies.
+#[derive(Clone)]
+pub(super) struct Home {
+    pub field: String,
+    pub file: PathBuf,
+    /// Its name in a file of several arrays.
+    pub member: Option<String>,
+}
+
+pub(super) struct Part {
+    /// What the file or folder was recognised as, such as `an IDX file`.
+    pub kind: String,
+    pub fields: Vec<Field>,
+    pub rows: u64,
+    pub source: Box<dyn RowSource>,
+    /// They follow `fields` as one more, unless one of those is `label`.
+    pub labels: Option<Labels>,
+    pub conditions: Option<Vec<String>>,
+    /// Notes for the user on what was left out or assumed while opening the part.
+    pub notes: Vec<String>,
+    /// That of the first field.
+    pub layout: Option<StoredLayout>,
+    pub homes: Vec<Home>,
+    pub meaning: Meaning,
+}
+
+impl From<ForeignArray> for Part {
+    fn from(ForeignArray { kind, dtype, shape, source, layout, meaning, notes }: ForeignArray) -> Self {
+        Self {
+            notes,
+            layout,
+            meaning,
+            ..Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source)
+        }
+    }
+}
+
+impl Part {
+    pub(super) fn new(kind: &str, fields: Vec<Field>, rows: u64, source: Box<dyn RowSource>) -> Self {
+        let (kind, (notes, homes, meaning)) = (kind.to_owned(), Default::default());
+        Self { kind, fields, rows, source, labels: None, conditions: None, notes, layout: None, homes, meaning }
+    }
+
+    /// The same, with `name` for its first field.
+    pub(super) fn named(mut self, name: &str) -> Self {
+        let old = self.fields[0].name().to_owned();
+        self.fields[0] = self.fields[0].named(name);
+        self.meaning.rename_field(&old, name);
+        self.homes.iter_mut().filter(|home| home.field == old).for_each(|home| name.clone_into(&mut home.field));
+        self
+    }
+
+    /// Whether it is one number for each row, under the name of the labels.
+    fn is_labels(&self) -> bool {
+        matches!(&self.fields[..], [only] if only.name() == Field::LABEL && only.dtype().is_some() && only.elements() == 1)
+    }
+
+    /// The fields of all `parts`, each of which comes with its name for messages.
+    pub(super) fn side_by_side(parts: Vec<(String, Self)>) -> Result<Self> {
+        let (count, mut parts) = (parts.len(), parts.into_iter());
+        let (first, mut all) = parts.next().ok_or_else(|| Error::invalid("there are no fields"))?;
+        if all.is_labels() {
+            all.labels = Some(Labels::read(&mut all)?);
+        }
+        let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
+        for (place, (name, mut part)) in (2..).zip(parts) {
+            if part.rows != all.rows {
+                let [own, others] = [part.rows, all.rows].map(text::count);
+                return Err(Error::invalid(format!(
+                    "{name} has {own} rows but {first} has {others}, and fields must be of one length"
+                )));
+            }
+            let is_labels = part.is_labels();
+            all.labels =
+                if is_labels { Some(Labels::read(&mut part).context(|| &name)?) } else { all.labels.or(part.labels) };
+            all.meaning
+                .widen(part.meaning)
+                .context(|| format!("{first} and {name} cannot be fields of one dataset"))?;
+            all.conditions = all.conditions.or(part.conditions);
+            all.notes.extend(part.notes);
+            all.homes.extend(part.homes);
+            if !all.kind.contains(&part.kind) {
+                all.kind = format!("{} and {}", all.kind, part.kind);
+            }
+            if !is_labels || place < count {
+                all.fields.extend(part.fields.iter().cloned());
+                sources.push((part.source, part.fields));
+            }
+        }
+        if let Some(name) = all.fields.iter().map(Field::name).duplicates().next() {
+            return Err(Error::invalid(format!("two fields are named {name}")));
+        }
+        all.source = if sources.len() == 1 { sources.remove(0).0 } else { Box::new(Zipped(sources)) };
+        Ok(all)
+    }
+}
+
+/// Sources of the same rows, each with its fields.
+struct Zipped(Vec<(Box<dyn RowSource>, Vec<Field>)>);
+
+impl RowSource for Zipped {
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
+        let mut before = 0;
+        for (source, fields) in &mut self.0 {
+            if before == 0 {
+                source.read(rows, out)?;
+            } else {
+                let mut own = Rows::new(fields);
+                source.read(rows, &mut own).context(|| fields[0].name().to_owned())?;
+                for (field, column) in (before..).zip(own.batch().columns()) {
+                    (0..column.rows()).for_each(|row| out.push(field, column.row(row)));
+                }
+            }
+            before += fields.len();
+        }
+        Ok(())
+    }
+
+    fn read_box(&mut self, mut field: usize, ranges: &[Range<u64>]) -> Option<Result<Vec<u8>>> {
+        for (source, fields) in &mut self.0 {
+            if field < fields.len() {
+                return source.read_box(field, ranges);
+            }
+            field -= fields.len();
+        }
+        None
+    }
+
+    fn reach(&self) -> Reach {
+        self.0.iter().map(|(source, _)| source.reach()).max().unwrap_or(Reach::Row)
+    }
+
+    fn release(&mut self) {
+        self.0.iter_mut().for_each(|(source, _)| source.release());
+    }
+
+    fn listed_files(&self) -> Vec<PathBuf> {
+        self.0.iter().flat_map(|(source, _)| source.listed_files()).collect()
+    }
+}
