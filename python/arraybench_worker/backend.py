@@ -17,7 +17,7 @@ from .errors import BackendError, explain
 from .spec import Values
 
 # The kinds of layout that a file can opt in to.
-FEATURES = ["filters", "contiguous", "split-fields"]
+FEATURES = ["filters", "contiguous", "split-fields", "snappy"]
 
 
 class Absent(ModuleType):
@@ -95,7 +95,7 @@ class Backend:
         self.expect(is_list, f"FEATURES as a list of some of {FEATURES}, if it has one")
         has_append = hasattr(self.module, "append")
         self.expect(not has_append or takes(self.module.append, 3), "append(path, batch, spec), if it has one")
-        self.features = [*features, *["appends"] * has_append]
+        self.features = [*features, *["appends"] * has_append, "text", "ragged"]
 
     def expect(self, holds: bool, what: str) -> None:
         if not holds:

@@ -11,7 +11,7 @@ from .backend import Backend
 from .errors import BackendError
 from .reading import Reader
 from .spec import Values
-from .table import Batch
+from .table import Batch, bytes_of, value_of
 from .trials import check_written
 from .verify import check_batch, row_digests
 
@@ -20,7 +20,7 @@ def digest_in_order(fields: list[Values], batch: Batch) -> int:
     digest = hashlib.sha256()
     for field in fields:
         column = batch[field.name]
-        values: list[Any] = [np.ascontiguousarray(column)] if field.kind == "array" else column
+        values: Any = [np.ascontiguousarray(column)] if field.kind == "array" else map(bytes_of, column)
         for value in values:
             digest.update(len(value).to_bytes(8, "little"))
             digest.update(value)
@@ -41,7 +41,9 @@ def convert(backend: Backend, store: str, ask: Callable[[str], Any], receive: Ca
 
     def column(field: Values, sizes: list[int]) -> Any:
         values = [receive(size) for size in sizes]
-        return np.frombuffer(values[0], field.dtype).reshape(-1, *field.shape) if field.kind == "array" else values
+        if field.kind == "array":
+            return np.frombuffer(values[0], field.dtype).reshape(-1, *field.shape)
+        return [value_of(field, value) for value in values]
 
     def batches() -> Iterator[Batch]:
         nonlocal taken

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .spec import field_of
+from .spec import Values, field_of
 
-# From a field's name to its column: a numpy array with the rows first, or a list of `bytes`.
+# From a field's name to its column: a numpy array with the rows first, or a list of `bytes`, `str` or arrays.
 Batch = dict[str, Any]
 
 # Libraries take `bytes`. A field larger than this stays in shared memory, and is copied batch by batch.
@@ -21,6 +21,18 @@ def _map(path: str) -> mmap.mmap | bytes:
         if os.fstat(file.fileno()).st_size == 0:
             return b""
         return mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
+
+
+def value_of(field: Values, data: Any) -> Any:
+    """One row of a field that is no array, from its bytes."""
+    if field.kind == "ragged":
+        return np.frombuffer(data, field.dtype).reshape(-1, *field.shape)
+    return str(data, "utf-8") if field.kind == "text" else data
+
+
+def bytes_of(value: Any) -> bytes:
+    """One row of any field."""
+    return value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else value.tobytes()
 
 
 class Table:
@@ -36,11 +48,11 @@ class Table:
             if field.kind == "array":
                 self.columns[field.name] = np.frombuffer(data, field.dtype).reshape(-1, *field.shape)
                 continue
-            if len(data) > COPIED_AHEAD:
+            if len(data) > COPIED_AHEAD and field.kind == "bytes":
                 data = memoryview(data)
                 self._uncopied.append(field.name)
             offsets = np.frombuffer(_map(offsets_path), "<u8").tolist()
-            self.columns[field.name] = [data[start:end] for start, end in pairwise(offsets)]
+            self.columns[field.name] = [value_of(field, data[start:end]) for start, end in pairwise(offsets)]
 
     def batch(self, start: int, stop: int) -> Batch:
         """Consecutive rows, no more than a write call takes."""
@@ -53,4 +65,4 @@ class Table:
     def take(self, name: str, rows: Any, within: tuple[slice, ...] = ()) -> Any:
         """Any rows of one field, or the part `within` each."""
         column, held = self.columns[name], np.asarray(rows) % self.period
-        return [bytes(column[row]) for row in held.tolist()] if isinstance(column, list) else column[(held, *within)]
+        return [column[row] for row in held.tolist()] if isinstance(column, list) else column[(held, *within)]

@@ -36,7 +36,8 @@ PR_SET_PDEATHSIG = 1
 
 def values_in(batch: Batch) -> Iterator[Any]:
     for name in sorted(batch):
-        yield from batch[name] if isinstance(batch[name], list | tuple) else [batch[name]]
+        for value in batch[name] if isinstance(batch[name], list | tuple) else [batch[name]]:
+            yield value.encode() if isinstance(value, str) else value
 
 
 def checksum(batch: Batch) -> int:

@@ -37,20 +37,28 @@ def mappings(store: str) -> list[range]:
 
 
 def arrays_in(result: Any) -> dict[Any, Any]:
-    """The arrays of a batch or of a list of regions, under their keys there."""
+    """The arrays of a batch or of a list, under their keys there."""
     items = result.items() if hasattr(result, "items") else enumerate(result)
     return {key: value for key, value in items if isinstance(value, np.ndarray)}
+
+
+def ragged_in(result: Any) -> dict[str, Any]:
+    """The columns of a batch that are lists of arrays."""
+    columns = result.items() if hasattr(result, "items") else []
+    return {name: rows for name, rows in columns if isinstance(rows, list) and rows and isinstance(rows[0], np.ndarray)}
 
 
 def copying(serve: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Has `serve` copy the arrays that are only views. A view of a memory map has read nothing yet."""
 
     def copied(request: Any) -> Any:
-        result = serve(request)
-        result = dict(result) if hasattr(result, "items") else list(result)
+        result: Any = serve(request)
+        result = (dict if hasattr(result, "items") else list)(result)
         for key, array in arrays_in(result).items():
             if not array.flags.owndata:
                 result[key] = np.array(array)
+        for name, rows in ragged_in(result).items():
+            result[name] = [row if row.flags.owndata else np.array(row) for row in rows]
         return result
 
     return copied
@@ -213,7 +221,8 @@ class Trials:
         return bool(mappings(self.store) or (self.backend.settings or {}).get("maps_files"))
 
     def is_view(self, result: Any) -> bool:
-        addresses = [array.ctypes.data for array in arrays_in(result).values() if not array.flags.owndata]
+        arrays = [*arrays_in(result).values(), *(max(rows, key=len) for rows in ragged_in(result).values())]
+        addresses = [array.ctypes.data for array in arrays if not array.flags.owndata]
         return bool(addresses) and any(address in span for span in mappings(self.store) for address in addresses)
 
     def compare(self, planned: Requests, request: Any, found: Any, unseen: Counter[int] | None) -> None:

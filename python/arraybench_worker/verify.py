@@ -11,13 +11,14 @@ import numpy as np
 
 from .errors import BackendError
 from .spec import Values
-from .table import Batch, Table
+from .table import Batch, Table, bytes_of
 
 Box = tuple[slice, ...]
 
 # Rows from this size on are compared where they lie, one by one.
 LARGE_ROW = 4096
 SMALL_COLUMN = 1 << 20
+ROW_TYPES = {"bytes": bytes, "text": str, "ragged": np.ndarray}
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -52,8 +53,13 @@ def check_batch(source: str, fields: list[Values], found: Any, rows: int) -> Non
         column = found[field.name]
         if field.kind == "array":
             check_array(source, field, column, (rows, *field.shape))
-        elif not (isinstance(column, list) and len(column) == rows and all(isinstance(v, bytes) for v in column)):
-            raise BackendError(f"{source} gave '{field.name}' as {_described(column)}; expected a list of {rows} bytes")
+            continue
+        kind = ROW_TYPES[field.kind]
+        if not (isinstance(column, list) and len(column) == rows and all(isinstance(v, kind) for v in column)):
+            expected = f"a list of {rows} {kind.__name__}"
+            raise BackendError(f"{source} gave '{field.name}' as {_described(column)}; expected {expected}")
+        for value in column if field.kind == "ragged" else []:
+            check_array(source, field, value, (len(np.atleast_1d(value)), *field.shape))
 
 
 def check_regions(source: str, field: Values, found: Any, boxes: list[Box]) -> None:
@@ -65,7 +71,9 @@ def check_regions(source: str, field: Values, found: Any, boxes: list[Box]) -> N
 
 def _same(found: Any, wanted: Any) -> bool:
     """By their bytes, in which NaN equals itself and 0 differs from -0."""
-    return bool(found == wanted if isinstance(wanted, list) else found.tobytes() == wanted.tobytes())
+    if isinstance(wanted, list):
+        return list(map(bytes_of, found)) == list(map(bytes_of, wanted))
+    return bool(found.tobytes() == wanted.tobytes())
 
 
 def _same_in_place(table: Table, name: str, rows: Sequence[int], found: Any) -> bool:
@@ -108,7 +116,7 @@ def row_digests(fields: list[Values], batch: Batch) -> Iterator[int]:
     for values in zip(*(batch[field.name] for field in fields), strict=True):
         digest = hashlib.blake2b(digest_size=16)
         for value in values:
-            data = value.tobytes() if isinstance(value, np.ndarray | np.generic) else value
+            data = bytes_of(value)
             digest.update(len(data).to_bytes(8, "little"))
             digest.update(data)
         yield int.from_bytes(digest.digest(), "little")

@@ -116,6 +116,37 @@ def sieve_for(spec: Any) -> int:
     return sieve if windows * (READ_COST + sieve) < access.pieces * READ_COST else 0
 
 
+def stored(spec: Any) -> Any:
+    """The same, with ragged arrays as the bytes that they are stored as."""
+
+    def rows_only(layout: Any, field: Any) -> Any:
+        plain = {"chunk": layout.chunk[:1], "shard": layout.shard and layout.shard[:1], "dtype": None, "shape": ()}
+        return type(layout)(layout | plain) if field.kind == "ragged" else layout
+
+    return type(spec)(rows_only(spec, spec.fields[0]), fields=[rows_only(field, field) for field in spec.fields])
+
+
+def kinds(spec: Any) -> Settings:
+    """The setting that says which fields of bytes are text, and which are ragged arrays of some dtype and shape."""
+    found = {f.name: "text" for f in spec.fields if f.kind == "text"}
+    ragged = {f.name: [f.dtype, *f.shape] for f in spec.fields if f.kind == "ragged"}
+    return {"kinds": found | ragged} if found or ragged else {}
+
+
+def decoded(settings: Settings, batch: Batch) -> Batch:
+    for name, kind in settings.get("kinds", {}).items():
+        if kind == "text":
+            batch[name] = [row if isinstance(row, str) else row.decode() for row in batch[name]]
+        else:
+            batch[name] = [np.frombuffer(bytearray(row), kind[0]).reshape(-1, *kind[1:]) for row in batch[name]]
+    return batch
+
+
+def bytes_of(value: Any) -> bytes:
+    """One row of a field that is no array."""
+    return value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else value.tobytes()
+
+
 def check(spec: Any) -> Settings:
     given = {key: OPTIONS[key](text) for key, text in spec.options.items()}
     splits_rows, is_stock = spec.chunk[1:] != spec.fields[0].shape, spec.tuning == "stock"
@@ -142,7 +173,7 @@ def check(spec: Any) -> Settings:
     least = settings["chunk_cache"] if is_stock or "chunk_cache" in given else 8 << 20 if waits and not direct else 0
     code = "own" if direct else "library"
     settings |= {"train": spec.train} if spec.train else {}
-    settings |= {"has_no_chunks": True} if spec.contiguous else {}
+    settings |= kinds(spec) | ({"has_no_chunks": True} if spec.contiguous else {})
     return settings | {"direct_chunks": direct, "write_chunk_cache": max([least, *bands]), "code": code}
 
 
@@ -204,8 +235,8 @@ def coder_of(codec: str, level: int = 1) -> Any:
     return {"zstd": numcodecs.Zstd(level), "gzip": numcodecs.Zlib(level)}.get(codec)
 
 
-def write_bytes(dataset: Any, start: int, column: list[bytes]) -> None:
-    values = np.fromiter((np.frombuffer(value, np.uint8) for value in column), object)
+def write_bytes(dataset: Any, start: int, column: list[Any]) -> None:
+    values = np.fromiter((np.frombuffer(bytes_of(value), np.uint8) for value in column), object)
     dataset.write_direct(values, dest_sel=np.s_[start : start + len(column)])
 
 
@@ -238,7 +269,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         dataset.write_direct_chunk(origin, coder.encode(rows))
 
     with open_file(path, settings, "x") as file:
-        datasets = {field.name: create(field) for field in spec.fields}
+        datasets = {field.name: create(field) for field in stored(spec).fields}
         for batch in batches:
             stop, chunks = start + len(batch[spec.fields[0].name]), []
             for name, dataset in datasets.items():
@@ -290,7 +321,7 @@ class ThroughLibrary:
 
     def read(self, start: int, stop: int) -> Any:
         column = self.dataset[start:stop]
-        return [value.tobytes() for value in column] if self.dtype.hasobject else column
+        return list(map(bytes_of, column)) if self.dtype.hasobject else column
 
     def gather(self, rows: list[int]) -> Any:
         if self.by_runs and not self.shape:
@@ -307,7 +338,7 @@ class ThroughLibrary:
         # h5py takes only rising indices.
         distinct, order = np.unique(rows, return_inverse=True)
         column = self.dataset[distinct][order]
-        return [value.tobytes() for value in column] if self.dtype.hasobject else column
+        return list(map(bytes_of, column)) if self.dtype.hasobject else column
 
     def regions(self, boxes: list[Box]) -> list[Any]:
         order = sorted(range(len(boxes)), key=lambda place: boxes[place][0].start if self.by_runs else 0)
@@ -428,10 +459,10 @@ class Dataset:
         return len(next(iter(self.readers().values())).dataset)
 
     def __getitem__(self, rows: list[int]) -> Batch:
-        return {name: reader.gather(rows) for name, reader in self.readers().items()}
+        return decoded(self.settings, {name: reader.gather(rows) for name, reader in self.readers().items()})
 
     def read(self, start: int, stop: int) -> Batch:
-        return {name: reader.read(start, stop) for name, reader in self.readers().items()}
+        return decoded(self.settings, {name: reader.read(start, stop) for name, reader in self.readers().items()})
 
     def regions(self, field: str, boxes: list[Box]) -> list[Any]:
         return self.readers()[field].regions(boxes)

@@ -53,9 +53,14 @@ def shard_path(folder: Path, shard: int, rows: int, per_shard: int, extension: s
     return folder / f"{shard:0{max(len(str((rows - 1) // per_shard)), 4)}}.{extension}"
 
 
+def bytes_of(value: Any) -> bytes:
+    """One row of a field that is no array."""
+    return value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else value.tobytes()
+
+
 def row_bytes(column: Any, prefix: bytes = b"") -> list[bytes]:
     if isinstance(column, list):
-        return column
+        return list(map(bytes_of, column))
     data, size = column.tobytes(), column.nbytes // len(column)
     return [prefix + data[at : at + size] for at in range(0, len(data), size)]
 
@@ -75,8 +80,13 @@ def check(spec: Any) -> Settings:
 
 def describe(field: Any) -> dict[str, Any]:
     """An Example cannot say what its bytes are."""
-    feature = "int64" if "int" in (field.dtype or "") and not field.shape else "bytes"
-    return {"name": field.name, "feature": feature, "dtype": field.dtype, "shape": field.shape}
+    described = {"name": field.name, "feature": "bytes", "dtype": None, "shape": ()}
+    if field.kind == "array":
+        feature = "int64" if "int" in field.dtype and not field.shape else "bytes"
+        return described | {"feature": feature, "dtype": field.dtype, "shape": field.shape}
+    if field.kind == "ragged":
+        return described | {"ragged": {"dtype": field.dtype[0] + field.dtype.lstrip("uintfloa"), "shape": field.shape}}
+    return described | {"extension": field.extension}
 
 
 def features(field: dict[str, Any], column: Any) -> list[tuple[Any, str]]:
@@ -140,8 +150,11 @@ class Dataset:
         def column(field: dict[str, Any], values: Sequence[Any]) -> Any:
             if field["feature"] == "int64":
                 return np.array(values, np.int64).astype(field["dtype"])
+            if ragged := field.get("ragged"):
+                dtype = f"{ragged['dtype'][0]}{int(ragged['dtype'][1:]) // 8}"
+                return [np.frombuffer(bytearray(value), dtype).reshape(-1, *ragged["shape"]) for value in values]
             if field["dtype"] is None:
-                return list(values)
+                return [value.decode() for value in values] if field.get("extension") == "txt" else list(values)
             return np.frombuffer(bytearray().join(values), field["dtype"]).reshape(-1, *field["shape"])
 
         return {f["name"]: column(f, values) for f, values in zip(self.fields, zip(*rows, strict=True), strict=True)}

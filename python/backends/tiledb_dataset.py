@@ -101,9 +101,10 @@ def cell_type(field: Any, grouped: bool) -> Any:
 
 def describe(field: Any) -> dict[str, Any]:
     """A field as the Rust backend records it, since a schema cannot say what shape a cell has."""
-    if field.kind == "array":
-        return {"name": field.name, "dtype": field.dtype[0] + field.dtype.lstrip("uintfloa"), "shape": field.shape}
-    return {"name": field.name, "shape": [], "extension": field.extension}
+    if not field.dtype:
+        return {"name": field.name, "shape": [], "extension": field.extension}
+    elements = {"dtype": field.dtype[0] + field.dtype.lstrip("uintfloa"), "shape": field.shape}
+    return {"name": field.name} | (elements if field.kind == "array" else {"shape": [], "ragged": elements})
 
 
 def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any) -> tuple[Any, dict[str, Any]]:
@@ -120,7 +121,7 @@ def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any)
         filters = tiledb.FilterList(compression, chunksize=settings.get("filter_list.max_chunk_size"), ctx=ctx)
         return tiledb.Attr(name, dtype=types.get(name, "blob"), var=name not in types, filters=filters, ctx=ctx)
 
-    extents = (spec.max_rows or spec.rows, *(fields[0].shape if grouped else ()))
+    extents = (spec.max_rows or spec.rows, *(fields[0].shape if grouped and types else ()))
     dimensions = [
         tiledb.Dim(f"axis{index}" if index else "row", (0, extent - 1), tile, dtype=np.int64, ctx=ctx)
         for index, (extent, tile) in enumerate(zip(extents, fields[0].chunk, strict=False))
@@ -132,8 +133,15 @@ def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any)
     return array, {field.name: types.get(field.name) for field in fields}
 
 
+def bytes_of(value: Any) -> bytes:
+    """One row of a field that is no array."""
+    return value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else value.tobytes()
+
+
 def cells(column: Any, cell: Any, grouped: bool) -> Any:
-    return np.fromiter(column, object) if cell is None else (column if grouped else column.reshape(-1)).view(cell)
+    if isinstance(column, list):
+        return np.fromiter(map(bytes_of, column), object)
+    return (column if grouped else column.reshape(-1)).view(cell)
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
@@ -173,8 +181,10 @@ def numpy_type(field: dict[str, Any]) -> str:
 
 
 def as_column(field: dict[str, Any], cells: Any) -> Any:
+    if ragged := field.get("ragged"):
+        return [np.frombuffer(bytearray(cell), numpy_type(ragged)).reshape(-1, *ragged["shape"]) for cell in cells]
     if "dtype" not in field:
-        return [bytes(cell) for cell in cells]
+        return [str(cell, "utf-8") if field["extension"] == "txt" else bytes(cell) for cell in cells]
     return np.frombuffer(np.ascontiguousarray(cells), numpy_type(field)).reshape(-1, *field["shape"])
 
 

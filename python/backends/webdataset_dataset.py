@@ -84,8 +84,9 @@ def row_bytes(column: Any, prefix: bytes = b"") -> list[bytes]:
 
 def suffix(spec: Any, field: Any) -> str:
     """What follows the key's dot in the names of a field's members."""
-    if field.kind == "array":
-        return "cls" if field.name == "label" and "int" in field.dtype and not field.shape else f"{field.name}.npy"
+    if field.dtype:
+        is_class = field.name == "label" and field.kind == "array" and "int" in field.dtype and not field.shape
+        return "cls" if is_class else f"{field.name}.npy"
     alone = sum(other.extension == field.extension for other in spec.fields) == 1
     return str(field.extension) if alone else f"{field.name}.{field.extension}"
 
@@ -106,9 +107,19 @@ def check(spec: Any) -> Settings:
     return settings | capabilities | {"standalone_shard_rows": shard_rows(spec)}
 
 
+def bytes_of(value: Any) -> bytes:
+    """One row of a field that is no array."""
+    return value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else value.tobytes()
+
+
+def npy_bytes(array: Any) -> bytes:
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
 def encode(member: str, column: Any, plain_bytes: bool) -> list[Any]:
     if isinstance(column, list):
-        return column
+        return list(map(npy_bytes if member.endswith(".npy") else bytes_of, column))
     if member == "cls":
         return [b"%d" % value for value in column.tolist()] if plain_bytes else list(column.tolist())
     if not plain_bytes:
@@ -165,11 +176,13 @@ class Dataset:
 
     def decode(self, member: str, values: Sequence[bytes]) -> tuple[str, Any]:
         """A field's name and its column."""
+        load = webdataset.autodecode.basichandlers
         if member == "cls":
             return "label", np.array([int(value) for value in values], self.settings["label_dtype"])
         if member in self.settings["names"] or not member.endswith(".npy"):
-            return self.settings["names"].get(member, member), list(values)
-        name, load = member.removesuffix(".npy"), webdataset.autodecode.basichandlers
+            name, kind = self.settings["names"].get(member, member), member.rpartition(".")[2]
+            return name, [load(kind, value) for value in values] if kind in ("txt", "npy") else list(values)
+        name = member.removesuffix(".npy")
         if not self.settings["plain_bytes"]:
             return name, np.stack([load("npy", value) for value in values])
         first = load("npy", values[0])

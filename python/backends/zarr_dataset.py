@@ -55,13 +55,44 @@ def count(text: str) -> int:
 OPTIONS: dict[str, Callable[[str], Any]] = {"separator": choice(".", "/"), "concurrency": count, "overlap": flag}
 
 
+def stored(spec: Any) -> Any:
+    """The same, with ragged arrays as the bytes that they are stored as."""
+
+    def rows_only(layout: Any, field: Any) -> Any:
+        plain = {"chunk": layout.chunk[:1], "shard": layout.shard and layout.shard[:1], "dtype": None, "shape": ()}
+        return type(layout)(layout | plain) if field.kind == "ragged" else layout
+
+    return type(spec)(rows_only(spec, spec.fields[0]), fields=[rows_only(field, field) for field in spec.fields])
+
+
+def kinds(spec: Any) -> Settings:
+    """The setting that says which fields of bytes are text, and which are ragged arrays of some dtype and shape."""
+    found = {f.name: "text" for f in spec.fields if f.kind == "text"}
+    ragged = {f.name: [f.dtype, *f.shape] for f in spec.fields if f.kind == "ragged"}
+    return {"kinds": found | ragged} if found or ragged else {}
+
+
+def decoded(settings: Settings, batch: Batch) -> Batch:
+    for name, kind in settings.get("kinds", {}).items():
+        if kind == "text":
+            batch[name] = [row if isinstance(row, str) else row.decode() for row in batch[name]]
+        else:
+            batch[name] = [np.frombuffer(bytearray(row), kind[0]).reshape(-1, *kind[1:]) for row in batch[name]]
+    return batch
+
+
+def bytes_of(value: Any) -> bytes:
+    """One row of a field that is no array."""
+    return value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else value.tobytes()
+
+
 def check(spec: Any) -> Settings:
     settings = SETTINGS | (STOCK if spec.tuning == "stock" else {}) | {"threads": spec.threads}
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     if spec.codec == "lz4":
         raise NotImplementedError("no lz4: Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")
     settings |= {"train": spec.train} if spec.train else {}
-    return settings
+    return settings | kinds(spec)
 
 
 def shard_of(field: Any) -> tuple[int, ...] | None:
@@ -112,7 +143,8 @@ def together(settings: Settings, jobs: Iterable[Any]) -> list[Any]:
 
 
 def columns_of(batch: Batch, spec: Any) -> list[Any]:
-    return [batch[field.name] if field.dtype else np.fromiter(batch[field.name], object) for field in spec.fields]
+    columns = (batch[field.name] for field in spec.fields)
+    return [np.fromiter(map(bytes_of, c), object) if isinstance(c, list) else c for c in columns]
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
@@ -136,7 +168,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
             chunk_key_encoding={"name": "default", "configuration": {"separator": settings["separator"]}},
         )
 
-    arrays = together(settings, map(create, spec.fields))
+    arrays = together(settings, map(create, stored(spec).fields))
     for batch in batches:
         columns = columns_of(batch, spec)
         rows = slice(start, start := start + len(columns[0]))
@@ -191,7 +223,8 @@ class Dataset:
             a.getitem(rows) if isinstance(rows, slice) else a.get_orthogonal_selection(rows) for a in arrays.values()
         )
         columns = together(self.settings, reads)
-        return {name: c.tolist() if c.dtype == object else c for name, c in zip(arrays, columns, strict=True)}
+        batch = {name: c.tolist() if c.dtype.kind in "OT" else c for name, c in zip(arrays, columns, strict=True)}
+        return decoded(self.settings, batch)
 
     def __getitem__(self, rows: list[int]) -> Batch:
         return self.select(np.array(rows))

@@ -10,10 +10,10 @@ use crate::base::text;
 use crate::base::values::{Shape, or};
 use crate::data::{Codec, Filter, default_field};
 use crate::model::{CONTIGUOUS, LayoutParams, Params};
-use crate::plan::{self, Chunk, Options, Planner, Shard};
+use crate::plan::{self, Chunk, LibraryOption, Options, Planner, Shard};
 use crate::runner::Task;
-use crate::workload::Workload;
 use crate::workload::train::{Loader, Step};
+use crate::workload::{READ_BATCH, Workload};
 
 /// The search's trials take about this many bytes, in at most [`MOST_PROBES`] requests.
 const PROBE_SIZE: u64 = 4 << 20;
@@ -35,6 +35,8 @@ pub(super) struct Choice {
     pub has_no_chunks: bool,
     /// Whether the store is a folder of shards that are each read from their start.
     pub is_streamed: bool,
+    /// The library's options that make it the present layout.
+    pub options: Vec<(&'static str, String)>,
 }
 
 /// How a choice is tried.
@@ -70,8 +72,8 @@ impl Choice {
         (options.layout.chunk, options.layout.shard) = (vec![chunk.clone()], vec![shard.clone()]);
         let LayoutParams { chunk, shard, contiguous: is_contiguous, .. } =
             plan::single_layout(&options, &question.fields, question.data.rows, question.row_size())?.layout;
-        let backend = backend.to_owned();
-        Ok(Self { backend, chunk, shard, codec, filter, is_contiguous, has_no_chunks: false, is_streamed: false })
+        let (backend, (has_no_chunks, is_streamed, options)) = (backend.to_owned(), Default::default());
+        Ok(Self { backend, chunk, shard, codec, filter, is_contiguous, has_no_chunks, is_streamed, options })
     }
 
     pub(super) fn coding(&self) -> Coding {
@@ -135,7 +137,15 @@ impl Choice {
         let chunk = Chunk((!self.is_contiguous).then(|| Shape(self.chunk.clone())));
         (layout.chunk, layout.shard) = (vec![chunk], vec![Shard(shard.map(Shape))]);
         (layout.codec, layout.filter) = (vec![self.codec], vec![self.filter]);
-        layout.option.retain(|option| option.backend == self.backend);
+        layout
+            .option
+            .retain(|option| option.backend == self.backend && self.options.iter().all(|(key, _)| option.key != *key));
+        let option = |(key, value): &(&str, String)| LibraryOption {
+            backend: self.backend.clone(),
+            key: (*key).to_owned(),
+            values: vec![value.clone()],
+        };
+        layout.option.extend(self.options.iter().map(option));
         options.data.rows = vec![rows];
         question.regions.iter().for_each(|regions| regions.pin(&mut options, attempt.sample));
         if question.trains() {
@@ -178,7 +188,7 @@ impl Choice {
         }
         let (traits, workers) =
             (question.goal.workload.traits(), options.reading.workers.first().map_or(1, |&n| n.max(1)));
-        let usual = if traits.is_sequential { options.layout.batch[0].max(self.rows_together()) } else { 64 };
+        let usual = if traits.is_sequential { options.layout.batch[0].max(self.rows_together()) } else { READ_BATCH };
         let size = options.reading.read_batch.first().copied().unwrap_or(usual).min(rows);
         let probes = (PROBE_SIZE / (size * question.row_size())).clamp(2, MOST_PROBES);
         let least = match options.reading.shuffle_buffer.first().unwrap_or(&1000) {

@@ -118,16 +118,21 @@ impl<'a> Adviser<'a> {
             let space = spaces.iter().find(|space| space.backend == backend);
             let mut listed = space.iter().flat_map(|space| &space.untried).map(|other| &other.choice);
             let probed = Choice::new(&self.question, &backend, &chunk, &shard, coding)
-                .and_then(|choice| space::probe(&self.question, &mut self.planner, choice))
+                .map(|choice| Choice { options: layout.options.clone(), ..choice })
+                .and_then(|choice| space::probe(&self.question, &mut self.planner, choice, true))
                 .and_then(|probed| probed.map_err(|refusal| refusal.cause));
             match probed {
                 Ok((choice, task)) => {
                     // A format with no chunks is in its search space under whichever chunk came first.
-                    let twin = listed
-                        .find(|other| **other == choice || other.has_no_chunks && other.coding() == coding)
-                        .cloned();
-                    self.present
-                        .push((twin.clone().unwrap_or(choice), twin.is_some() || space.is_some() && !is_narrowed));
+                    let is_alike = |other: &Choice| {
+                        other.has_no_chunks
+                            && other.coding() == coding
+                            && other.shard == choice.shard
+                            && choice.options.is_empty()
+                    };
+                    let twin = listed.find(|other| **other == choice || is_alike(other)).cloned();
+                    let is_allowed = !is_narrowed && (space.is_some() || !self.question.names_backends);
+                    self.present.push((twin.clone().unwrap_or(choice), twin.is_some() || is_allowed));
                     all.push(Untried {
                         position: [0; 3],
                         choice: self.present[self.present.len() - 1].0.clone(),

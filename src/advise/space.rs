@@ -122,11 +122,12 @@ fn indexed_shards(question: &Question) -> Vec<Shard> {
     [None, Some(batch), Some(large)].into_iter().dedup().map(|rows| Shard(rows.map(|rows| Shape(vec![rows])))).collect()
 }
 
-/// A choice's task in the search, with the choice completed from the backend's answer.
+/// A choice's task in the search, with the choice completed from the backend's answer. The present layout keeps its shards.
 pub(super) fn probe(
     question: &Question,
     planner: &mut Planner,
     mut choice: Choice,
+    is_present: bool,
 ) -> Result<Result<(Choice, Task), Box<Refusal>>> {
     let attempt = Attempt::PROBE;
     let task = choice.task(question, planner, attempt)?;
@@ -137,7 +138,7 @@ pub(super) fn probe(
     choice.has_no_chunks = settings.has_no_chunks;
 
     choice.is_streamed = settings.standalone_shard_rows.is_some() || task.backend.only_streams(task.python.as_deref());
-    if settings.standalone_shard_rows.is_some() && question.options.layout.shard.is_empty() {
+    if settings.standalone_shard_rows.is_some() && question.options.layout.shard.is_empty() && !is_present {
         choice.shard = Some(default_field(&question.fields).shape_of(streamed_shard(question).min(question.data.rows)));
     }
     choice.is_streamed &= choice.shard.is_some() || settings.standalone_shard_rows.is_some();
@@ -199,7 +200,7 @@ impl SearchSpace {
             if untried.iter().any(is_known) || given.shard.is_empty() && choice.shard.as_ref() == Some(&choice.chunk) {
                 continue;
             }
-            match probe(question, planner, choice.clone())? {
+            match probe(question, planner, choice.clone(), false)? {
                 Ok((choice, task)) => untried.push(Untried { position: [c, z, s], choice, task }),
                 // A backend that is broken gets to fail once, so that the user sees why.
                 Err(refusal) if refusal.cause.kind() != ErrorKind::Unsupported && untried.is_empty() => {
@@ -215,7 +216,7 @@ impl SearchSpace {
         {
             // It is a neighbour of the largest chunk.
             let contiguous = Choice::new(question, &backend, &Chunk(None), &Shard(None), (Codec::None, Filter::None))?;
-            let (probed, position) = (probe(question, planner, contiguous)?, [chunks.len(), 0, 0]);
+            let (probed, position) = (probe(question, planner, contiguous, false)?, [chunks.len(), 0, 0]);
             untried.extend(probed.ok().map(|(choice, task)| Untried { position, choice, task }));
         }
         let kept =

@@ -46,7 +46,7 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         .running
         .python
         .iter()
-        .filter(|_| backend.python_file().is_some())
+        .filter(|_| converter.is_none() && backend.python().is_some())
         .for_each(|python| add("python", python.display().to_string()));
     add("batch", layout.batch.to_string());
     if layout.contiguous {
@@ -126,6 +126,8 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     let extension = match backend.format().map(ArrayBackend::name) {
         Some("hdf5") => ".h5",
         Some("zarr") => ".zarr",
+        Some("parquet") if own.choice.shard.is_none() => ".parquet",
+        Some("arrow") if own.choice.shard.is_none() => ".arrow",
         _ => "",
     };
     let name = format!("dataset-{}{}{extension}", backend.name(), suffix.replace('_', "-"));

@@ -173,6 +173,22 @@ impl Adviser<'_> {
             }));
         }
 
+        let unasked = self.registry.iter().filter(|backend| !backend.runs_unasked() && !question.names_backends);
+        for backend in
+            unasked.filter(|backend| backend.python().is_some() == (question.goal.reader == Language::Python))
+        {
+            if formats.iter().all(|entry| entry.backend != backend.name()) {
+                let (name, reason) =
+                    (backend.name(), "a file for each row is slow by nature, so it is tried only if it is named");
+                formats.push(Entry::left_out(
+                    name,
+                    backend.format().map_or(name, |format| format.name()),
+                    Standing::Unsupported,
+                    reason,
+                ));
+            }
+        }
+
         let now = ranked
             .iter()
             .chain(&aside)

@@ -72,7 +72,8 @@ impl Walk {
         let Some(kinds) = kinds(question, planner, backend)? else { return Ok(None) };
         let halves = Chunk::of(shape.iter().map(|&extent| extent.div_ceil(2).min(16)).collect());
         let mut accepts = |shard: &Shard, coding| {
-            let probed = space::probe(question, planner, Choice::new(question, backend, &halves, shard, coding).ok()?);
+            let probed =
+                space::probe(question, planner, Choice::new(question, backend, &halves, shard, coding).ok()?, false);
             probed.ok()?.ok().filter(|(choice, _)| !choice.has_no_chunks)
         };
         let mut codings = space::codings(question);
@@ -91,7 +92,7 @@ impl Walk {
         }
         if first == (Codec::None, Filter::None) && question.options.layout.shard.is_empty() {
             let contiguous = Choice::new(question, backend, &Chunk(None), &Shard(None), first)?;
-            let probed = space::probe(question, planner, contiguous)?.ok();
+            let probed = space::probe(question, planner, contiguous, false)?.ok();
             starts.extend(probed.map(|(choice, task)| Untried { position: [0; 3], choice, task }));
         }
         Ok((!starts.is_empty()).then_some((walk, starts)))
@@ -157,7 +158,7 @@ impl Walk {
             return Ok(None);
         };
         self.offered.push((choice.clone(), s));
-        Ok(space::probe(question, planner, choice)?.ok().map(|(choice, task)| Untried {
+        Ok(space::probe(question, planner, choice, false)?.ok().map(|(choice, task)| Untried {
             position: [0, z, s],
             choice,
             task,

@@ -5,6 +5,7 @@ use super::choice::Choice;
 use super::regions::Regions;
 use crate::analysis::{Entry, Summary, median};
 use crate::data::{Codec, Field, default_field};
+use crate::formats::Format;
 use crate::model::Params;
 use crate::model::record::{Record, Trial};
 use crate::runner::Task;
@@ -125,7 +126,9 @@ fn files(question: &Question, task: &Task, record: &Record, whole: &Params, earl
     };
     if let Some((now, then)) = growing(sample, &task.input.fields()).zip(growing(whole, &question.fields)) {
         let meaning = task.backend.meaning_files(&spec(whole, &question.fields), &question.meaning);
-        return Some(found.saturating_sub(now) + then + meaning.unwrap_or(0));
+        let format = task.backend.format();
+        let description = format.map_or(0, |format| format.description_files(&spec(whole, &question.fields)));
+        return Some(found.saturating_sub(now) + then + meaning.unwrap_or(0) + description);
     }
     // Of other backends we know only what two samples show, or else that a few files are there however many rows there are.
     let known = earlier.and_then(|earlier| Some((earlier.case.params.data.rows, earlier.files?)));
@@ -166,7 +169,7 @@ fn size_growth(question: &Question, (choice, task): (&Choice, &Task), whole: &Pa
     // Without a codec, a chunk at the edge that is only partly filled takes a whole one's space.
     let is_padded = choice.codec == Codec::None
         && !choice.has_no_chunks
-        && task.backend.format().is_some()
+        && task.backend.format().is_some_and(Format::pads_chunks)
         && sample.data.dtype.is_some();
     let held = |params: &Params| -> f64 {
         let sides = [params.data.rows].into_iter().chain(params.data.shape.iter().copied()).zip(&params.layout.chunk);

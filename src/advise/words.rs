@@ -30,7 +30,9 @@ fn loaders(count: usize) -> String {
 
 fn name(question: &Question, own: &Candidate) -> String {
     let workers = if question.trains() { format!(", {}", loaders(own.workers())) } else { String::new() };
-    format!("{} ({}{workers})", own.record.case.series(), own.choice.describe(question))
+    // The options that make a store like the present one are no advice.
+    let series = if own.choice.options.is_empty() { own.record.case.series() } else { own.choice.backend.clone() };
+    format!("{series} ({}{workers})", own.choice.describe(question))
 }
 
 pub(super) fn verdict(question: &Question, best: Option<&Candidate>, keep: bool) -> String {

@@ -3,6 +3,7 @@
 use super::Spec;
 use crate::base::error::{Error, Result};
 use crate::base::text::named_enum;
+use crate::data::{Codec, Field};
 
 named_enum! {
     /// Something that a backend written for release 1 cannot see. A case that needs one is `unsupported`,
@@ -17,6 +18,12 @@ named_enum! {
         SplitFields = "split-fields",
         /// The store may be written through [`ArrayBackend::extend`](super::ArrayBackend::extend).
         Appends = "appends",
+        /// A bytes field may be [text](crate::Field::is_text).
+        Text = "text",
+        /// A bytes field may be [ragged arrays](crate::Field::ragged).
+        Ragged = "ragged",
+        /// [`Spec::codec`] may be [`Codec::Snappy`].
+        Snappy = "snappy",
     }
 }
 
@@ -27,6 +34,9 @@ impl Feature {
             Self::Contiguous => "has no contiguous layout",
             Self::SplitFields => "cannot split the rows of several fields",
             Self::Appends => "cannot add rows to a store that was closed",
+            Self::Text => "cannot hold a field of text",
+            Self::Ragged => "cannot hold arrays that vary in length",
+            Self::Snappy => "has no snappy",
         }
     }
 }
@@ -42,6 +52,9 @@ impl Spec {
                     && self.fields.iter().filter(|field| self.is_split_alike(field)).count() > 1
             }
             Feature::Appends => self.grows,
+            Feature::Text => self.fields.iter().any(Field::is_text),
+            Feature::Ragged => self.fields.iter().any(|field| field.ragged().is_some()),
+            Feature::Snappy => self.codec == Codec::Snappy,
         })
     }
 

@@ -1,8 +1,11 @@
 //! The one error type, and the kinds that decide a row's status and the exit code.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::fmt::Display;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +80,30 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         from_cause(&error)
     }
+}
+
+thread_local! {
+    static EXPECTS_PANICS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a library's parser that panics on some damaged files, and makes an error of that.
+pub(crate) fn without_panics<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
+    static SILENCE: Once = Once::new();
+    SILENCE.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |found| {
+            if !EXPECTS_PANICS.get() {
+                report(found);
+            }
+        }));
+    });
+    let before = EXPECTS_PANICS.replace(true);
+    let parsed = panic::catch_unwind(AssertUnwindSafe(parse));
+    EXPECTS_PANICS.set(before);
+    parsed.unwrap_or_else(|cause| {
+        let cause = cause.downcast_ref::<String>().map(String::as_str).or(cause.downcast_ref().copied());
+        Err(Error::failed(format!("it is damaged: {}", cause.unwrap_or("its library gave up"))))
+    })
 }
 
 /// A file, a folder or an object, as a message names it.

@@ -51,7 +51,8 @@ fn peers_for(given: &[String], registry: &Registry) -> Result<Vec<String>> {
     if let Some(name) = given.iter().find(|name| !peers().any(|peer| stands_for(peer, name))) {
         return Err(Error::invalid(format!("{name} has no Python peer, so --reader python cannot rank it")));
     }
-    let wanted = |peer: &&Backend| given.is_empty() || given.iter().any(|name| stands_for(peer, name));
+    let wanted =
+        |peer: &&Backend| given.is_empty() && peer.runs_unasked() || given.iter().any(|name| stands_for(peer, name));
     Ok(peers().filter(wanted).map(|peer| peer.name().to_owned()).collect())
 }
 

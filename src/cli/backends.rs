@@ -37,6 +37,7 @@ fn supports(backend: &Backend, python: Option<&Path>) -> Vec<String> {
         yes(Spec { chunk: vec![1, 2, 2], ..plain.clone() }),
         yes(Spec { shard: Some(vec![4, 4, 4]), ..plain.clone() }),
         yes(Spec::plain(&here, &[Field::bytes(Field::IMAGE, "jpg")], 8)),
+        yes(Spec::plain(&here, &[Field::text("text"), Field::ragged_array("tokens", Dtype::I32, &[])], 8)),
         bucket.map(|location| yes(Spec { location, ..plain.clone() })).unwrap_or_default(),
     ]
 }
@@ -45,7 +46,7 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
     let python = arguments.python.as_deref();
     let mut table = Table {
         title: "Backends".to_owned(),
-        header: vec!["backend", "codecs", "split rows", "shards", "bytes fields", "S3"],
+        header: vec!["backend", "codecs", "split rows", "shards", "bytes fields", "text, ragged", "S3"],
         word_columns: usize::MAX,
         rows: registry.iter().map(|backend| supports(backend, python)).collect(),
         notes: Vec::new(),

@@ -6,10 +6,13 @@ use crate::base::text;
 use crate::data::Meaning;
 use crate::formats::Backend;
 
-/// Records `meaning` in the finished store of `spec`, if its format has a place for that.
+/// Records the fields in the finished store of `spec`, and their `meaning` if its format has a place for that.
 pub(super) fn add(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Result<()> {
-    let added = backend.converter(spec).map(|(format, spec)| format.add_meaning(&spec, meaning));
-    added.unwrap_or(Ok(())).context(|| "cannot record the dimensions and attributes")
+    let added = backend.converter(spec).map(|(format, spec)| {
+        format.describe(&spec).context(|| "cannot record the fields")?;
+        format.add_meaning(&spec, meaning).context(|| "cannot record the dimensions and attributes")
+    });
+    added.unwrap_or(Ok(()))
 }
 
 /// The lines that say what of `meaning` a store of `backend` keeps, and what it drops.

@@ -12,12 +12,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::data::Field;
 use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
 use crate::formats;
+use crate::source::USUAL_PARTS;
 use crate::storage::Listing;
-
-/// The usual names of a split's parts. A folder of stores may be an earlier split, which `--force` may
-/// replace, or someone's collection. It counts as a split only if each store has one of these names, or the
-/// name of one of this conversion's parts.
-const USUAL_PARTS: [&str; 7] = ["train", "val", "valid", "validation", "dev", "eval", "test"];
 
 /// The fields that an earlier conversion of other data may have had.
 const USUAL_FIELDS: [&str; 4] = [Field::IMAGE, Field::LABEL, "meta", "embedding"];
@@ -132,6 +128,8 @@ impl Conversion<'_> {
             )
         };
         let mut own = BTreeSet::from_iter(store_files(&old));
+        // A folder of stores may be an earlier split or someone's collection. It counts as a split only if each store
+        // has a usual name, or that of one of this conversion's parts.
         if own.is_empty() {
             for part in self.targets.iter().filter_map(|target| target.name.as_deref()).chain(USUAL_PARTS) {
                 let name_in_split =

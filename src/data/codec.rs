@@ -28,12 +28,14 @@ pub enum Codec {
     BloscZstd(u8),
     /// LZ4 inside Blosc, at a Blosc level from 1 to 9.
     BloscLz4(u8),
+    /// Snappy, which most Parquet files have. Only a backend that accepts [`Feature::Snappy`](crate::Feature::Snappy) sees it.
+    Snappy,
 }
 
 impl Codec {
     /// Every codec, at its default level.
-    pub(crate) const ALL: [Self; 6] =
-        [Self::None, Self::Zstd(3), Self::Lz4, Self::Gzip(6), Self::BloscZstd(3), Self::BloscLz4(5)];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::None, Self::Zstd(3), Self::Lz4, Self::Gzip(6), Self::BloscZstd(3), Self::BloscLz4(5), Self::Snappy];
 
     pub(crate) fn family(self) -> &'static str {
         match self {
@@ -43,6 +45,7 @@ impl Codec {
             Self::Gzip(_) => "gzip",
             Self::BloscZstd(_) => "blosc-zstd",
             Self::BloscLz4(_) => "blosc-lz4",
+            Self::Snappy => "snappy",
         }
     }
 
@@ -52,7 +55,7 @@ impl Codec {
 
     fn level_mut(&mut self) -> Option<(&mut u8, RangeInclusive<u8>)> {
         match self {
-            Self::None | Self::Lz4 => None,
+            Self::None | Self::Lz4 | Self::Snappy => None,
             Self::Zstd(level) => Some((level, 1..=22)),
             Self::Gzip(level) | Self::BloscZstd(level) | Self::BloscLz4(level) => Some((level, 1..=9)),
         }
@@ -63,7 +66,7 @@ impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             // This one is usually written without its level.
-            Self::None | Self::Lz4 | Self::BloscLz4(5) => f.write_str(self.family()),
+            Self::None | Self::Lz4 | Self::Snappy | Self::BloscLz4(5) => f.write_str(self.family()),
             Self::Zstd(level) | Self::Gzip(level) | Self::BloscZstd(level) | Self::BloscLz4(level) => {
                 write!(f, "{}:{level}", self.family())
             }

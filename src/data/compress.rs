@@ -36,7 +36,12 @@ pub(crate) fn encode(coding: Coding, bytes: &[u8]) -> Result<Vec<u8>> {
         }
         Codec::BloscZstd(level) => with_blosc(level, blosc::BloscCompressor::Zstd),
         Codec::BloscLz4(level) => with_blosc(level, blosc::BloscCompressor::LZ4),
+        Codec::Snappy => Err(no_snappy()),
     }
+}
+
+fn no_snappy() -> Error {
+    Error::unsupported("only Parquet has snappy")
 }
 
 /// Undoes [`encode`]. The result must fill `out` exactly.
@@ -50,6 +55,7 @@ pub(crate) fn decode(codec: Codec, bytes: &[u8], out: &mut [u8]) -> Result<()> {
     };
     let size = match codec {
         Codec::None => copy(bytes, out),
+        Codec::Snappy => return Err(no_snappy()),
         Codec::Zstd(_) => DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes, out)).context(family)?,
         Codec::Lz4 => {
             lz4::block::decompress_to_buffer(bytes, Some(out.len().try_into().context(family)?), out).context(family)?

@@ -5,9 +5,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Dtype;
+use crate::base::error::{Error, Result};
 use crate::base::text;
 
-/// One named part of every row: an array of fixed shape, or bytes of any length.
+/// One named part of every row: an array of fixed shape, or bytes of any length. [Text](Field::is_text) and
+/// [ragged arrays](Field::ragged) are bytes fields that say what their bytes are.
 ///
 /// It serialises as in a store's `fields.json`: `{"name": "image", "dtype": "u8", "shape": [28, 28]}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +21,19 @@ pub struct Field {
     shape: Vec<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     extension: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ragged: Option<Ragged>,
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Ragged {
+    dtype: Dtype,
+    /// Of the axes after the one that varies.
+    shape: Vec<u64>,
+}
+
+/// The extension of text.
+const TEXT: &str = "txt";
 
 impl Field {
     /// The name of the field that holds a row's class or identity.
@@ -28,11 +42,53 @@ impl Field {
     pub(crate) const IMAGE: &str = "image";
 
     pub(crate) fn array(name: &str, dtype: Dtype, shape: &[u64]) -> Self {
-        Self { name: name.to_owned(), dtype: Some(dtype), shape: shape.to_vec(), extension: None }
+        Self { name: name.to_owned(), dtype: Some(dtype), shape: shape.to_vec(), extension: None, ragged: None }
     }
 
     pub(crate) fn bytes(name: &str, extension: &str) -> Self {
-        Self { name: name.to_owned(), dtype: None, shape: Vec::new(), extension: Some(extension.to_owned()) }
+        Self {
+            name: name.to_owned(),
+            dtype: None,
+            shape: Vec::new(),
+            extension: Some(extension.to_owned()),
+            ragged: None,
+        }
+    }
+
+    pub(crate) fn text(name: &str) -> Self {
+        Self::bytes(name, TEXT)
+    }
+
+    /// Arrays of any length along a first axis, which `shape` follows.
+    pub(crate) fn ragged_array(name: &str, dtype: Dtype, shape: &[u64]) -> Self {
+        Self { extension: None, ragged: Some(Ragged { dtype, shape: shape.to_vec() }), ..Self::text(name) }
+    }
+
+    /// Whether each row is text in UTF-8.
+    #[must_use]
+    pub fn is_text(&self) -> bool {
+        self.extension() == Some(TEXT)
+    }
+
+    /// If each row is an array whose first axis varies, its element type and its other axes. A row's bytes are its elements.
+    #[must_use]
+    pub fn ragged(&self) -> Option<(Dtype, &[u64])> {
+        self.ragged.as_ref().map(|ragged| (ragged.dtype, &ragged.shape[..]))
+    }
+
+    /// For a ragged field, the bytes of one step along the axis that varies.
+    pub(crate) fn step_size(&self) -> Option<usize> {
+        self.ragged().map(|(dtype, shape)| dtype.size() * shape.iter().product::<u64>() as usize)
+    }
+
+    /// Fails unless `value` can be one row.
+    pub(crate) fn admit(&self, value: &[u8]) -> Result<()> {
+        if self.is_text() {
+            return str::from_utf8(value).map(drop).map_err(|_| Error::failed("the text is not UTF-8"));
+        }
+        let fits = self.row_size().is_none_or(|size| size == value.len())
+            && self.step_size().is_none_or(|step| value.len().is_multiple_of(step));
+        if fits { Ok(()) } else { Err(Error::failed(format!("a value of {} bytes does not fit {self}", value.len()))) }
     }
 
     /// The same field under another name, which must be [safe](Field::safe_name).
@@ -108,6 +164,11 @@ pub(crate) fn default_field(fields: &[Field]) -> &Field {
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.dtype {
+            None if self.is_text() => write!(f, "{} (text)", self.name),
+            None if let Some((dtype, shape)) = self.ragged() => {
+                let axes = std::iter::once("N".to_owned()).chain(shape.iter().map(u64::to_string));
+                write!(f, "{} ({dtype}, {})", self.name, itertools::join(axes, "x"))
+            }
             None => write!(f, "{} ({} bytes)", self.name, self.extension().unwrap_or("any")),
             Some(dtype) if self.shape.is_empty() => write!(f, "{} ({dtype})", self.name),
             Some(dtype) => write!(f, "{} ({dtype}, {})", self.name, text::shape(&self.shape)),

@@ -23,6 +23,8 @@ pub(crate) const REFERENCES: [&str; 4] = ["coordinates", "grid_mapping", "bounds
 /// The attributes of a store's root in which we list its fields, in order, and its coordinates.
 pub(crate) const OWN_FIELDS: &str = "arraybench_fields";
 pub(crate) const OWN_COORDINATES: &str = "arraybench_coordinates";
+/// The attribute with the JSON of those fields that are stored as bytes, which says what the bytes are.
+pub(crate) const OWN_BYTES: &str = "arraybench_bytes";
 
 /// What a file says about one array.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,6 +78,23 @@ impl Variable {
     fn to_json(&self) -> Value {
         json!({"dimensions": self.dimensions, "attributes": attributes_json(&self.attributes)})
     }
+
+    fn from_json(document: &Value, dtype: Option<Dtype>) -> Self {
+        let mut attributes = attributes_from(&document["attributes"]);
+        for name in [FILL_VALUE, MISSING_VALUE] {
+            let gap = dtype.and_then(|dtype| Attribute::element(&document["attributes"][name], dtype));
+            attributes.extend(gap.map(|gap| (name.to_owned(), gap)));
+        }
+        Self { dimensions: serde_json::from_value(document["dimensions"].clone()).unwrap_or_default(), attributes }
+    }
+}
+
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn attributes_from(object: &Value) -> Attributes {
+    entries(object).map(|(name, value)| (name.clone(), Attribute::from_json(value))).collect()
 }
 
 pub(crate) fn attributes_json(attributes: &Attributes) -> serde_json::Map<String, Value> {
@@ -120,7 +139,7 @@ impl Meaning {
         sift("", &mut self.attributes);
         self.fields.iter_mut().for_each(|(name, variable)| sift(name, &mut variable.attributes));
         self.coordinates.iter_mut().for_each(|(name, coordinate)| sift(name, &mut coordinate.variable.attributes));
-        self.attributes.retain(|name, _| ![OWN_FIELDS, OWN_COORDINATES].contains(&name.as_str()));
+        self.attributes.retain(|name, _| ![OWN_FIELDS, OWN_COORDINATES, OWN_BYTES].contains(&name.as_str()));
 
         let old = self.coordinates.keys().filter(|name| Field::safe_name(name) != **name).cloned().collect_vec();
         for variable in self.variables_mut() {
@@ -217,7 +236,9 @@ impl Meaning {
 
     /// The attributes for the root of a store of `fields`.
     pub(crate) fn root_attributes(&self, fields: &[Field]) -> Attributes {
+        let varying = fields.iter().filter(|field| field.dtype().is_none()).collect_vec();
         let lists = [
+            (OWN_BYTES, if varying.is_empty() { String::new() } else { json!(varying).to_string() }),
             (OWN_FIELDS, fields.iter().map(Field::name).join(" ")),
             (OWN_COORDINATES, self.coordinates.keys().join(" ")),
         ];
@@ -227,6 +248,33 @@ impl Meaning {
             .into_iter()
             .chain(lists.map(|(key, names)| (key.to_owned(), Attribute::Text(names))))
             .collect()
+    }
+
+    /// What [`Meaning::to_json`] wrote for `fields`. `None` if it is damaged.
+    pub(crate) fn from_json(document: &Value, fields: &[Field]) -> Option<Self> {
+        let coordinate = |(name, own): (&String, &Value)| {
+            let dtype = Dtype::ALL.iter().copied().find(|dtype| own["dtype"] == dtype.numpy_name())?;
+            let (shape, values): (Vec<u64>, _) =
+                (serde_json::from_value(own["shape"].clone()).ok()?, own["values"].as_array()?);
+            let element = |value| {
+                if let Attribute::Numbers(_, bytes) = Attribute::element(value, dtype)? { Some(bytes) } else { None }
+            };
+            let bytes = values.iter().map(element).collect::<Option<Vec<_>>>()?.concat();
+            let is_whole =
+                shape.iter().try_fold(1_u64, |count, &extent| count.checked_mul(extent)) == Some(values.len() as u64);
+            is_whole.then(|| {
+                (name.clone(), Coordinate { variable: Variable::from_json(own, Some(dtype)), dtype, shape, bytes })
+            })
+        };
+        let of_field = |field: &Field| {
+            (field.name().to_owned(), Variable::from_json(&document["fields"][field.name()], field.dtype()))
+        };
+        Some(Self {
+            fields: fields.iter().map(of_field).collect(),
+            coordinates: entries(&document["coordinates"]).map(coordinate).collect::<Option<_>>()?,
+            attributes: attributes_from(&document["attributes"]),
+            lost: Vec::new(),
+        })
     }
 
     /// All of it, for a format that has a place only for text.

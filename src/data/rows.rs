@@ -22,6 +22,11 @@ impl Rows {
         self.grow(field, value.len()).copy_from_slice(value);
     }
 
+    /// Appends one row of a field, if `value` can be one.
+    pub(crate) fn push_checked(&mut self, field: usize, value: &[u8]) -> Result<()> {
+        self.fields[field].admit(value).map(|()| self.push(field, value))
+    }
+
     /// As [`Rows::push`], with zeros for the caller to overwrite.
     pub(crate) fn grow(&mut self, field: usize, size: usize) -> &mut [u8] {
         let bytes = &mut self.bytes[field];

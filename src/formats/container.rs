@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 
-use super::foreign::{ForeignArray, Room};
+use super::foreign::{ForeignArray, Room, check_field};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS, REFERENCES};
-use crate::data::{Attribute, Attributes, Coordinate, Dtype, Meaning, Variable};
+use crate::data::meaning::{OWN_BYTES, OWN_COORDINATES, OWN_FIELDS, REFERENCES};
+use crate::data::{Attribute, Attributes, Coordinate, Dtype, Field, Meaning, Variable};
 
 /// The most elements in a coordinate, which is held in memory.
 const LARGEST_COORDINATE: u64 = 1 << 26;
@@ -143,8 +143,14 @@ impl dyn Container {
 
     /// The array with its meaning.
     pub(crate) fn open(&self, name: &str, room: &Room) -> Result<ForeignArray> {
-        let (array, variable) = (self.array(name, room)?, self.variable(name)?);
+        let (mut array, variable) = (self.array(name, room)?, self.variable(name)?);
         let mut meaning = Meaning { attributes: self.attributes()?, ..Meaning::of(variable.clone()) };
+        if let (Some(found), Some(Attribute::Text(text))) = (&mut array.varying, meaning.attributes.get(OWN_BYTES)) {
+            let listed: Vec<Field> = serde_json::from_str(text).unwrap_or_default();
+            if let Some(field) = listed.iter().find(|field| field.name() == name && field.dtype().is_none()) {
+                *found = check_field(field).map(|()| field.named(Field::IMAGE))?;
+            }
+        }
         let sizes = variable.dimensions.iter().zip(array.shape.iter().copied()).collect();
         for (path, own) in self.companions(name)? {
             match self.coordinate(&path, own, &sizes, variable.dimensions.first()) {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::container::Container;
+use super::table::ForeignTable;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{Codec, Dtype, Filter, Meaning, RowSource};
+use crate::data::{Codec, Dtype, Field, Filter, Meaning, RowSource, Rows};
 
 /// The largest row, and so the most that a header can make us allocate.
 pub(crate) const LARGEST_ROW: u64 = 1 << 30;
@@ -31,6 +32,8 @@ pub(crate) struct StoredLayout {
     pub is_contiguous: bool,
     pub codec: Codec,
     pub filter: Filter,
+    /// The options with which its format's backends write a store like it.
+    pub options: Vec<(&'static str, String)>,
     /// What a store of ours in this layout lacks, such as `the checksums`.
     pub differences: Vec<String>,
     /// Why we can write no store like it.
@@ -38,9 +41,19 @@ pub(crate) struct StoredLayout {
 }
 
 impl StoredLayout {
-    pub(super) fn plain(format: &'static str) -> Self {
-        let (codec, filter, differences) = (Codec::None, Filter::None, Vec::new());
-        Self { format, chunk: None, shard: None, is_contiguous: false, codec, filter, differences, obstacle: None }
+    pub(crate) fn plain(format: &'static str) -> Self {
+        let (codec, filter, options, differences) = Default::default();
+        Self {
+            format,
+            chunk: None,
+            shard: None,
+            is_contiguous: false,
+            codec,
+            filter,
+            options,
+            differences,
+            obstacle: None,
+        }
     }
 
     /// Takes in the next filter that the chunks go through.
@@ -66,6 +79,8 @@ pub(crate) struct ForeignArray {
     pub kind: &'static str,
     pub dtype: Dtype,
     pub shape: Vec<u64>,
+    /// If its rows vary in size, what they are. It then has one axis.
+    pub varying: Option<Field>,
     pub source: Box<dyn RowSource>,
     pub layout: Option<StoredLayout>,
     /// With the array as the field `image`.
@@ -83,7 +98,22 @@ impl ForeignArray {
     ) -> Result<Self> {
         row_size(dtype, shape)?;
         let (meaning, notes) = Default::default();
-        Ok(Self { kind, dtype, shape: shape.to_vec(), source: Box::new(source), layout: None, meaning, notes })
+        let (shape, source) = (shape.to_vec(), Box::new(source));
+        Ok(Self { kind, dtype, shape, varying: None, source, layout: None, meaning, notes })
+    }
+
+    /// An array whose rows vary in size. Without a `field`, they are bytes of the kind that the first one is.
+    pub(super) fn of_varying(
+        kind: &'static str,
+        field: Option<Field>,
+        rows: u64,
+        source: impl RowSource + 'static,
+    ) -> Result<Self> {
+        let mut array = Self::new(kind, Dtype::U8, &[rows], source)?;
+        let mut first = Rows::new(&[Field::bytes(Field::IMAGE, "bin")]);
+        array.source.read(&[0], &mut first)?;
+        let field = field.unwrap_or_else(|| bytes_like(Field::IMAGE, first.batch().columns()[0].row(0)));
+        Ok(Self { varying: Some(field.named(Field::IMAGE)), ..array })
     }
 }
 
@@ -91,6 +121,7 @@ impl ForeignArray {
 pub(crate) enum Contents {
     Array(Box<ForeignArray>),
     Members(Box<dyn Container>),
+    Table(Box<ForeignTable>),
 }
 
 impl From<ForeignArray> for Contents {
@@ -113,4 +144,28 @@ pub(super) fn row_size(dtype: Dtype, shape: &[u64]) -> Result<u64> {
         }
         _ => Ok(size),
     }
+}
+
+/// A bytes field whose extension is that of what `value` holds.
+pub(super) fn bytes_like(name: &str, value: &[u8]) -> Field {
+    let extension = match image::guess_format(value) {
+        Ok(image::ImageFormat::Jpeg) => "jpg",
+        Ok(image::ImageFormat::Png) => "png",
+        _ if serde_json::from_slice::<serde_json::Map<_, _>>(value).is_ok() => "json",
+        _ => "bin",
+    };
+    Field::bytes(name, extension)
+}
+
+/// Refuses a field out of a store's description that arraybench could not have written.
+pub(super) fn check_field(field: &Field) -> Result<()> {
+    let kinds = [field.dtype().is_some(), field.extension().is_some(), field.ragged().is_some()];
+    let is_safe = |word: &str| Field::safe_name(word) == word;
+    let is_one_kind = kinds.into_iter().filter(|&is| is).count() == 1 && (kinds[0] || field.shape().is_empty());
+    if !is_one_kind || !is_safe(field.name()) || !field.extension().is_none_or(is_safe) {
+        return Err(Error::invalid(format!("its description of the field '{}' is damaged", field.name())));
+    }
+    let elements = field.dtype().map(|dtype| (dtype, field.shape())).or(field.ragged());
+    let size = elements.map(|(dtype, shape)| row_size(dtype, &[&[1], shape].concat()));
+    size.transpose().map(drop).map_err(|error| error.about(field.name()))
 }

@@ -71,6 +71,31 @@ pub(crate) trait Format: ArrayBackend {
         Ok(())
     }
 
+    /// Records the fields in a store to keep, where the format's own files do not say all of them.
+    fn describe(&self, _spec: &Spec) -> Result<()> {
+        Ok(())
+    }
+
+    /// The files that [`Format::describe`] adds.
+    fn description_files(&self, _spec: &Spec) -> u64 {
+        0
+    }
+
+    /// Whether it is measured when no backend is named.
+    fn runs_unasked(&self) -> bool {
+        true
+    }
+
+    /// Whether an uncompressed chunk at the array's edge takes a whole one's space.
+    fn pads_chunks(&self) -> bool {
+        true
+    }
+
+    /// The options with which it writes the store that its peers do.
+    fn options_of_peers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
     /// Refuses, ahead of a run, the requests that a reader would refuse in it.
     fn check_requests(&self, _spec: &Spec, _requests: &Requests) -> Result<()> {
         Ok(())

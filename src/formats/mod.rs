@@ -10,8 +10,10 @@ pub(crate) mod netcdf;
 pub(crate) mod nifti;
 pub(crate) mod python;
 mod registry;
+pub(crate) mod table;
 pub(crate) mod tiff;
 
+pub(crate) use common::described::FIELDS_FILE;
 pub(crate) use format::{BoxWriter, CreateInBoxes, Format};
 pub(crate) use registry::{Backend, Implementation, Registry};
 
@@ -34,4 +36,7 @@ formats! {
     hub::Hub,
     webdataset::WebDataset,
     tfrecord::TfRecord,
+    parquet::Parquet,
+    arrow::Arrow,
+    files::Files,
 }

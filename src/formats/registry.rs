@@ -65,6 +65,11 @@ impl Backend {
         }
     }
 
+    /// As [`Format::runs_unasked`].
+    pub(crate) fn runs_unasked(&self) -> bool {
+        self.format().is_none_or(Format::runs_unasked)
+    }
+
     /// As [`ArrayBackend::setup`]. Nothing is fetched for Python unless the user runs `setup --peers`.
     pub(crate) fn setup(&self) -> Result<()> {
         if let Ok(Implementation::Rust(backend)) = self.implementation() { backend.setup() } else { Ok(()) }
@@ -139,7 +144,10 @@ impl Backend {
         let is_known = |(key, value): &(String, String)| {
             format.check(&Spec { options: [(key.clone(), value.clone())].into(), ..plain.clone() }).is_ok()
         };
-        Some((format, Spec { options: spec.options.clone().into_iter().filter(is_known).collect(), ..plain }))
+        let of_peer = format.options_of_peers().iter().filter(|_| self.python().is_some() && spec.tuned());
+        let of_peer = of_peer.map(|&(key, value)| (key.to_owned(), value.to_owned()));
+        let options = of_peer.chain(spec.options.clone().into_iter().filter(is_known)).collect();
+        Some((format, Spec { options, ..plain }))
     }
 
     /// As [`Format::meaning_files`].
@@ -213,7 +221,11 @@ impl Registry {
         self.0.iter()
     }
 
-    /// The names of the Rust backends, which run when none is named.
+    /// The names of the backends that run when none is named.
+    pub(crate) fn usual_names(&self) -> Vec<&str> {
+        self.iter().filter(|backend| backend.python().is_none() && backend.runs_unasked()).map(Backend::name).collect()
+    }
+
     pub(crate) fn rust_names(&self) -> Vec<&str> {
         self.iter().filter(|backend| backend.python().is_none()).map(Backend::name).collect()
     }

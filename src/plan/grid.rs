@@ -57,7 +57,7 @@ pub(crate) fn plan(sections: &[Section], backends: &Registry) -> Result<Plan> {
 fn most_cases(options: &Options, backends: &Registry) -> usize {
     let defaults = [
         (options.layout.batch.is_empty(), options.layout.batches().len()),
-        (options.backend.is_empty(), backends.rust_names().len()),
+        (options.backend.is_empty(), backends.usual_names().len()),
     ];
     let lengths = options
         .lists()
@@ -68,7 +68,7 @@ fn most_cases(options: &Options, backends: &Registry) -> usize {
 
 fn names<'a>(options: &'a Options, backends: &'a Registry) -> Vec<&'a str> {
     if options.backend.is_empty() {
-        backends.rust_names()
+        backends.usual_names()
     } else {
         options.backend.iter().map(String::as_str).collect()
     }

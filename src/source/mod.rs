@@ -16,6 +16,9 @@ pub(crate) use stream::RowStream;
 
 use crate::data::Table;
 
+/// The usual names of the parts into which a dataset is split.
+pub(crate) const USUAL_PARTS: [&str; 7] = ["train", "val", "valid", "validation", "dev", "eval", "test"];
+
 /// Rows, and what the samplers need to know about them.
 pub(crate) struct Dataset {
     pub table: Table,

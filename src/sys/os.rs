@@ -10,9 +10,9 @@ use std::process::Command;
 use memmap2::{Mmap, MmapOptions};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 
-/// Maps a file that nothing changes while the map lives: a finished store or a staged input.
+/// Maps a file that nothing changes while the map lives: a finished store or an input.
 pub(crate) fn map(file: &File) -> io::Result<Mmap> {
-    // SAFETY: callers map only files that arraybench wrote, and never write to them again.
+    // SAFETY: callers map finished stores and the user's inputs, which nothing may change while they are read.
     unsafe { Mmap::map(file) }
 }
 

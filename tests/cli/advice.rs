@@ -170,7 +170,7 @@ fn data_that_is_well_laid_out_stays_and_is_read_where_it_is() {
     );
     for (number, (data, layout)) in [
         ("x.npy --labels y.npy --backend numpy", "uncompressed"),
-        ("d.h5 --backend h5py --chunk 8 --codec gzip:4", "chunk 8, gzip:4"),
+        ("d.h5 --backend h5py --chunk 8 --codec gzip:4 --filter shuffle", "chunk 8, gzip:4 with shuffle"),
         ("two.zarr --backend tensorstore --chunk 8x3x2 --shard none --codec zstd", "chunk 8x3x2, zstd:3"),
         ("three.zarr --backend zarr-python --chunk 4 --shard 40 --codec zstd", "chunk 4, shard 40, zstd:3"),
     ]
@@ -183,7 +183,6 @@ fn data_that_is_well_laid_out_stays_and_is_read_where_it_is() {
             "{advice}"
         );
         assert!(ran.stdout.starts_with("Keep what you have") && !ran.stdout.contains("arraybench convert"), "{ran:?}");
-        assert_eq!(ran.stdout.contains("without the shuffle filter"), number == 1);
         let labels = if number < 2 { "assert data[[5, 199]]['label'].tolist() == [2, 1]" } else { "" };
         let check = format!(
             "\nassert len(data) == 200 and row[2, 3] == 11 and data[[199]]['image'][0, 0, 0] == 2388\n{labels}"
@@ -206,7 +205,7 @@ fn the_present_layout_is_compared_or_its_absence_is_explained() {
         .prints("Use npy")
         .prints("What you have now, read with hdf5 (chunk 300, gzip:9), takes")
         .prints("yours now");
-    ask("whole").prints("Your present layout (unsupported): it is not in chunks");
+    ask("whole").prints("What you have now, read with hdf5 (contiguous, uncompressed), takes");
     ask("scaled").prints("Your present layout (unsupported): it is coded with filter 6");
 }
 

@@ -131,10 +131,16 @@ class Dataset(Dataset):
     let (record, seen) =
         (&records[1], serde_json::from_str::<Value>(records[1]["settings"]["spec"].as_str().unwrap()).unwrap());
     assert!(record["format"] == "npy" && record["backend_version"].as_str().unwrap().starts_with("mine 7, Python 3."));
-    let field = |name, shape| serde_json::json!({"name": name, "kind": "array", "dtype": "uint8", "shape": shape, "extension": null});
+    let field = |name, shape: &[u64]| {
+        serde_json::json!({
+            "name": name, "kind": "array", "dtype": "uint8", "shape": shape, "extension": null,
+            "chunk": ([&[20], shape].concat()), "shard": null, "filter": "none",
+        })
+    };
     let wanted = serde_json::json!({
-        "fields": [field("image", &[28, 28][..]), field("label", &[])], "rows": 50, "chunk": [20, 28, 28], "shard": null,
+        "fields": [field("image", &[28, 28]), field("label", &[])], "rows": 50, "chunk": [20, 28, 28], "shard": null,
         "codec": "zstd:3", "threads": 2, "tuning": "tuned", "options": {"level": "3"}, "cache": "warm", "train": null,
+        "filter": "none", "contiguous": false, "max_rows": null,
         "access": {
             "in_order": true, "chunk_bytes": 15_680, "visits": 3, "pieces": 3, "wanted_bytes": 39_200,
             "spanned_bytes": 39_200, "chunks": 3, "cache_bytes": 8 << 20, "misses": 3,

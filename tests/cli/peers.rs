@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of, source, wait_until};
 
 const PEERS: &str = "numpy,zarr-python,tensorstore,h5py,tiledb-py,webdataset-py,tfrecord-py";
+/// Those whose formats hold rows as records or columns.
+const OF_TABLES: &str = "pyarrow-parquet,pyarrow-ipc,lmdb,lance,files-py";
 
 fn python() -> String {
     format!("--python {}", source("scripts/python").display())
@@ -22,10 +24,15 @@ fn with_status<'a>(records: &'a [Value], status: &str) -> BTreeSet<&'a str> {
     peers.map(|record| record["backend"].as_str().unwrap()).collect()
 }
 
-/// How many stores the peers wrote, all of which have the recorded layout and `raw`'s data.
 fn stores_of(arguments: &str) -> usize {
+    stores_by(PEERS, arguments)
+}
+
+/// How many stores `backends` wrote, all of which have the recorded layout and `raw`'s data.
+fn stores_by(backends: &str, arguments: &str) -> usize {
     let place = Place::new();
-    let records = measure(&place, &format!("--keep --rows 23 --batch 10 {arguments}"));
+    let records =
+        place.measure(&format!("--backend raw,{backends} {} --keep --rows 23 --batch 10 {arguments}", python()));
     let read = place.python("tests/python/read_stores.py", "out/results.jsonl").exits(0).stdout;
     let written = records.iter().filter(|record| record["status"] == "ok" && record["backend"] != "raw").count();
     assert_eq!(read.lines().count(), written);
@@ -40,6 +47,16 @@ fn peers_write_their_formats_stores() {
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 8"), 4);
     assert_eq!(stores_of("--shape 6x6 --chunk 2 --shard 16 --option tensorstore.transactions=true,false"), 5);
     assert_eq!(stores_of("--shape 2 --dtype f32 --chunk 23"), 7);
+}
+
+#[test]
+fn the_peers_of_tables_write_and_read_their_formats_stores() {
+    let (all, shuffles) = (format!("{OF_TABLES},files"), "--workload shuffle --read-batch 9 --chunk 4");
+    assert_eq!(stores_by(&all, &format!("{shuffles} --shape 3x5 --dtype f16 --tuning stock,tuned")), 12);
+    assert_eq!(stores_by(&all, "--workload scan --read-batch 3 --data blobs --shape 300 --chunk 4"), 6);
+    assert_eq!(stores_by(OF_TABLES, &format!("{shuffles} --shard 8 --codec zstd")), 3);
+    assert_eq!(stores_by(OF_TABLES, "--workload scan --read-batch 5 --chunk 4 --shard 8 --codec lz4"), 3);
+    assert_eq!(stores_by("lmdb,lance,files-py", "--workload append"), 3);
 }
 
 #[test]
@@ -160,7 +177,7 @@ fn setup_installs_the_pinned_peers() {
         let mut command = place.command(ARRAYBENCH, arguments);
         Ran::of(command.env("ARRAYBENCH_HOME", place.path("cache")))
     };
-    let run = format!("run --rows 20 --trials 1 --backend {PEERS}");
+    let run = format!("run --rows 20 --trials 1 --backend {PEERS},{OF_TABLES}");
     arraybench(&run).exits(1).prints("arraybench setup --peers");
     arraybench("setup --peers").exits(0).prints("tensorstore: ready, TensorStore 0.1.87");
     arraybench(&run).exits(0);
@@ -186,8 +203,21 @@ fn advice_for_python_ranks_the_peers_and_converts_with_their_format() {
 fn each_peer_converts_and_its_file_alone_reads_the_store_after_fork_and_spawn() {
     let place = Place::new();
     place.arraybench("convert --rows 40 --backend npy --out wanted").exits(0);
-    let files = ["numpy", "zarr", "tensorstore", "h5py", "tiledb", "webdataset", "tfrecord"];
-    for (peer, file) in PEERS.split(',').zip(files) {
+    let files = [
+        "numpy",
+        "zarr",
+        "tensorstore",
+        "h5py",
+        "tiledb",
+        "webdataset",
+        "tfrecord",
+        "parquet",
+        "arrow",
+        "lmdb",
+        "lance",
+        "files",
+    ];
+    for (peer, file) in PEERS.split(',').chain(OF_TABLES.split(',')).zip(files) {
         place.arraybench(&format!("convert --rows 40 --chunk 8 --backend {peer} --out {peer} {}", python())).exits(0);
         std::fs::copy(source(&format!("python/backends/{file}_dataset.py")), place.path(&format!("{file}_dataset.py")))
             .unwrap();

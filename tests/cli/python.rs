@@ -24,17 +24,20 @@ fn backends(pairs: &BTreeSet<String>) -> Vec<&str> {
 fn every_dtype() {
     let pairs =
         read_by_python("--rows 23 --shape 3x5 --batch 10 --chunk 4 --dtype u8,u16,u32,u64,i8,i16,i32,i64,f16,f32,f64");
-    assert_eq!(backends(&pairs), ["hdf5", "hub", "npy", "tfrecord", "tiledb", "webdataset", "zarr"]);
+    assert_eq!(
+        backends(&pairs),
+        ["arrow", "hdf5", "hub", "npy", "parquet", "tfrecord", "tiledb", "webdataset", "zarr"]
+    );
 }
 
 #[test]
 fn every_supported_codec() {
     // Digits shrink and random bytes do not, and HDF5's filters store those two differently.
-    let codecs = "none,zstd:3,lz4,gzip:6,blosc-zstd:3,blosc-lz4";
+    let codecs = "none,zstd:3,lz4,gzip:6,blosc-zstd:3,blosc-lz4,snappy";
     let pairs = read_by_python(&format!(
         "--data digits,random --rows 23 --dtype u16 --batch 10 --chunk 4 --codec {codecs} --option zarr.format=2,3"
     ));
-    assert_eq!(pairs.len(), 5 + 4 + 6 + 1 + 3 + 2 + 2, "{pairs:?}");
+    assert_eq!(pairs.len(), 5 + 4 + 6 + 1 + 3 + 2 + 2 + 5 + 3, "{pairs:?}");
 }
 
 #[test]
@@ -44,7 +47,7 @@ fn shards_and_chunks_that_split_rows() {
     );
     assert_eq!(backends(&pairs), ["hdf5", "hub", "tiledb"]);
     let pairs = read_by_python("--rows 23 --shape 6x6 --batch 10 --chunk 2,2x3x2 --shard 8 --codec none,gzip:1");
-    assert_eq!(backends(&pairs), ["tfrecord", "webdataset", "zarr"]);
+    assert_eq!(backends(&pairs), ["arrow", "parquet", "tfrecord", "webdataset", "zarr"]);
 }
 
 #[test]
@@ -52,7 +55,7 @@ fn bytes_fields() {
     let pairs = read_by_python(
         "--data blobs --rows 23 --shape 300 --batch 10 --chunk 4 --codec none,gzip:1 --option zarr.format=2,3",
     );
-    assert_eq!(backends(&pairs), ["hdf5", "tfrecord", "tiledb", "webdataset", "zarr"]);
+    assert_eq!(backends(&pairs), ["arrow", "hdf5", "parquet", "tfrecord", "tiledb", "webdataset", "zarr"]);
 }
 
 #[test]

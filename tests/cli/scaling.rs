@@ -54,10 +54,8 @@ fn chunks_over_the_memory_budget_are_read_and_written_in_parts() {
     let place = Place::new();
     let (_, images, _) = place.understood("--rows 300 --shape 100x100");
     let series = "--backend zarr --chunk 300x10x10 --memory 1MiB";
-    place
-        .arraybench(&format!("convert --rows 300 --shape 100x100 {series} --out series"))
-        .exits(0)
-        .says("written 3 times");
+    let converted = place.arraybench(&format!("convert --rows 300 --shape 100x100 {series} --out series")).exits(0);
+    assert!(!converted.stderr.contains("warning"), "{converted:?}");
     assert!(place.understood("--data series:image --memory 1MiB").1 == images);
 }
 

@@ -12,8 +12,12 @@ from pathlib import Path
 
 import h5py
 import hdf5plugin  # noqa: F401  (registers the zstd, LZ4 and Blosc filters)
+import lance
+import lmdb
 import numcodecs
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tfrecord
 import tiledb
 import webdataset
@@ -137,6 +141,63 @@ def read_tfrecord(store, params, like):
             values = np.stack([np.frombuffer(value, field["dtype"]).reshape(field["shape"]) for value in values])
         fields[field["name"]] = values
     return fields
+
+
+def from_arrow(table, like):
+    def column(name, wanted):
+        values = table[name].to_pylist()
+        if isinstance(wanted, list):
+            return values
+        if pa.types.is_fixed_size_binary(table[name].type):
+            return np.frombuffer(b"".join(values), wanted.dtype).reshape(wanted.shape)
+        array = table[name].combine_chunks()
+        return (array.flatten() if wanted.ndim > 1 else array).to_numpy().reshape(wanted.shape)
+
+    return {name: column(name, like[name]) for name in table.column_names}
+
+
+def files_of(store, params):
+    files = sorted(Path(store).iterdir()) if "shard" in params else [store]
+    assert len(files) == -(-params["rows"] // params.get("shard", [params["rows"]])[0])
+    return files
+
+
+def read_parquet(store, params, like):
+    group = pq.read_metadata(files_of(store, params)[0]).row_group(0)
+    assert group.num_rows == params["chunk"][0]
+    assert group.column(0).compression.lower().startswith(params["codec"].split(":")[0].replace("none", "uncompressed"))
+    return from_arrow(pq.read_table(store), like)
+
+
+def read_arrow(store, params, like):
+    readers = [pa.ipc.open_file(file) for file in files_of(store, params)]
+    assert len(readers[0].get_batch(0)) == params["chunk"][0]
+    return from_arrow(pa.concat_tables(reader.read_all() for reader in readers), like)
+
+
+def read_lance(store, params, like):
+    return from_arrow(lance.dataset(store).to_table(), like)
+
+
+def read_lmdb(store, params, like):
+    """As docs/backends.md describes a record."""
+    with lmdb.open(store, readonly=True) as environment, environment.begin() as transaction:
+        fields = json.loads(transaction.get(b"fields"))
+        records = [io.BytesIO(transaction.get(row.to_bytes(8, "big"))) for row in range(params["rows"])]
+    found = {}
+    for wanted, name in ((like[field["name"]], field["name"]) for field in fields if "dtype" in field):
+        found[name] = np.stack([np.frombuffer(record.read(wanted[0].nbytes), wanted.dtype) for record in records])
+        found[name] = found[name].reshape(wanted.shape)
+    sizes = {f["name"]: [int.from_bytes(r.read(8), "little") for r in records] for f in fields if "dtype" not in f}
+    return found | {name: list(map(io.BytesIO.read, records, own)) for name, own in sizes.items()}
+
+
+def read_files(store, params, like):
+    paths = {name: sorted(Path(store, name).glob("*/*")) for name in like}
+    return {
+        name: list(map(Path.read_bytes, own)) if isinstance(like[name], list) else np.stack(list(map(np.load, own)))
+        for name, own in paths.items()
+    }
 
 
 def main(results):

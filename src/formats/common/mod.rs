@@ -2,13 +2,17 @@
 
 pub(super) mod addressed;
 pub(super) mod bands;
+pub(super) mod blocks;
 mod checked;
 pub(super) mod chunks;
+pub(super) mod columnar;
+pub(super) mod described;
 pub(super) mod flat;
 mod medium;
 mod options;
 pub(super) mod planner;
 pub(super) mod records;
+pub(super) mod shapes;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
 pub(super) use medium::{Medium, in_order, with_range};
@@ -22,6 +26,12 @@ use crate::data::{Codec, Requests};
 /// The version of a format that arraybench implements itself.
 pub(super) const OWN_VERSION: &str = concat!("arraybench ", env!("CARGO_PKG_VERSION"));
 
+/// The name of one of `count` shards. Names have one length, so that they sort in order.
+pub(super) fn shard_name(shard: u64, count: u64, extension: &str) -> String {
+    let digits = (count - 1).to_string().len().max(4);
+    format!("{shard:0digits$}.{extension}")
+}
+
 /// Python that turns `value`, a row's bytes, into its array.
 pub(super) fn python_array(field: &crate::data::Field, value: &str) -> String {
     match field.dtype() {
@@ -29,6 +39,11 @@ pub(super) fn python_array(field: &crate::data::Field, value: &str) -> String {
             "numpy.frombuffer({value}, \"{}\").reshape({})",
             dtype.numpy_name(),
             itertools::join(field.shape(), ", ")
+        ),
+        None if let Some((dtype, shape)) = field.ragged() => format!(
+            "numpy.frombuffer({value}, \"{}\").reshape({})",
+            dtype.numpy_name(),
+            itertools::join(["-1".to_owned()].into_iter().chain(shape.iter().map(u64::to_string)), ", ")
         ),
         _ => value.to_owned(),
     }

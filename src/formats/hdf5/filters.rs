@@ -20,7 +20,7 @@ const LZ4: i32 = 32004;
 pub(crate) fn pipeline(coding: Coding) -> Vec<Filter> {
     let inside = if coding.shuffles_bits() { BloscShuffle::Bit } else { BloscShuffle::Byte };
     let compressor = match coding.codec {
-        Codec::None => None,
+        Codec::None | Codec::Snappy => None,
         Codec::Zstd(level) => Some(Filter::user(ZSTD, &[level.into()])),
         Codec::Lz4 => Some(Filter::user(LZ4, &[0])),
         Codec::Gzip(level) => Some(Filter::deflate(level)),

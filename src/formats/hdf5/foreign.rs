@@ -10,7 +10,7 @@ use hdf5_metno::{Dataset, File, Group};
 use itertools::{Itertools, iproduct};
 
 use super::calls::{self, Explained, NumericDataset, virtual_sources};
-use super::{attributes, filters, scales};
+use super::{attributes, filters, scales, varying};
 use crate::base::error::Result;
 use crate::data::{self, Attributes, Dtype, Variable, boxes};
 use crate::formats::common::bands::{Bands, Boxes};
@@ -96,11 +96,14 @@ impl Container for File {
 
     fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
         let dataset = self.dataset(name).explained()?;
+        let kind = if self.attr("_NCProperties").is_ok() { "a NetCDF-4 variable" } else { "an HDF5 dataset" };
+        if let Some(array) = varying::open(&dataset, kind)? {
+            return Ok(ForeignArray { layout: Some(layout_of(&dataset)), ..array });
+        }
         let (dtype, shape) = (dtype_of(&dataset)?, extents(&dataset.shape()));
         row_size(dtype, &shape)?;
         let chunk = dataset.chunk().map_or_else(|| [&[1], &shape[1..]].concat(), |chunk| extents(&chunk));
         let hdf5 = Hdf5 { file: self.clone(), name: name.to_owned(), dtype, numbers: None };
-        let kind = if self.attr("_NCProperties").is_ok() { "a NetCDF-4 variable" } else { "an HDF5 dataset" };
         let array = ForeignArray::new(kind, dtype, &shape, Bands::new(hdf5, dtype, &shape, &chunk, room))?;
         Ok(ForeignArray { layout: Some(layout_of(&dataset)), ..array })
     }

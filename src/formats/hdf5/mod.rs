@@ -10,6 +10,7 @@ pub(crate) mod foreign;
 mod read;
 mod scales;
 mod tuning;
+mod varying;
 mod write;
 
 use std::collections::BTreeMap;
@@ -40,7 +41,15 @@ impl ArrayBackend for Hdf5 {
     }
 
     fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Filters | Feature::Contiguous | Feature::SplitFields | Feature::Appends)
+        matches!(
+            feature,
+            Feature::Filters
+                | Feature::Contiguous
+                | Feature::SplitFields
+                | Feature::Appends
+                | Feature::Text
+                | Feature::Ragged
+        )
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {

@@ -2,6 +2,8 @@
 //!
 //! This is our own reader and writer of that layout. It does not measure Activeloop's library.
 
+pub(crate) mod foreign;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -9,10 +11,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::common::chunks::{self, ChunkUpdate};
-use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, flat, regions_revision, with_range};
+use super::common::{
+    CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, described, flat, regions_revision, with_range,
+};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
+use crate::data::meaning::OWN_FIELDS;
 use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress, default_field};
 use crate::formats::Format;
 use crate::formats::common::planner;
@@ -143,6 +148,9 @@ fn metadata(spec: &Spec) -> Value {
     let mut meta = json!({
         "shape": [spec.rows], "schema": {"type": "SchemaDict"}, "version": 1, "meta_info": {}, "name": null,
     });
+    if !described::are_usual(&spec.fields) {
+        meta["meta_info"][OWN_FIELDS] = json!(spec.fields.iter().map(Field::name).collect::<Vec<_>>());
+    }
     for field in &spec.fields {
         let (key, shape, chunk) = (format!("/{}", field.name()), field.shape_of(spec.rows), spec.chunk(field));
         let type_name = dtype(field).numpy_name();
@@ -201,7 +209,7 @@ impl Tensor {
         let codec = match array.compressor["id"].as_str() {
             _ if array.order != "C" || array.filters.is_some_and(|filters| !filters.is_empty()) => None,
             Some("lz4") => Some(Codec::Lz4),
-            Some("zstd") => Some(Codec::Zstd(1)),
+            Some("zstd") => Some(Codec::Zstd(array.compressor["level"].as_u64().unwrap_or(1).clamp(1, 22) as u8)),
             _ => array.compressor.is_null().then_some(Codec::None),
         };
         let codec = codec.ok_or_else(|| Error::failed("only C order with LZ4, zstd or no compression can be read"))?;

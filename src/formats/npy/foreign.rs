@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::header::Header;
 use super::strided::{self, Strided};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
+use crate::data::{Attributes, Field, Meaning};
 use crate::data::{Reach, RowSource, Rows, Selection};
 use crate::formats::common::bands::Bands;
+use crate::formats::common::described::{self, Described};
 use crate::formats::container::Container;
 use crate::formats::foreign::{Contents, ForeignArray, Room, StoredLayout, row_size};
 use crate::storage::{PackedFile, Packing};
@@ -72,10 +74,28 @@ pub(crate) fn open_npz(path: &Path) -> Result<Contents> {
         let length = entry.compressed_size().min(path.metadata()?.len().saturating_sub(start));
         arrays.push((name, PackedFile { path: path.to_owned(), packing, start, length }));
     }
-    Ok(Contents::Members(Box::new(Npz(arrays))))
+    Ok(Contents::Members(Box::new(Npz(arrays, Vec::new()))))
 }
 
-struct Npz(Vec<(String, PackedFile)>);
+/// A folder that `convert` wrote and described.
+pub(crate) fn open_store(folder: &Path) -> Result<Option<Contents>> {
+    let Some(Described { fields, .. }) = described::read(folder, "npy")? else { return Ok(None) };
+    let files: Vec<_> = fields.iter().map(|field| folder.join(super::file_name(field))).collect();
+    Ok(Some(Contents::Members(Box::new(Npz(members(&files)?, fields)))))
+}
+
+/// Files that each hold one array of a dataset.
+pub(crate) fn open_fields(files: &[PathBuf]) -> Result<Contents> {
+    Ok(Contents::Members(Box::new(Npz(members(files)?, Vec::new()))))
+}
+
+fn members(files: &[PathBuf]) -> Result<Vec<(String, PackedFile)>> {
+    let name = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    files.iter().map(|file| Ok((name(file), PackedFile::new(file).at(file)?))).collect()
+}
+
+/// The arrays by name, and the fields of a store of ours.
+struct Npz(Vec<(String, PackedFile)>, Vec<Field>);
 
 impl Npz {
     fn get(&self, name: &str) -> Option<&PackedFile> {
@@ -95,6 +115,10 @@ impl Container for Npz {
 
     fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
         open_npy(self.get(name).ok_or_else(|| Error::invalid("there is no such array"))?.clone(), room)
+    }
+
+    fn attributes(&self) -> Result<Attributes> {
+        Ok(Meaning::default().root_attributes(&self.1))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::base::error::{Context, Error, Result};
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// NumPy itself refuses a longer header.
-const LONGEST: usize = 10_000;
+pub(super) const LONGEST: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Header {

@@ -2,6 +2,7 @@
 
 pub(crate) mod foreign;
 pub(crate) mod header;
+pub(in crate::formats) mod row;
 mod strided;
 
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use std::path::Path;
 use memmap2::Mmap;
 
 use super::common::flat::{self, FlatWriter};
-use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection};
+use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, described};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
@@ -96,7 +97,17 @@ impl Format for Npy {
     /// Any folder may hold arrays, so only those of these fields are taken for a store.
     fn store_files(&self, listing: &Listing, fields: &[Field]) -> Option<Vec<String>> {
         let is_array = |name: &String| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC;
-        Some(fields.iter().map(file_name).filter(is_array).collect())
+        let own = described::listed(listing, self.name());
+        let arrays = own.as_deref().unwrap_or(fields).iter().map(file_name).filter(is_array);
+        Some(arrays.chain(own.is_some().then(|| described::FIELDS_FILE.to_owned())).collect())
+    }
+
+    fn describe(&self, spec: &Spec) -> Result<()> {
+        if described::are_usual(&spec.fields) { Ok(()) } else { described::write(spec, self.name(), spec.rows) }
+    }
+
+    fn description_files(&self, spec: &Spec) -> u64 {
+        (!described::are_usual(&spec.fields)).into()
     }
 }
 

@@ -38,6 +38,11 @@ const PEERS: &[(&str, &str, &str)] = peers![
     "tiledb-py" in "tiledb_dataset.py",
     "webdataset-py" in "webdataset_dataset.py",
     "tfrecord-py" in "tfrecord_dataset.py",
+    "pyarrow-parquet" in "parquet_dataset.py",
+    "pyarrow-ipc" in "arrow_dataset.py",
+    "lmdb" in "lmdb_dataset.py",
+    "lance" in "lance_dataset.py",
+    "files-py" in "files_dataset.py",
 ];
 
 pub(super) fn peers() -> impl Iterator<Item = PythonBackend> {
@@ -163,7 +168,7 @@ impl PythonBackend {
         let (shared, own) = spec.options.clone().into_iter().partition(|(key, _)| key.contains('.'));
         let [of_format, own] = [shared, own].map(|options| Spec { options, ..spec.clone() });
         let known = &process.description.options;
-        if let Some(key) = own.options.keys().find(|key| format.is_some() && !known.contains(key)) {
+        if let Some(key) = own.options.keys().find(|key| self.file().is_none() && !known.contains(key)) {
             return Err(text::unknown(&format!("{} option", self.name), key, known));
         }
         let about_options = |error: Error| {
@@ -197,7 +202,9 @@ impl PythonBackend {
             _ => false,
         };
         // Release 1's peers filled buffers of the harness. They now return arrays of their own.
-        (self.file().is_none() && self.name != "numpy" && (spec.access.is_some() || writes_differently)).into()
+        let is_old =
+            ["zarr-python", "tensorstore", "h5py", "tiledb-py", "webdataset-py", "tfrecord-py"].contains(&self.name());
+        (is_old && (spec.access.is_some() || writes_differently)).into()
     }
 
     /// As [`crate::ArrayBackend::python`], for the user's own file.

@@ -49,7 +49,7 @@ impl ArrayBackend for Raw {
     }
 
     fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Contiguous | Feature::Appends)
+        matches!(feature, Feature::Contiguous | Feature::Appends | Feature::Text | Feature::Ragged)
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {

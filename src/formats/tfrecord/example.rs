@@ -9,6 +9,8 @@
 //! Feature  { oneof { BytesList = 1; FloatList = 2; Int64List = 3 } }    each list's values are 1
 //! ```
 
+use std::borrow::Cow;
+
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, Column, ColumnMut, Dtype};
 use crate::formats::common::records::Seen;
@@ -117,25 +119,66 @@ fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, &'a [u8]) ->
     Ok(())
 }
 
-/// Pushes the message's value for each column. Other features are passed over.
-pub(super) fn decode(message: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
-    let seen = Seen::new(columns);
+/// Gives `visit` the key and the encoded `Feature` of each entry.
+#[inline]
+pub(super) fn each_feature(message: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
     each_field(message, |number, features| {
         each_field(if number == 1 { features } else { &[] }, |_, entry| {
             let mut parts: [&[u8]; 3] = Default::default();
             each_field(entry, |number, value| {
                 parts.get_mut(number as usize).map(|part| *part = value).ok_or_else(malformed)
             })?;
-            let [_, key, feature] = parts;
-            let Some(field) = columns.iter().position(|column| column.field().name().as_bytes() == key) else {
-                return Ok(());
-            };
-            seen.once(&columns[field])?;
-            let column = &mut columns[field];
-            push(feature, column).context(|| column.field())
+            visit(parts[1], parts[2])
         })
+    })
+}
+
+/// Whether the message has more than an Example's one field, as a `SequenceExample` does.
+pub(super) fn has_more(message: &[u8]) -> bool {
+    each_field(message, |number, value| if number == 1 || value.is_empty() { Ok(()) } else { Err(malformed()) })
+        .is_err()
+}
+
+/// Pushes the message's value for each column. Other features are passed over.
+pub(super) fn decode(message: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
+    let seen = Seen::new(columns);
+    each_feature(message, |key, feature| {
+        let Some(field) = columns.iter().position(|column| column.field().name().as_bytes() == key) else {
+            return Ok(());
+        };
+        seen.once(&columns[field])?;
+        let column = &mut columns[field];
+        push(feature, column).context(|| column.field())
     })?;
     seen.all(columns)
+}
+
+/// A feature's one byte string, or else the dtype and the elements of its list.
+pub(super) fn contents(mut feature: &[u8]) -> Result<(Option<Dtype>, Cow<'_, [u8]>)> {
+    let (kind, list) = take_field(&mut feature).ok_or_else(|| Error::failed("it has no value"))?;
+    let (mut parts, mut integers) = (Vec::new(), Vec::new());
+    each_field(list, |_, part| {
+        parts.push(part);
+        Ok(())
+    })?;
+    match (kind, &parts[..]) {
+        (BYTES_LIST, &[value]) => Ok((None, value.into())),
+        (BYTES_LIST, _) => {
+            Err(Error::failed(format!("it is a list of {} byte strings, and a field holds one", parts.len())))
+        }
+        (FLOAT_LIST, _) if parts.iter().all(|part| part.len() % 4 == 0) => {
+            Ok((Some(Dtype::F32), parts.concat().into()))
+        }
+        (INT64_LIST, _) => {
+            for mut part in parts {
+                while !part.is_empty() {
+                    integers.extend(take_varint(&mut part).ok_or_else(malformed)?.to_le_bytes());
+                }
+            }
+            Ok((Some(Dtype::I64), integers.into()))
+        }
+        _ => Err(malformed()),
+    }
 }
 
 fn push(mut feature: &[u8], column: &mut ColumnMut) -> Result<()> {

@@ -1,15 +1,19 @@
 //! TFRecord: shards of `tf.train.Example` messages, each framed by its length and two checksums.
 
 mod example;
+pub(crate) mod foreign;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde_json::json;
+
+use super::common::described::FIELDS_FILE;
 use super::common::records::{self, Framing, RecordFormat};
 use super::common::{OWN_VERSION, gzip_revision};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Batch, ColumnMut, Field, Requests, default_field};
+use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
 use crate::formats::Format;
 use crate::storage::Listing;
 
@@ -18,11 +22,25 @@ const HEADER: usize = 12;
 /// The message's checksum.
 const FOOTER: usize = 4;
 
-/// Says what the bytes of each feature are. It lies beside the shards.
-const FIELDS_FILE: &str = "fields.json";
+/// Whether a file starts as a record does.
+pub(crate) fn is_framed(head: &[u8]) -> bool {
+    head.len() >= HEADER && Frames.frame(head).is_ok()
+}
+
+/// An Example cannot say what its bytes are, so this file beside the shards does.
+fn write_fields(spec: &Spec, rows: u64) -> Result<()> {
+    let describe = |field: &Field| {
+        let mut described = json!(field);
+        described["feature"] = json!(if field.single_integer().is_some() { "int64" } else { "bytes" });
+        described["dtype"] = json!(field.dtype().map(Dtype::numpy_name));
+        described
+    };
+    let note = json!({"rows": rows, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
+    let path = spec.location.join(FIELDS_FILE);
+    path.write(format!("{note:#}\n").as_bytes()).at(&path)
+}
 
 fn store_files(listing: &Listing) -> Vec<String> {
-    let is_framed = |head: &[u8]| head.len() == HEADER && Frames.frame(head).is_ok();
     let shards = records::store_files::<Frames>(listing, HEADER as u64, is_framed);
     let described = listing.json(FIELDS_FILE)["fields"][0]["feature"].is_string();
     shards.into_iter().chain(described.then(|| FIELDS_FILE.to_owned())).collect()
@@ -40,7 +58,7 @@ impl ArrayBackend for TfRecord {
     }
 
     fn accepts(&self, feature: Feature) -> bool {
-        feature == Feature::Appends
+        matches!(feature, Feature::Appends | Feature::Text | Feature::Ragged)
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
@@ -64,20 +82,7 @@ data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
 
     fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
         let writer = records::write(spec, Frames, rows.clone())?;
-        // An Example cannot say what its bytes are.
-        let describe = |field: &Field| {
-            serde_json::json!({
-                "name": field.name(),
-                "feature": if field.single_integer().is_some() { "int64" } else { "bytes" },
-                "dtype": field.dtype().map(crate::data::Dtype::numpy_name),
-                "shape": field.shape(),
-            })
-        };
-        let note =
-            serde_json::json!({"rows": rows.end, "fields": spec.fields.iter().map(describe).collect::<Vec<_>>()});
-        let path = spec.location.join(FIELDS_FILE);
-        path.write(format!("{note:#}\n").as_bytes()).at(&path)?;
-        Ok(writer)
+        write_fields(spec, rows.end).map(|()| writer)
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
@@ -92,6 +97,10 @@ impl Format for TfRecord {
 
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(store_files(listing))
+    }
+
+    fn describe(&self, spec: &Spec) -> Result<()> {
+        write_fields(spec, spec.rows)
     }
 
     fn shared_file(&self) -> Option<&'static str> {
@@ -124,6 +133,16 @@ fn masked_crc(bytes: &[u8]) -> [u8; 4] {
     crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
+/// The message in a whole record, once its checksums are found right.
+fn message(record: &[u8]) -> Result<&[u8]> {
+    if !matches!(Frames.frame(record)?, Framing::Record(size) if size == record.len()) {
+        return Err(Error::failed("the record's length is not the one in the index"));
+    }
+    let (message, sum) = record[HEADER..].split_at(record.len() - HEADER - FOOTER);
+    if sum == masked_crc(message) { Ok(message) } else { Err(Error::failed("the record's data has a wrong checksum")) }
+}
+
+#[derive(Default)]
 struct Frames;
 
 impl RecordFormat for Frames {
@@ -156,13 +175,6 @@ impl RecordFormat for Frames {
     }
 
     fn decode(&self, record: &[u8], columns: &mut [ColumnMut]) -> Result<()> {
-        if !matches!(self.frame(record)?, Framing::Record(size) if size == record.len()) {
-            return Err(Error::failed("the record's length is not the one in the index"));
-        }
-        let (message, sum) = record[HEADER..].split_at(record.len() - HEADER - FOOTER);
-        if sum != masked_crc(message) {
-            return Err(Error::failed("the record's data has a wrong checksum"));
-        }
-        example::decode(message, columns)
+        example::decode(message(record)?, columns)
     }
 }

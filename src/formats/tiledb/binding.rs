@@ -280,6 +280,61 @@ impl Array {
         call!(self.context, array_put_metadata(array, text(key)?.as_ptr(), STRING_UTF8, length, value.as_ptr().cast()))
     }
 
+    /// The metadata under `key`, if it is text.
+    pub(super) fn metadata(&self, key: &str) -> Result<Option<String>> {
+        let (mut kind, mut length, mut value) = (0, 0, null());
+        let key = text(key)?;
+        call!(
+            self.context,
+            array_get_metadata(self.handle.object, key.as_ptr(), &raw mut kind, &raw mut length, &raw mut value)
+        )?;
+        let bytes = || unsafe { std::slice::from_raw_parts(value.cast::<u8>(), length as usize) };
+        Ok((kind == STRING_UTF8 && !value.is_null()).then(|| String::from_utf8_lossy(bytes()).into_owned()))
+    }
+
+    /// For each dimension, how far it has been written, and its tiles' extent.
+    pub(super) fn extents(&self) -> Result<Vec<(u64, u64)>> {
+        let (context, mut rank) = (&self.context, 0);
+        let schema = make!(context, array_get_schema(self.handle.object), array_schema_free)?;
+        let domain = make!(context, array_schema_get_domain(schema.object), domain_free)?;
+        call!(context, domain_get_ndim(domain.object, &raw mut rank))?;
+        let of_dimension = |index: u32| {
+            let dimension = make!(context, domain_get_dimension_from_index(domain.object, index), dimension_free)?;
+            let (mut kind, mut tile, mut bounds, mut is_empty) = (0, null(), [0_u64; 2], 0);
+            call!(context, dimension_get_type(dimension.object, &raw mut kind))?;
+            call!(context, dimension_get_tile_extent(dimension.object, &raw mut tile))?;
+            if ![Dtype::U64, Dtype::I64].map(datatype).contains(&kind) || tile.is_null() {
+                return Err(Error::invalid("its dimensions are not tiled integers of 64 bits"));
+            }
+            let (array, written) = (self.handle.object, bounds.as_mut_ptr().cast());
+            call!(context, array_get_non_empty_domain_from_index(array, index, written, &raw mut is_empty))?;
+            Ok((if is_empty == 0 { bounds[1].saturating_add(1) } else { 0 }, unsafe {
+                tile.cast::<u64>().read_unaligned()
+            }))
+        };
+        (0..rank).map(of_dimension).collect()
+    }
+
+    /// The type of each of an attribute's filters, with its level if it is a [`Compressor`].
+    pub(super) fn filters(&self, name: &str) -> Result<Vec<(u32, i32)>> {
+        let (context, mut count) = (&self.context, 0);
+        let schema = make!(context, array_get_schema(self.handle.object), array_schema_free)?;
+        let attribute =
+            make!(context, array_schema_get_attribute_from_name(schema.object, text(name)?.as_ptr()), attribute_free)?;
+        let list = make!(context, attribute_get_filter_list(attribute.object), filter_list_free)?;
+        call!(context, filter_list_get_nfilters(list.object, &raw mut count))?;
+        let of_filter = |index: u32| {
+            let filter = make!(context, filter_list_get_filter_from_index(list.object, index), filter_free)?;
+            let (mut kind, mut level) = (0, 0_i32);
+            call!(context, filter_get_type(filter.object, &raw mut kind))?;
+            if (Compressor::Gzip as u32..=Compressor::Lz4 as u32).contains(&kind) {
+                call!(context, filter_get_option(filter.object, COMPRESSION_LEVEL, (&raw mut level).cast()))?;
+            }
+            Ok((kind, level))
+        };
+        (0..count).map(of_filter).collect()
+    }
+
     /// A query on the cross product of each dimension's ranges.
     pub(super) fn query(&self, ranges: &[Vec<Range<u64>>], order: Order) -> Result<Query> {
         let context = &self.context;

@@ -5,6 +5,7 @@
 
 mod binding;
 mod ffi;
+pub(crate) mod foreign;
 mod library;
 mod read;
 mod s3;
@@ -14,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::binding::Context;
-use super::common::{CheckedReader, Options, Setting, chunks};
+use super::common::{CheckedReader, Options, Setting, chunks, described};
 use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field, Meaning, Requests, default_field};
@@ -155,6 +156,12 @@ fn store_files(listing: &Listing) -> Vec<String> {
     }
 }
 
+/// Whether a store to keep needs more metadata than its writer gave it. A group does not record the order of its arrays.
+fn has_more_to_say(spec: &Spec, meaning: &Meaning) -> bool {
+    meaning.in_words().is_some()
+        || !described::are_usual(&spec.fields) && Config::of(spec).is_ok_and(|config| config.grouped)
+}
+
 pub(super) struct TileDb;
 
 impl ArrayBackend for TileDb {
@@ -171,7 +178,7 @@ impl ArrayBackend for TileDb {
     }
 
     fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends)
+        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends | Feature::Text | Feature::Ragged)
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
@@ -236,19 +243,20 @@ impl Format for TileDb {
         Some(|spec| Ok(Box::new(write::TileDbWriter::open(spec, &Config::of(spec)?, 0)?)))
     }
 
-    fn meaning_files(&self, _: &Spec, meaning: &Meaning) -> Option<u64> {
-        Some(meaning.in_words().is_some().into())
+    fn meaning_files(&self, spec: &Spec, meaning: &Meaning) -> Option<u64> {
+        Some(has_more_to_say(spec, meaning).into())
     }
 
     /// It goes into the metadata of the first field's array, as JSON.
     fn add_meaning(&self, spec: &Spec, meaning: &Meaning) -> Result<()> {
-        if meaning.in_words().is_none() {
+        if !has_more_to_say(spec, meaning) {
             return Ok(());
         }
         let (root, first) = (uri(spec)?, default_field(&spec.fields).name());
         let place = if spec.location.join(first).exists()? { format!("{root}/{first}") } else { root };
         let array = Config::of(spec)?.context(spec)?.open(&place, binding::Mode::Write)?;
         array.put_metadata("meaning", &meaning.to_json().to_string())?;
+        array.put_metadata("order", &itertools::join(spec.fields.iter().map(Field::name), " "))?;
         array.close()
     }
 

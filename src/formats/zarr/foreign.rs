@@ -13,12 +13,14 @@ use zarrs_filesystem::FilesystemStore;
 
 use super::{meaning, ome};
 use crate::base::error::{Error, Result};
-use crate::data::{Attributes, Dtype, Filter, Meaning, Variable};
+use crate::data::{Attributes, Dtype, Field, Filter, Meaning, Variable};
 use crate::formats::common::bands::{Bands, Boxes};
+use crate::formats::common::blocks::Blocks;
 use crate::formats::container::Container;
 use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, Room, StoredLayout, row_size};
 use crate::storage::Location;
 
+const KIND: &str = "a Zarr array";
 /// The [kind](ForeignArray::kind) of an image in OME-Zarr.
 pub(crate) const OME_IMAGE: &str = "an OME-Zarr image";
 
@@ -61,7 +63,7 @@ fn add_codecs(layout: &mut StoredLayout, document: &Value) {
         let name = codec.as_str().or(codec["name"].as_str()).or(codec["id"].as_str()).unwrap_or_default();
         let given = codec.get("configuration").unwrap_or(codec);
         let word = match name.trim_start_matches("numcodecs.") {
-            "bytes" => continue,
+            "bytes" | "vlen-bytes" | "vlen-utf8" => continue,
             "sharding_indexed" => {
                 add_codecs(layout, given);
                 continue;
@@ -95,7 +97,9 @@ fn dtype_of(array: &Array<FilesystemStore>) -> Result<Dtype> {
 /// With `squeezes`, leading axes of length 1 are left out while more than two remain. Their number is returned too.
 pub(super) fn open_one(path: &Path, squeezes: bool, room: &Room) -> Result<(ForeignArray, usize)> {
     let array = array(path)?;
-    let (dtype, rank) = (dtype_of(&array)?, array.dimensionality());
+    let (is_text, rank) = (*array.data_type() == data_type::string(), array.dimensionality());
+    let varies = rank == 1 && (is_text || *array.data_type() == data_type::bytes());
+    let dtype = if varies { Dtype::U8 } else { dtype_of(&array)? };
     let skipped =
         array.shape().iter().take(rank.saturating_sub(2)).take_while(|&&extent| squeezes && extent == 1).count();
     let shape = array.shape()[skipped..].to_vec();
@@ -114,7 +118,12 @@ pub(super) fn open_one(path: &Path, squeezes: bool, room: &Room) -> Result<(Fore
     };
     add_codecs(&mut layout, &serde_json::to_value(array.metadata()).map_err(Error::invalid)?);
     let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array, skipped };
-    let array = ForeignArray::new("a Zarr array", dtype, &shape, Bands::new(zarr, dtype, &shape, &chunk, room))?;
+    let array = if varies {
+        let source = Blocks::new(shape[0], chunk[0], move |rows| zarr.values(rows));
+        ForeignArray::of_varying(KIND, is_text.then(|| Field::text(Field::IMAGE)), shape[0], source)
+    } else {
+        ForeignArray::new(KIND, dtype, &shape, Bands::new(zarr, dtype, &shape, &chunk, room))
+    }?;
     Ok((ForeignArray { layout: Some(layout), ..array }, skipped))
 }
 
@@ -183,12 +192,23 @@ struct Zarr {
     indexes: ArrayShardedReadableExtCache,
 }
 
-impl Boxes for Zarr {
-    fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+impl Zarr {
+    fn decode(&self, ranges: &[Range<u64>]) -> Result<ArrayBytes<'static>> {
         let ranges: Vec<_> = std::iter::repeat_n(0..1, self.skipped).chain(ranges.iter().cloned()).collect();
         let (subset, options) = (ArraySubset::new_with_ranges(&ranges), CodecOptions::default());
-        let decoded = self.array.retrieve_array_subset_sharded_opt::<ArrayBytes>(&self.indexes, &subset, &options);
-        Ok(decoded.map_err(Error::invalid)?.into_fixed().map_err(Error::invalid)?.into_owned())
+        self.array.retrieve_array_subset_sharded_opt(&self.indexes, &subset, &options).map_err(Error::invalid)
+    }
+
+    /// Rows of text or bytes.
+    fn values(&self, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
+        let values = self.decode(std::slice::from_ref(&rows))?.into_variable().map_err(Error::invalid)?;
+        Ok(values.offsets().windows(2).map(|row| values.bytes()[row[0]..row[1]].to_vec()).collect())
+    }
+}
+
+impl Boxes for Zarr {
+    fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+        Ok(self.decode(ranges)?.into_fixed().map_err(Error::invalid)?.into_owned())
     }
 
     fn release(&mut self) {

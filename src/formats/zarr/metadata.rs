@@ -40,7 +40,7 @@ fn compressor(coding: Coding, v2: bool) -> Option<(&'static str, Value)> {
         Some(("blosc", configuration))
     };
     match coding.codec {
-        Codec::None | Codec::Lz4 => None,
+        Codec::None | Codec::Lz4 | Codec::Snappy => None,
         Codec::Zstd(level) if v2 => Some(("zstd", json!({"level": level}))),
         Codec::Zstd(level) => Some(("zstd", json!({"level": level, "checksum": false}))),
         Codec::Gzip(level) => Some(("gzip", json!({"level": level}))),

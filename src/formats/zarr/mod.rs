@@ -59,7 +59,7 @@ impl ArrayBackend for Zarr {
     }
 
     fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends)
+        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends | Feature::Text | Feature::Ragged)
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {

@@ -63,7 +63,14 @@ impl Scenario {
         for row in 0..self.spec.rows {
             for (index, field) in fields.iter().enumerate() {
                 let size = field.row_size().unwrap_or_else(|| if row % 4 == 1 { 0 } else { stream.index(700) });
-                let value = rows.grow(index, size);
+                if field.is_text() {
+                    rows.push(
+                        index,
+                        &"aé€😀\n\0".chars().cycle().skip(size).take(size / 3).collect::<String>().into_bytes(),
+                    );
+                    continue;
+                }
+                let value = rows.grow(index, size - size % field.step_size().unwrap_or(1));
                 // Some rows stay zero, so that chunks both do and do not compress.
                 if !self.zeros && row / 4 % 3 != 1 {
                     stream.fill(value);
@@ -199,6 +206,8 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
             spec.fields.push(Field::array("other", Dtype::F32, &[6, 5]));
             spec.chunk = vec![1, 4, 2];
         });
+        add("text", &|spec| spec.fields.push(Field::text("caption")));
+        add("ragged arrays", &|spec| spec.fields.push(Field::ragged_array("frames", Dtype::F32, &[3])));
         add("appends", &|spec| spec.grows = true);
         add("appends in shards", &|spec| (spec.grows, spec.shard) = (true, Some(vec![8, 6, 5])));
         add("appends of split rows", &|spec| {

@@ -8,7 +8,7 @@ mod reading;
 mod running;
 
 use clap::Args;
-pub(crate) use layout::{Chunk, Shard};
+pub(crate) use layout::{Chunk, LibraryOption, Shard};
 
 use self::data::DataOptions;
 use self::layout::LayoutOptions;
@@ -27,7 +27,7 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     #[arg(help = format!("One of {} [default: write]", itertools::join(Workload::ALL, ", ")))]
     pub workload: Vec<Workload>,
-    /// Backends to measure, or your own FILE.py; see `arraybench backends` [default: every Rust backend]
+    /// Backends to measure, or your own FILE.py; see `arraybench backends` [default: every Rust backend but files]
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub backend: Vec<String>,
     #[command(flatten)]

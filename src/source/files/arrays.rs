@@ -6,7 +6,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::content::{Content, content_of};
-use super::{DataRequest, Home, Part};
+use super::{DataRequest, Home, Part, image, stores, table};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::Field;
@@ -16,7 +16,7 @@ use crate::formats::{hdf5, idx, netcdf, nifti, npy, tiff, zarr};
 use crate::storage::{PackedFile, Packing};
 
 /// The kinds of file that [`open`] takes.
-pub(super) const KINDS: &str = "IDX, .npy, .npz, HDF5, NetCDF, Zarr, NIfTI, TIFF";
+pub(super) const KINDS: &str = "IDX, .npy, .npz, HDF5, NetCDF, Zarr, NIfTI, TIFF, Parquet, Arrow, WebDataset, TFRecord";
 
 /// Each array that is to be a field, with that field's name.
 type Named<'a> = Vec<(&'a str, String)>;
@@ -89,12 +89,22 @@ fn choose(container: &(dyn Container + 'static), path: &Path, named: Option<&str
     Ok(part)
 }
 
-/// Opens anything that holds arrays, or returns `None` if `path` is something else.
-pub(super) fn open(path: &Path, member: Option<&str>, request: &DataRequest) -> Result<Option<Part>> {
-    let (content, room) = (if path.is_dir() { None } else { Some(content_of(path)?) }, &request.room());
+/// Opens anything that holds arrays or named columns, or returns `None` if `path` is something else. `one_field` is as in
+/// [`stores::open`].
+pub(super) fn open(path: &Path, member: Option<&str>, one_field: bool, request: &DataRequest) -> Result<Option<Part>> {
+    let is_pattern = stores::is_pattern(path);
+    let (content, room) = (if is_pattern || path.is_dir() { None } else { Some(content_of(path)?) }, &request.room());
+    let mut notes = Vec::new();
     let contents = match content {
+        None if is_pattern => stores::open_matching(path)?,
         None if zarr::foreign::is_zarr(path) => zarr::foreign::open(path, member, room)?,
-        Some(Content::Hdf5 | Content::NetCdf | Content::Tiff) if PackedFile::new(path)?.packing == Packing::Gzip => {
+        None if let Some((contents, passed_over)) = stores::open(path, one_field)? => {
+            notes = passed_over;
+            contents
+        }
+        Some(Content::Hdf5 | Content::NetCdf | Content::Tiff | Content::Parquet | Content::Arrow)
+            if PackedFile::new(path)?.packing == Packing::Gzip =>
+        {
             return Err(Error::invalid(
                 "it is gzipped, and its format cannot be read from start to end; unpack it first",
             ));
@@ -102,22 +112,29 @@ pub(super) fn open(path: &Path, member: Option<&str>, request: &DataRequest) -> 
         Some(Content::Hdf5) => hdf5::foreign::open(path)?,
         Some(Content::NetCdf) => netcdf::open(path)?,
         Some(Content::Zip) => npy::foreign::open_npz(path)?,
-        _ if member.is_some() => {
-            return Err(Error::invalid("only .npz, HDF5, NetCDF and Zarr have members to name after a colon"));
-        }
+        Some(content) if content.is_shard() => stores::open_shards(content, vec![path.to_owned()], None)?,
+        _ if member.is_some() => return Err(no_members()),
         Some(Content::Npy) => npy::foreign::open_npy(PackedFile::new(path)?, room)?.into(),
         Some(Content::Idx) => idx::open(PackedFile::new(path)?)?.into(),
         Some(Content::Nifti) => nifti::open(PackedFile::new(path)?, room)?.into(),
         Some(Content::Tiff) => tiff::open(path)?.into(),
         _ => return Ok(None),
     };
-    match contents {
-        Contents::Members(container) => choose(&*container, path, member, room).map(Some),
+    let mut part = match contents {
+        Contents::Members(container) => choose(&*container, path, member, room)?,
+        Contents::Table(columns) => table::choose(*columns, path, member)?,
+        Contents::Array(_) if member.is_some() && !zarr::foreign::is_zarr(path) => return Err(no_members()),
         Contents::Array(array) => {
             // An image of OME-Zarr is not the folder's array, and may have fewer axes than its own.
             let is_there = array.kind != zarr::foreign::OME_IMAGE;
             let home = Home { field: Field::IMAGE.to_owned(), file: path.to_owned(), member: None };
-            Ok(Some(Part { homes: is_there.then_some(home).into_iter().collect(), ..(*array).into() }))
+            Part { homes: is_there.then_some(home).into_iter().collect(), ..(*array).into() }
         }
-    }
+    };
+    part.notes.extend(notes);
+    if request.decode { image::decoded(part) } else { Ok(part) }.map(Some)
+}
+
+fn no_members() -> Error {
+    Error::invalid("it has no arrays or columns to name after a colon")
 }

@@ -85,7 +85,9 @@ fn first_field(found: &Field, request: &DataRequest) -> Result<Field> {
     let Some(dtype) = found.dtype() else {
         let changes = request.scale || request.shape.is_some() || request.dtype.is_some();
         return if changes {
-            Err(Error::invalid("--scale, --shape and --dtype apply to arrays; add --decode"))
+            let hint =
+                if found.is_encoded_image() { "; add --decode".to_owned() } else { format!(", and {found} is none") };
+            Err(Error::invalid(format!("--scale, --shape and --dtype apply to arrays{hint}")))
         } else {
             Ok(found.clone())
         };

@@ -10,16 +10,17 @@ use super::columns::Columns;
 use super::image::{self, ImageRoot, Images};
 use super::labels::{self, Labels};
 use super::sheet::{FILE_NAMES, Sheet};
-use super::{DataRequest, Part};
+use super::{DataRequest, Home, Part};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
+use crate::data::Field;
 
 /// Whether an entry is a hidden file or folder, or `__MACOSX`, such as file managers and archivers leave behind.
-fn is_litter(entry: &DirEntry) -> bool {
+pub(super) fn is_litter(entry: &DirEntry) -> bool {
     entry.depth() > 0 && (entry.file_name().as_encoded_bytes().starts_with(b".") || entry.file_name() == "__MACOSX")
 }
 
-fn is_image(path: &Path) -> Result<bool> {
+pub(super) fn is_image(path: &Path) -> Result<bool> {
     let mut head = Vec::new();
     if !image::has_image_extension(path) {
         std::fs::File::open(path).and_then(|file| file.take(16).read_to_end(&mut head)).at(path)?;
@@ -28,7 +29,7 @@ fn is_image(path: &Path) -> Result<bool> {
 }
 
 /// A note like `what: 2 (a, b)` that shows up to three of the names, or `None` if there are no names.
-fn note(what: &str, names: &[String]) -> Option<String> {
+pub(super) fn note(what: &str, names: &[String]) -> Option<String> {
     let more = if names.len() > 3 { ", ..." } else { "" };
     (!names.is_empty()).then(|| {
         format!("{what}: {} ({}{more})", text::count(names.len() as u64), names[..names.len().min(3)].join(", "))
@@ -64,6 +65,7 @@ pub(super) fn open(folder: &Path, request: &DataRequest) -> Result<Part> {
     Ok(Part {
         labels: (!classes.is_empty()).then_some(Labels::Text(classes)),
         notes: note("files that are not PNG or JPEG, left out", &others).into_iter().collect(),
+        homes: vec![Home { field: Field::IMAGE.to_owned(), file: folder.to_owned(), member: None }],
         ..Images::part(kind, paths, request)?
     })
 }

@@ -6,10 +6,11 @@ use std::path::{Component, Path, PathBuf};
 use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
 
-use super::DataRequest;
+use super::{DataRequest, Part};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Dtype, Field, Reach, RowSource, Rows};
-use crate::formats::foreign::LARGEST_ROW;
+use crate::formats::files;
+use crate::formats::foreign::{LARGEST_ROW, StoredLayout};
 
 pub(super) fn format(bytes: &[u8]) -> Option<ImageFormat> {
     image::guess_format(bytes).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg))
@@ -93,7 +94,11 @@ pub(super) fn load(path: &Path, decode: bool) -> Result<(Field, Vec<u8>)> {
     if path.metadata()?.len() > LARGEST_ROW {
         return Err(Error::invalid("it is over the limit of 1 GiB"));
     }
-    let bytes = std::fs::read(path)?;
+    check(std::fs::read(path)?, decode)
+}
+
+/// As [`load`], for the bytes of a file.
+fn check(bytes: Vec<u8>, decode: bool) -> Result<(Field, Vec<u8>)> {
     let format = format(&bytes).ok_or_else(|| Error::invalid("it is not a PNG or JPEG image"))?;
     let (extension, whole) =
         if format == ImageFormat::Png { ("png", png_is_whole(&bytes)) } else { ("jpg", jpeg_is_whole(&bytes)) };
@@ -115,11 +120,67 @@ pub(super) fn load(path: &Path, decode: bool) -> Result<(Field, Vec<u8>)> {
 
 /// As [`load`], for a row of `field`. Encoded PNG and JPEG may be mixed.
 pub(super) fn load_as(path: &Path, field: &Field) -> Result<Vec<u8>> {
-    match load(path, field.dtype().is_some())? {
-        (found, _) if field.dtype().is_some() && found != *field => Err(Error::invalid(format!(
+    as_row_of(field, load(path, field.dtype().is_some())?)
+}
+
+fn as_row_of(field: &Field, (found, value): (Field, Vec<u8>)) -> Result<Vec<u8>> {
+    match found.named(field.name()) {
+        found if field.dtype().is_some() && found != *field => Err(Error::invalid(format!(
             "it decodes to {found}, and the first to {field}; images of mixed sizes must stay encoded"
         ))),
-        (_, value) => Ok(value),
+        _ => Ok(value),
+    }
+}
+
+/// The same rows, with each field of encoded images as their pixels.
+pub(super) fn decoded(mut part: Part) -> Result<Part> {
+    if !part.fields.iter().any(Field::is_encoded_image) {
+        return Ok(part);
+    }
+    let (stored, mut first) = (part.fields.clone(), Rows::new(&part.fields));
+    part.source.read(&[0], &mut first)?;
+    for (field, column) in
+        part.fields.iter_mut().zip(first.batch().columns()).filter(|(field, _)| field.is_encoded_image())
+    {
+        *field =
+            check(column.row(0).to_vec(), true).context(|| format!("row 0 of {}", field.name()))?.0.named(field.name());
+    }
+    let source = Box::new(Decoded { source: part.source, stored, fields: part.fields.clone() });
+    Ok(Part { source, layout: None, ..part })
+}
+
+struct Decoded {
+    source: Box<dyn RowSource>,
+    stored: Vec<Field>,
+    fields: Vec<Field>,
+}
+
+impl RowSource for Decoded {
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
+        let mut stored = Rows::new(&self.stored);
+        self.source.read(rows, &mut stored)?;
+        for (index, (field, column)) in self.fields.iter().zip(stored.batch().columns()).enumerate() {
+            let decode = |(place, row): (usize, &u64)| {
+                let value = column.row(place).to_vec();
+                let pixels = if field == column.field() {
+                    Ok(value)
+                } else {
+                    check(value, true).and_then(|found| as_row_of(field, found))
+                };
+                pixels.context(|| format!("row {row} of {}", field.name()))
+            };
+            let values: Vec<_> = rows.par_iter().enumerate().map(decode).collect();
+            values.into_iter().try_for_each(|value| value.map(|value| out.push(index, &value)))?;
+        }
+        Ok(())
+    }
+
+    fn reach(&self) -> Reach {
+        self.source.reach()
+    }
+
+    fn release(&mut self) {
+        self.source.release();
     }
 }
 
@@ -129,10 +190,16 @@ pub(super) struct Images {
 }
 
 impl Images {
-    pub(super) fn part(kind: &str, paths: Vec<PathBuf>, request: &DataRequest) -> Result<super::Part> {
+    pub(super) fn part(kind: &str, paths: Vec<PathBuf>, request: &DataRequest) -> Result<Part> {
         let first = paths.first().ok_or_else(|| Error::invalid("it gives no PNG or JPEG images"))?;
         let (field, _) = load(first, request.decode).context(|| format!("row 0, {}", first.display()))?;
-        Ok(super::Part::new(kind, vec![field.clone()], paths.len() as u64, Box::new(Self { paths, field })))
+        // Labels cost nothing to read, since they are in a table or in the names of folders.
+        let layout = StoredLayout {
+            options: vec![(files::SCALARS, files::TABLE.to_owned())],
+            ..StoredLayout::plain(files::NAME)
+        };
+        let part = Part::new(kind, vec![field.clone()], paths.len() as u64, Box::new(Self { paths, field }));
+        Ok(Part { layout: (!request.decode).then_some(layout), ..part })
     }
 }
 

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
+use super::content::{Content, content_of};
 use super::labels::Labels;
-use super::{DataRequest, Part, arrays, split_member};
+use super::{DataRequest, Part, split_member};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Field, Meaning};
@@ -40,7 +41,7 @@ fn paths_by_name(request: &DataRequest) -> Result<Vec<(&str, Vec<&Path>)>> {
 
 /// Opens the path of one `--field`.
 fn open_field(name: &str, given: &Path, request: &DataRequest) -> Result<Part> {
-    let part = super::open(given, &mut None, request)?;
+    let part = super::open(given, &mut None, true, request)?;
     if part.fields.len() > 1 {
         let (file, names) = (given.display(), part.fields.iter().map(Field::name).join(", "));
         return Err(Error::invalid(format!(
@@ -51,9 +52,9 @@ fn open_field(name: &str, given: &Path, request: &DataRequest) -> Result<Part> {
 }
 
 /// Whether `--field label=` names text, which is read as `--labels` reads it.
-fn is_text(given: &Path, request: &DataRequest) -> Result<bool> {
+fn is_text(given: &Path) -> Result<bool> {
     let (path, member) = split_member(given);
-    Ok(path.is_file() && arrays::open(&path, member.as_deref(), request).in_input(&path)?.is_none())
+    Ok(member.is_none() && path.is_file() && content_of(&path).in_input(&path)? == Content::Text)
 }
 
 /// Opens each input, and returns it with its first path. If there are as many `--labels` files as inputs, each gets
@@ -67,10 +68,10 @@ pub(super) fn open(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
         let mut table = request.labels.get(index).filter(|_| request.labels.len() == count).map(PathBuf::as_path);
         let mut parts = Vec::new();
         if let Some(path) = request.data.get(index) {
-            parts.push((path.display().to_string(), super::open(path, &mut table, request)?));
+            parts.push((path.display().to_string(), super::open(path, &mut table, false, request)?));
         }
         for (name, path) in named.iter().map(|(name, paths)| (*name, paths[index])) {
-            if name == Field::LABEL && named.len() + request.data.len() > 1 && is_text(path, request)? {
+            if name == Field::LABEL && named.len() + request.data.len() > 1 && is_text(path)? {
                 table = Some(path);
             } else {
                 parts.push((path.display().to_string(), open_field(name, path, request)?));
@@ -100,7 +101,8 @@ pub(super) fn open(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
 pub(super) fn join(parts: &mut [(PathBuf, Part)], notes: &mut Vec<String>) -> Result<Meaning> {
     let [(first, found), rest @ ..] = parts else { return Ok(Meaning::default()) };
     let (mut meaning, mut rows, first) = (std::mem::take(&mut found.meaning), found.rows, first.display());
-    let alike = |(a, b): (&Field, &Field)| a == b || (a.name() == b.name() && a.dtype().or(b.dtype()).is_none());
+    let alike =
+        |(a, b): (&Field, &Field)| a == b || a.name() == b.name() && a.is_encoded_image() && b.is_encoded_image();
     for (path, part) in rest {
         if part.fields.len() != found.fields.len() || !part.fields.iter().zip(&found.fields).all(alike) {
             let hint = if part.kind.contains("numbers") { "; give both one --dtype" } else { "" };

@@ -61,10 +61,23 @@ pub(super) fn is_wanted(label: &str, request: &DataRequest) -> bool {
 }
 
 impl Labels {
+    /// Whether a field is the labels: one number or one name for each row, under their name.
+    pub(super) fn can_be(field: &Field) -> bool {
+        field.name() == Field::LABEL && (field.is_text() || field.dtype().is_some() && field.elements() == 1)
+    }
+
     pub(super) fn read(part: &mut Part) -> Result<Self> {
         let array = &part.fields[0];
+        if array.is_text() {
+            let mut rows = Rows::new(&part.fields);
+            part.source.read(&(0..part.rows).collect_vec(), &mut rows)?;
+            let (batch, name) = (rows.batch(), |name| String::from_utf8_lossy(name).trim().to_owned());
+            let names = (0..batch.rows()).map(|row| name(batch.columns()[0].row(row))).collect_vec();
+            let gap = names.iter().position(String::is_empty);
+            return gap.map_or(Ok(Self::Text(names)), |row| Err(Error::invalid(format!("row {row} has no label"))));
+        }
         if array.row_size().is_none_or(|size| size as u64 * part.rows > LARGEST_ROW) {
-            return Err(Error::invalid("labels must be numbers, and at most 1 GiB in all"));
+            return Err(Error::invalid("labels must be numbers or names, and at most 1 GiB in all"));
         }
         let shape = if array.elements() == 1 { &[] } else { array.shape() };
         let field = Field::array(Field::LABEL, array.dtype().unwrap_or(Dtype::U8), shape);
@@ -78,7 +91,7 @@ impl Labels {
     pub(super) fn open(given: &Path, request: &DataRequest) -> Result<(Self, Option<Vec<String>>)> {
         let (path, member) = split_member(given);
         let read = || {
-            if let Some(mut part) = arrays::open(&path, member.as_deref(), request)? {
+            if let Some(mut part) = arrays::open(&path, member.as_deref(), false, request)? {
                 if part.fields.len() > 1 {
                     return Err(Error::invalid("it holds several arrays; name the labels as FILE:NAME"));
                 }

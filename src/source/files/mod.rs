@@ -10,12 +10,15 @@ mod folder;
 mod image;
 mod inputs;
 mod labels;
+mod lines;
 mod part;
 mod pixels;
 mod present;
 mod sample;
 mod sample_boxes;
 mod sheet;
+mod stores;
+mod table;
 
 use std::path::{Path, PathBuf};
 
@@ -79,7 +82,8 @@ impl DataRequest {
 /// A path, and the member named after a colon in `FILE:NAME`.
 fn split_member(path: &Path) -> (PathBuf, Option<String>) {
     let text = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
-    match text.rmatch_indices(':').find(|(colon, _)| Path::new(&text[..*colon]).exists()) {
+    let is_input = |path: &Path| path.exists() || stores::is_pattern(path);
+    match text.rmatch_indices(':').find(|(colon, _)| is_input(Path::new(&text[..*colon]))) {
         Some((colon, _)) => (text[..colon].into(), Some(text[colon + 1..].to_owned())),
         None => (path.to_owned(), None),
     }
@@ -89,6 +93,9 @@ fn split_member(path: &Path) -> (PathBuf, Option<String>) {
 /// the other files in which an HDF5 file keeps data.
 fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     let (path, member) = &split_member(given);
+    if stores::is_pattern(path) {
+        return stores::matching(path).in_input(path);
+    }
     if path.is_file() && content_of(path).is_ok_and(|content| content == Content::Hdf5) {
         return hdf5::foreign::linked_files(path, member.as_deref()).in_input(path);
     }
@@ -96,10 +103,18 @@ fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Opens one `--data` path. `table` is the `--labels` file that goes with the path. A folder of images uses that file
-/// as its list of images, and then sets `table` to `None`.
-fn open(given: &Path, table: &mut Option<&Path>, request: &DataRequest) -> Result<Part> {
+/// as its list of images, and then sets `table` to `None`. `one_field` says that the path is a `--field`'s.
+fn open(given: &Path, table: &mut Option<&Path>, one_field: bool, request: &DataRequest) -> Result<Part> {
     let (path, member) = split_member(given);
-    if let Some(part) = arrays::open(&path, member.as_deref(), request).in_input(&path)? {
+    let text = || match &member {
+        _ if !one_field || !path.is_file() || content_of(&path)? != Content::Text => Ok(None),
+        Some(column) => lines::open_column(&path, column, request).map(Some),
+        None => lines::open(&path),
+    };
+    if let Some(part) = text().in_input(&path)? {
+        return Ok(part);
+    }
+    if let Some(part) = arrays::open(&path, member.as_deref(), one_field, request).in_input(&path)? {
         return Ok(part);
     }
     let (list, root) = match table.take_if(|_| path.is_dir()) {

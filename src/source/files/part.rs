@@ -38,13 +38,9 @@ pub(super) struct Part {
 }
 
 impl From<ForeignArray> for Part {
-    fn from(ForeignArray { kind, dtype, shape, source, layout, meaning, notes }: ForeignArray) -> Self {
-        Self {
-            notes,
-            layout,
-            meaning,
-            ..Self::new(kind, vec![Field::array(Field::IMAGE, dtype, &shape[1..])], shape[0], source)
-        }
+    fn from(ForeignArray { kind, dtype, shape, varying, source, layout, meaning, notes }: ForeignArray) -> Self {
+        let field = varying.unwrap_or_else(|| Field::array(Field::IMAGE, dtype, &shape[1..]));
+        Self { notes, layout, meaning, ..Self::new(kind, vec![field], shape[0], source) }
     }
 }
 
@@ -63,16 +59,17 @@ impl Part {
         self
     }
 
-    /// Whether it is one number for each row, under the name of the labels.
     fn is_labels(&self) -> bool {
-        matches!(&self.fields[..], [only] if only.name() == Field::LABEL && only.dtype().is_some() && only.elements() == 1)
+        matches!(&self.fields[..], [only] if Labels::can_be(only))
     }
 
     /// The fields of all `parts`, each of which comes with its name for messages.
     pub(super) fn side_by_side(parts: Vec<(String, Self)>) -> Result<Self> {
-        let (count, mut parts) = (parts.len(), parts.into_iter());
+        // Names become numbers, which follow the other fields.
+        let count = parts.len();
+        let mut parts = parts.into_iter().sorted_by_key(|(_, part)| part.is_labels() && part.fields[0].is_text());
         let (first, mut all) = parts.next().ok_or_else(|| Error::invalid("there are no fields"))?;
-        if all.is_labels() {
+        if all.is_labels() && !all.fields[0].is_text() {
             all.labels = Some(Labels::read(&mut all)?);
         }
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];

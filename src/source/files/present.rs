@@ -15,8 +15,8 @@ pub(crate) struct Present {
 }
 
 /// As [`Present::place`].
-fn place(part: &Part, is_npy: bool, request: &DataRequest) -> Option<(String, BTreeMap<String, String>)> {
-    let mut homes = part.homes.clone();
+fn place(part: &Part, format: &str, request: &DataRequest) -> Option<(String, BTreeMap<String, String>)> {
+    let (mut homes, is_npy) = (part.homes.clone(), format == "npy");
     if let [labels] = &request.labels[..] {
         let (file, member) = split_member(labels);
         homes.retain(|home| home.field != Field::LABEL);
@@ -24,14 +24,19 @@ fn place(part: &Part, is_npy: bool, request: &DataRequest) -> Option<(String, BT
     }
     let first = homes.first()?;
     let array = |home: &Home| {
+        let file = match &home.member {
+            Some(member) if is_npy && home.file.is_dir() => home.file.join(format!("{member}.npy")),
+            _ => home.file.clone(),
+        };
         let is_there = home.field == first.field
-            || if is_npy { home.file.extension()? == "npy" } else { home.file == first.file && home.member.is_some() };
-        let name =
-            if is_npy { home.file.to_str()? } else { home.member.as_deref().unwrap_or_default().trim_matches('/') };
+            || if is_npy { file.extension()? == "npy" } else { file == first.file && home.member.is_some() };
+        let name = if is_npy { file.to_str()? } else { home.member.as_deref().unwrap_or_default().trim_matches('/') };
         is_there.then(|| (home.field.clone(), name.to_owned()))
     };
     let arrays: BTreeMap<_, _> = homes.iter().filter_map(array).collect();
-    let is_whole = part.fields.iter().all(|field| arrays.contains_key(field.name()));
+    // The other formats' files for Python read only the stores that `convert` writes.
+    let is_readable = ["npy", "zarr", "hdf5", "parquet", "arrow", "files"].contains(&format);
+    let is_whole = is_readable && part.fields.iter().all(|field| arrays.contains_key(field.name()));
     is_whole.then(|| (if is_npy { ".".to_owned() } else { first.file.to_string_lossy().into_owned() }, arrays))
 }
 
@@ -40,12 +45,19 @@ impl Present {
     pub(super) fn of(parts: &[(PathBuf, Part)], request: &DataRequest) -> Option<Self> {
         let (_, first) = parts.first()?;
         let is_reshaped = request.shape.as_ref().is_some_and(|shape| shape != first.fields[0].shape());
-        if is_reshaped || request.scale || parts.iter().any(|(_, part)| part.layout != first.layout) {
+        // Files that are named one by one are shards, of which each has chunks and rows of its own.
+        let are_shards = ["parquet", "arrow", "webdataset", "tfrecord"].contains(&first.layout.as_ref()?.format);
+        let coding = |part: &Part| part.layout.as_ref().map(|layout| (layout.format, layout.codec));
+        let differs =
+            |part: &Part| if are_shards { coding(part) != coding(first) } else { part.layout != first.layout };
+        if is_reshaped || request.scale || parts.iter().any(|(_, part)| differs(part)) {
             return None;
         }
-        let layout = first.layout.clone()?;
-        let place = place(first, layout.format == "npy", request)
-            .filter(|_| parts.len() == 1 && request.keep_labels.is_empty());
+        let mut layout = first.layout.clone()?;
+        if let Some(chunk) = layout.chunk.as_ref().filter(|_| are_shards && parts.len() > 1) {
+            layout.shard.get_or_insert(vec![first.rows.next_multiple_of(chunk[0])]);
+        }
+        let place = place(first, layout.format, request).filter(|_| parts.len() == 1 && request.keep_labels.is_empty());
         Some(Self { layout, place })
     }
 }

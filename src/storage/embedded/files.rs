@@ -36,8 +36,15 @@ impl Files {
     fn shorten(&self, bucket: &mut String, key: &mut String, for_writing: bool) -> S3Result<()> {
         if key.split('/').any(|part| part == ".." || part.is_empty()) {
             return Err(s3_error!(InvalidArgument, "a key with an empty or .. part cannot be a file"));
-        } else if !for_writing && self.root.join(&*bucket).join(&*key).is_dir() {
-            return Err(s3_error!(NoSuchKey));
+        }
+        let path = self.root.join(&*bucket).join(&*key);
+        if path.is_dir() {
+            if !for_writing {
+                return Err(s3_error!(NoSuchKey));
+            }
+            // Deleted objects leave their folders behind. Only empty ones can be removed this way.
+            let folders = walkdir::WalkDir::new(&path).contents_first(true).into_iter().flatten();
+            folders.for_each(|folder| drop(std::fs::remove_dir(folder.path())));
         }
         let Some((folder, name)) = key.rsplit_once('/').filter(|_| bucket.len() + key.len() > LONGEST) else {
             return Ok(());

@@ -3,6 +3,7 @@
 //! Beside each uncompressed shard lies an index, `0000.idx`, with a line `OFFSET LENGTH` per record.
 //! For TFRecord that is the form of Python's `tfrecord` and of NVIDIA DALI. For tar shards it is our own.
 
+pub(in crate::formats) mod foreign;
 mod indexed;
 mod stream;
 mod write;
@@ -117,6 +118,8 @@ struct Layout {
     gzip: Option<u8>,
     rows: u64,
     per_shard: u64,
+    /// Whether rows are added to a store that was closed.
+    grows: bool,
 }
 
 impl Layout {
@@ -132,6 +135,7 @@ impl Layout {
             gzip: if let Codec::Gzip(level) = spec.codec { Some(level) } else { None },
             rows: spec.rows,
             per_shard: Self::rows_per_shard(spec),
+            grows: spec.grows,
         }
     }
 
@@ -143,10 +147,8 @@ impl Layout {
         shard * self.per_shard..((shard + 1) * self.per_shard).min(self.rows)
     }
 
-    /// Names have one length, so that they sort in order.
     fn name(&self, shard: u64, extension: &str) -> String {
-        let digits = (self.shards() - 1).to_string().len().max(4);
-        format!("{shard:0digits$}.{extension}")
+        super::shard_name(shard, self.shards(), extension)
     }
 
     fn shard_name(&self, shard: u64) -> String {

@@ -25,7 +25,7 @@ impl<R: Read> Stream<R> {
     }
 
     /// The next record, or `None` at the shard's end.
-    fn next<F: RecordFormat>(&mut self, format: &F) -> Result<Option<&[u8]>> {
+    pub(super) fn next<F: RecordFormat>(&mut self, format: &F) -> Result<Option<&[u8]>> {
         loop {
             let held = self.buffer.len() - self.used;
             match format.frame(&self.buffer[self.used..])? {

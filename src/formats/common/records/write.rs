@@ -66,7 +66,7 @@ impl Index {
 
 impl<F: RecordFormat> RecordWriter<F> {
     pub(super) fn create(layout: Layout, format: F, rows: Range<u64>) -> Result<Self> {
-        if rows.start == 0 {
+        if rows.start == 0 || !layout.grows {
             layout.folder.create_dir().at(&layout.folder)?;
         }
         let path = layout.path(rows.start / layout.per_shard);

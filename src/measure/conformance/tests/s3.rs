@@ -31,7 +31,7 @@ macro_rules! conforms {
     };
 }
 
-conforms!(raw zarr tiledb hub webdataset tfrecord);
+conforms!(raw zarr tiledb hub webdataset tfrecord parquet arrow files);
 
 #[test]
 fn the_other_backends_refuse() {

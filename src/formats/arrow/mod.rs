@@ -1,0 +1,137 @@
+//! Arrow's IPC files, also known as Feather, through the `arrow-ipc` crate. A chunk is a record batch.
+
+mod footer;
+pub(crate) mod foreign;
+mod read;
+
+use std::collections::BTreeMap;
+
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::IpcWriteOptions;
+use arrow_schema::SchemaRef;
+
+use super::common::Options;
+use super::common::columnar::read::Effort;
+use super::common::columnar::write::{Chunk, FileWriter, Output};
+use super::common::columnar::{self, Layout};
+use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer};
+use crate::base::error::{Error, Result};
+use crate::data::{Codec, Field};
+use crate::formats::Format;
+use crate::storage::Listing;
+
+pub(crate) const MAGIC: &[u8] = b"ARROW1";
+const NAME: &str = "arrow";
+/// The crate does not give its own.
+const VERSION: &str = "arrow-rs 60";
+
+pub(super) struct Arrow;
+
+impl ArrayBackend for Arrow {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(VERSION.to_owned())
+    }
+
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Text | Feature::Ragged)
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let options = Options::resolve(NAME, &[], spec)?;
+        spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Arrow has LZ4 and zstd")?;
+        columnar::check(spec)?;
+        let config = read::Config::of(spec);
+        let reading = [("mmap", config.mmap), ("read_ahead", config.read_ahead), ("keep_batch", config.keeps_batch)];
+        let reading = reading.into_iter().filter(|_| spec.access.is_some());
+        Ok(reading.fold(options, |options, (key, is_on)| options.with(key, &is_on.to_string())).into_settings().into())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        Some(columnar::python(spec, NAME))
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        let (compression, level) = match spec.codec {
+            Codec::Zstd(level) => (Some(CompressionType::ZSTD), Some(level.into())),
+            Codec::Lz4 => (Some(CompressionType::LZ4_FRAME), None),
+            _ => (None, None),
+        };
+        let options = IpcWriteOptions::default().try_with_compression(compression);
+        let options = options.and_then(|options| options.try_with_compression_level(level)).map_err(Error::failed)?;
+        let buffer = if spec.tuned() { 256 << 10 } else { 8 << 10 };
+        columnar::write::create::<arrow_ipc::writer::FileWriter<Output>>(spec, Layout::of(spec, NAME), buffer, options)
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        let config = read::Config::of(spec);
+        let effort = if config.has_views { Effort::View } else { Effort::Chunk };
+        Ok(columnar::read::open::<read::File>(spec, Layout::of(spec, NAME), effort, config))
+    }
+}
+
+impl Format for Arrow {
+    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
+        let advice = if settings.is_on("read_ahead") { "" } else { "mmap.advise(Advice::Random)?;\n" };
+        Some(match (reads, settings.is_on("mmap")) {
+            (false, _) => "BufWriter::with_capacity(256 << 10, file)".to_owned(),
+            (true, false) => {
+                "// Fetch each record batch's block, and then:\ndecoder.read_record_batch(block, &bytes)".to_owned()
+            }
+            (true, true) => format!(
+                "{advice}let file = Buffer::from(Bytes::from_owner(mmap));\n// With a FileDecoder, which copies nothing:\n\
+                 decoder.read_record_batch(block, &file.slice(offset))"
+            ),
+        })
+    }
+
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(columnar::store_files(listing, NAME, MAGIC))
+    }
+
+    fn pads_chunks(&self) -> bool {
+        false
+    }
+
+    fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        // Each record batch has its message, and each of its buffers is padded to 64 bytes.
+        let per_chunk = 200 + 150 * spec.fields.len() as u64;
+        spec.rows.saturating_mul(row_size).saturating_add(spec.rows.div_ceil(spec.chunk[0]) * per_chunk)
+    }
+
+    fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
+        Layout::of(spec, NAME).files()
+    }
+}
+
+impl FileWriter for arrow_ipc::writer::FileWriter<Output> {
+    type Settings = IpcWriteOptions;
+
+    fn new(output: Output, schema: &SchemaRef, options: &IpcWriteOptions) -> Result<Self> {
+        Self::try_new_with_options(output, schema, options.clone()).map_err(Error::failed)
+    }
+
+    fn write(&mut self, chunks: Vec<Chunk>) -> Result<()> {
+        let mut write = |chunk: &Chunk| match &chunk[..] {
+            [whole] => self.write(whole),
+            parts => self.write(&arrow_select::concat::concat_batches(self.schema(), parts)?),
+        };
+        chunks.iter().try_for_each(&mut write).map_err(Error::failed)
+    }
+
+    fn close(self) -> Result<Output> {
+        self.into_inner().map_err(Error::failed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_version_is_that_of_the_lock_file() {
+        let major = super::VERSION.trim_start_matches("arrow-rs ");
+        assert!(include_str!("../../../Cargo.lock").contains(&format!("name = \"arrow-ipc\"\nversion = \"{major}.")));
+    }
+}

@@ -1,0 +1,281 @@
+//! The columns of Parquet or Arrow files that any program wrote.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::nested::{Class, Nested};
+use super::schema;
+use crate::base::error::{Context, Error, Result, without_panics};
+use crate::base::text;
+use crate::data::{Field, RowSource, Rows};
+use crate::formats::common::shapes::{self, Shapes};
+use crate::formats::foreign::{StoredLayout, bytes_like, check_field};
+use crate::formats::table::{Chosen, Columns, ForeignTable};
+use crate::sys::interrupt;
+
+pub(in crate::formats) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>>>;
+pub(in crate::formats) type Open = fn(&Path) -> Result<Box<dyn ForeignFile>>;
+
+pub(in crate::formats) trait ForeignFile {
+    fn schema(&self) -> SchemaRef;
+
+    /// The rows in each chunk.
+    fn chunks(&self) -> Vec<u64>;
+
+    /// The given columns of one chunk.
+    fn batches(&self, chunk: usize, columns: &[usize]) -> Result<Batches>;
+
+    /// Each column and chunk that the file says has nulls.
+    fn nulls(&self) -> Vec<(usize, usize)> {
+        Vec::new()
+    }
+
+    /// Its codec and its options.
+    fn layout(&self) -> StoredLayout;
+}
+
+#[derive(Clone, Copy)]
+struct Chunk {
+    file: usize,
+    number: usize,
+    /// Its first row among those of all files.
+    start: u64,
+    rows: u64,
+}
+
+struct Files {
+    paths: Vec<PathBuf>,
+    open: Open,
+    /// The file that was read last.
+    current: RefCell<Option<(usize, Box<dyn ForeignFile>)>>,
+    chunks: Vec<Chunk>,
+    schema: SchemaRef,
+    described: Vec<Option<Field>>,
+    /// For each column, the first chunk that has nulls.
+    nulls: Vec<Option<Chunk>>,
+}
+
+/// Puts a file's name in front of an error, if there are several.
+fn in_file<T>(paths: &[PathBuf], file: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = without_panics(work);
+    if paths.len() > 1 { result.at(&paths[file]) } else { result }
+}
+
+fn classes(schema: &SchemaRef) -> Vec<(&String, Option<Class>)> {
+    schema.fields().iter().map(|column| (column.name(), Class::of(column.data_type()))).collect()
+}
+
+/// Opens the files of one dataset. `format` is the name that people know it by.
+pub(in crate::formats) fn open(paths: Vec<PathBuf>, format: &str, open: Open) -> Result<ForeignTable> {
+    let first = in_file(&paths, 0, || open(&paths[0]))?;
+    let (schema, mut layout) = (first.schema(), first.layout());
+    let (mut chunks, mut nulls, mut rows) = (Vec::new(), vec![None; schema.fields().len()], 0_u64);
+    for (file, path) in paths.iter().enumerate() {
+        interrupt::check()?;
+        let other = (file > 0).then(|| in_file(&paths, file, || open(path))).transpose()?;
+        let (own, before) = (other.as_ref().unwrap_or(&first), chunks.len());
+        if classes(&own.schema()) != classes(&schema) || schema::described(&own.schema()) != schema::described(&schema)
+        {
+            return Err(Error::invalid(format!("{} has other columns than {}", path.display(), paths[0].display())));
+        }
+        for (number, count) in own.chunks().into_iter().enumerate() {
+            chunks.push(Chunk { file, number, start: rows, rows: count });
+            rows = rows.saturating_add(count);
+        }
+        for (column, chunk) in own.nulls() {
+            nulls[column].get_or_insert(chunks[before + chunk]);
+        }
+    }
+    if rows == 0 || rows > u32::MAX.into() {
+        return Err(Error::invalid(if rows == 0 {
+            "it has no rows"
+        } else {
+            "it is over the limit of 4 billion rows"
+        }));
+    }
+    chunks.retain(|chunk| chunk.rows > 0);
+
+    let (described, per_chunk) = (schema::described(&schema), chunks[0].rows);
+    let per_file = chunks.iter().take_while(|chunk| chunk.file == chunks[0].file).map(|chunk| chunk.rows).sum::<u64>();
+    (layout.chunk, layout.shard) =
+        (Some(vec![per_chunk]), (per_file < rows).then(|| vec![per_file.next_multiple_of(per_chunk)]));
+    if schema.fields().iter().any(|column| column.data_type().is_nested()) {
+        layout.differences.push("the lists and structs of its columns".to_owned());
+    }
+    let kind = match paths.len() {
+        1 => format!("one {format} file"),
+        count => format!("{} {format} files, in the order of their names", text::count(count as u64)),
+    };
+    let names = schema.fields().iter().map(|column| column.name().clone()).collect();
+    let files = Files { paths, open, current: RefCell::new(Some((0, first))), chunks, schema, described, nulls };
+    Ok(ForeignTable { kind, rows, names, columns: Box::new(Rc::new(files)), layout: Some(layout), notes: Vec::new() })
+}
+
+/// A place in a chunk, from which reading goes on.
+struct Cursor {
+    chunk: Chunk,
+    batches: Batches,
+    /// The rows that `columns` has.
+    rows: std::ops::Range<u64>,
+    columns: Vec<Nested>,
+}
+
+impl Files {
+    fn cursor(&self, chunk: Chunk, columns: &[usize]) -> Result<Cursor> {
+        let batches = in_file(&self.paths, chunk.file, || match &mut *self.current.borrow_mut() {
+            Some((file, open)) if *file == chunk.file => open.batches(chunk.number, columns),
+            other => other.insert((chunk.file, (self.open)(&self.paths[chunk.file])?)).1.batches(chunk.number, columns),
+        });
+        Ok(Cursor { chunk, batches: batches?, rows: chunk.start..chunk.start, columns: Vec::new() })
+    }
+
+    /// Moves on to the batch that has `row`, and returns the row's place in it.
+    fn advance(&self, cursor: &mut Cursor, row: u64) -> Result<usize> {
+        while row >= cursor.rows.end {
+            interrupt::check()?;
+            in_file(&self.paths, cursor.chunk.file, || {
+                let batch = cursor.batches.next().ok_or_else(|| Error::failed("it has fewer rows than it says"))??;
+                cursor.rows = cursor.rows.end..cursor.rows.end + batch.num_rows() as u64;
+                if cursor.rows.contains(&row) {
+                    cursor.columns = batch.columns().iter().map(|column| Nested::of(column)).try_collect()?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok((row - cursor.rows.start) as usize)
+    }
+
+    /// Shows `visit` the shape and the bytes of a column's rows in `chunks`, until it returns false.
+    fn survey(
+        &self,
+        column: usize,
+        chunks: &[Chunk],
+        mut visit: impl FnMut(&[u64], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut shape = Vec::new();
+        for &chunk in chunks {
+            let mut cursor = self.cursor(chunk, &[column])?;
+            for row in chunk.start..chunk.start + chunk.rows {
+                let place = self.advance(&mut cursor, row)?;
+                let value = cursor.columns[0].row(place, &mut shape);
+                if !value.and_then(|value| visit(&shape, value)).context(|| format!("row {row}"))? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The shape that Arrow's own type for tensors gives to a list of fixed size.
+    fn tensor_shape(&self, column: usize) -> Result<Option<Vec<u64>>> {
+        let column = self.schema.field(column);
+        let metadata = column
+            .extension_type_metadata()
+            .filter(|_| column.extension_type_name() == Some("arrow.fixed_shape_tensor"));
+        let metadata: Value = metadata.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let order: Vec<u64> = serde_json::from_value(metadata["permutation"].clone()).unwrap_or_default();
+        if !order.is_sorted() {
+            return Err(Error::invalid("its tensors are stored with their axes permuted; save them in C order"));
+        }
+        Ok(serde_json::from_value(metadata["shape"].clone()).ok())
+    }
+}
+
+impl Columns for Rc<Files> {
+    fn field(&self, column: usize) -> Result<Field> {
+        let (name, data_type) =
+            (&Field::safe_name(self.schema.field(column).name()), self.schema.field(column).data_type());
+        let class = Class::of(data_type)
+            .ok_or_else(|| Error::invalid(format!("it is of type {data_type}, which no field can hold")))?;
+        self.survey(column, self.nulls[column].as_slice(), |_, _| Ok(true))?;
+        if let Some(field) = &self.described[column] {
+            return Ok(field.clone());
+        }
+        match class {
+            Class::Text => Ok(Field::text(name)),
+            Class::Bytes | Class::File => {
+                let mut field = Field::bytes(name, "bin");
+                let surveyed = self.survey(column, &self.chunks, |_, value| {
+                    field = bytes_like(name, value);
+                    Ok(false)
+                });
+                let hint = |error| {
+                    Error::invalid(format!("{error}. If it has only paths, embed the files, as push_to_hub does"))
+                };
+                surveyed.map(|()| field).map_err(|error| if class == Class::File { hint(error) } else { error })
+            }
+            Class::Numbers(dtype, axes) if let Some(shape) = axes.iter().copied().collect::<Option<Vec<u64>>>() => {
+                let field = Field::array(name, dtype, &self.tensor_shape(column)?.unwrap_or(shape));
+                check_field(&field).map(|()| field)
+            }
+            Class::Numbers(dtype, _) => {
+                let mut shapes = Shapes::default();
+                self.survey(column, &self.chunks, |shape, value| {
+                    shapes.add(dtype, shape).map(|()| !shapes.varies || value.is_empty())
+                })?;
+                shapes.field(name)
+            }
+        }
+    }
+
+    fn note(&self, column: usize) -> Option<String> {
+        let (name, data_type) = (self.schema.field(column).name(), self.schema.field(column).data_type());
+        if Class::of(data_type) == Some(Class::File) {
+            return Some(format!("of '{name}', the bytes are read and the paths are passed over"));
+        }
+        let features: Value = serde_json::from_str(self.schema.metadata().get("huggingface")?).ok()?;
+        let classes = features["info"]["features"][name]["names"].as_array()?;
+        Some(format!(
+            "of '{name}', the numbers are read and the names of its {} classes are passed over",
+            classes.len()
+        ))
+    }
+
+    fn source(&self, chosen: Vec<Chosen>) -> Box<dyn RowSource> {
+        Box::new(Source { files: self.clone(), chosen, cursor: None })
+    }
+}
+
+struct Source {
+    files: Rc<Files>,
+    chosen: Vec<Chosen>,
+    cursor: Option<Cursor>,
+}
+
+impl RowSource for Source {
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
+        let (files, columns, mut shape) = (&self.files, self.chosen.iter().map(|own| own.0).collect_vec(), Vec::new());
+        for &row in rows {
+            let cursor = match &mut self.cursor {
+                Some(cursor) if (cursor.rows.start..cursor.chunk.start + cursor.chunk.rows).contains(&row) => cursor,
+                other => {
+                    let chunk = files.chunks[files.chunks.partition_point(|chunk| chunk.start <= row) - 1];
+                    other.insert(files.cursor(chunk, &columns)?)
+                }
+            };
+            let place = files.advance(cursor, row)?;
+            for (index, ((column, field), values)) in self.chosen.iter().zip(&cursor.columns).enumerate() {
+                let pushed = values.row(place, &mut shape).and_then(|value| {
+                    // The survey of a ragged column ended where it first varied.
+                    if let Some((dtype, _)) = field.ragged().filter(|_| files.described[*column].is_none()) {
+                        shapes::expect(field, dtype, &shape)?;
+                    }
+                    out.push_checked(index, value)
+                });
+                pushed.context(|| format!("column '{}': row {row}", files.schema.field(*column).name()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self) {
+        self.cursor = None;
+        self.files.current.take();
+    }
+}

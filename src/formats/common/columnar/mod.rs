@@ -1,0 +1,72 @@
+//! What Parquet and Arrow IPC share: a store is one file, or a folder of them, in which a chunk is a row group or a record batch.
+
+pub(in crate::formats) mod foreign;
+mod nested;
+pub(in crate::formats) mod read;
+pub(in crate::formats) mod schema;
+pub(in crate::formats) mod write;
+
+use std::ops::Range;
+
+use crate::backend::{Spec, refuse};
+use crate::base::error::Result;
+use crate::data::default_field;
+use crate::storage::{Listing, Location};
+
+/// Which rows are in which file.
+pub(in crate::formats) struct Layout {
+    root: Location,
+    /// That of the files in a folder, unless the store is one file.
+    extension: Option<&'static str>,
+    rows: u64,
+    per_file: u64,
+    per_chunk: u64,
+}
+
+impl Layout {
+    pub(in crate::formats) fn of(spec: &Spec, extension: &'static str) -> Self {
+        Self {
+            root: spec.location.clone(),
+            extension: spec.shard.as_ref().map(|_| extension),
+            rows: spec.rows,
+            per_file: spec.shard.as_ref().map_or(spec.rows, |shard| shard[0]),
+            per_chunk: spec.chunk[0],
+        }
+    }
+
+    pub(in crate::formats) fn files(&self) -> u64 {
+        self.rows.div_ceil(self.per_file)
+    }
+
+    fn rows_of(&self, file: u64) -> Range<u64> {
+        file * self.per_file..((file + 1) * self.per_file).min(self.rows)
+    }
+
+    fn path(&self, file: u64) -> Location {
+        let name = |extension| self.root.join(super::shard_name(file, self.files(), extension));
+        self.extension.map_or_else(|| self.root.clone(), name)
+    }
+}
+
+pub(in crate::formats) fn check(spec: &Spec) -> Result<()> {
+    spec.refuse_split_rows()?;
+    let is_too_wide = spec.fields.iter().any(|field| field.row_size().is_some_and(|size| size > i32::MAX as usize));
+    refuse(is_too_wide, || "a value holds less than 2 GiB".into())
+}
+
+/// The one file at the root, or the numbered ones in a folder, that start with `magic`.
+pub(in crate::formats) fn store_files(listing: &Listing, extension: &str, magic: &[u8]) -> Vec<String> {
+    let mut files = listing.matching(&format!(r"(\d{{4,}}\.{extension})?"));
+    files.retain(|name| listing.head(name, magic.len() as u64) == magic);
+    files
+}
+
+/// Python that reads a store's first row through `pyarrow.dataset`, which knows the format as `format`.
+pub(in crate::formats) fn python(spec: &Spec, format: &str) -> String {
+    let field = default_field(&spec.fields);
+    format!(
+        "import numpy, pyarrow.dataset\ndata = pyarrow.dataset.dataset({}, format=\"{format}\")\nrow = {}",
+        spec.python_path(),
+        super::python_array(field, &format!("data.head(1)[\"{}\"][0].as_py()", field.name()))
+    )
+}

@@ -1,0 +1,59 @@
+//! Datasets of strings, and of arrays that vary in length.
+
+use std::ops::Range;
+
+use hdf5_metno::types::{TypeDescriptor, VarLenArray, VarLenAscii, VarLenUnicode};
+use hdf5_metno::{Dataset, H5Type};
+
+use super::calls::{self, Explained};
+use crate::base::error::Result;
+use crate::data::{Dtype, Field};
+use crate::formats::common::blocks::Blocks;
+use crate::formats::foreign::ForeignArray;
+
+/// The rows in one call. Each is fetched from the file's heap by itself, whatever the chunks are.
+const BLOCK: u64 = 16;
+
+type Load = fn(&Dataset, Range<u64>) -> Result<Vec<Vec<u8>>>;
+
+fn load<T: H5Type>(dataset: &Dataset, rows: Range<u64>, bytes: fn(&T) -> &[u8]) -> Result<Vec<Vec<u8>>> {
+    let values = dataset.read_slice_1d::<T, _>(rows.start as usize..rows.end as usize).explained()?;
+    Ok(values.iter().map(|value| bytes(value).to_vec()).collect())
+}
+
+fn arrays<T: H5Type + bytemuck::Pod>(dataset: &Dataset, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
+    load::<VarLenArray<T>>(dataset, rows, |row| bytemuck::cast_slice(row))
+}
+
+fn arrays_of(dtype: Dtype) -> Load {
+    match dtype {
+        Dtype::U8 => arrays::<u8>,
+        Dtype::U16 => arrays::<u16>,
+        Dtype::U32 => arrays::<u32>,
+        Dtype::U64 => arrays::<u64>,
+        Dtype::I8 => arrays::<i8>,
+        Dtype::I16 => arrays::<i16>,
+        Dtype::I32 => arrays::<i32>,
+        Dtype::I64 => arrays::<i64>,
+        Dtype::F16 => arrays::<half::f16>,
+        Dtype::F32 => arrays::<f32>,
+        Dtype::F64 => arrays::<f64>,
+    }
+}
+
+/// `None` unless the dataset has one axis, of such values. Arrays of `u8` are bytes.
+pub(super) fn open(dataset: &Dataset, kind: &'static str) -> Result<Option<ForeignArray>> {
+    let (text, &[rows]) = (Some(Field::text(Field::IMAGE)), &dataset.shape()[..]) else { return Ok(None) };
+    let (field, load): (_, Load) = match dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()? {
+        TypeDescriptor::VarLenUnicode => (text, |dataset, rows| load(dataset, rows, VarLenUnicode::as_bytes)),
+        TypeDescriptor::VarLenAscii => (text, |dataset, rows| load(dataset, rows, VarLenAscii::as_bytes)),
+        TypeDescriptor::VarLenArray(element) => {
+            let dtype = calls::dtype_of(&element)?;
+            ((dtype != Dtype::U8).then(|| Field::ragged_array(Field::IMAGE, dtype, &[])), arrays_of(dtype))
+        }
+        _ => return Ok(None),
+    };
+    let dataset = dataset.clone();
+    let source = Blocks::new(rows as u64, BLOCK, move |rows| load(&dataset, rows));
+    ForeignArray::of_varying(kind, field, rows as u64, source).map(Some)
+}

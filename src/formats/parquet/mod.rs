@@ -1,0 +1,151 @@
+//! Parquet, through the `parquet` crate of arrow-rs. A chunk is a row group.
+
+pub(crate) mod foreign;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+
+use parquet::basic::{Compression, GzipLevel, ZstdLevel};
+
+use super::common::columnar::read::Effort;
+use super::common::columnar::{self, Layout};
+use super::common::{Options, READ_METHOD_SETTING, Setting, read_method_is_open};
+use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer};
+use crate::base::error::{Error, Result};
+use crate::data::{Codec, Field};
+use crate::formats::Format;
+use crate::storage::Listing;
+
+pub(crate) const MAGIC: &[u8] = b"PAR1";
+const NAME: &str = "parquet";
+const PAGE_SIZE: &str = "page_size";
+const DICTIONARY: &str = "dictionary";
+
+const SETTINGS: &[Setting] = &[
+    Setting::new(PAGE_SIZE, "1MiB", "8KiB"),
+    Setting::new(DICTIONARY, "true", "false"),
+    Setting::new("statistics", "true", "false"),
+    Setting::new("offset_index", "false", "true"),
+    READ_METHOD_SETTING,
+];
+
+#[expect(clippy::struct_excessive_bools, reason = "each is one setting")]
+struct Config {
+    fields: Vec<Field>,
+    compression: Compression,
+    page_size: usize,
+    dictionary: bool,
+    statistics: bool,
+    /// Whether the reader loads the index of pages. The writer always stores it.
+    offset_index: bool,
+    mmap: bool,
+    tuned: bool,
+}
+
+fn compression(codec: Codec) -> Option<Compression> {
+    match codec {
+        Codec::None => Some(Compression::UNCOMPRESSED),
+        Codec::Snappy => Some(Compression::SNAPPY),
+        Codec::Lz4 => Some(Compression::LZ4_RAW),
+        Codec::Zstd(level) => ZstdLevel::try_new(level.into()).ok().map(Compression::ZSTD),
+        Codec::Gzip(level) => GzipLevel::try_new(level.into()).ok().map(Compression::GZIP),
+        Codec::BloscZstd(_) | Codec::BloscLz4(_) => None,
+    }
+}
+
+impl Config {
+    fn of(spec: &Spec) -> Result<(Self, Options)> {
+        let mut options = Options::resolve(NAME, SETTINGS, spec)?;
+        let page_size = options.size(PAGE_SIZE)? as usize;
+        if !(1..=1 << 30).contains(&page_size) {
+            return Err(Error::invalid("--option parquet.page_size must be from 1 byte to 1GiB"));
+        }
+        spec.refuse_codec(|codec| compression(codec).is_some(), "Parquet has no Blosc")?;
+        let config = Self {
+            fields: spec.fields.clone(),
+            compression: compression(spec.codec).unwrap_or(Compression::UNCOMPRESSED),
+            page_size,
+            dictionary: options.flag(DICTIONARY)?,
+            statistics: options.flag("statistics")?,
+            offset_index: options.flag("offset_index")?,
+            mmap: options.settle_read_method(spec, true)?,
+            tuned: spec.tuned(),
+        };
+        Ok((config, options))
+    }
+}
+
+pub(super) struct Parquet;
+
+impl ArrayBackend for Parquet {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(parquet::file::properties::DEFAULT_CREATED_BY.replace(" version", ""))
+    }
+
+    fn accepts(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Text | Feature::Ragged | Feature::Snappy)
+    }
+
+    fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        let (_, options) = Config::of(spec)?;
+        columnar::check(spec).map(|()| options.into_settings().into())
+    }
+
+    fn python(&self, spec: &Spec) -> Option<String> {
+        Some(columnar::python(spec, NAME))
+    }
+
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
+        let buffer = if spec.tuned() { 256 << 10 } else { 0 };
+        columnar::write::create::<write::File>(spec, Layout::of(spec, NAME), buffer, Config::of(spec)?.0)
+    }
+
+    fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
+        let (config, _) = Config::of(spec)?;
+        let effort = if config.offset_index { Effort::Page } else { Effort::Chunk };
+        Ok(columnar::read::open::<read::File>(spec, Layout::of(spec, NAME), effort, config))
+    }
+}
+
+impl Format for Parquet {
+    fn has_alternative(&self, spec: &Spec) -> bool {
+        spec.tuned() && read_method_is_open(spec)
+    }
+
+    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
+        let writing = format!(
+            "WriterProperties::builder()\n  .set_data_page_size_limit({})\n  .set_dictionary_enabled({})\n  \
+             .set_statistics_enabled(EnabledStatistics::None)",
+            crate::base::text::parse_bytes(settings.get(PAGE_SIZE)?).ok()?,
+            settings.is_on(DICTIONARY)
+        );
+        let input = if settings.get("read_method") == Some("mmap") { "Bytes::from_owner(mmap)" } else { "file" };
+        let reading = format!(
+            "\n// Load the metadata once, with:\noptions.with_offset_index_policy(Required)\n// For each request and thread:\n\
+             Builder::new_with_metadata({input}, metadata)\n  .with_row_groups(groups).with_row_selection(rows)"
+        );
+        Some(writing + if reads { &reading } else { "\n// Row groups on threads: ArrowRowGroupWriterFactory" })
+    }
+
+    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+        Some(columnar::store_files(listing, NAME, MAGIC))
+    }
+
+    fn pads_chunks(&self) -> bool {
+        false
+    }
+
+    /// pyarrow reads whole row groups, so small pages only cost it time.
+    fn options_of_peers(&self) -> &'static [(&'static str, &'static str)] {
+        &[(PAGE_SIZE, "1MiB")]
+    }
+
+    fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
+        Layout::of(spec, NAME).files()
+    }
+}

@@ -1,0 +1,85 @@
+//! WebDataset shards that any program wrote. The end of a member's name says what it holds.
+
+use std::path::PathBuf;
+
+use super::NAME;
+use super::tar::{self, CLASS, Entry, Tar};
+use crate::base::error::Result;
+use crate::data::Field;
+use crate::formats::common::described;
+use crate::formats::common::records::foreign::{self, Value, Values, Visit};
+use crate::formats::foreign::{Contents, bytes_like};
+use crate::formats::npy::row::Parser;
+
+/// The one key of the members that are just an image, since a dataset may mix their kinds.
+const IMAGE: &str = "jpg";
+
+/// `folder` is the one that the user named, if any.
+pub(crate) fn open(paths: &[PathBuf], folder: Option<&std::path::Path>) -> Result<Contents> {
+    let home = folder.or(paths[0].parent()).unwrap_or(".".as_ref());
+    let known = described::read(home, NAME)?.map(|found| {
+        let keys: Vec<_> = Tar::new(&found.fields).suffixes().map(|suffix| key(suffix).to_owned()).collect();
+        (keys.into_iter().zip(found.fields.into_iter().map(Some)).collect(), folder.map(|_| found.rows))
+    });
+    foreign::open::<Members>(paths, (NAME, "WebDataset"), known, CLASS).map(Contents::from)
+}
+
+fn key(suffix: &str) -> &str {
+    if ["jpg", "jpeg", "png"].iter().any(|kind| suffix.eq_ignore_ascii_case(kind)) { IMAGE } else { suffix }
+}
+
+fn extension(key: &str) -> String {
+    key.rsplit('.').next().unwrap_or(key).to_lowercase()
+}
+
+#[derive(Default)]
+struct Members(Parser);
+
+impl Values for Members {
+    type Format = Tar;
+
+    fn visit(&mut self, record: &[u8], visit: Visit) -> Result<()> {
+        let mut at = 0;
+        while let Entry::File { name, dot, data, end } = tar::next_file(record, at)? {
+            let suffix = String::from_utf8_lossy(&name[dot + 1..]);
+            let array = (extension(&suffix) == "npy").then(|| self.0.parse(data));
+            let array =
+                array.map(|array| array.map(|(header, bytes)| Value::Array(header.dtype, &header.shape, bytes)));
+            visit(key(&suffix), array.unwrap_or(Ok(Value::Bytes(data))))?;
+            at = end;
+        }
+        Ok(())
+    }
+
+    fn name(key: &str, keys: &[&str]) -> String {
+        let usual = |key: &'_ str| -> String {
+            match key {
+                IMAGE | "npy" | "bin" => Field::IMAGE,
+                CLASS => Field::LABEL,
+                "json" => "meta",
+                "txt" => "text",
+                _ => key.rsplit_once('.').map_or(key, |(name, _)| name),
+            }
+            .to_owned()
+        };
+        let is_shared = keys.iter().any(|other| *other != key && usual(other) == usual(key));
+        if is_shared && key != IMAGE && key != CLASS { key.replace('.', "_") } else { usual(key) }
+    }
+
+    fn bytes_field(name: &str, key: &str, first: &[u8]) -> Field {
+        match &*extension(key) {
+            "txt" | "text" | "transcript" | CLASS => Field::text(name),
+            "jpg" | "jpeg" | "png" => bytes_like(name, first),
+            other => Field::bytes(name, &Field::safe_name(other)),
+        }
+    }
+
+    fn convert(value: &Value, key: &str, field: &Field) -> Option<Result<Vec<u8>>> {
+        match (value, field.dtype()) {
+            (Value::Bytes(text), Some(dtype)) if key == CLASS => {
+                Some(tar::class(text, dtype).map(|class| class[..dtype.size()].to_vec()))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! One field out of a text file: its lines, or one column of a table.
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::labels::Labels;
+use super::pixels::number;
+use super::sheet::Sheet;
+use super::{DataRequest, Part};
+use crate::base::error::{Error, Result};
+use crate::base::textfile;
+use crate::data::{Field, Reach, RowSource, Rows};
+
+/// Values that are held in memory.
+struct Held(Rows);
+
+impl RowSource for Held {
+    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
+        let batch = self.0.batch();
+        for &row in rows { out.push(0, batch.columns()[0].row(row as usize)); }
+        Ok(())
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Row
+    }
+}
+
+fn part<'a>(kind: &str, field: Field, values: impl Iterator<Item = &'a [u8]>) -> Part {
+    let (fields, mut rows) = (vec![field], 0);
+    let mut held = Rows::new(&fields);
+    for value in values {
+        held.push(0, value);
+        rows += 1;
+    }
+    Part::new(kind, fields, rows, Box::new(Held(held)))
+}
+
+fn is_number(cell: &str) -> bool {
+    number(cell.as_bytes(), false).is_ok()
+}
+
+/// A `.txt` file as one text for each line. `None` if it has another name, or if most lines are nothing but numbers.
+pub(super) fn open(path: &Path) -> Result<Option<Part>> {
+    if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("txt")) {
+        return Ok(None);
+    }
+    let text = textfile::read(path)?;
+    let is_numbers =
+        |line: &&str| line.split([' ', '\t', ',', ';', '|']).filter(|cell| !cell.is_empty()).all(is_number);
+    let (numbers, words): (Vec<_>, Vec<_>) =
+        text.lines().filter(|line| !line.trim().is_empty()).take(1000).partition(is_numbers);
+    let lines = || part("lines of text, each one row", Field::text(Field::IMAGE), text.lines().map(str::as_bytes));
+    Ok((words.len() > numbers.len()).then(lines))
+}
+
+/// The column `name` of a table: numbers if every cell is one, and otherwise text.
+pub(super) fn open_column(path: &Path, name: &str, request: &DataRequest) -> Result<Part> {
+    let sheet = Sheet::open(path, &DataRequest { header: Some(true), ..request.clone() })?;
+    let column =
+        sheet.column("field column", Some(name), &[])?.ok_or_else(|| Error::invalid("name one of its columns"))?;
+    let (mut records, mut cells) = (sheet.records()?, Vec::new());
+    while let Some(row) = records.next(sheet.width, true)? {
+        cells.push((row.line, row.text(column)?));
+    }
+    let (numbers, words): (Vec<_>, Vec<_>) = cells.iter().partition(|(_, cell)| is_number(cell));
+    match words.first() {
+        Some((line, cell)) if numbers.len() > words.len() => {
+            Err(Error::invalid(format!("line {line} has '{cell}' in the column {name}, where most cells are numbers")))
+        }
+        Some(_) => {
+            Ok(part("a column of text", Field::text(Field::IMAGE), cells.iter().map(|(_, cell)| cell.as_bytes())))
+        }
+        None => {
+            let encoded =
+                Labels::Text(cells.iter().map(|(_, cell)| cell.clone()).collect_vec()).encode(0..cells.len() as u64);
+            let size = encoded.field.row_size().filter(|_| encoded.classes.is_empty());
+            let size = size.ok_or_else(|| Error::invalid(format!("the numbers in the column {name} fit no dtype")))?;
+            Ok(part("a column of numbers", encoded.field.named(Field::IMAGE), encoded.bytes.chunks(size)))
+        }
+    }
+}
