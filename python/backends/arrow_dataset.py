@@ -238,7 +238,9 @@ class Dataset:
         found = (
             file for file in root.rglob("*") if file.suffix in (".arrow", ".feather") and not file.name.startswith(".")
         )
-        self.paths = sorted(found) if root.is_dir() else [root] if root.exists() else sorted(root.parent.glob(root.name))
+        self.paths = (
+            sorted(found) if root.is_dir() else [root] if root.exists() else sorted(root.parent.glob(root.name))
+        )
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, dict[int, File]] = {}
         schema = self.file(0).schema

@@ -13,7 +13,7 @@ use crate::model::{CONTIGUOUS, LayoutParams, Params};
 use crate::plan::{self, Chunk, LibraryOption, Options, Planner, Shard};
 use crate::runner::Task;
 use crate::workload::train::{Loader, Step};
-use crate::workload::{READ_BATCH, Workload};
+use crate::workload::{READ_BATCH, USUAL_BUFFER, Workload};
 
 /// The search's trials take about this many bytes, in at most [`MOST_PROBES`] requests.
 const PROBE_SIZE: u64 = 4 << 20;
@@ -191,7 +191,7 @@ impl Choice {
         let usual = if traits.is_sequential { options.layout.batch[0].max(self.rows_together()) } else { READ_BATCH };
         let size = options.reading.read_batch.first().copied().unwrap_or(usual).min(rows);
         let probes = (PROBE_SIZE / (size * question.row_size())).clamp(2, MOST_PROBES);
-        let least = match options.reading.shuffle_buffer.first().unwrap_or(&1000) {
+        let least = match options.reading.shuffle_buffer.first().unwrap_or(&USUAL_BUFFER) {
             _ if question.trains() => 4 * workers + if attempt.workers.is_some() { 4 } else { 0 },
             // The first request fills the buffer.
             buffer if traits.may_stream => (3 * buffer * workers).div_ceil(size),

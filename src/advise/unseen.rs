@@ -56,7 +56,7 @@ fn sample(question: &Question, best: &Candidate) -> Vec<String> {
             )
         }),
         (best.figures.size / best.figures.files.max(1) > HUGE_FILE).then(|| {
-            format!("Moving it. The store is {} in {} files; a format with shards is easier to copy.", text::bytes(best.figures.size), best.figures.files)
+            format!("Moving it. The store is {} in {}; a format with shards is easier to copy.", text::bytes(best.figures.size), text::counted(best.figures.files, "file"))
         }),
     ];
     lines.into_iter().flatten().collect()

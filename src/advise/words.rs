@@ -39,10 +39,10 @@ pub(super) fn verdict(question: &Question, best: Option<&Candidate>, keep: bool)
     match best {
         None => "No layout could be measured.".to_owned(),
         Some(best) if !best.fits() => format!(
-            "No layout keeps within your limits, of those that the budget allowed. The nearest is {}, at {} in {} files.",
+            "No layout keeps within your limits, of those that the budget allowed. The nearest is {}, at {} in {}.",
             name(question, best),
             text::bytes(best.figures.size),
-            text::count(best.figures.files)
+            text::counted(best.figures.files, "file")
         ),
         Some(best) if keep => format!("Keep what you have, and read it with {}.", name(question, best)),
         Some(best) => format!("Use {}.", name(question, best)),
@@ -232,7 +232,7 @@ pub(super) fn why(question: &Question, ranked: &[Candidate], present: Option<&Ca
         ));
     }
     if let Some(requests) = analysis::Entry::new(&winner.record).typical(|trial| trial.requests) {
-        reasons.push(format!("A trial made {} requests.", text::count(requests as u64)));
+        reasons.push(format!("A trial made {}.", text::counted(requests as u64, "request")));
     }
     let faster = ranked.iter().filter(|other| !other.fits() && other.cost.high < winner.cost.low);
     let fastest = faster.min_by(|a, b| a.cost.median.total_cmp(&b.cost.median));

@@ -80,6 +80,23 @@ pub(crate) fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// Formats a count with its noun, like `1 row` or `70,000 rows`.
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    let (stem, ending) = match noun.strip_suffix('y') {
+        _ if number == 1 => (noun, ""),
+        Some(stem) if !stem.ends_with(['a', 'e']) => (stem, "ies"),
+        _ if noun.ends_with('s') || noun.ends_with("ch") => (noun, "es"),
+        _ => (noun, "s"),
+    };
+    format!("{} {stem}{ending}", count(number))
+}
+
+/// A note like `what: 2 (a, b)` that shows up to three of the items, or `None` if there are none.
+pub(crate) fn tally(what: &str, items: &[impl std::fmt::Display]) -> Option<String> {
+    let (shown, more) = (join(items.iter().take(3), ", "), if items.len() > 3 { ", ..." } else { "" });
+    (!items.is_empty()).then(|| format!("{what}: {} ({shown}{more})", count(items.len() as u64)))
+}
+
 /// Three significant digits, or the whole number where that is longer.
 pub(crate) fn figure(value: f64) -> String {
     match value.abs() {
@@ -160,6 +177,13 @@ mod tests {
         assert!(near.contains("did you mean 'zarr'"), "{near}");
         let far = unknown("backend", "qqq", &["raw", "zarr"]).to_string();
         assert_eq!(far, "unknown backend 'qqq'. Choose from: raw, zarr");
+    }
+
+    #[test]
+    fn a_noun_agrees_with_its_count() {
+        let all = |number| ["row", "class", "batch", "identity", "array"].map(|noun| counted(number, noun)).join(", ");
+        assert_eq!(all(1), "1 row, 1 class, 1 batch, 1 identity, 1 array");
+        assert_eq!(all(0), "0 rows, 0 classes, 0 batches, 0 identities, 0 arrays");
     }
 
     #[test]

@@ -172,9 +172,9 @@ fn convert(
     }
     let size = job.is_none().then(|| store::size(&conversion.output.location())).transpose()?;
     let size = size
-        .map(|(bytes, files)| format!(": {} in {} files", text::bytes(bytes), text::count(files)))
+        .map(|(bytes, files)| format!(": {} in {}", text::bytes(bytes), text::counted(files, "file")))
         .unwrap_or_default();
-    console::print(format!("Wrote and verified {} rows as {name} at {out}{size}", text::count(rows)))?;
+    console::print(format!("Wrote and verified {} as {name} at {out}{size}", text::counted(rows, "row")))?;
     if let Some(job) = job.filter(|_| rows < conversion.source.rows()) {
         let all = text::count(conversion.source.rows());
         console::print(format!(
@@ -186,7 +186,7 @@ fn convert(
         target
             .name
             .as_ref()
-            .map(|part| console::print(format!("  {part}: {} rows", text::count(target.spec.rows))))
+            .map(|part| console::print(format!("  {part}: {}", text::counted(target.spec.rows, "row"))))
             .transpose()?;
     }
     if !conversion.source.classes().is_empty() {

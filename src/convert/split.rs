@@ -61,7 +61,7 @@ impl Split {
             };
             match order[std::mem::replace(&mut start, end)..end].iter().copied().sorted_unstable().collect_vec() {
                 own if own.is_empty() => {
-                    Err(Error::invalid(format!("--split leaves '{name}' none of the {rows} rows")))
+                    Err(Error::invalid(format!("--split leaves '{name}' no row of {}", text::count(rows))))
                 }
                 own => Ok((name.clone(), own)),
             }

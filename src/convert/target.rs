@@ -76,8 +76,8 @@ impl Batching {
         }
         let parts = band.div_ceil(memory.max(row_size));
         let warning = format!(
-            "the {name}s of {} rows take {}, over --memory, so each is written {parts} times, and TileDB keeps every copy",
-            text::count(shape[0]),
+            "the {name}s of {} take {}, over --memory, so each is written {parts} times, and TileDB keeps every copy",
+            text::counted(shape[0], "row"),
             text::bytes(band),
         );
         Ok(Self { rows: shape[0].div_ceil(parts), boundary: shape[0], warning: Some(warning), ..plain })

@@ -151,6 +151,23 @@ impl Field {
     pub(crate) fn single_integer(&self) -> Option<Dtype> {
         self.dtype.filter(|dtype| !dtype.is_float() && self.shape.is_empty())
     }
+
+    /// The class that the label of `row` stands for, which is one whole number of any dtype.
+    pub(crate) fn class(&self, label: &[u8], row: u64) -> Result<i128> {
+        let Some(dtype) = self.dtype().filter(|_| self.elements() == 1) else {
+            let hint = if self.dtype().is_some() { "; of one-hot labels, save the argmax" } else { "" };
+            return Err(Error::invalid(format!("a class is one name or whole number, and each row has {self}{hint}")));
+        };
+        if !dtype.is_float() {
+            return Ok(dtype.integer(label));
+        }
+        let mut values = Vec::new();
+        dtype.to_f64(label, &mut values);
+        match values[0] {
+            value if value.fract() == 0.0 => Ok(value as i128),
+            value => Err(Error::invalid(format!("the label of row {row} is {value}, and a class is a whole number"))),
+        }
+    }
 }
 
 /// The field that a shape, a dtype or a region is of where none is named: in options, in ids, in

@@ -36,6 +36,11 @@ pub(crate) trait Container {
         variable.dimensions.iter().filter_map(|dimension| nearest(self, name, dimension)).collect()
     }
 
+    /// A note on names that are listed, and lead to nothing that could be an array.
+    fn unreadable(&self) -> Option<String> {
+        None
+    }
+
     /// Those of the root.
     fn attributes(&self) -> Result<Attributes> {
         Ok(Attributes::new())

@@ -235,7 +235,7 @@ impl ResultsFile {
 pub(crate) fn read(path: &Path) -> Result<Vec<Record>> {
     let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
     let mut bytes = Vec::new();
-    File::open(&path).and_then(|file| textfile::decoded(file).read_to_end(&mut bytes)).in_input(&path)?;
+    File::open(&path).and_then(|file| textfile::decoded(file, None).read_to_end(&mut bytes)).in_input(&path)?;
     let mut lines = bytes.trim_ascii_end().split(|&byte| byte == b'\n').zip(1..).peekable();
     let mut records = Vec::new();
     while let Some((line, number)) = lines.next() {

@@ -180,9 +180,8 @@ impl Plotter {
                 }
             };
             comparison.timed().map(move |(entry, time)| {
-                let requests = entry
-                    .typical(|trial| trial.requests)
-                    .map(|count| format!("{} requests", text::count(count as u64)));
+                let requests =
+                    entry.typical(|trial| trial.requests).map(|count| text::counted(count as u64, "request"));
                 let bar = self.bar(entry, time, [text::duration(time.median)].into_iter().chain(requests).join(", "));
                 Bar { label: format!("{}, {place}", bar.label), ..bar }
             })

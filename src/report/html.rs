@@ -59,7 +59,7 @@ fn machine(records: &[Record]) -> Vec<(&'static str, String)> {
         };
         [
             ("Started", run.time),
-            ("Processor", pair(run.cpu, run.cores.map(|cores| format!("{cores} cores")))),
+            ("Processor", pair(run.cpu, run.cores.map(|cores| text::counted(cores as u64, "core")))),
             ("Machines", run.nodes.map(|nodes| format!("{nodes}; this page describes the one of rank 0"))),
             ("Memory", run.memory_bytes.map(text::bytes)),
             (

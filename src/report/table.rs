@@ -122,7 +122,7 @@ fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
             format!("the fastest rank took {}, and the slowest {}", text::duration(least), text::duration(most))
         }),
         (retries > 0)
-            .then(|| format!("{} requests failed and were made again, which its times include", text::count(retries))),
+            .then(|| format!("its times include {} that failed, and the retries", text::counted(retries, "request"))),
         record.short_reason().map(str::to_owned),
         record.settings.note.clone(),
         record.settings.get("read_method").filter(|_| record.case.backend == RAW).map(|method| {

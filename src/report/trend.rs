@@ -59,7 +59,11 @@ pub(crate) fn write(runs: &[(String, Vec<Record>)], threshold: f64, folder: &Pat
             }),
         });
     }
-    table.title = format!("Lasting steps: {lasting}, in {} cases over {} runs", cases.len(), runs.len());
+    table.title = format!(
+        "Lasting steps: {lasting}, in {} over {}",
+        text::counted(cases.len() as u64, "case"),
+        text::counted(runs.len() as u64, "run")
+    );
     let latest = runs.last().map_or(&[][..], |(_, records)| records);
     let mut page =
         Page::new("arraybench trend", format!("Separate runs drift, so confirm a step with `gate`. {shared}"), latest);

@@ -104,8 +104,8 @@ impl GeneratedData {
                 format!("--rows {} of --shape {shape} are over the limit of 1 PiB", self.rows)
             }
             _ if self.period().is_some_and(|period| batch > period || self.row_size() > self.memory / 2) => format!(
-                "a batch of {} rows of {shape} takes {}, over half of the memory budget of {}; lower --batch or raise --memory",
-                text::count(batch),
+                "a batch of {} of {shape} takes {}, over half of the memory budget of {}; lower --batch or raise --memory",
+                text::counted(batch, "row"),
                 text::bytes(batch.saturating_mul(self.row_size())),
                 text::bytes(self.memory),
             ),

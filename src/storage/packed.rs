@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::Encoding;
 use flate2::read::{DeflateDecoder, MultiGzDecoder};
 
 use crate::base::error::{Error, Result};
@@ -73,9 +74,9 @@ impl PackedFile {
         Ok(BufReader::with_capacity(1 << 16, reader))
     }
 
-    /// The contents as UTF-8 without a byte-order mark. Contents that start with a UTF-16 mark are transcoded.
-    pub(crate) fn open_text(&self) -> Result<impl Read + use<>> {
-        self.open().map(textfile::decoded)
+    /// The contents as [`textfile::decoded`] gives them.
+    pub(crate) fn open_text(&self, encoding: Option<&'static Encoding>) -> Result<impl Read + use<>> {
+        self.open().map(|input| textfile::decoded(input, encoding))
     }
 
     /// The size of the unpacked contents, and whether it is exact. For compressed contents it is an upper bound.

@@ -16,6 +16,11 @@ pub(crate) fn map(file: &File) -> io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
+/// The path under which other processes can open a file, even a nameless one, for as long as this one has it open.
+pub(crate) fn shared_path(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
 /// As [`map`], with every page faulted in, so that no timed code pays for page faults.
 pub(crate) fn map_populated(file: &File) -> io::Result<Mmap> {
     // SAFETY: as in `map`.

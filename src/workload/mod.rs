@@ -4,6 +4,7 @@
 mod boxes;
 mod sampling;
 
+pub(crate) use approx_shuffle::USUAL_BUFFER;
 pub(crate) use boxes::Pattern;
 use clap::Args;
 pub(crate) use sampling::{Draw, DrawCache, READ_BATCH, Sampling};

@@ -8,6 +8,7 @@ use super::sampling::Sampled;
 use super::{AccessPattern, Draw, Sampling, Traits};
 use crate::base::error::{Error, Result};
 use crate::base::seed::{Purpose, SeededRng};
+use crate::base::text;
 use crate::base::values::{or, up_to};
 use crate::data::{Field, Requests};
 use crate::source::{Input, Labels};
@@ -44,16 +45,15 @@ impl AccessPattern for Pk {
 
 /// Requests on a dataset, whose labels are the identities.
 fn requests_on(input: &Input, sampler: &Sampler) -> Result<Sampled> {
-    let as_label = |(index, field): (usize, &Field)| {
-        Some((index, field.single_integer().filter(|_| field.name() == Field::LABEL)?))
-    };
-    let label = input.fields().iter().enumerate().find_map(as_label);
-    let (label, dtype) =
+    let label = input.fields().into_iter().enumerate().find(|(_, field)| field.name() == Field::LABEL);
+    let (label, field) =
         label.ok_or_else(|| Error::invalid("--workload pk needs an integer label for each row; pass --labels"))?;
     let data = input.load()?;
     let condition =
         |row: u64| data.conditions.of_row.get(row as usize).map_or("", |&index| &data.conditions.names[index as usize]);
-    requests((0..data.table.rows()).map(|row| (dtype.integer(data.table.value(label, row)), condition(row))), sampler)
+    let classes = (0..data.table.rows()).map(|row| field.class(data.table.value(label, row), row));
+    let classes = classes.collect::<Result<Vec<_>>>().map_err(|error| error.about("--workload pk"))?;
+    requests(classes.into_iter().zip(0..).map(|(class, row)| (class, condition(row))), sampler)
 }
 
 /// One combination of the values of the workload's options.
@@ -112,16 +112,16 @@ fn requests<'a>(rows: impl Iterator<Item = (i128, &'a str)>, sampler: &Sampler) 
     }
     if p > usable.len() {
         return Err(Error::invalid(format!(
-            "--identities {p} is more than the {} identities that can give --per-identity {k} rows",
-            usable.len()
+            "--identities {p} is more than the {} that can give --per-identity {k} rows",
+            text::counted(usable.len() as u64, "identity")
         )));
     }
     let warning = (!left_out.is_empty()).then(|| {
         let more = if left_out.len() > 10 { ", ..." } else { "" };
         let labels = itertools::join(left_out.iter().take(10), ", ");
         format!(
-            "{} identities are left out, since their conditions can give fewer than {k} rows: {labels}{more}",
-            left_out.len()
+            "it leaves out {} whose conditions can give fewer than {k} rows: {labels}{more}",
+            text::counted(left_out.len() as u64, "identity")
         )
     });
 

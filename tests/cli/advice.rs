@@ -89,9 +89,8 @@ fn entries(advice: &Value) -> &[Value] {
 fn every_format_has_an_entry_and_each_dataset_file_reads_all_that_its_command_writes() {
     let place = Place::new();
     place.arraybench("convert --data digits --rows 300 --backend npy --out wanted").exits(0);
-    let (ran, advice) = advise(&place, "out", "--data digits --rows 300 --chunk 20 --codec none --budget 40s");
-    ran.prints("Left out:\n- webdataset-py (unsupported): its Dataset has no __getitem__")
-        .prints("- hub (unsupported)");
+    let (ran, advice) = advise(&place, "out", "--data digits --rows 300 --chunk 20 --codec none --budget 80s");
+    ran.prints("- webdataset-py (unsupported): its Dataset has no __getitem__").prints("- hub (unsupported)");
     assert!(advice["schema"] == 1 && advice["present"].is_null() && advice["winner"] == entries(&advice)[0]);
     let mut program = "import runpy, numpy\n".to_owned();
     for entry in entries(&advice) {

@@ -68,7 +68,7 @@ fn a_full_disk_fails_the_large_cases_in_every_backend_and_the_small_ones_still_r
     let place = Place::new();
     on_tmpfs(&place, "size=1m", "run --rows 3000,20 --batch 500 --trials 1").exits(1);
     let records = place.records("out");
-    assert_eq!(records.len(), 16);
+    assert_eq!(records.len(), 20);
     for record in &records {
         match record["params"]["rows"].as_u64() {
             Some(20) => assert_eq!(record["status"], "ok", "{record}"),

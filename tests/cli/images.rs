@@ -12,12 +12,12 @@ fn picture(shade: u8, side: u32, format: ImageFormat) -> Vec<u8> {
     bytes.into_inner()
 }
 
-fn png(shade: u8) -> Vec<u8> {
+pub(crate) fn png(shade: u8) -> Vec<u8> {
     picture(shade, 2, ImageFormat::Png)
 }
 
 /// The shade of each row, and its label.
-fn shades(place: &Place, data: &str) -> (Vec<u8>, Vec<u8>, String) {
+pub(crate) fn shades(place: &Place, data: &str) -> (Vec<u8>, Vec<u8>, String) {
     let (ran, image, label) = place.understood(&format!("--decode --data {data}"));
     (image.into_iter().step_by(4).collect(), label, ran.stderr)
 }
@@ -46,7 +46,8 @@ fn class_folders_are_read_by_content_and_past_litter() {
         (png(5)[..50].to_vec(), "", "row 2, pets/cat/9.png: the image is cut off"),
         (flipped, "", "row 2, pets/cat/9.png: the image is cut off or damaged"),
         (jpeg[..jpeg.len() - 3].to_vec(), "--decode", "row 2, pets/cat/9.png: the image is cut off"),
-        (b"<html>".to_vec(), "", "not a PNG or JPEG"),
+        (b"<html>".to_vec(), "", "it is a web page"),
+        (b"404".to_vec(), "", "not a PNG or JPEG"),
         (picture(5, 3, ImageFormat::Png), "--decode", "mixed sizes"),
     ] {
         place.write("pets/cat/9.png", bytes);

@@ -42,7 +42,7 @@ fn a_job_never_leaves_another_conversions_shards_among_its_own() {
     convert("--rows 30").exits(0);
     convert("--rows 20 --force").exits(2).says("holds 0002.idx");
     convert("--rows 30 --codec gzip").exits(2).says("holds 0000.idx");
-    assert_eq!(place.list("out").len(), 6);
+    assert_eq!(place.list("out").len(), 7);
     convert("--rows 30 --seed 1 --force").exits(0);
 }
 
@@ -94,7 +94,8 @@ fn of_two_conversions_that_start_at_once_at_most_one_stays() {
             [0, 1].map(|job| scope.spawn(move || convert(job))).map(|job| job.join().unwrap().status)
         });
         let finished = statuses.iter().filter(|&&status| status == Some(0)).count();
-        assert!(finished < 2 && place.list("out").len() == 4 * finished, "{statuses:?}");
+        let shards = place.list("out").into_iter().filter(|name| name != "fields.json").count();
+        assert!(finished < 2 && shards == 4 * finished, "{statuses:?}");
     }
 }
 
@@ -118,7 +119,7 @@ fn convert_takes_its_job_from_the_launcher_and_other_verbs_refuse_one() {
         .exits(0)
         .says("unset SLURM_PROCID")
         .prints("job 1/2");
-    assert_eq!(place.list("a"), ["0002.idx", "0002.tar", "0003.idx", "0003.tar"]);
+    assert_eq!(place.list("a"), ["0002.idx", "0002.tar", "0003.idx", "0003.tar", "fields.json"]);
     rank("convert --rows 40 --backend zarr --out b").exits(2).says("MPI ranks need shards");
     rank("advise").exits(2).says("start this verb once").says("SLURM_PROCID");
     #[cfg(not(feature = "mpi"))]

@@ -22,6 +22,7 @@ mod regions;
 mod report;
 mod run;
 mod s3;
+mod saved;
 mod scaling;
 mod scientific;
 mod server;

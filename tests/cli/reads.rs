@@ -14,7 +14,7 @@ fn every_backend_serves_every_workload() {
     let rows =
         place.measure("--workload scan,shuffle,approx-shuffle,pk --rows 1500 --shape 4x4 --batch 200 --batches 3");
     let windows = place.measure("--workload patches --rows 8 --shape 96x128 --batch 2 --batches 2 --read-batch 5");
-    assert_eq!((rows.len(), windows.len()), (32, 8));
+    assert_eq!((rows.len(), windows.len()), (40, 10));
     for record in rows.iter().chain(&windows) {
         assert!(record["status"] == "ok" && record["trials"][0]["open_ns"].is_u64(), "{record}");
         assert_eq!(record["trials"][0]["call_ns"].as_array().unwrap().len(), record["params"]["batches"]);

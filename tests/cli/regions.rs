@@ -23,7 +23,8 @@ fn every_backend_serves_a_mix_of_regions_and_appends() {
     let place = Place::new();
     let mix = "--workload slices,series,crops --axis 0,2 --crop 3x5x7 --mix 1,2,1 --batches 14";
     for work in [mix, "--workload append"] {
-        let all = ["hdf5", "hub", "npy", "raw", "tfrecord", "tiledb", "webdataset", "zarr"];
+        let mut all = vec!["arrow", "hdf5", "hub", "npy", "parquet", "raw", "tfrecord", "tiledb", "webdataset", "zarr"];
+        all.retain(|name| work == mix || !["arrow", "parquet"].contains(name));
         assert_eq!(working(&place.measure(&format!("{SMALL} {work} --chunk 4"))), all);
         let peers = place.measure(&with_peers(&format!("{SMALL} {work} --chunk 4 --backend {PEERS}")));
         assert_eq!(working(&peers).len(), 5);

@@ -16,7 +16,7 @@ fn a_default_run_measures_every_backend_and_leaves_only_results() {
         assert!(std::fs::read(place.path(&format!("{folder}/plots/{plot}.png"))).unwrap().starts_with(b"\x89PNG"));
     }
     let records = place.records(&folder);
-    assert_eq!(records.len(), 16);
+    assert_eq!(records.len(), 20);
     for record in &records {
         assert_eq!((&record["status"], &record["logical_bytes"]), (&json!("ok"), &json!(300 * 785)), "{record}");
         assert_eq!(record["trials"].as_array().unwrap().len(), 2);

@@ -34,7 +34,7 @@ fn assert_untold(secret: &str, place: &Place, ran: &Ran) {
 fn the_embedded_server_needs_no_account_counts_traffic_and_leaves_nothing() {
     let place = Place::new();
     let records = place.measure(&format!("--workload write,shuffle --rows 200 --batch 50 --s3-latency 1ms {EMBEDDED}"));
-    assert_eq!((records.len(), place.list("")), (16, vec!["out".to_owned()]));
+    assert_eq!((records.len(), place.list("")), (20, vec!["out".to_owned()]));
     for record in &records {
         assert!(record["id"].as_str().unwrap().ends_with("/dir=s3/s3-endpoint=embedded/s3-latency=1ms"));
         if record["backend"] == "hdf5" || record["backend"] == "npy" {
@@ -169,7 +169,7 @@ fn retries_are_counted() {
             && puts.fetch_add(1, SeqCst).is_multiple_of(2);
         if is_first_try { BUSY } else { Act::Serve }
     });
-    Ran::of(&mut on(&server, &place, &format!("run --backend raw {SMALL}"))).exits(0).prints("1 requests failed");
+    Ran::of(&mut on(&server, &place, &format!("run --backend raw {SMALL}"))).exits(0).prints("1 request that failed");
     let trial = &place.records("out")[0]["trials"][0];
     assert!(trial["requests"] == 3 && trial["retries"] == 1, "{trial}");
 }

@@ -114,7 +114,12 @@ fn a_folder_of_images_and_a_parquet_dataset_are_contestants_and_are_read_where_t
     );
     for (data, backend, layout, check) in [
         ("photos", "files-py", "uncompressed", "data[[7]]['image'] == [open('photos/b/7.jpg', 'rb').read()]"),
-        ("many", "pyarrow-parquet", "chunk 4, shard 4, snappy", "data[[7, 2]]['tokens'][0].tolist() == [-2, -1, 0, 1]"),
+        (
+            "many",
+            "pyarrow-parquet",
+            "chunk 4, shard 4, uncompressed",
+            "data[[7, 2]]['tokens'][0].tolist() == [-2, -1, 0, 1]",
+        ),
     ] {
         let python = source("scripts/python");
         let ask = format!(

@@ -40,7 +40,14 @@ fn message(file: &[u8], offset: usize) -> Result<Option<(Message<'_>, Block)>> {
         None => return Err(damaged()),
     };
     let message = rest.get(..length).and_then(|bytes| root_as_message(bytes).ok()).ok_or_else(damaged)?;
-    Ok(Some((message, Block::new(offset.cast_signed() as i64, i32::try_from(all.len() - rest.len() + length).map_err(|_| damaged())?, message.bodyLength()))))
+    Ok(Some((
+        message,
+        Block::new(
+            offset.cast_signed() as i64,
+            i32::try_from(all.len() - rest.len() + length).map_err(|_| damaged())?,
+            message.bodyLength(),
+        ),
+    )))
 }
 
 /// What a footer would say of a stream.

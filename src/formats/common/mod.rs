@@ -10,6 +10,7 @@ pub(super) mod described;
 pub(super) mod flat;
 mod medium;
 mod options;
+pub(super) mod padded;
 pub(super) mod planner;
 pub(super) mod records;
 pub(super) mod shapes;

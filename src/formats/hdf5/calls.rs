@@ -3,15 +3,19 @@
 
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 
 use hdf5_metno::dataset::Layout;
+use hdf5_metno::filters::Filter;
 use hdf5_metno::types::{FloatSize, IntSize, TypeDescriptor};
 use hdf5_metno::{Attribute, Dataset, Dataspace, Datatype, Location, h5check};
 use hdf5_metno_sys::h5a::{H5Aread, H5Awrite};
 use hdf5_metno_sys::h5d::{H5Dread, H5Dwrite, H5Dwrite_chunk};
 use hdf5_metno_sys::h5i::hid_t;
-use hdf5_metno_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_dsetname, H5Pget_virtual_filename};
+use hdf5_metno_sys::h5p::{
+    H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_dsetname,
+    H5Pget_virtual_filename,
+};
 use hdf5_metno_sys::h5s::{H5S_ALL, H5S_SELECT_SET, H5Sselect_elements, H5Sselect_hyperslab, H5Sset_extent_simple};
 use hdf5_metno_sys::h5t::{H5T_str_t, H5Tset_strpad};
 
@@ -21,6 +25,12 @@ use crate::data::Dtype;
 /// The library's message, with the operating system's where there is one beneath it.
 pub(crate) fn explain(error: &hdf5_metno::Error) -> Error {
     let stack = error.stack();
+    // Beneath this frame, the library says where it looked for plugins, which is a folder of the machine that built it.
+    if let Some(frame) =
+        stack.iter().flat_map(|stack| stack.iter()).find(|frame| frame.desc().starts_with("required filter"))
+    {
+        return Error::failed(format!("{}; {}", frame.desc(), super::filters::WAY_OUT));
+    }
     let mut frames = stack.iter().flat_map(|stack| stack.iter());
     let cause = frames.find_map(|frame| frame.desc().split("error message = '").nth(1)?.split('\'').next());
     match (cause, stack.as_ref().and_then(|stack| stack.top())) {
@@ -59,8 +69,22 @@ pub(crate) fn descriptor(dtype: Option<Dtype>) -> TypeDescriptor {
 }
 
 pub(super) fn dtype_of(found: &TypeDescriptor) -> Result<Dtype> {
-    let dtype = Dtype::ALL.iter().copied().find(|&dtype| descriptor(Some(dtype)) == *found);
-    dtype.ok_or_else(|| Error::invalid(format!("it holds {found}, and not integers or floats")))
+    let refuse = |what: &str, hint: &str| Error::invalid(format!("it holds {what}, and not integers or floats{hint}"));
+    match found {
+        TypeDescriptor::Boolean => Ok(Dtype::U8),
+        TypeDescriptor::Enum(members) => dtype_of(&members.base_type()),
+        TypeDescriptor::VarLenArray(_) | TypeDescriptor::VarLenAscii | TypeDescriptor::VarLenUnicode => {
+            Err(refuse(&found.to_string(), "; a field has one string, or one flat array that varies, in each row"))
+        }
+        TypeDescriptor::Compound(compound) => {
+            let members = itertools::join(compound.fields.iter().take(8).map(|field| &field.name), ", ");
+            Err(refuse(&format!("a compound type of {members}"), "; save each member as a dataset of its own"))
+        }
+        _ => {
+            let dtype = Dtype::ALL.iter().copied().find(|&dtype| descriptor(Some(dtype)) == *found);
+            dtype.ok_or_else(|| refuse(&found.to_string(), ""))
+        }
+    }
 }
 
 pub(super) fn datatype(dtype: Dtype) -> Result<Datatype> {
@@ -138,8 +162,25 @@ pub(crate) fn virtual_sources(dataset: &Dataset) -> Result<Vec<[String; 2]>> {
     })
 }
 
+/// The number and the name of each of a dataset's filters that the library does not have.
+pub(super) fn missing_filters(dataset: &Dataset) -> Result<Vec<(i32, String)>> {
+    let properties = dataset.dcpl().explained()?;
+    let missing = |index: i32| {
+        let mut name = [0_u8; 256];
+        // SAFETY: the lock is held, the null pointers are optional, and the library keeps to the length that it is given.
+        let id = unsafe {
+            let (text, size) = (name.as_mut_ptr().cast(), name.len() - 1);
+            H5Pget_filter2(properties.id(), index as u32, null_mut(), null_mut(), null_mut(), size, text, null_mut())
+        };
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        (id >= 0 && !Filter::get_info(id).is_available).then_some((id, name))
+    };
+    // SAFETY: the lock is held.
+    Ok(hdf5_metno::sync::sync(|| (0..unsafe { H5Pget_nfilters(properties.id()) }).filter_map(missing).collect()))
+}
+
 /// The most dimensions that the library allows.
-const MOST_DIMENSIONS: usize = 32;
+pub(super) const MOST_DIMENSIONS: usize = 32;
 
 /// A dataset of numbers, read and written as bytes.
 pub(crate) struct NumericDataset {
@@ -154,9 +195,13 @@ pub(crate) struct NumericDataset {
 
 impl NumericDataset {
     pub(crate) fn new(dataset: Dataset, dtype: Dtype) -> Result<Self> {
-        let memory_type = datatype(dtype)?;
+        Self::of_type(dataset, datatype(dtype)?)
+    }
+
+    /// Each element is read as `memory_type`, which has a fixed size.
+    pub(super) fn of_type(dataset: Dataset, memory_type: Datatype) -> Result<Self> {
         let (in_file, in_memory) = (dataset.space().explained()?, Dataspace::try_new(1).explained()?);
-        Ok(Self { rank: in_file.ndim(), dataset, in_file, in_memory, memory_type, element: dtype.size() })
+        Ok(Self { rank: in_file.ndim(), dataset, in_file, in_memory, element: memory_type.size(), memory_type })
     }
 
     /// Under the lock, calls `select(file space)`, and then `transfer(memory space, file space)` for a

@@ -17,6 +17,15 @@ use crate::data::{Codec, Coding, compress};
 const ZSTD: i32 = 32015;
 const LZ4: i32 = 32004;
 
+pub(super) const WAY_OUT: &str =
+    "copy the dataset with h5py and hdf5plugin, compressed with gzip, lzf, zstd, LZ4 or Blosc";
+
+/// A filter by its number, and by the name that its file gives it, which often goes on with a web address.
+pub(super) fn describe(id: i32, stored_name: &str) -> String {
+    let name = if id == 4 { "szip" } else { stored_name.split([';', ':']).next().unwrap_or_default() };
+    if name.is_empty() { id.to_string() } else { format!("{id} ({name})") }
+}
+
 pub(crate) fn pipeline(coding: Coding) -> Vec<Filter> {
     let inside = if coding.shuffles_bits() { BloscShuffle::Bit } else { BloscShuffle::Byte };
     let compressor = match coding.codec {

@@ -1,38 +1,25 @@
 //! The datasets in an HDF5 file that any program wrote.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hdf5_metno::dataset::Layout;
 use hdf5_metno::filters::{BloscShuffle, Filter};
-use hdf5_metno::{Dataset, File, Group};
-use itertools::{Itertools, iproduct};
+use hdf5_metno::types::TypeDescriptor;
+use hdf5_metno::{Dataset, File};
+use itertools::Itertools;
 
-use super::calls::{self, Explained, NumericDataset, virtual_sources};
+use super::calls::{self, Explained, NumericDataset};
+use super::element::Element;
+use super::links::{self, LINKED_FILES, Members};
 use super::{attributes, filters, scales, varying};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::data::{self, Attributes, Dtype, Variable, boxes};
 use crate::formats::common::bands::{Bands, Boxes};
+use crate::formats::common::padded;
 use crate::formats::container::Container;
 use crate::formats::foreign::{Contents, ForeignArray, Room, StoredLayout, row_size};
-
-/// Groups may link to each other in a circle.
-const DEEPEST: usize = 8;
-/// How many targets of a file's external links stay open.
-const LINKED_FILES: u32 = 100;
-
-/// Adds the datasets below `group`, each under its path from `prefix` on. They are opened by name,
-/// since the crate's own lists look in the wrong file for the target of an external link.
-fn list(group: &Group, prefix: &str, datasets: &mut Vec<(String, Dataset)>) -> Result<()> {
-    let names = group.member_names().explained()?;
-    datasets.extend(names.iter().filter_map(|name| Some((format!("{prefix}{name}"), group.dataset(name).ok()?))));
-    if prefix.matches('/').count() < DEEPEST && datasets.len() < 10_000 {
-        let mut groups = names.iter().filter_map(|name| Some((name, group.group(name).ok()?)));
-        groups.try_for_each(|(name, group)| list(&group, &format!("{prefix}{name}/"), datasets))?;
-    }
-    Ok(())
-}
 
 fn extents(sizes: &[usize]) -> Vec<u64> {
     sizes.iter().map(|&extent| extent as u64).collect()
@@ -76,11 +63,26 @@ fn dtype_of(dataset: &Dataset) -> Result<Dtype> {
     calls::dtype_of(&dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?)
 }
 
+/// What the numbers of a dataset do not show.
+fn notes(dataset: &Dataset, shape: &[u64]) -> Vec<String> {
+    let matlab = dataset.attr("MATLAB_class").ok().map(|_| {
+        let [own, shown] = [shape.to_vec(), shape.iter().rev().copied().collect()].map(|shape| text::shape(&shape));
+        format!("MATLAB stores its axes in reverse, so its {shown} is read as {own}, as h5py reads it")
+    });
+    let members = match dataset.dtype().and_then(|stored| stored.to_descriptor()) {
+        Ok(TypeDescriptor::Enum(kind)) => kind.members.into_iter().map(|member| member.name).collect_vec(),
+        _ => Vec::new(),
+    };
+    matlab
+        .into_iter()
+        .chain(text::tally("it is an enum and is read as its numbers, without their names", &members))
+        .collect()
+}
+
 impl Container for File {
     fn names(&self) -> Result<Vec<String>> {
-        let mut datasets = Vec::new();
-        list(self, "", &mut datasets)?;
-        Ok(datasets
+        Ok(Members::of(self)?
+            .datasets
             .into_iter()
             .filter(|(_, dataset)| !scales::is_bare_dimension(dataset))
             .map(|(name, _)| name)
@@ -88,24 +90,34 @@ impl Container for File {
     }
 
     fn shape(&self, name: &str) -> Option<Vec<u64>> {
-        self.dataset(name)
-            .ok()
-            .filter(|dataset| !scales::is_bare_dimension(dataset))
-            .map(|dataset| extents(&dataset.shape()))
+        self.dataset(name).ok().filter(|dataset| !scales::is_bare_dimension(dataset)).map(|dataset| {
+            let element = dataset.dtype().ok().and_then(|stored| Element::of(&stored).ok());
+            let more = element.filter(|element| !element.is_text).map(|element| element.shape);
+            [extents(&dataset.shape()), more.unwrap_or_default()].concat()
+        })
     }
 
     fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
         let dataset = self.dataset(name).explained()?;
         let kind = if self.attr("_NCProperties").is_ok() { "a NetCDF-4 variable" } else { "an HDF5 dataset" };
+        links::expect_sources(&dataset, 0)?;
         if let Some(array) = varying::open(&dataset, kind)? {
             return Ok(ForeignArray { layout: Some(layout_of(&dataset)), ..array });
         }
-        let (dtype, shape) = (dtype_of(&dataset)?, extents(&dataset.shape()));
+        let (element, outer) = (Element::of(&dataset.dtype().explained()?)?, extents(&dataset.shape()));
+        let (dtype, is_text, shape) = (element.dtype, element.is_text, [&outer[..], &element.shape].concat());
+        row_size(dtype, &outer)?;
+        let chunk = dataset.chunk().map_or_else(|| [&[1], &outer[1..]].concat(), |chunk| extents(&chunk));
+        let (chunk, layout) =
+            ([chunk, element.shape.clone()].concat(), element.shape.is_empty().then(|| layout_of(&dataset)));
         row_size(dtype, &shape)?;
-        let chunk = dataset.chunk().map_or_else(|| [&[1], &shape[1..]].concat(), |chunk| extents(&chunk));
-        let hdf5 = Hdf5 { file: self.clone(), name: name.to_owned(), dtype, numbers: None };
+        let hdf5 = Hdf5 { file: self.clone(), name: name.to_owned(), element, numbers: None };
         let array = ForeignArray::new(kind, dtype, &shape, Bands::new(hdf5, dtype, &shape, &chunk, room))?;
-        Ok(ForeignArray { layout: Some(layout_of(&dataset)), ..array })
+        if is_text {
+            padded::as_text(array)
+        } else {
+            Ok(ForeignArray { layout, notes: notes(&dataset, &shape), ..array })
+        }
     }
 
     fn values(&self, name: &str) -> Result<(Dtype, Vec<u8>)> {
@@ -124,81 +136,52 @@ impl Container for File {
         names.filter(|name| Container::shape(self, name).is_some()).collect()
     }
 
+    fn unreadable(&self) -> Option<String> {
+        text::tally("links that lead nowhere, passed over", &Members::of(self).ok()?.dangling)
+    }
+
     fn attributes(&self) -> Result<Attributes> {
         attributes::read(self, scales::is_bookkeeping)
     }
 }
 
-/// Where the library may look for a file that `holder` names: in the current folder, beside `holder`,
-/// and in the folders that its variables list, with and without the name's own folders.
-fn candidates(holder: &Path, name: &str) -> Vec<PathBuf> {
-    let homes = [holder.to_owned(), holder.canonicalize().unwrap_or_default()].map(|file| file.with_file_name(""));
-    let lists = ["HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"].map(|list| std::env::var(list).unwrap_or_default());
-    let listed = lists
-        .iter()
-        .flat_map(|list| list.split(':'))
-        .map(|folder| folder.replace("${ORIGIN}", &homes[1].to_string_lossy()));
-    let folders = listed.map(PathBuf::from).chain(homes.clone()).chain([PathBuf::new()]).collect_vec();
-    // In the name of a virtual dataset's source, `%b` stands for 0, 1, 2 and so on, and `%%` for `%`.
-    let existing = |block: u64| {
-        let name = PathBuf::from(name.split("%%").map(|part| part.replace("%b", &block.to_string())).join("%"));
-        let forms = [name.as_os_str(), name.file_name().unwrap_or_default()];
-        let places = iproduct!(&folders, forms).map(|(folder, name)| folder.join(name));
-        Some(places.filter(|place| place.is_file()).collect_vec()).filter(|found| !found.is_empty())
-    };
-    match name {
-        "." => vec![holder.to_owned()],
-        _ => (0..if name.replace("%%", "").contains("%b") { u64::MAX } else { 1 })
-            .map_while(existing)
-            .flatten()
-            .collect(),
-    }
-}
-
-/// The file itself, and those in which `member`, or else any dataset, keeps its values: through
-/// external links, as external storage, or as the sources of a virtual dataset.
-pub(crate) fn linked_files(path: &Path, member: Option<&str>) -> Result<Vec<PathBuf>> {
-    let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
-    let mut builder = hdf5_metno::FileBuilder::new();
-    // With this cache, every file along a chain of external links stays open, and so shows in /proc.
-    builder.fapl().elink_file_cache_size(LINKED_FILES);
-    let mut waiting = vec![(path.to_owned(), member.map(str::to_owned))];
-    while let Some((path, member)) = waiting.pop() {
-        let is_new = seen.insert((path.canonicalize()?, member.clone()));
-        let Some(file) = is_new.then(|| builder.open(files.push_mut(path)).ok()).flatten() else { continue };
-        let mut datasets =
-            Vec::from_iter(member.and_then(|name| file.dataset(&name).ok().map(|dataset| (name, dataset))));
-        if datasets.is_empty() {
-            list(&file, "", &mut datasets)?;
-        }
-        files.extend(std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(|open| open.path().read_link().ok()));
-        for (_, dataset) in datasets {
-            let (holder, properties) = (PathBuf::from(dataset.filename()), dataset.dcpl().explained()?);
-            files.extend(properties.external().iter().flat_map(|storage| candidates(&holder, &storage.name)));
-            for [file, source] in virtual_sources(&dataset)? {
-                waiting.extend(candidates(&holder, &file).into_iter().map(|place| (place, Some(source.clone()))));
-            }
-        }
-    }
-    Ok(files)
-}
-
 struct Hdf5 {
     file: File,
     name: String,
-    dtype: Dtype,
+    element: Element,
     /// The dataset is open only while it is being read, since its cache goes with it.
     numbers: Option<NumericDataset>,
 }
 
+impl Hdf5 {
+    /// The cause of a failed read, if that is a filter. A chunk need not have gone through an optional one.
+    fn missing_filter(&self) -> Option<Error> {
+        let missing = calls::missing_filters(&self.file.dataset(&self.name).ok()?).ok()?;
+        let filter = missing.first().map(|(id, name)| filters::describe(*id, name))?;
+        Some(Error::invalid(format!("it needs the filter {filter}, which arraybench lacks; {}", filters::WAY_OUT)))
+    }
+}
+
 impl Boxes for Hdf5 {
     fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+        let Element { dtype, shape, memory_type, .. } = &self.element;
         let numbers = match &mut self.numbers {
             Some(numbers) => numbers,
-            closed => closed.insert(NumericDataset::new(self.file.dataset(&self.name).explained()?, self.dtype)?),
+            closed => {
+                closed.insert(NumericDataset::of_type(self.file.dataset(&self.name).explained()?, memory_type.clone())?)
+            }
         };
-        let mut bytes = vec![0; boxes::elements(ranges) as usize * self.dtype.size()];
-        numbers.read(ranges, &mut bytes).map(|()| bytes)
+        // The library reads only whole elements.
+        let (outer, inner) = ranges.split_at(ranges.len() - shape.len());
+        let mut bytes = vec![0; boxes::elements(outer) as usize * memory_type.size()];
+        numbers.read(outer, &mut bytes).map_err(|error| self.missing_filter().unwrap_or(error))?;
+        if boxes::sides(inner) == *shape {
+            return Ok(bytes);
+        }
+        let (mut part, read) = (Vec::new(), [&boxes::sides(outer)[..], shape].concat());
+        let wanted = [&boxes::whole(&read[..outer.len()])[..], inner].concat();
+        boxes::Boxed { shape: &read, ranges: &wanted, element: dtype.size() }.cut(&bytes, &mut part);
+        Ok(part)
     }
 
     fn release(&mut self) {

@@ -5,8 +5,10 @@
 
 mod attributes;
 mod calls;
+mod element;
 mod filters;
 pub(crate) mod foreign;
+pub(crate) mod links;
 mod read;
 mod scales;
 mod tuning;

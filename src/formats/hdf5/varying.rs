@@ -44,10 +44,10 @@ fn arrays_of(dtype: Dtype) -> Load {
 /// `None` unless the dataset has one axis, of such values. Arrays of `u8` are bytes.
 pub(super) fn open(dataset: &Dataset, kind: &'static str) -> Result<Option<ForeignArray>> {
     let (text, &[rows]) = (Some(Field::text(Field::IMAGE)), &dataset.shape()[..]) else { return Ok(None) };
-    let (field, load): (_, Load) = match dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()? {
-        TypeDescriptor::VarLenUnicode => (text, |dataset, rows| load(dataset, rows, VarLenUnicode::as_bytes)),
-        TypeDescriptor::VarLenAscii => (text, |dataset, rows| load(dataset, rows, VarLenAscii::as_bytes)),
-        TypeDescriptor::VarLenArray(element) => {
+    let (field, load): (_, Load) = match dataset.dtype().and_then(|dtype| dtype.to_descriptor()).ok() {
+        Some(TypeDescriptor::VarLenUnicode) => (text, |dataset, rows| load(dataset, rows, VarLenUnicode::as_bytes)),
+        Some(TypeDescriptor::VarLenAscii) => (text, |dataset, rows| load(dataset, rows, VarLenAscii::as_bytes)),
+        Some(TypeDescriptor::VarLenArray(element)) => {
             let dtype = calls::dtype_of(&element)?;
             ((dtype != Dtype::U8).then(|| Field::ragged_array(Field::IMAGE, dtype, &[])), arrays_of(dtype))
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::header::Header;
+use super::header::{Header, MAGIC};
 use super::strided::{self, Strided};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
@@ -14,12 +14,16 @@ use crate::data::{Attributes, Field, Meaning};
 use crate::data::{Reach, RowSource, Rows, Selection};
 use crate::formats::common::bands::Bands;
 use crate::formats::common::described::{self, Described};
+use crate::formats::common::padded;
 use crate::formats::container::Container;
 use crate::formats::foreign::{Contents, ForeignArray, Room, StoredLayout, row_size};
 use crate::storage::{PackedFile, Packing};
 
 pub(crate) fn open_npy(packed: PackedFile, room: &Room) -> Result<ForeignArray> {
-    let header = Header::read(packed.open()?)?;
+    let (header, is_text) = Header::read_any(packed.open()?)?;
+    if is_text {
+        return in_order("a NumPy array of strings", packed, header).and_then(padded::as_text);
+    }
     if header.fortran_order && header.shape.len() > 1 {
         return transposed("a NumPy array in Fortran order", packed, header, room);
     }
@@ -57,10 +61,12 @@ pub(in crate::formats) fn transposed(
 
 pub(crate) fn open_npz(path: &Path) -> Result<Contents> {
     let mut archive = zip::ZipArchive::new(File::open(path)?).context(|| "the zip is damaged or cut off")?;
-    let mut arrays = Vec::new();
+    let (mut arrays, mut others) = (Vec::new(), Vec::new());
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).context(|| "the zip is damaged")?;
-        let Some(name) = String::from_utf8_lossy(entry.name_raw()).strip_suffix(".npy").map(str::to_owned) else {
+        let member = String::from_utf8_lossy(entry.name_raw()).into_owned();
+        let Some(name) = member.strip_suffix(".npy").map(str::to_owned) else {
+            others.extend((!entry.is_dir()).then_some(member));
             continue;
         };
         let packing = match entry.compression() {
@@ -74,19 +80,33 @@ pub(crate) fn open_npz(path: &Path) -> Result<Contents> {
         let length = entry.compressed_size().min(path.metadata()?.len().saturating_sub(start));
         arrays.push((name, PackedFile { path: path.to_owned(), packing, start, length }));
     }
-    Ok(Contents::Members(Box::new(Npz(arrays, Vec::new()))))
+    if arrays.is_empty() {
+        return Err(not_npz(&others));
+    }
+    Ok(Contents::Members(Box::new(Npz(arrays, Vec::new(), others))))
+}
+
+/// The refusal of a zip with these members, of which none is an array.
+fn not_npz(members: &[String]) -> Error {
+    let has = |ends: &[&str]| members.iter().any(|member| ends.iter().any(|end| member.ends_with(end)));
+    Error::invalid(match () {
+        () if has(&["xl/workbook.xml", "content.xml"]) => "it is a spreadsheet's workbook; save the sheet as CSV",
+        () if has(&["/data.pkl"]) => "it is a file of torch.save, which can run code; save its tensors with numpy.save",
+        () if has(&["zarr.json", ".zarray"]) => "it is a Zarr store in a zip; unpack it, and name the folder",
+        () => "it is a zip that holds no .npy arrays; unpack it, and name the folder or a file in it",
+    })
 }
 
 /// A folder that `convert` wrote and described.
 pub(crate) fn open_store(folder: &Path) -> Result<Option<Contents>> {
     let Some(Described { fields, .. }) = described::read(folder, "npy")? else { return Ok(None) };
     let files: Vec<_> = fields.iter().map(|field| folder.join(super::file_name(field))).collect();
-    Ok(Some(Contents::Members(Box::new(Npz(members(&files)?, fields)))))
+    Ok(Some(Contents::Members(Box::new(Npz(members(&files)?, fields, Vec::new())))))
 }
 
 /// Files that each hold one array of a dataset.
 pub(crate) fn open_fields(files: &[PathBuf]) -> Result<Contents> {
-    Ok(Contents::Members(Box::new(Npz(members(files)?, Vec::new()))))
+    Ok(Contents::Members(Box::new(Npz(members(files)?, Vec::new(), Vec::new()))))
 }
 
 fn members(files: &[PathBuf]) -> Result<Vec<(String, PackedFile)>> {
@@ -94,8 +114,8 @@ fn members(files: &[PathBuf]) -> Result<Vec<(String, PackedFile)>> {
     files.iter().map(|file| Ok((name(file), PackedFile::new(file).at(file)?))).collect()
 }
 
-/// The arrays by name, and the fields of a store of ours.
-struct Npz(Vec<(String, PackedFile)>, Vec<Field>);
+/// The arrays by name, the fields of a store of ours, and the names of a zip's other members.
+struct Npz(Vec<(String, PackedFile)>, Vec<Field>, Vec<String>);
 
 impl Npz {
     fn get(&self, name: &str) -> Option<&PackedFile> {
@@ -110,11 +130,19 @@ impl Container for Npz {
 
     fn shape(&self, name: &str) -> Option<Vec<u64>> {
         // A member that cannot be read says so only if it is chosen.
-        Some(self.get(name)?.open().and_then(Header::read).map(|header| header.shape).unwrap_or_default())
+        let Ok((mut header, is_text)) = self.get(name)?.open().and_then(Header::read_any) else {
+            return Some(Vec::new());
+        };
+        header.shape.pop_if(|_| is_text);
+        Some(header.shape)
     }
 
     fn array(&self, name: &str, room: &Room) -> Result<ForeignArray> {
         open_npy(self.get(name).ok_or_else(|| Error::invalid("there is no such array"))?.clone(), room)
+    }
+
+    fn unreadable(&self) -> Option<String> {
+        text::tally("members that are no arrays, passed over", &self.2)
     }
 
     fn attributes(&self) -> Result<Attributes> {
@@ -134,7 +162,14 @@ fn check_size(packed: &PackedFile, header: &Header) -> Result<()> {
         }
         std::cmp::Ordering::Less => Err(Error::invalid(format!("{claim}, which is more than the file can hold"))),
         std::cmp::Ordering::Greater if exact => {
-            Err(Error::invalid(format!("{claim}, but {} more bytes follow", held - claimed)))
+            let mut next = [0; MAGIC.len()];
+            let read = File::open(&packed.path)?.read_exact_at(&mut next, packed.start + header.size as u64 + claimed);
+            Err(Error::invalid(if read.is_ok() && next == MAGIC {
+                "a second array follows the first; save them joined with numpy.concatenate, or as several files"
+                    .to_owned()
+            } else {
+                format!("{claim}, but the file has {} after that", text::counted(held - claimed, "more byte"))
+            }))
         }
         _ => Ok(()),
     }

@@ -36,7 +36,15 @@ pub(super) fn encode_padded(dtype: Dtype, shape: &[u64], size: usize) -> Vec<u8>
 
 impl Header {
     /// Reads a header, and nothing past it.
-    pub(crate) fn read(mut input: impl Read) -> Result<Self> {
+    pub(crate) fn read(input: impl Read) -> Result<Self> {
+        match Self::read_any(input)? {
+            (_, true) => Err(Error::failed("the array holds strings, and not integers or floats")),
+            (header, false) => Ok(header),
+        }
+    }
+
+    /// As [`Header::read`], and says whether the array holds strings. Their characters are then its last axis.
+    pub(super) fn read_any(mut input: impl Read) -> Result<(Self, bool)> {
         let cut = |_| Error::failed("the .npy header is cut off");
         let mut header = vec![0; 12];
         input.read_exact(&mut header).map_err(cut)?;
@@ -55,13 +63,15 @@ impl Header {
         Self::parse(&String::from_utf8_lossy(&header[start..]), size)
     }
 
-    fn parse(dictionary: &str, size: usize) -> Result<Self> {
+    fn parse(dictionary: &str, size: usize) -> Result<(Self, bool)> {
         use py_literal::Value;
 
-        // The parser backtracks on nested brackets, and a plain array has only two pairs.
-        if dictionary.matches(['(', '[', '{']).count() > 2 {
+        // The parser backtracks on nested brackets, and a plain array has only two pairs, or three with a unit of time.
+        if dictionary.matches(['(', '[', '{']).count() > 3 {
             return Err(Error::failed("the array is structured; save each of its fields as a plain array"));
         }
+        // Python 2 wrote an L after a long integer.
+        let dictionary = dictionary.replace("L,", ",").replace("L)", ")");
         let parsed: Value =
             dictionary.trim().parse().ok().ok_or("it is no Python literal").context(|| "the .npy header")?;
         let entry = |key: &str| {
@@ -71,25 +81,39 @@ impl Header {
         let bad = |key: &str| Error::failed(format!("the .npy header has no valid '{key}'"));
         let descr = entry("descr").and_then(Value::as_string).ok_or_else(|| bad("descr"))?;
         let code = descr.trim_start_matches(['<', '>', '|', '=']);
+        let characters: Option<u64> = code.strip_prefix(['S', 'U']).and_then(|length| length.parse().ok());
         let dtype = match Dtype::ALL.iter().find(|dtype| &dtype.typestr()[1..] == code) {
             Some(&dtype) => dtype,
-            None if code == "b1" => Dtype::U8,
+            None if characters.is_some() && code.starts_with('U') => Dtype::U32,
+            None if characters.is_some() || code == "b1" => Dtype::U8,
             None if code.starts_with('O') => {
-                return Err(Error::failed("the array holds pickled Python objects; save it with a numeric dtype"));
+                return Err(Error::failed(
+                    "the array holds pickled Python objects; save it with a numeric dtype, or as .astype(str)",
+                ));
             }
             None => {
-                return Err(Error::failed(format!("dtype '{descr}' is not an integer or a float of up to 64 bits")));
+                let hint = match code.as_bytes().first() {
+                    Some(b'c') => "save the real and imaginary parts of complex numbers as floats",
+                    Some(b'M' | b'm') => "save times as .astype('int64')",
+                    _ => "save it as one with .astype",
+                };
+                return Err(Error::failed(format!(
+                    "dtype '{descr}' is not an integer or a float of up to 64 bits; {hint}"
+                )));
             }
         };
         let extents = entry("shape").and_then(Value::as_tuple).ok_or_else(|| bad("shape"))?;
         let shape: Option<Vec<u64>> = extents.iter().map(|extent| extent.as_integer()?.try_into().ok()).collect();
-        Ok(Self {
+        let is_fortran = entry("fortran_order").and_then(Value::as_boolean).ok_or_else(|| bad("fortran_order"))?;
+        let header = Self {
             dtype,
-            shape: shape.ok_or_else(|| bad("shape"))?,
+            shape: shape.ok_or_else(|| bad("shape"))?.into_iter().chain(characters).collect(),
             big_endian: descr.starts_with('>') && dtype.size() > 1,
-            fortran_order: entry("fortran_order").and_then(Value::as_boolean).ok_or_else(|| bad("fortran_order"))?,
+            // With one string in each row, both orders are the same.
+            fortran_order: is_fortran && characters.is_none(),
             size,
-        })
+        };
+        Ok((header, characters.is_some()))
     }
 
     /// Fails unless the elements that follow are those of a little-endian C array of this kind.

@@ -57,7 +57,10 @@ fn elements<'a>(header: &Header, file: &'a [u8]) -> Result<Cow<'a, [u8]>> {
     let (bytes, size) = (&file[header.size..], header.dtype.size());
     if header.shape.iter().try_fold(size as u64, |all, &extent| all.checked_mul(extent)) != Some(bytes.len() as u64) {
         let claim = format!("{} of {}", text::shape(&header.shape), header.dtype);
-        return Err(Error::failed(format!("the header claims {claim}, and {} bytes follow", bytes.len())));
+        return Err(Error::failed(format!(
+            "the header claims {claim}, and the file has {} for them",
+            text::counted(bytes.len() as u64, "byte")
+        )));
     }
     if !header.big_endian && !header.fortran_order {
         return Ok(bytes.into());

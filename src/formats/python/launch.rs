@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -50,7 +49,7 @@ fn worker() -> Result<String> {
         Ok(archive.finish()?)
     }
     static ARCHIVE: LazyLock<Result<File>> = LazyLock::new(|| pack().context(|| "cannot pack the Python worker"));
-    Ok(format!("/proc/{}/fd/{}", std::process::id(), ARCHIVE.as_ref().map_err(Clone::clone)?.as_raw_fd()))
+    ARCHIVE.as_ref().map(os::shared_path).map_err(Clone::clone)
 }
 
 /// The cache's name for the pinned libraries. Wheels are built for one version of Python.

@@ -1,5 +1,6 @@
 //! WebDataset shards that any program wrote. The end of a member's name says what it holds.
 
+use std::io::Read;
 use std::path::PathBuf;
 
 use super::NAME;
@@ -10,6 +11,7 @@ use crate::formats::common::described;
 use crate::formats::common::records::foreign::{self, Value, Values, Visit};
 use crate::formats::foreign::{Contents, bytes_like};
 use crate::formats::npy::row::Parser;
+use crate::storage::PackedFile;
 
 /// The one key of the members that are just an image, since a dataset may mix their kinds.
 const IMAGE: &str = "jpg";
@@ -21,7 +23,19 @@ pub(crate) fn open(paths: &[PathBuf], folder: Option<&std::path::Path>) -> Resul
         let keys: Vec<_> = Tar::new(&found.fields).suffixes().map(|suffix| key(suffix).to_owned()).collect();
         (keys.into_iter().zip(found.fields.into_iter().map(Some)).collect(), folder.map(|_| found.rows))
     });
-    foreign::open::<Members>(paths, (NAME, "WebDataset"), known, CLASS).map(Contents::from)
+    let mut table = foreign::open::<Members>(paths, (NAME, "WebDataset"), known, CLASS)?;
+    table.notes.extend(first_folder(&paths[0]).map(|folder| {
+        format!("its members' folders, such as {folder}, are in no field; if they are classes, unpack it first")
+    }));
+    Ok(table.into())
+}
+
+/// The folder of a shard's first member, if it is in one.
+fn first_folder(shard: &std::path::Path) -> Option<String> {
+    let mut head = Vec::new();
+    PackedFile::new(shard).ok()?.open().ok()?.take(16 << 20).read_to_end(&mut head).ok()?;
+    let Entry::File { name, .. } = tar::next_file(&head, 0).ok()? else { return None };
+    Some(String::from_utf8_lossy(&name).trim_start_matches("./").rsplit_once('/')?.0.to_owned())
 }
 
 fn key(suffix: &str) -> &str {

@@ -1,21 +1,23 @@
 //! The arrays in a Zarr store of version 2 or 3 that any program wrote.
 
+use std::fs::DirEntry;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 use zarrs::array::{
-    Array, ArrayBytes, ArrayShardedExt, ArrayShardedReadableExt, ArrayShardedReadableExtCache, ArraySubset,
-    CodecOptions, DataType, data_type,
+    Array, ArrayBytes, ArrayCreateError, ArrayMetadata, ArrayMetadataV2, ArrayShardedExt, ArrayShardedReadableExt,
+    ArrayShardedReadableExtCache, ArraySubset, ChunkKeySeparator, CodecOptions, DataType, data_type,
 };
 use zarrs_filesystem::FilesystemStore;
 
 use super::{meaning, ome};
 use crate::base::error::{Error, Result};
-use crate::data::{Attributes, Dtype, Field, Filter, Meaning, Variable};
+use crate::data::{Attributes, Dtype, Field, Filter, Meaning, Variable, boxes};
 use crate::formats::common::bands::{Bands, Boxes};
 use crate::formats::common::blocks::Blocks;
+use crate::formats::common::padded;
 use crate::formats::container::Container;
 use crate::formats::foreign::{Contents, ForeignArray, LARGEST_ROW, Room, StoredLayout, row_size};
 use crate::storage::Location;
@@ -44,9 +46,63 @@ fn data_type(dtype: Dtype) -> DataType {
     }
 }
 
-fn array(path: &Path) -> Result<Array<FilesystemStore>> {
+/// Whether a version 2 array has its chunks in nested folders without saying so, as old `NestedDirectoryStore`s do.
+fn is_nested_unsaid(path: &Path, metadata: &ArrayMetadataV2) -> bool {
+    let is_chunks =
+        |entry: DirEntry| entry.file_name().to_string_lossy().parse::<u64>().is_ok() && entry.path().is_dir();
+    metadata.dimension_separator == ChunkKeySeparator::Dot
+        && path.read_dir().into_iter().flatten().flatten().take(8).any(is_chunks)
+}
+
+/// Version 3 metadata with a level for each of numcodecs' compressors. zarr-python leaves out a default one, and zarrs
+/// asks for it, though decoding needs none.
+fn with_levels(path: &Path) -> Option<ArrayMetadata> {
+    fn add(holder: &mut Value) {
+        for codec in holder.get_mut("codecs").and_then(Value::as_array_mut).into_iter().flatten() {
+            let has_level = matches!(codec["name"].as_str(), Some("numcodecs.bz2" | "numcodecs.zlib"));
+            match codec.get_mut("configuration") {
+                Some(Value::Object(given)) if has_level => drop(given.entry("level").or_insert(1.into())),
+                Some(inner) => add(inner),
+                None => {}
+            }
+        }
+    }
+    let mut document = serde_json::from_slice(&std::fs::read(path.join("zarr.json")).ok()?).ok()?;
+    add(&mut document);
+    serde_json::from_value(document).ok()
+}
+
+/// The array, and a note if its chunks are not what its metadata leads one to expect.
+fn array_with_note(path: &Path) -> Result<(Array<FilesystemStore>, Option<&'static str>)> {
     super::delta::register();
-    Array::open(Arc::new(FilesystemStore::new(path).map_err(Error::invalid)?), "/").map_err(Error::invalid)
+    let store = Arc::new(FilesystemStore::new(path).map_err(Error::invalid)?);
+    let array = Array::open(store.clone(), "/").or_else(|error| {
+        with_levels(path).map_or(Err(error), |metadata| Array::new_with_metadata(store.clone(), "/", metadata))
+    });
+    let array = array.map_err(|error| match error {
+        ArrayCreateError::CodecsCreateError(cause) => Error::invalid(format!(
+            "{cause}; copy the array with zarr-python, compressed with zstd, Blosc, gzip, zlib or bz2"
+        )),
+        other => Error::invalid(other),
+    })?;
+    if let ArrayMetadata::V2(metadata) = array.metadata()
+        && is_nested_unsaid(path, metadata)
+    {
+        let nested = metadata.clone().with_dimension_separator(ChunkKeySeparator::Slash);
+        let array = Array::new_with_metadata(store, "/", nested.into()).map_err(Error::invalid)?;
+        return Ok((
+            array,
+            Some("its chunks are read from nested folders, though its .zarray names no such separator"),
+        ));
+    }
+    let is_chunk =
+        |entry: DirEntry| entry.file_name() != "zarr.json" && !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_empty = !path.read_dir()?.flatten().any(is_chunk);
+    Ok((array, is_empty.then_some("warning: it has no chunks, so every value is its fill value")))
+}
+
+fn array(path: &Path) -> Result<Array<FilesystemStore>> {
+    array_with_note(path).map(|(array, _)| array)
 }
 
 fn is_group(path: &Path) -> bool {
@@ -91,12 +147,35 @@ fn add_codecs(layout: &mut StoredLayout, document: &Value) {
 
 fn dtype_of(array: &Array<FilesystemStore>) -> Result<Dtype> {
     let dtype = Dtype::ALL.iter().copied().find(|&dtype| data_type(dtype) == *array.data_type());
+    let dtype = dtype.or((*array.data_type() == data_type::bool()).then_some(Dtype::U8));
     dtype.ok_or_else(|| Error::invalid(format!("it holds {}, and not integers or floats", array.data_type())))
+}
+
+/// An array of NumPy's strings, as text.
+fn fixed_strings(array: Array<FilesystemStore>) -> Result<ForeignArray> {
+    let (outer, size) = (array.shape().to_vec(), array.data_type().fixed_size().unwrap_or(4));
+    let shape = [&outer[..], &[size as u64 / 4]].concat();
+    row_size(Dtype::U32, &outer).and(row_size(Dtype::U32, &shape))?;
+    let chunk = array.chunk_shape(&vec![0; outer.len()]).map_err(Error::invalid)?[0].get();
+    let zarr = Zarr { indexes: ArrayShardedReadableExtCache::new(&array), array, skipped: 0 };
+    let load = move |rows| {
+        let strings =
+            zarr.decode(&boxes::with_rows(&boxes::whole(&outer), rows))?.into_fixed().map_err(Error::invalid)?;
+        Ok(strings.chunks(size).map(<[u8]>::to_vec).collect())
+    };
+    padded::as_text(ForeignArray::new(KIND, Dtype::U32, &shape, Blocks::new(shape[0], chunk, load))?)
 }
 
 /// With `squeezes`, leading axes of length 1 are left out while more than two remain. Their number is returned too.
 pub(super) fn open_one(path: &Path, squeezes: bool, room: &Room) -> Result<(ForeignArray, usize)> {
-    let array = array(path)?;
+    let (array, note) = array_with_note(path)?;
+    let is_odd_fill = matches!(array.metadata(), ArrayMetadata::V2(old) if old.fill_value.as_u64().is_some());
+    let odd_fill = (is_odd_fill && *array.data_type() == data_type::string())
+        .then_some("its fill value is a number, so any text that was never written is read as empty");
+    let notes = note.into_iter().chain(odd_fill).map(str::to_owned).collect();
+    if array.data_type().is::<data_type::FixedLengthUTF32DataType>() {
+        return Ok((ForeignArray { notes, ..fixed_strings(array)? }, 0));
+    }
     let (is_text, rank) = (*array.data_type() == data_type::string(), array.dimensionality());
     let varies = rank == 1 && (is_text || *array.data_type() == data_type::bytes());
     let dtype = if varies { Dtype::U8 } else { dtype_of(&array)? };
@@ -124,18 +203,19 @@ pub(super) fn open_one(path: &Path, squeezes: bool, room: &Room) -> Result<(Fore
     } else {
         ForeignArray::new(KIND, dtype, &shape, Bands::new(zarr, dtype, &shape, &chunk, room))
     }?;
-    Ok((ForeignArray { layout: Some(layout), ..array }, skipped))
+    Ok((ForeignArray { layout: Some(layout), notes, ..array }, skipped))
 }
 
 /// `member` matters only if it names an OME-Zarr image.
 pub(crate) fn open(path: &Path, member: Option<&str>, room: &Room) -> Result<Contents> {
     if !is_group(path) && member.is_none() {
-        let (array, _) = open_one(path, false, room)?;
+        let (mut array, _) = open_one(path, false, room)?;
         let mut meaning = Meaning::of(meaning::variable(&Location::Local(path.to_owned()), Some(array.dtype))?);
         meaning.tidy();
-        let notes =
-            meaning.row_dimension().map(|_| "its coordinates are read only if it is named as GROUP:NAME".to_owned());
-        return Ok(ForeignArray { meaning, notes: notes.into_iter().collect(), ..array }.into());
+        array.notes.extend(
+            meaning.row_dimension().map(|_| "its coordinates are read only if it is named as GROUP:NAME".to_owned()),
+        );
+        return Ok(ForeignArray { meaning, ..array }.into());
     }
     let group = path.join(member.unwrap_or_default().trim_matches('/'));
     let image = is_group(&group).then(|| ome::open(&group, room)).transpose()?.flatten();

@@ -74,6 +74,10 @@ pub(super) fn open(group: &Path, room: &Room) -> Result<Option<ForeignArray>> {
     let left_out: Vec<_> = (0..skipped).map(|axis| name(axis).unwrap_or_else(|| axis.to_string())).collect();
     let axes =
         (skipped > 0).then(|| format!("its leading axes of length 1 are left out: {}", text::list(&left_out, "and")));
-    let notes = [format!("its full resolution, '{level}', is taken")].into_iter().chain(axes).collect();
+    let notes = [format!("its full resolution, '{level}', is taken")]
+        .into_iter()
+        .chain(axes)
+        .chain(array.notes.clone())
+        .collect();
     Ok(Some(ForeignArray { kind: OME_IMAGE, meaning, notes, ..array }))
 }

@@ -8,7 +8,6 @@ mod producer;
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -58,7 +57,7 @@ impl Slots {
 
     /// Where another process finds them.
     pub(crate) fn path(&self) -> PathBuf {
-        format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
+        crate::sys::os::shared_path(&self.file).into()
     }
 
     fn take(&mut self) -> u64 {

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use encoding_rs::Encoding;
 use itertools::iproduct;
 
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::{Shape, or, up_to};
 use crate::data::{Dtype, Field};
-use crate::source::{DataRequest, GeneratedData, Generator};
+use crate::source::{Color, DataRequest, GeneratedData, Generator};
 use crate::sys::cgroup;
 use crate::workload::{Traits, Workload};
 
@@ -57,6 +58,15 @@ pub(crate) struct FileOptions {
     /// Whether a table's first row names its columns [default: by what it holds]
     #[arg(long, value_name = "BOOL")]
     pub header: Option<bool>,
+    /// What separates a table's cells: one character, tab or space [default: by what it holds]
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// The encoding of tables and other text, such as windows-1252 [default: UTF-8, or by the byte-order mark]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// Leave these columns of a table out: names, or numbers from 1
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub ignore_columns: Vec<String>,
     /// pk: a file with each row's condition, one per line
     #[arg(long, value_name = "FILE")]
     pub conditions: Option<PathBuf>,
@@ -72,6 +82,12 @@ pub(crate) struct FileOptions {
     /// Decode images to arrays; without it they stay PNG or JPEG
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub decode: Option<bool>,
+    /// With --decode: make every image 8-bit gray or rgb [default: as each is stored]
+    #[arg(long, value_name = "MODE")]
+    pub color: Option<Color>,
+    /// Check every image first, and list and leave out those that are damaged
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub skip_bad: Option<bool>,
     /// Scale u8 or u16 values to f32 from 0 to 1
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub scale: Option<bool>,
@@ -92,6 +108,24 @@ fn named_path(word: &str) -> Result<(String, PathBuf)> {
         ))),
         None => Err(Error::invalid("write it like tas=climate.nc:tas")),
     }
+}
+
+fn delimiter(word: &str) -> Result<u8> {
+    match word.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[one] if !b"\"\r\n".contains(&one) => Ok(one),
+        _ => Err(Error::invalid("write one ASCII character that is no quote, or tab, or space")),
+    }
+}
+
+fn encoding(word: &str) -> Result<&'static Encoding> {
+    // The web's names for encodings are spelt a little differently from Python's, such as `latin-1` and `utf_16_le`.
+    let name = word.to_lowercase().replace('_', "-").replace("latin-", "latin").replace("-16-", "-16");
+    let names = [word, name.trim_end_matches("-sig")];
+    names.iter().find_map(|name| Encoding::for_label_no_replacement(name.as_bytes())).ok_or_else(|| {
+        Error::invalid("write a name such as windows-1252, latin1, macintosh, shift_jis, gbk or utf-16le")
+    })
 }
 
 /// The generators in a `--data` value, unless it is a path.
@@ -137,6 +171,13 @@ impl DataOptions {
         let single = [
             ("label-column", self.files.label_column.clone()),
             ("header", self.files.header.map(|header| header.to_string())),
+            (
+                "delimiter",
+                self.files.delimiter.map(|byte| if byte == b'\t' { "tab".into() } else { char::from(byte).into() }),
+            ),
+            ("encoding", self.files.encoding.map(|encoding| encoding.name().to_owned())),
+            ("ignore-columns", list(&self.files.ignore_columns)),
+            ("color", self.files.color.map(|color| color.to_string())),
             ("conditions", self.files.conditions.as_deref().map(path)),
             ("condition-column", self.files.condition_column.clone()),
             ("image-dir", self.files.image_dir.as_deref().map(path)),
@@ -144,7 +185,7 @@ impl DataOptions {
             ("require", list(&self.files.require)),
             ("keep-labels", list(&self.files.keep_labels)),
         ];
-        let switches = [("decode", self.files.decode), ("scale", self.files.scale)]
+        let switches = [("decode", self.files.decode), ("scale", self.files.scale), ("skip-bad", self.files.skip_bad)]
             .into_iter()
             .filter(|(_, on)| *on == Some(true));
         let labels = self.files.labels.iter().map(|labels| ("labels", Some(path(labels))));
@@ -188,12 +229,20 @@ impl DataOptions {
                 None => Ok(None),
             };
         }
+        if self.files.color.is_some() && self.files.decode != Some(true) {
+            return Err(Error::invalid("--color applies to pixels; add --decode"));
+        }
         Ok(Some(DataRequest {
             data,
             fields: self.files.field.clone(),
             labels: self.files.labels.clone(),
             label_column: self.files.label_column.clone(),
             header: self.files.header,
+            delimiter: self.files.delimiter,
+            encoding: self.files.encoding,
+            ignore_columns: self.files.ignore_columns.clone(),
+            color: self.files.color,
+            skip_bad: self.files.skip_bad == Some(true),
             conditions: self.files.conditions.clone(),
             condition_column: self.files.condition_column.clone(),
             image_dir: self.files.image_dir.clone(),

@@ -118,8 +118,8 @@ fn subject(advice: &Advice) -> String {
         ),
     };
     format!(
-        "{} rows of {}, {} in all. Measured for {} in {language}{}.",
-        text::count(data.rows),
+        "{} of {}, {} in all. Measured for {} in {language}{}.",
+        text::counted(data.rows, "row"),
         text::list(&data.fields, "and"),
         text::bytes(data.bytes),
         work,

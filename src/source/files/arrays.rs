@@ -61,15 +61,16 @@ fn choose(container: &(dyn Container + 'static), path: &Path, named: Option<&str
         let home = Home { field: Field::IMAGE.to_owned(), file: path.to_owned(), member: Some(name.to_owned()) };
         container.open(name, room).map(|array| Part { homes: vec![home], ..array.into() }).context(|| name.to_owned())
     };
+    let explained = |error: Error| Error::invalid([error.to_string()].iter().chain(&container.unreadable()).join("; "));
     if let Some(name) = named.map(|name| name.trim_matches('/')) {
         return if container.shape(name).is_some() {
             open(name, room)
         } else {
-            Err(text::unknown("array", name, &container.names()?))
+            Err(explained(text::unknown("array", name, &container.names()?)))
         };
     }
     let found = container.data_arrays()?;
-    let (fields, note) = fields_of(&found)?;
+    let (fields, note) = fields_of(&found).map_err(explained)?;
     let room = Room { memory: room.memory / fields.len() as u64, ..room.clone() };
     let hint = |error: Error| {
         if fields.len() > 2 { Error::invalid(format!("{error}; choose the others with --field")) } else { error }
@@ -77,7 +78,7 @@ fn choose(container: &(dyn Container + 'static), path: &Path, named: Option<&str
     let parts =
         fields.iter().map(|(name, field)| Ok(((*name).to_owned(), open(name, &room).map_err(hint)?.named(field))));
     let mut part = Part::side_by_side(parts.collect::<Result<_>>()?)?;
-    part.notes.extend(note);
+    part.notes.extend(note.into_iter().chain(container.unreadable()));
     if let [(name, field)] = &fields[..]
         && name != field
         && part.meaning.row_dimension().is_some()
@@ -93,7 +94,8 @@ fn choose(container: &(dyn Container + 'static), path: &Path, named: Option<&str
 /// [`stores::open`].
 pub(super) fn open(path: &Path, member: Option<&str>, one_field: bool, request: &DataRequest) -> Result<Option<Part>> {
     let is_pattern = stores::is_pattern(path);
-    let (content, room) = (if is_pattern || path.is_dir() { None } else { Some(content_of(path)?) }, &request.room());
+    let (content, room) =
+        (if is_pattern || path.is_dir() { None } else { Some(content_of(path, request.encoding)?) }, &request.room());
     let mut notes = Vec::new();
     let contents = match content {
         None if is_pattern => stores::open_matching(path)?,
@@ -120,9 +122,12 @@ pub(super) fn open(path: &Path, member: Option<&str>, one_field: bool, request: 
         Some(Content::Tiff) => tiff::open(path)?.into(),
         _ => return Ok(None),
     };
+    if !matches!(contents, Contents::Table(_)) {
+        super::refuse_ignored(one_field, request)?;
+    }
     let mut part = match contents {
         Contents::Members(container) => choose(&*container, path, member, room)?,
-        Contents::Table(columns) => table::choose(*columns, path, member)?,
+        Contents::Table(columns) => table::choose(*columns, path, member, &request.ignore_columns)?,
         Contents::Array(_) if member.is_some() && !zarr::foreign::is_zarr(path) => return Err(no_members()),
         Contents::Array(array) => {
             // An image of OME-Zarr is not the folder's array, and may have fewer axes than its own.
@@ -132,7 +137,7 @@ pub(super) fn open(path: &Path, member: Option<&str>, one_field: bool, request: 
         }
     };
     part.notes.extend(notes);
-    if request.decode { image::decoded(part) } else { Ok(part) }.map(Some)
+    image::in_fields(part, request).map(Some)
 }
 
 fn no_members() -> Error {

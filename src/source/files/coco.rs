@@ -11,13 +11,14 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::image::{self, ImageRoot};
+use super::image::{self, Album, Loader};
+use super::image_root::ImageRoot;
 use super::labels::{self, Labels};
 use super::{DataRequest, Part};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Field, Reach, RowSource, Rows};
-use crate::formats::foreign::LARGEST_ROW;
+use crate::formats::foreign::{LARGEST_ROW, Room};
 use crate::formats::npy;
 use crate::storage::PackedFile;
 
@@ -62,9 +63,9 @@ impl<'a> Object<'a> {
 }
 
 /// Reads a JSON file, with `null` in place of each bare `NaN` and `Infinity`, which Python writes and JSON forbids.
-fn read_json(path: &Path) -> Result<String> {
+fn read_json(path: &Path, request: &DataRequest) -> Result<String> {
     let mut text = String::new();
-    PackedFile::new(path)?.open_text()?.take(LARGEST + 1).read_to_string(&mut text)?;
+    PackedFile::new(path)?.open_text(request.encoding)?.take(LARGEST + 1).read_to_string(&mut text)?;
     if text.len() as u64 > LARGEST {
         return Err(Error::invalid("it is over the limit of 8 GiB"));
     }
@@ -134,8 +135,7 @@ struct Coco {
     rows: Vec<Entry>,
     images: ImageRoot,
     embeddings: Option<ImageRoot>,
-    fields: Vec<Field>,
-    request: DataRequest,
+    room: Room,
 }
 
 struct Entry {
@@ -145,9 +145,17 @@ struct Entry {
     categories: Box<[Range<usize>]>,
 }
 
-/// Joins each image to its annotations and categories. Returns the rows that the options keep, their labels if every
-/// row has exactly one, and notes on what was left out.
-fn join(text: &str, root: &ImageRoot, request: &DataRequest) -> Result<(Vec<Entry>, Option<Labels>, Vec<String>)> {
+/// The images that the options keep.
+struct Joined {
+    rows: Vec<Entry>,
+    /// `None` unless every row has exactly one category.
+    labels: Option<Labels>,
+    classes: BTreeMap<String, String>,
+    notes: Vec<String>,
+}
+
+/// Joins each image to its annotations and categories.
+fn join(text: &str, root: &ImageRoot, request: &DataRequest) -> Result<Joined> {
     let document: Document = serde_json::from_str(text).context(|| "it is not COCO JSON")?;
     let mut joins = Joins::of(&document)?;
     let place = |raw: &RawValue| {
@@ -215,34 +223,61 @@ fn join(text: &str, root: &ImageRoot, request: &DataRequest) -> Result<(Vec<Entr
     if labels.is_none() {
         notes.push("not every image has exactly one category, so there is no label field".to_owned());
     }
-    Ok((rows, labels.map(Labels::Text), notes))
+    let repeated = rows.iter().map(|entry| &entry.name).duplicates().map(|name| name.display()).collect_vec();
+    notes.extend(text::tally("warning: files that are listed more than once, each time as a row", &repeated));
+    let classes = joins.categories.into_iter().filter(|_| labels.is_some()).map(|(id, (_, name))| (id, name)).collect();
+    Ok(Joined { rows, labels: labels.map(Labels::Text), classes, notes })
 }
 
 pub(super) fn open(path: &Path, folder: &Path, request: &DataRequest) -> Result<Part> {
-    let (text, images) = (read_json(path)?, ImageRoot::new(folder)?);
-    let (rows, labels, notes) = join(&text, &images, request)?;
-    let first =
-        rows.first().ok_or_else(|| Error::invalid(format!("no image is left. {}", notes.join("; "))))?.name.clone();
-    let embeddings = request.embeddings.as_deref().map(ImageRoot::new).transpose()?;
-    let mut coco = Coco { text, rows, images, embeddings, fields: Vec::new(), request: request.clone() };
-    let image = coco.images.require(&first).and_then(|path| image::load(&path, request.decode));
-    let fields = image.and_then(|(image, _)| {
-        Ok([Some(image), Some(Field::bytes("meta", "json")), coco.embedding(&first)?.map(|(field, _)| field)])
-    });
-    coco.fields = fields.context(|| format!("row 0, {}", first.display()))?.into_iter().flatten().collect();
-    Ok(Part { labels, notes, ..Part::new(KIND, coco.fields.clone(), coco.rows.len() as u64, Box::new(coco)) })
+    let (text, images) = (read_json(path, request)?, ImageRoot::new(folder)?);
+    let Joined { rows, labels, classes, notes } = join(&text, &images, request)?;
+    if rows.is_empty() {
+        return Err(Error::invalid(format!("no image is left. {}", notes.join("; "))));
+    }
+    let (count, embeddings) = (rows.len() as u64, request.embeddings.as_deref().map(ImageRoot::new).transpose()?);
+    let coco = Coco { text, rows, images, embeddings, room: request.room() };
+    coco.refuse_shared_embeddings()?;
+    let (loader, image, bad) = Loader::open(&coco, count, request)?;
+    let first = (0..count).find(|&row| bad.get(row as usize).is_none_or(|(other, _)| *other != row)).unwrap_or(0);
+    let embedding =
+        coco.embedding(&coco.rows[first as usize].name).context(|| coco.name(first))?.map(|(field, _)| field);
+    let fields = [image, Field::bytes("meta", "json")].into_iter().chain(embedding.clone()).collect();
+    let source = Box::new(CocoRows { coco, loader, embedding });
+    Ok(Part { labels, classes, bad: Some(bad), notes, ..Part::new(KIND, fields, count, source) })
 }
 
 pub(super) const KIND: &str = "COCO JSON";
 
+/// An image's embedding lies under the same name, in the same subfolder or in none.
+fn embedding_file(root: &ImageRoot, image: &Path) -> Result<PathBuf> {
+    let name = image.with_extension("npy");
+    let flat = root.find(Path::new(name.file_name().unwrap_or_default()))?;
+    root.require(&name).or_else(|missing| flat.ok_or(missing))
+}
+
 impl Coco {
+    fn refuse_shared_embeddings(&self) -> Result<()> {
+        let Some(root) = &self.embeddings else { return Ok(()) };
+        let namesakes = self.rows.iter().map(|entry| &entry.name).unique().into_group_map_by(|name| name.file_stem());
+        let mut owners = HashMap::new();
+        for image in namesakes.into_values().filter(|images| images.len() > 1).flatten().sorted() {
+            let Ok(file) = embedding_file(root, image) else { continue };
+            if let Some(other) = owners.insert(file.clone(), image) {
+                let [other, image, file] = [other, image, &file].map(|path| path.display());
+                return Err(Error::invalid(format!(
+                    "{other} and {image} would share the embedding {file}; give each its own, in folders like the images'"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn embedding(&self, image: &Path) -> Result<Option<(Field, Vec<u8>)>> {
         let Some(root) = &self.embeddings else { return Ok(None) };
-        let name = image.with_extension("npy");
-        let flat = root.find(Path::new(name.file_name().unwrap_or_default()))?;
-        let path = root.require(&name).or_else(|missing| flat.ok_or(missing))?;
+        let path = embedding_file(root, image)?;
         let read = || {
-            let mut array = npy::foreign::open_npy(PackedFile::new(&path)?, &self.request.room())?;
+            let mut array = npy::foreign::open_npy(PackedFile::new(&path)?, &self.room)?;
             let field = Field::array("embedding", array.dtype, &array.shape);
             if field.row_size().is_some_and(|size| size as u64 > LARGEST_ROW) {
                 return Err(Error::invalid("it is over the limit of 1 GiB"));
@@ -261,36 +296,49 @@ impl Coco {
         format!(r#"{image},"annotations":[{}],"categories":[{}]}}"#, list(&entry.annotations), list(&entry.categories))
             .into_bytes()
     }
+}
 
-    fn values(&self, entry: &Entry) -> Result<Vec<Vec<u8>>> {
-        let mut values = vec![image::load_as(&self.images.require(&entry.name)?, &self.fields[0])?, self.json(entry)];
-        if let Some((field, value)) = self.embedding(&entry.name)? {
-            if field != self.fields[2] {
-                return Err(Error::invalid(format!("it has {field}, and the first row has {}", self.fields[2])));
-            }
-            values.push(value);
-        }
-        Ok(values)
+impl Album for Coco {
+    fn file(&self, row: u64) -> Result<Vec<u8>> {
+        image::read_file(&self.images.require(&self.rows[row as usize].name)?)
+    }
+
+    fn name(&self, row: u64) -> String {
+        format!("row {row}, {}", self.rows[row as usize].name.display())
     }
 }
 
-impl RowSource for Coco {
+struct CocoRows {
+    coco: Coco,
+    loader: Loader,
+    /// That of the first row.
+    embedding: Option<Field>,
+}
+
+impl RowSource for CocoRows {
     fn reach(&self) -> Reach {
         Reach::Row
     }
 
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
-        let values = |&row: &u64| {
-            let entry = &self.rows[row as usize];
-            self.values(entry).context(|| format!("row {row}, {}", entry.name.display()))
+        let coco = &self.coco;
+        self.loader.read(coco, rows, out, 0)?;
+        let rest = |row: u64| {
+            let entry = &coco.rows[row as usize];
+            match coco.embedding(&entry.name)?.zip(self.embedding.as_ref()) {
+                Some(((field, _), first)) if field != *first => {
+                    Err(Error::invalid(format!("it has {field}, and the first row has {first}")))
+                }
+                found => Ok([Some(coco.json(entry)), found.map(|((_, value), _)| value)]),
+            }
         };
-        for values in rows.par_iter().map(values).collect::<Vec<_>>() {
-            values?.iter().enumerate().for_each(|(field, value)| out.push(field, value));
+        for values in rows.par_iter().map(|&row| rest(row).context(|| coco.name(row))).collect::<Vec<_>>() {
+            values?.iter().flatten().zip(1..).for_each(|(value, field)| out.push(field, value));
         }
         Ok(())
     }
 
     fn listed_files(&self) -> Vec<PathBuf> {
-        self.rows.iter().filter_map(|entry| self.images.require(&entry.name).ok()).collect()
+        self.coco.rows.iter().filter_map(|entry| self.coco.images.require(&entry.name).ok()).collect()
     }
 }

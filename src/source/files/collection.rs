@@ -1,13 +1,13 @@
 //! All of the user's paths as one dataset: joined in order, labelled, filtered and scaled.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::inputs::{self, expect_count};
-use super::labels::{self, Encoded, Labels};
+use super::labels::{self, Encoded, LabelFile, Labels};
 use super::{DataRequest, Part, Present, coco};
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
@@ -23,7 +23,7 @@ pub(crate) struct UserData {
     current: usize,
     /// The paths that the user gave.
     named: Vec<PathBuf>,
-    /// The rows that `--keep-labels` leaves, numbered across all parts. `None` if no rows are filtered out here.
+    /// The rows that `--keep-labels` and `--skip-bad` leave, numbered across all parts. `None` if no rows are filtered out here.
     kept: Option<Vec<u64>>,
     rows: u64,
     fields: Vec<Field>,
@@ -36,15 +36,21 @@ pub(crate) struct UserData {
 }
 
 /// The labels of all rows, and their conditions.
-fn gather(parts: &mut [(PathBuf, Part)], request: &DataRequest, rows: u64) -> Result<(Option<Labels>, Vec<String>)> {
+fn gather(
+    parts: &mut [(PathBuf, Part)],
+    request: &DataRequest,
+    rows: u64,
+    notes: &mut Vec<String>,
+) -> Result<(Option<Labels>, Vec<String>)> {
     let first = parts[0].0.clone();
     let mut all: Vec<_> = parts.iter_mut().map(|(_, part)| (part.labels.take(), part.conditions.take())).collect();
     if !request.labels.is_empty() && request.labels.len() != parts.len() {
-        all = request
-            .labels
-            .iter()
-            .map(|file| Labels::open(file, request).map(|(labels, conditions)| (Some(labels), conditions)))
-            .try_collect()?;
+        all.clear();
+        for file in &request.labels {
+            let found = LabelFile::open(file, (request.labels.len() == 1).then_some(rows), request)?;
+            notes.extend(found.notes.iter().map(|note| format!("  {note}")));
+            all.push((Some(found.labels), found.conditions));
+        }
     } else if let Some(((path, _), _)) =
         parts.iter().zip(&all).find(|(_, (labels, _))| labels.is_some() != all[0].0.is_some())
     {
@@ -58,7 +64,7 @@ fn gather(parts: &mut [(PathBuf, Part)], request: &DataRequest, rows: u64) -> Re
     let labels = labels.into_iter().flatten().map(Ok).reduce(|all, more| all?.append(more?)).transpose()?;
     let conditions = match &request.conditions {
         Some(file) => {
-            let text = textfile::read(file)?;
+            let text = textfile::read_as(file, request.encoding)?;
             let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
             lines.next_if(|line| line.eq_ignore_ascii_case("condition"));
             lines.map(str::to_owned).collect()
@@ -135,9 +141,8 @@ fn shaped_fields(
 
 /// The rows that `--keep-labels` leaves, where a source has not already applied it.
 fn wanted_rows(labels: Option<&Labels>, request: &DataRequest, notes: &mut Vec<String>) -> Result<Vec<u64>> {
-    let names =
-        labels.and_then(|labels| (0..labels.len() as usize).map(|row| labels.text(row)).collect::<Option<Vec<_>>>());
-    let names = names.ok_or_else(|| Error::invalid("--keep-labels needs one name or integer as each row's label"))?;
+    let labels = labels.ok_or_else(|| Error::invalid("--keep-labels needs one name or integer as each row's label"))?;
+    let names = labels.texts().context(|| "--keep-labels")?;
     if let Some(absent) = request.keep_labels.iter().find(|wanted| !names.contains(&labels::canonical(wanted))) {
         return Err(text::unknown("--keep-labels value", absent, &names.iter().unique().take(30).collect_vec()));
     }
@@ -149,6 +154,27 @@ fn wanted_rows(labels: Option<&Labels>, request: &DataRequest, notes: &mut Vec<S
     Ok(kept)
 }
 
+/// `kept`, or else all rows, without those that `--skip-bad` leaves out. Each of those gets a note.
+fn good_rows(parts: &[(PathBuf, Part)], kept: Option<Vec<u64>>, notes: &mut Vec<String>) -> Result<Option<Vec<u64>>> {
+    if parts.iter().all(|(_, part)| part.bad.is_none()) {
+        return Err(Error::invalid("--skip-bad leaves out damaged images, and the data has no images"));
+    }
+    let (mut bad, mut start) = (HashSet::new(), 0);
+    for (_, part) in parts {
+        for (row, cause) in part.bad.iter().flatten() {
+            notes.push(format!("  left out: {cause}"));
+            bad.insert(start + row);
+        }
+        start += part.rows;
+    }
+    notes.push(format!("--skip-bad leaves out {} of {}", text::count(bad.len() as u64), text::counted(start, "row")));
+    if bad.is_empty() {
+        return Ok(kept);
+    }
+    let good = kept.unwrap_or_else(|| (0..start).collect()).into_iter().filter(|row| !bad.contains(row)).collect_vec();
+    if good.is_empty() { Err(Error::invalid("--skip-bad leaves no rows")) } else { Ok(Some(good)) }
+}
+
 impl UserData {
     pub(crate) fn open(request: &DataRequest) -> Result<Self> {
         let mut parts = inputs::open(request)?;
@@ -158,16 +184,17 @@ impl UserData {
         }
         let mut notes = Vec::new();
         for (path, part) in &parts {
-            notes.push(format!("{}: {}, {} rows", path.display(), part.kind, text::count(part.rows)));
+            notes.push(format!("{}: {}, {}", path.display(), part.kind, text::counted(part.rows, "row")));
             notes.extend(part.notes.iter().map(|note| format!("  {note}")));
         }
 
         let mut meaning = inputs::join(&mut parts, &mut notes)?;
         let total = parts.iter().map(|(_, part)| part.rows).sum();
-        let (labels, conditions) = gather(&mut parts, request, total)?;
+        let (labels, conditions) = gather(&mut parts, request, total, &mut notes)?;
         let kept = (!request.keep_labels.is_empty() && !is_coco)
             .then(|| wanted_rows(labels.as_ref(), request, &mut notes))
             .transpose()?;
+        let kept = if request.skip_bad { good_rows(&parts, kept, &mut notes)? } else { kept };
         let available = kept.as_ref().map_or(total, |kept| kept.len() as u64);
         let rows = request.rows.unwrap_or(available);
         if rows > available {
@@ -191,7 +218,7 @@ impl UserData {
 
         let fields = shaped_fields(&parts[0].1.fields, labels.as_ref(), request, &mut meaning)?;
         let meaning = meaning.of_rows(&all().take(rows as usize));
-        notes.push(format!("{} rows of {}", text::count(rows), fields.iter().join(", ")));
+        notes.push(format!("{} of {}", text::counted(rows, "row"), fields.iter().join(", ")));
         let starts = parts.iter().scan(0, |next, (_, part)| Some(std::mem::replace(next, *next + part.rows))).collect();
         let (named, conditions) = (request.given().cloned().collect(), Conditions { names, of_row });
         let present = Present::of(&parts, request);
@@ -201,8 +228,8 @@ impl UserData {
             let named =
                 classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
             collection.notes.push(format!(
-                "{} classes: {named}{}",
-                classes.len(),
+                "{}: {named}{}",
+                text::counted(classes.len() as u64, "class"),
                 if classes.len() > 12 { ", ..." } else { "" }
             ));
         }

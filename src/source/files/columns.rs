@@ -1,9 +1,17 @@
 //! A sheet's columns of labels and conditions, gathered as its rows go by.
 
 use super::DataRequest;
+use super::header::LABEL_NAMES;
 use super::labels::Labels;
-use super::sheet::{LABEL_NAMES, Row, Sheet};
+use super::records::{Records, Row};
+use super::sheet::Sheet;
 use crate::base::error::{Error, Result};
+
+/// Whether a column's name says that it identifies the rows.
+pub(super) fn is_id(name: &str) -> bool {
+    let last_word = name.rsplit(['_', ' ', '.', '-']).next().unwrap_or(name);
+    ["id", "idx", "index", "imageid"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
+}
 
 pub(super) struct Columns {
     label: Option<(usize, Vec<String>)>,
@@ -24,8 +32,7 @@ impl Columns {
     /// the label column, it is the only column that is not the row index, the conditions or `taken`.
     pub(super) fn with_labels(sheet: &Sheet, request: &DataRequest, taken: Option<usize>) -> Result<Self> {
         let mut columns = Self::find(sheet, request)?;
-        let free = (usize::from(sheet.has_index())..sheet.width)
-            .filter(|&column| !columns.has(column) && Some(column) != taken);
+        let free = sheet.columns().filter(|&column| !columns.has(column) && Some(column) != taken);
         match free.collect::<Vec<_>>()[..] {
             _ if columns.has_labels() || request.label_column.is_some() => {}
             [] => {}
@@ -61,6 +68,16 @@ impl Columns {
             .iter_mut()
             .chain(&mut self.condition)
             .try_for_each(|(column, values)| row.text(*column).map(|value| values.push(value)))
+    }
+
+    pub(super) fn labels(&self) -> &[String] {
+        self.label.as_ref().map_or(&[], |(_, labels)| labels)
+    }
+
+    /// As [`Sheet::notes`], for these columns and those of one `other` role.
+    pub(super) fn notes(&self, sheet: &Sheet, records: &Records, other: (&str, &[usize])) -> Vec<String> {
+        let [label, condition] = [&self.label, &self.condition].map(|found| found.as_ref().map(|(column, _)| *column));
+        sheet.notes(records, &[other, ("labels", label.as_slice()), ("conditions", condition.as_slice())])
     }
 
     pub(super) fn finish(self) -> (Option<Labels>, Option<Vec<String>>) {

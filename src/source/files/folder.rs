@@ -1,23 +1,35 @@
-//! Images in a folder: in one folder per class, or listed in a table.
+//! Images in a folder, or in one folder per class.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use walkdir::{DirEntry, WalkDir};
 
-use super::columns::Columns;
-use super::image::{self, ImageRoot, Images};
-use super::labels::{self, Labels};
-use super::sheet::{FILE_NAMES, Sheet};
-use super::{DataRequest, Home, Part};
+use super::labels::Labels;
+use super::{DataRequest, Home, Part, decode, image};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::Field;
+use crate::source::USUAL_PARTS;
 
-/// Whether an entry is a hidden file or folder, or `__MACOSX`, such as file managers and archivers leave behind.
+/// The folders in which macOS, Windows and network drives keep metadata, thumbnails and deleted files.
+const SYSTEM_FOLDERS: &[&str] = &[
+    "__MACOSX",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "@eaDir",
+    "#recycle",
+    "#snapshot",
+    "@Recycle",
+    "lost+found",
+];
+
+/// Whether an entry is hidden, or is a system's own.
 pub(super) fn is_litter(entry: &DirEntry) -> bool {
-    entry.depth() > 0 && (entry.file_name().as_encoded_bytes().starts_with(b".") || entry.file_name() == "__MACOSX")
+    let name = entry.file_name();
+    entry.depth() > 0
+        && (name.as_encoded_bytes().starts_with(b".") || SYSTEM_FOLDERS.iter().any(|known| name == *known))
 }
 
 pub(super) fn is_image(path: &Path) -> Result<bool> {
@@ -25,109 +37,106 @@ pub(super) fn is_image(path: &Path) -> Result<bool> {
     if !image::has_image_extension(path) {
         std::fs::File::open(path).and_then(|file| file.take(16).read_to_end(&mut head)).at(path)?;
     }
-    Ok(image::has_image_extension(path) || image::format(&head).is_some())
+    Ok(image::has_image_extension(path) || decode::format(&head).is_some())
 }
 
-/// A note like `what: 2 (a, b)` that shows up to three of the names, or `None` if there are no names.
-pub(super) fn note(what: &str, names: &[String]) -> Option<String> {
-    let more = if names.len() > 3 { ", ..." } else { "" };
-    (!names.is_empty()).then(|| {
-        format!("{what}: {} ({}{more})", text::count(names.len() as u64), names[..names.len().min(3)].join(", "))
-    })
+/// A warning if the order of the files' names is not that of the numbers in them.
+pub(super) fn disorder(paths: &[PathBuf]) -> Option<String> {
+    let is_before = |(earlier, later): &(&PathBuf, &PathBuf)| {
+        let [earlier, later] = [earlier, later].map(|path| path.as_os_str().as_encoded_bytes());
+        let shared = earlier.iter().zip(later).take_while(|(a, b)| a == b).count();
+        let start = shared - earlier[..shared].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        let [first, second] = [earlier, later].map(|name| {
+            let digits = name[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            (
+                str::from_utf8(&name[start..start + digits]).ok().and_then(|digits| digits.parse::<u128>().ok()),
+                &name[start + digits..],
+            )
+        });
+        // Names that differ in more than the number, as hashes do, are no series.
+        first.1 == second.1 && second.0.is_some() && first.0 > second.0
+    };
+    let (earlier, later) = paths.iter().tuple_windows().find(is_before)?;
+    Some(format!(
+        "warning: files are taken in the order of their names, so {} comes before {}; leading zeros give the numbers' order",
+        earlier.display(),
+        later.display()
+    ))
+}
+
+/// What is below a folder, by the names from there on.
+#[derive(Default)]
+struct Listing {
+    images: Vec<PathBuf>,
+    others: Vec<String>,
+    litter: Vec<String>,
+    top_folders: Vec<String>,
+}
+
+impl Listing {
+    fn of(folder: &Path) -> Result<Self> {
+        let mut found = Self::default();
+        let mut entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = entry.map_err(Error::invalid)?;
+            let (name, kind) = (entry.path().strip_prefix(folder).unwrap_or(entry.path()), entry.file_type());
+            if is_litter(&entry) {
+                found.litter.push(name.display().to_string());
+                if kind.is_dir() {
+                    entries.skip_current_dir();
+                }
+            } else if kind.is_dir() && entry.depth() == 1 {
+                found.top_folders.push(name.display().to_string());
+            } else if kind.is_file() && is_image(entry.path())? {
+                found.images.push(name.to_owned());
+            } else if kind.is_file() {
+                found.others.push(name.display().to_string());
+            }
+        }
+        Ok(found)
+    }
+
+    /// `classes` has each image's class, if they have any.
+    fn notes(&self, folder: &Path, classes: &[String]) -> Vec<String> {
+        let named = classes.iter().dedup().collect_vec();
+        let empty = self.top_folders.iter().filter(|name| named.binary_search(name).is_err()).collect_vec();
+        let inner = self.images.iter().filter_map(|name| name.parent()).filter(|home| home.iter().nth(1).is_some());
+        let inner = inner.dedup().map(Path::display).collect_vec();
+        let split = named.first().filter(|_| named.iter().all(|name| USUAL_PARTS.contains(&&*name.to_lowercase())));
+        let notes = [
+            text::tally("files that are not PNG or JPEG, left out", &self.others),
+            text::tally("hidden and system files and folders, passed over", &self.litter),
+            text::tally("folders without images, which are no class and take no number", &empty),
+            text::tally("folders inside class folders, whose images are of the outer class", &inner),
+            split.map(|split| {
+                format!("warning: its classes look like splits; name one, as in {}", folder.join(split).display())
+            }),
+            disorder(&self.images).filter(|_| classes.is_empty()),
+        ];
+        notes.into_iter().flatten().collect()
+    }
 }
 
 pub(super) fn open(folder: &Path, request: &DataRequest) -> Result<Part> {
-    let (mut paths, mut classes, mut loose, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for entry in
-        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(|entry| !is_litter(entry))
-    {
-        let entry = entry.map_err(Error::invalid)?;
-        let name = entry.path().strip_prefix(folder).unwrap_or(entry.path());
-        if !entry.file_type().is_file() {
-            continue;
-        }
-        if !is_image(entry.path())? {
-            others.push(name.display().to_string());
-            continue;
-        }
-        match name.iter().next().filter(|_| entry.depth() > 1) {
-            Some(class) => classes.push(class.to_string_lossy().into_owned()),
-            None => loose.push(name.display().to_string()),
-        }
-        paths.push(entry.into_path());
-    }
-    if let Some(image) = loose.first().filter(|_| !classes.is_empty()) {
+    let found = Listing::of(folder)?;
+    let class = |name: &PathBuf| Some(name.parent()?.iter().next()?.to_string_lossy().into_owned());
+    let classes = found.images.iter().filter_map(class).collect_vec();
+    if let Some(loose) = found.images.iter().find(|name| !classes.is_empty() && name.iter().nth(1).is_none()) {
         return Err(Error::invalid(format!(
-            "'{image}' is in no class folder, and other images are; move it into one, or out"
+            "'{}' is in no class folder, and other images are; move it into one, or out",
+            loose.display()
         )));
     }
+    let notes = found.notes(folder, &classes);
+    if found.images.is_empty() {
+        return Err(Error::invalid(["it gives no PNG or JPEG images".to_owned()].iter().chain(&notes).join("; ")));
+    }
     let kind = if classes.is_empty() { "a folder of images" } else { "class folders of images" };
+    let paths = found.images.into_iter().map(|name| folder.join(name)).collect();
     Ok(Part {
         labels: (!classes.is_empty()).then_some(Labels::Text(classes)),
-        notes: note("files that are not PNG or JPEG, left out", &others).into_iter().collect(),
+        notes,
         homes: vec![Home { field: Field::IMAGE.to_owned(), file: folder.to_owned(), member: None }],
-        ..Images::part(kind, paths, request)?
+        ..image::of_files(kind, paths, request)?
     })
-}
-
-fn name_column(sheet: &Sheet) -> Option<usize> {
-    sheet.first.iter().position(|cell| image::has_image_extension(Path::new(cell)))
-}
-
-/// Whether a sheet names image files, and so holds no pixels.
-pub(super) fn lists_images(sheet: &Sheet) -> bool {
-    name_column(sheet).is_some()
-}
-
-/// Finds an image by its name, also with each usual extension added, since tables often leave the extension out.
-fn find(root: &ImageRoot, name: &Path) -> Result<Option<PathBuf>> {
-    let endings = ["", ".jpg", ".png", ".jpeg", ".JPG", ".PNG", ".JPEG"];
-    let with = |ending: &str| {
-        let mut name = name.as_os_str().to_owned();
-        name.push(ending);
-        root.find(Path::new(&name)).transpose()
-    };
-    endings.into_iter().find_map(with).transpose()
-}
-
-/// The images that a table lists, that exist and that have a wanted label, in the table's order.
-pub(super) fn open_table(sheet: &Sheet, folder: &Path, request: &DataRequest) -> Result<Part> {
-    let root = ImageRoot::new(folder)?;
-    let column = name_column(sheet).or_else(|| sheet.named(FILE_NAMES)).unwrap_or(sheet.has_index().into());
-    let (mut side, mut records) = (Columns::with_labels(sheet, request, Some(column))?, sheet.records()?);
-    let (mut paths, mut seen) = (Vec::new(), HashMap::new());
-    let (mut repeats, mut conflicts, mut missing, mut unwanted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    while let Some(row) = records.next(sheet.width, true)? {
-        let (name, label) = (row.text(column)?, side.label(&row)?.map(|label| labels::canonical(&label)));
-        if label.as_ref().is_some_and(|label| !labels::is_wanted(label, request)) {
-            unwanted.push(name);
-            continue;
-        }
-        let relative = root.relative(&name).context(|| format!("line {}", row.line))?;
-        let Some(path) = find(&root, &relative).context(|| format!("line {}", row.line))? else {
-            missing.push(name);
-            continue;
-        };
-        match seen.get(&relative) {
-            Some(first) if *first == label => repeats.push(name),
-            Some(_) => conflicts.push(name),
-            None => {
-                side.take(&row)?;
-                seen.insert(relative, label);
-                paths.push(path);
-            }
-        }
-    }
-    let notes = [
-        note("rows that repeat an image and its label, left out", &repeats),
-        note("rows that conflict with an image's first label, which is kept", &conflicts),
-        note(&format!("rows whose image is missing from {}, left out", folder.display()), &missing),
-        note("rows without a wanted label, left out", &unwanted),
-    ];
-    let notes: Vec<String> = notes.into_iter().flatten().collect();
-    if paths.is_empty() {
-        return Err(Error::invalid(format!("no image is left: {}", notes.join("; "))));
-    }
-    let (labels, conditions) = side.finish();
-    Ok(Part { labels, conditions, notes, ..Images::part("a table of images", paths, request)? })
 }

@@ -1,11 +1,12 @@
 //! The inputs that are joined into one dataset, each with its `--data`, its `--field`s and its `--labels`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::content::{Content, content_of};
-use super::labels::Labels;
+use super::labels::LabelFile;
 use super::{DataRequest, Part, split_member};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
@@ -17,8 +18,8 @@ pub(super) fn expect_count(what: &Path, count: u64, data: &Path, rows: u64) -> R
     }
     let (what, data) = (what.display(), data.display());
     Err(Error::invalid(format!(
-        "{what} has {} rows but {data} has {}; pass the file that belongs to this data",
-        text::count(count),
+        "{what} has {} but {data} has {}; pass the file that belongs to this data",
+        text::counted(count, "row"),
         text::count(rows)
     )))
 }
@@ -33,7 +34,8 @@ fn paths_by_name(request: &DataRequest) -> Result<Vec<(&str, Vec<&Path>)>> {
     let counts = counts.chain([("--data".to_owned(), request.data.len())]).filter(|(_, count)| *count > 0);
     match counts.tuple_windows().find(|((_, a), (_, b))| a != b) {
         Some(((one, a), (other, b))) => Err(Error::invalid(format!(
-            "{one} has {a} paths and {other} has {b}; each input that is joined needs every field"
+            "{one} has {} and {other} has {b}; each input that is joined needs every field",
+            text::counted(a as u64, "path")
         ))),
         None => Ok(named),
     }
@@ -52,9 +54,9 @@ fn open_field(name: &str, given: &Path, request: &DataRequest) -> Result<Part> {
 }
 
 /// Whether `--field label=` names text, which is read as `--labels` reads it.
-fn is_text(given: &Path) -> Result<bool> {
+fn is_text(given: &Path, request: &DataRequest) -> Result<bool> {
     let (path, member) = split_member(given);
-    Ok(member.is_none() && path.is_file() && content_of(&path).in_input(&path)? == Content::Text)
+    Ok(member.is_none() && path.is_file() && content_of(&path, request.encoding).in_input(&path)? == Content::Text)
 }
 
 /// Opens each input, and returns it with its first path. If there are as many `--labels` files as inputs, each gets
@@ -71,7 +73,7 @@ pub(super) fn open(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
             parts.push((path.display().to_string(), super::open(path, &mut table, false, request)?));
         }
         for (name, path) in named.iter().map(|(name, paths)| (*name, paths[index])) {
-            if name == Field::LABEL && named.len() + request.data.len() > 1 && is_text(path)? {
+            if name == Field::LABEL && named.len() + request.data.len() > 1 && is_text(path, request)? {
                 table = Some(path);
             } else {
                 parts.push((path.display().to_string(), open_field(name, path, request)?));
@@ -88,7 +90,8 @@ pub(super) fn open(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
             part.meaning.fields.remove(Field::LABEL);
         }
         if let Some(file) = table {
-            let (labels, conditions) = Labels::open(file, request)?;
+            let LabelFile { labels, conditions, notes } = LabelFile::open(file, Some(part.rows), request)?;
+            part.notes.extend(notes);
             expect_count(file, labels.len(), &first, part.rows)?;
             (part.labels, part.conditions) = (Some(labels), conditions.or(part.conditions));
         }
@@ -97,8 +100,30 @@ pub(super) fn open(request: &DataRequest) -> Result<Vec<(PathBuf, Part)>> {
     (0..count).map(open).collect()
 }
 
+/// Refuses inputs in which one label names two classes, and warns where one class has two labels.
+fn compare_classes(parts: &[(PathBuf, Part)], notes: &mut Vec<String>) -> Result<()> {
+    let (mut names, mut labels, mut split) = (HashMap::new(), HashMap::new(), Vec::new());
+    for (path, part) in parts {
+        for (label, name) in part.classes.iter().filter(|(_, name)| !name.is_empty()) {
+            let (first, known) = *names.entry(label).or_insert((path, name));
+            if known != name {
+                return Err(Error::invalid(format!(
+                    "category {label} is '{known}' in {} and '{name}' in {}, so they cannot be joined; number the categories alike",
+                    first.display(),
+                    path.display()
+                )));
+            }
+            let (first, known) = *labels.entry(name).or_insert((path, label));
+            split.extend((first != path && known != label).then(|| format!("'{name}' is {known} and {label}")));
+        }
+    }
+    notes.extend(text::tally("warning: categories that the inputs number differently, which stay apart", &split));
+    Ok(())
+}
+
 /// Refuses inputs whose fields differ, or whose numbers mean different things. Returns the meaning of them all.
 pub(super) fn join(parts: &mut [(PathBuf, Part)], notes: &mut Vec<String>) -> Result<Meaning> {
+    compare_classes(parts, notes)?;
     let [(first, found), rest @ ..] = parts else { return Ok(Meaning::default()) };
     let (mut meaning, mut rows, first) = (std::mem::take(&mut found.meaning), found.rows, first.display());
     let alike =

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use itertools::Itertools;
 
-use super::columns::Columns;
+use super::columns::{Columns, is_id};
 use super::content::{Content, content_of};
-use super::pixels::{Number, integer_type, number};
+use super::number::{Number, integer_type, is_gap, number};
 use super::sheet::Sheet;
 use super::{DataRequest, Part, arrays, split_member};
 use crate::base::error::{Context, Error, Result};
+use crate::base::text;
 use crate::data::{Dtype, Field, Rows};
 use crate::formats::foreign::LARGEST_ROW;
 
@@ -17,6 +19,13 @@ pub(super) enum Labels {
     /// Class names, or numbers as they were written.
     Text(Vec<String>),
     Array(Field, Vec<u8>),
+}
+
+/// What a `--labels` file gives.
+pub(super) struct LabelFile {
+    pub labels: Labels,
+    pub conditions: Option<Vec<String>>,
+    pub notes: Vec<String>,
 }
 
 /// Labels as a field's bytes.
@@ -40,7 +49,7 @@ fn is_number(label: &str) -> bool {
 }
 
 /// Warnings about class names that may be typing mistakes: names mixed with numbers, and names that differ
-/// only in case or in trailing dots.
+/// only in case, in trailing dots or in how Unicode spells them.
 pub(super) fn doubts(classes: &[String]) -> Vec<String> {
     let (numbers, names): (Vec<_>, Vec<_>) = classes.iter().partition(|class| is_number(class));
     let mixed = names.first().zip(numbers.first()).map(|(name, number)| {
@@ -48,16 +57,81 @@ pub(super) fn doubts(classes: &[String]) -> Vec<String> {
             "warning: labels such as '{name}' are not numbers, so '{number}' and the rest are numbered anew, as names"
         )
     });
-    let loose = |class: &str| class.to_lowercase().trim_end_matches('.').to_owned();
+    let unified = |class: &str| ComposingNormalizerBorrowed::new_nfkc().normalize(class).into_owned();
+    let loose = |class: &str| unified(class).to_lowercase().trim_end_matches('.').to_owned();
     let alike =
         classes.iter().into_group_map_by(|class| loose(class)).into_values().filter(|alike| alike.len() > 1).min();
-    let alike = alike.map(|alike| format!("warning: '{}' and '{}' are taken as different classes", alike[0], alike[1]));
+    let alike = alike.map(|alike| {
+        let (one, other) = (alike[0], alike[1]);
+        let why = if unified(one) == unified(other) { ", since Unicode spells them differently" } else { "" };
+        format!("warning: '{one}' and '{other}' are taken as different classes{why}")
+    });
     mixed.into_iter().chain(alike).collect()
 }
 
 /// Whether `--keep-labels` lets this label through.
 pub(super) fn is_wanted(label: &str, request: &DataRequest) -> bool {
     request.keep_labels.is_empty() || request.keep_labels.iter().any(|wanted| canonical(wanted) == canonical(label))
+}
+
+impl LabelFile {
+    /// `rows` is the number of rows that it should label, if that is known.
+    pub(super) fn open(given: &Path, rows: Option<u64>, request: &DataRequest) -> Result<Self> {
+        let (path, member) = split_member(given);
+        let request = &DataRequest { ignore_columns: Vec::new(), skip_bad: false, ..request.clone() };
+        let read = || match arrays::open(&path, member.as_deref(), false, request)? {
+            Some(part) if part.fields.len() > 1 => {
+                Err(Error::invalid("it holds several arrays; name the labels as FILE:NAME"))
+            }
+            Some(part) => Self::of_array(part, rows),
+            None if content_of(&path, request.encoding)? == Content::Text => {
+                Self::of_sheet(&Sheet::open(&path, request)?, request)
+            }
+            None => Err(Error::invalid(format!("labels must be {}, or text with one per line", arrays::KINDS))),
+        };
+        let mut file = read().in_input(&path)?;
+        for note in &mut file.notes {
+            *note = format!("{}: {note}", given.display());
+        }
+        Ok(file)
+    }
+
+    fn of_array(mut part: Part, rows: Option<u64>) -> Result<Self> {
+        let mut labels = Labels::read(&mut part)?;
+        if let Labels::Array(field, _) = &mut labels
+            && let Some(dtype) = field.dtype().filter(|_| part.rows == 1 && field.shape().len() == 1)
+            && rows.is_none_or(|rows| rows == field.elements())
+        {
+            part.notes.push(format!("its one row is taken as {}", text::counted(field.elements(), "label")));
+            *field = Field::array(Field::LABEL, dtype, &[]);
+        }
+        Ok(Self { labels, conditions: None, notes: part.notes })
+    }
+
+    fn of_sheet(sheet: &Sheet, request: &DataRequest) -> Result<Self> {
+        let (mut columns, mut records) = (Columns::with_labels(sheet, request, None)?, sheet.records()?);
+        let named = sheet.header().iter().position(|name| is_id(name));
+        let ids = named.or((sheet.index_columns() > 0).then_some(0)).filter(|&column| !columns.has(column));
+        let (mut last, mut disorder) = (i128::MIN, None);
+        while let Some(row) = records.next(sheet.width, true)? {
+            columns.take(&row)?;
+            if let Some(Ok(Number::Integer(id))) =
+                ids.and_then(|column| row.cells.get(column)).map(|id| number(id, false))
+            {
+                disorder = disorder.or((id <= last).then_some(row.line));
+                last = id;
+            }
+        }
+        let mut notes = columns.notes(sheet, &records, ("", &[]));
+        notes.extend(ids.map(|column| sheet.name(column)).map(|ids| match disorder {
+            Some(line) => format!(
+                "warning: column {ids} is out of order on line {line}, and labels are matched to rows by position"
+            ),
+            None => format!("labels are matched to rows by position, and not by column {ids}"),
+        }));
+        let (labels, conditions) = columns.finish();
+        Ok(Self { labels: labels.ok_or_else(|| Error::invalid("it has no column of labels"))?, conditions, notes })
+    }
 }
 
 impl Labels {
@@ -87,30 +161,6 @@ impl Labels {
         Ok(Self::Array(field, rows.take(0)))
     }
 
-    /// Reads a `--labels` file, and any conditions in it.
-    pub(super) fn open(given: &Path, request: &DataRequest) -> Result<(Self, Option<Vec<String>>)> {
-        let (path, member) = split_member(given);
-        let read = || {
-            if let Some(mut part) = arrays::open(&path, member.as_deref(), false, request)? {
-                if part.fields.len() > 1 {
-                    return Err(Error::invalid("it holds several arrays; name the labels as FILE:NAME"));
-                }
-                return Ok((Self::read(&mut part)?, None));
-            }
-            if content_of(&path)? != Content::Text {
-                return Err(Error::invalid(format!("labels must be {}, or text with one per line", arrays::KINDS)));
-            }
-            let sheet = Sheet::open(&path, request)?;
-            let (mut columns, mut records) = (Columns::with_labels(&sheet, request, None)?, sheet.records()?);
-            while let Some(row) = records.next(sheet.width, true)? {
-                columns.take(&row)?;
-            }
-            let (labels, conditions) = columns.finish();
-            Ok((labels.ok_or_else(|| Error::invalid("it has no column of labels"))?, conditions))
-        };
-        read().in_input(&path)
-    }
-
     pub(super) fn len(&self) -> u64 {
         match self {
             Self::Text(names) => names.len() as u64,
@@ -128,13 +178,14 @@ impl Labels {
         }
     }
 
-    /// A row's label as text, if it is one name or integer.
-    pub(super) fn text(&self, row: usize) -> Option<String> {
+    /// Each row's label as text. Fails unless each is one name or one whole number.
+    pub(super) fn texts(&self) -> Result<Vec<String>> {
         match self {
-            Self::Text(names) => Some(canonical(&names[row])),
-            Self::Array(field, bytes) => field
-                .single_integer()
-                .map(|dtype| dtype.integer(&bytes[row * dtype.size()..][..dtype.size()]).to_string()),
+            Self::Text(names) => Ok(names.iter().map(|name| canonical(name)).collect()),
+            Self::Array(field, bytes) => {
+                let labels = bytes.chunks(field.row_size().unwrap_or(1)).zip(0..);
+                labels.map(|(label, row)| field.class(label, row).map(|class| class.to_string())).collect()
+            }
         }
     }
 
@@ -142,9 +193,6 @@ impl Labels {
     pub(super) fn refuse_gaps(&self, rows: &(impl Iterator<Item = u64> + Clone)) -> Result<()> {
         let Self::Text(names) = self else { return Ok(()) };
         let labels = || rows.clone().map(|row| (row, &names[row as usize]));
-        let is_gap = |name: &str| {
-            name.starts_with('#') || ["nan", "na", "n/a", "null", "none", "?", "-"].contains(&&*name.to_lowercase())
-        };
         let (gap, numbers) = (labels().find(|(_, name)| is_gap(name)), labels().filter(|(_, name)| !is_gap(name)));
         match gap {
             Some((row, name)) if numbers.map(|(_, name)| is_number(name)).all_equal_value() == Ok(true) => {

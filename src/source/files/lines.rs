@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::labels::Labels;
-use super::pixels::number;
+use super::number::number;
 use super::sheet::Sheet;
 use super::{DataRequest, Part};
 use crate::base::error::{Error, Result};
@@ -18,7 +18,9 @@ struct Held(Rows);
 impl RowSource for Held {
     fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
         let batch = self.0.batch();
-        for &row in rows { out.push(0, batch.columns()[0].row(row as usize)); }
+        for &row in rows {
+            out.push(0, batch.columns()[0].row(row as usize));
+        }
         Ok(())
     }
 
@@ -42,11 +44,11 @@ fn is_number(cell: &str) -> bool {
 }
 
 /// A `.txt` file as one text for each line. `None` if it has another name, or if most lines are nothing but numbers.
-pub(super) fn open(path: &Path) -> Result<Option<Part>> {
+pub(super) fn open(path: &Path, request: &DataRequest) -> Result<Option<Part>> {
     if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("txt")) {
         return Ok(None);
     }
-    let text = textfile::read(path)?;
+    let text = textfile::read_as(path, request.encoding)?;
     let is_numbers =
         |line: &&str| line.split([' ', '\t', ',', ';', '|']).filter(|cell| !cell.is_empty()).all(is_number);
     let (numbers, words): (Vec<_>, Vec<_>) =
@@ -57,7 +59,7 @@ pub(super) fn open(path: &Path) -> Result<Option<Part>> {
 
 /// The column `name` of a table: numbers if every cell is one, and otherwise text.
 pub(super) fn open_column(path: &Path, name: &str, request: &DataRequest) -> Result<Part> {
-    let sheet = Sheet::open(path, &DataRequest { header: Some(true), ..request.clone() })?;
+    let sheet = Sheet::open(path, &DataRequest { header: Some(true), ignore_columns: Vec::new(), ..request.clone() })?;
     let column =
         sheet.column("field column", Some(name), &[])?.ok_or_else(|| Error::invalid("name one of its columns"))?;
     let (mut records, mut cells) = (sheet.records()?, Vec::new());
@@ -65,7 +67,7 @@ pub(super) fn open_column(path: &Path, name: &str, request: &DataRequest) -> Res
         cells.push((row.line, row.text(column)?));
     }
     let (numbers, words): (Vec<_>, Vec<_>) = cells.iter().partition(|(_, cell)| is_number(cell));
-    match words.first() {
+    let part = match words.first() {
         Some((line, cell)) if numbers.len() > words.len() => {
             Err(Error::invalid(format!("line {line} has '{cell}' in the column {name}, where most cells are numbers")))
         }
@@ -79,5 +81,6 @@ pub(super) fn open_column(path: &Path, name: &str, request: &DataRequest) -> Res
             let size = size.ok_or_else(|| Error::invalid(format!("the numbers in the column {name} fit no dtype")))?;
             Ok(part("a column of numbers", encoded.field.named(Field::IMAGE), encoded.bytes.chunks(size)))
         }
-    }
+    };
+    Ok(Part { notes: sheet.notes(&records, &[("the field", &[column])]), ..part? })
 }

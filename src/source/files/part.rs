@@ -1,5 +1,6 @@
 //! One of the user's inputs, opened, and several of them side by side as the fields of one.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -20,6 +21,9 @@ pub(super) struct Home {
     pub member: Option<String>,
 }
 
+/// A row that cannot be read, and why.
+pub(super) type BadRow = (u64, Error);
+
 pub(super) struct Part {
     /// What the file or folder was recognised as, such as `an IDX file`.
     pub kind: String,
@@ -29,6 +33,10 @@ pub(super) struct Part {
     /// They follow `fields` as one more, unless one of those is `label`.
     pub labels: Option<Labels>,
     pub conditions: Option<Vec<String>>,
+    /// The name of each class, where the labels are numbers that the input explains.
+    pub classes: BTreeMap<String, String>,
+    /// The rows that `--skip-bad` leaves out. `None` unless it has images that were checked.
+    pub bad: Option<Vec<BadRow>>,
     /// Notes for the user on what was left out or assumed while opening the part.
     pub notes: Vec<String>,
     /// That of the first field.
@@ -46,8 +54,21 @@ impl From<ForeignArray> for Part {
 
 impl Part {
     pub(super) fn new(kind: &str, fields: Vec<Field>, rows: u64, source: Box<dyn RowSource>) -> Self {
-        let (kind, (notes, homes, meaning)) = (kind.to_owned(), Default::default());
-        Self { kind, fields, rows, source, labels: None, conditions: None, notes, layout: None, homes, meaning }
+        let (kind, (classes, notes, homes, meaning)) = (kind.to_owned(), Default::default());
+        Self {
+            kind,
+            fields,
+            rows,
+            source,
+            labels: None,
+            conditions: None,
+            classes,
+            bad: None,
+            notes,
+            layout: None,
+            homes,
+            meaning,
+        }
     }
 
     /// The same, with `name` for its first field.
@@ -75,9 +96,9 @@ impl Part {
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
         for (place, (name, mut part)) in (2..).zip(parts) {
             if part.rows != all.rows {
-                let [own, others] = [part.rows, all.rows].map(text::count);
+                let (own, others) = (text::counted(part.rows, "row"), text::count(all.rows));
                 return Err(Error::invalid(format!(
-                    "{name} has {own} rows but {first} has {others}, and fields must be of one length"
+                    "{name} has {own} but {first} has {others}, and fields must be of one length"
                 )));
             }
             let is_labels = part.is_labels();
@@ -88,6 +109,7 @@ impl Part {
                 .context(|| format!("{first} and {name} cannot be fields of one dataset"))?;
             all.conditions = all.conditions.or(part.conditions);
             all.notes.extend(part.notes);
+            all.bad = all.bad.into_iter().chain(part.bad).reduce(|bad, more| [bad, more].concat());
             all.homes.extend(part.homes);
             if !all.kind.contains(&part.kind) {
                 all.kind = format!("{} and {}", all.kind, part.kind);

@@ -1,85 +1,19 @@
 //! A CSV or TSV in which each line is one row of numbers, perhaps with columns of labels and conditions.
 
-use half::f16;
+use itertools::Itertools;
 
-use super::columns::Columns;
-use super::sheet::{Records, Row, Sheet};
+use super::columns::{Columns, is_id};
+use super::number::{self, COMMA_IN_DOUBT, Number, element, integer_type, may_group};
+use super::records::{Records, Row};
+use super::sheet::Sheet;
 use super::{DataRequest, Part};
 use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::data::{Dtype, Reach, RowSource, Rows};
 use crate::formats::foreign::ForeignArray;
 
-#[derive(Clone, Copy)]
-pub(super) enum Number {
-    Integer(i128),
-    Float(f64),
-}
-
-/// Integers up to this size are exact as `f64`.
-const EXACT: i128 = 1 << 53;
-
-/// A cell's value. `7.0` is the integer 7, since spreadsheets and NumPy write it so.
-pub(super) fn number(cell: &[u8], decimal_commas: bool) -> Result<Number, &'static str> {
-    if (1..=18).contains(&cell.len()) && cell.iter().all(u8::is_ascii_digit) {
-        return Ok(Number::Integer(
-            cell.iter().fold(0_u64, |value, digit| value * 10 + u64::from(digit - b'0')).into(),
-        ));
-    }
-    let mut text = str::from_utf8(cell).map_err(|_| "is not a number")?.replace('−', "-");
-    if let Some((whole, fraction)) = text.split_once(',') {
-        let digits = whole.trim_start_matches(['-', '+']);
-        if !decimal_commas || (fraction.len() == 3 && (1..=3).contains(&digits.len()) && !digits.starts_with('0')) {
-            return Err(
-                "has a comma that may mark decimals or thousands; save numbers with a decimal point and no grouping",
-            );
-        }
-        text = format!("{whole}.{fraction}");
-    }
-    if let Ok(integer) = text.parse() {
-        return Ok(Number::Integer(integer));
-    }
-    match text.parse::<f64>() {
-        Ok(value) if value.is_infinite() && text.contains(|c: char| c.is_ascii_digit()) => {
-            Err("is too large for any dtype")
-        }
-        Ok(value) if value.fract() == 0.0 && value.abs() < EXACT as f64 => Ok(Number::Integer(value as i128)),
-        Ok(value) => Ok(Number::Float(value)),
-        Err(_) if text.is_empty() => Err("is empty; write nan for a missing value"),
-        Err(_) => Err("is not a number"),
-    }
-}
-
-/// The smallest integer dtype that holds both `least` and `most`.
-pub(super) fn integer_type(least: i128, most: i128) -> Option<Dtype> {
-    let holds = |dtype: &Dtype| {
-        !dtype.is_float() && dtype.integer_range().contains(&least) && dtype.integer_range().contains(&most)
-    };
-    Dtype::ALL.iter().copied().find(holds)
-}
-
-/// The number's little-endian bytes as `dtype`, or `None` if the conversion would change its value. A decimal such as
-/// `0.1` counts as unchanged in `f32` or `f16` if the narrowed float prints as the same number.
-#[expect(clippy::float_cmp, reason = "any difference is a changed value")]
-fn element(number: Number, dtype: Dtype) -> Option<[u8; 8]> {
-    let value = match number {
-        Number::Integer(value) if !dtype.is_float() => {
-            return dtype.integer_range().contains(&value).then_some((value as u64).to_le_bytes());
-        }
-        Number::Integer(value) => Some(value as f64).filter(|&float| float as i128 == value)?,
-        Number::Float(value) => value,
-    };
-    let same = |narrow: f64, printed: &dyn Fn() -> String| {
-        narrow == value || value.is_nan() || (matches!(number, Number::Float(_)) && printed().parse() == Ok(value))
-    };
-    let (single, half) = (value as f32, f16::from_f64(value));
-    let bits = match dtype {
-        Dtype::F64 => Some(value.to_bits()),
-        Dtype::F32 => same(single.into(), &|| single.to_string()).then(|| single.to_bits().into()),
-        Dtype::F16 => same(half.into(), &|| half.to_string()).then(|| half.to_bits().into()),
-        _ => None,
-    };
-    bits.map(u64::to_le_bytes)
-}
+/// What spreadsheets call a last row that sums up the others.
+const SUMMARIES: &[&str] = &["total", "totals", "grand total", "sum", "mean", "average", "all"];
 
 struct Pixels {
     sheet: Sheet,
@@ -94,10 +28,112 @@ fn bad_cell(row: &Row, column: usize, problem: &str) -> Error {
     Error::invalid(format!("line {}, column {}: '{cell}' {problem}", row.line, column + 1))
 }
 
+fn value(row: &Row, column: usize, decimal_commas: bool) -> Result<Number> {
+    number::parse(row.cells[column], decimal_commas).or_else(|problem| {
+        let truth = number::boolean(row.cells[column]).map(|truth| Number::Integer(truth.into()));
+        let missing = number::is_missing(row.cells[column]).then_some(Number::Float(f64::NAN));
+        truth.or(missing).ok_or_else(|| bad_cell(row, column, problem))
+    })
+}
+
+/// What a table's commas and points mean follows from all of its cells.
+#[derive(Default)]
+struct Marks {
+    /// Whether some comma can only mark decimals, as in `0,5`.
+    has_decimal_comma: bool,
+    /// The refusals of the first cells like `1,250` and `1.250`.
+    comma: Option<Error>,
+    point: Option<Error>,
+}
+
+impl Marks {
+    fn see(&mut self, row: &Row, columns: &[usize]) {
+        let point =
+            "has a point that may mark thousands, since other cells have decimal commas; save numbers with no grouping";
+        for (column, cell) in columns.iter().map(|&column| (column, row.cells[column])) {
+            if may_group(cell, b',') {
+                self.comma.get_or_insert_with(|| bad_cell(row, column, COMMA_IN_DOUBT));
+            } else if may_group(cell, b'.') {
+                self.point.get_or_insert_with(|| bad_cell(row, column, point));
+            } else {
+                self.has_decimal_comma |= cell.contains(&b',');
+            }
+        }
+    }
+
+    fn settle(self) -> Result<()> {
+        if self.has_decimal_comma { self.point } else { self.comma }.map_or(Ok(()), Err)
+    }
+}
+
+/// What one pass over the table finds.
+#[derive(Default)]
+struct Survey {
+    rows: u64,
+    least: i128,
+    most: i128,
+    has_floats: bool,
+    /// The last value of the first column of pixels, for as long as that counts up.
+    counter: Option<i128>,
+    last_line: u64,
+    /// How many cells are missing values, and the line of the first.
+    missing: Option<(u64, u64)>,
+}
+
+impl Survey {
+    fn see(&mut self, row: &Row, columns: &[usize], decimal_commas: bool) -> Result<()> {
+        for &column in columns {
+            match value(row, column, decimal_commas)? {
+                Number::Integer(value) => (self.least, self.most) = (value.min(self.least), value.max(self.most)),
+                Number::Float(value) => {
+                    self.has_floats = true;
+                    if value.is_nan() && number::is_missing(row.cells[column]) {
+                        self.missing.get_or_insert((0, row.line)).0 += 1;
+                    }
+                }
+            }
+        }
+        self.counter = match columns.first().map(|&first| value(row, first, decimal_commas)) {
+            Some(Ok(Number::Integer(value))) if self.rows == 0 || self.counter == value.checked_sub(1) => Some(value),
+            _ => None,
+        };
+        (self.rows, self.last_line) = (self.rows + 1, row.line);
+        Ok(())
+    }
+
+    /// Warnings of columns and rows that are read, and may not be data.
+    fn doubts(&self, sheet: &Sheet, columns: &[usize], labels: &[String]) -> Vec<String> {
+        let counts = |column: usize| column == columns[0] && self.counter.is_some() && self.rows > 4;
+        let is_named_id = |column: usize| sheet.header().get(column).is_some_and(|name| is_id(name));
+        let ids = columns.iter().filter(|&&column| columns.len() > 1 && (counts(column) || is_named_id(column)));
+        let ids = ids.take(3).map(|&column| {
+            format!(
+                "warning: column {} looks like ids, and is read as a pixel; --ignore-columns leaves it out",
+                sheet.name(column)
+            )
+        });
+        let summary = labels
+            .split_last()
+            .filter(|(last, others)| SUMMARIES.contains(&&*last.to_lowercase()) && !others.contains(last));
+        let summary = summary.map(|(last, _)| {
+            format!(
+                "warning: the last row, on line {}, is read as the class '{last}'; remove it if it sums up the others",
+                self.last_line
+            )
+        });
+        let missing = self.missing.map(|(count, line)| {
+            format!(
+                "warning: cells that are empty or NA, read as NaN: {} (the first on line {line})",
+                text::count(count)
+            )
+        });
+        ids.chain(summary).chain(missing).collect()
+    }
+}
+
 pub(super) fn open(sheet: Sheet, request: &DataRequest) -> Result<Part> {
     let mut side = Columns::find(&sheet, request)?;
-    let columns: Vec<usize> =
-        (usize::from(sheet.has_index())..sheet.width).filter(|&column| !side.has(column)).collect();
+    let columns = sheet.columns().filter(|&column| !side.has(column)).collect_vec();
     let is_image =
         |count: usize| count >= 16 && (count.isqrt().pow(2) == count || (count / 3).isqrt().pow(2) * 3 == count);
     let undecided =
@@ -109,34 +145,35 @@ pub(super) fn open(sheet: Sheet, request: &DataRequest) -> Result<Part> {
             count - 1
         )));
     }
+    if columns.is_empty() {
+        return Err(Error::invalid("no column is left for the pixels; a file of labels goes with --labels"));
+    }
 
-    let (mut records, mut rows) = (sheet.records()?, 0);
-    let (mut least, mut most, mut floats) = (0, 0, false);
+    let (mut records, mut survey, mut marks) = (sheet.records()?, Survey::default(), Marks::default());
     while let Some(row) = records.next(sheet.width, false)? {
-        for &column in &columns {
-            match number(row.cells[column], sheet.allows_decimal_commas())
-                .map_err(|problem| bad_cell(&row, column, problem))?
-            {
-                Number::Integer(value) => (least, most) = (value.min(least), value.max(most)),
-                Number::Float(_) => floats = true,
+        let unnamed = survey.rows == 0 && sheet.header().is_empty() && request.header.is_none();
+        survey.see(&row, &columns, sheet.allows_decimal_commas()).map_err(|error| {
+            if unnamed {
+                Error::invalid(format!("{error}. If that line is a header, pass --header true"))
+            } else {
+                error
             }
+        })?;
+        if sheet.allows_decimal_commas() {
+            marks.see(&row, &columns);
         }
         side.take(&row)?;
-        rows += 1;
         crate::sys::interrupt::check()?;
     }
-    let dtype = request.dtype.or(integer_type(least, most).filter(|_| !floats)).unwrap_or(Dtype::F64);
-    let kind =
-        if sheet.header.is_some() { "a table of numbers with a header" } else { "a table of numbers without a header" };
-    let notes = sheet.has_index().then(|| "its first column has no name, so it is left out as row numbers".to_owned());
+    marks.settle()?;
+    let dtype = request.dtype.or(integer_type(survey.least, survey.most).filter(|_| !survey.has_floats));
+    let dtype = dtype.unwrap_or(Dtype::F64);
+    let mut notes = side.notes(&sheet, &records, ("pixels", &columns));
+    notes.extend(survey.doubts(&sheet, &columns, side.labels()));
     let (labels, conditions) = side.finish();
-    let part = Part::from(ForeignArray::new(
-        kind,
-        dtype,
-        &[rows, columns.len() as u64],
-        Pixels { sheet, columns, dtype, cursor: None },
-    )?);
-    Ok(Part { labels, conditions, notes: notes.into_iter().collect(), ..part })
+    let shape = [survey.rows, columns.len() as u64];
+    let array = ForeignArray::new("a table of numbers", dtype, &shape, Pixels { sheet, columns, dtype, cursor: None })?;
+    Ok(Part { labels, conditions, notes, ..array.into() })
 }
 
 impl RowSource for Pixels {
@@ -157,9 +194,7 @@ impl RowSource for Pixels {
                 .next(self.sheet.width, false)?
                 .ok_or_else(|| Error::invalid("it changed while it was being read"))?;
             for (&column, out) in self.columns.iter().zip(out.grow(0, size * self.columns.len()).chunks_mut(size)) {
-                let number = number(row.cells[column], self.sheet.allows_decimal_commas())
-                    .map_err(|problem| bad_cell(&row, column, problem))?;
-                let element = element(number, self.dtype)
+                let element = element(value(&row, column, self.sheet.allows_decimal_commas())?, self.dtype)
                     .ok_or_else(|| bad_cell(&row, column, &format!("does not fit {} exactly", self.dtype)))?;
                 out.copy_from_slice(&element[..size]);
             }

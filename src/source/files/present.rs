@@ -57,7 +57,9 @@ impl Present {
         if let Some(chunk) = layout.chunk.as_ref().filter(|_| are_shards && parts.len() > 1) {
             layout.shard.get_or_insert(vec![first.rows.next_multiple_of(chunk[0])]);
         }
-        let place = place(first, layout.format, request).filter(|_| parts.len() == 1 && request.keep_labels.is_empty());
+        let place = place(first, layout.format, request).filter(|_| {
+            parts.len() == 1 && request.keep_labels.is_empty() && first.bad.as_ref().is_none_or(Vec::is_empty)
+        });
         Some(Self { layout, place })
     }
 }

@@ -7,8 +7,8 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 use super::content::{Content, content_of};
-use super::folder::{is_image, is_litter, note};
-use crate::base::error::{Error, Result};
+use super::folder::{disorder, is_image, is_litter};
+use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::formats::foreign::Contents;
 use crate::formats::{FIELDS_FILE, arrow, files, hub, npy, parquet, tfrecord, tiledb, webdataset};
@@ -16,6 +16,10 @@ use crate::source::USUAL_PARTS;
 
 /// Opens files of one format as one dataset. `folder` is the one that the user named, if any.
 pub(super) fn open_shards(content: Content, paths: Vec<PathBuf>, folder: Option<&Path>) -> Result<Contents> {
+    // A clone of a dataset's repository often has pointers under the names of its shards.
+    if let Some(first) = paths.first().filter(|first| first.metadata().is_ok_and(|found| found.len() > 0)) {
+        content_of(first, None).at(first)?;
+    }
     match content {
         Content::Parquet => parquet::foreign::open(paths),
         Content::Arrow => arrow::foreign::open(paths),
@@ -33,7 +37,7 @@ fn shard_content(path: &Path) -> Option<Content> {
         "tar" | "tgz" => Some(Content::Tar),
         "tfrecord" | "tfrecords" => Some(Content::TfRecord),
         "npy" | "txt" | "json" | "idx" | "index" | "wav" | "flac" | "mp3" | "mp4" => None,
-        _ => content_of(path).ok().filter(|content| content.is_shard()),
+        _ => content_of(path, None).ok().filter(|content| content.is_shard()),
     }
 }
 
@@ -133,10 +137,11 @@ pub(super) fn open(folder: &Path, one_field: bool) -> Result<Option<(Contents, V
 
     let is_news = |name: &PathBuf| name != Path::new(FIELDS_FILE) && extension(name).as_deref() != Some("idx");
     let others = others.iter().map(|(path, _)| within(path)).filter(is_news).map(|name| name.display().to_string());
-    let mut notes = Vec::from_iter(note("other files, passed over", &others.collect_vec()));
+    let mut notes = Vec::from_iter(text::tally("other files, passed over", &others.collect_vec()));
     let subfolders = names.iter().filter_map(|name| name.parent()?.to_str()).filter(|name| !name.is_empty()).unique();
     let telling = subfolders.filter(|name| content.is_none() || name.contains('=')).map(str::to_owned).collect_vec();
-    notes.extend(note("subfolders, whose names are in no field", &telling));
+    notes.extend(text::tally("subfolders, whose names are in no field", &telling));
+    notes.extend(disorder(&taken));
     let contents = match (content, kind) {
         (Some(content), _) => refuse_splits(&names).and_then(|()| open_shards(content, taken, Some(folder))),
         (None, Some(kind)) if kind == "npy" && are_words(&names) => npy::foreign::open_fields(&taken),

@@ -9,11 +9,23 @@ use crate::base::text;
 use crate::data::Field;
 use crate::formats::table::{Chosen, ForeignTable};
 
-/// The column `named`, or else all of them under their own names.
-pub(super) fn choose(table: ForeignTable, path: &std::path::Path, named: Option<&str>) -> Result<Part> {
+/// The column `named`, or else all but the `ignored` ones under their own names.
+pub(super) fn choose(
+    table: ForeignTable,
+    path: &std::path::Path,
+    named: Option<&str>,
+    ignored: &[String],
+) -> Result<Part> {
     let ForeignTable { kind, rows, names, columns, layout, mut notes } = table;
     let is_named = |name: &String| named.is_none_or(|named| name == named || Field::safe_name(name) == named);
-    let numbers = names.iter().positions(is_named).collect_vec();
+    let mut numbers = names.iter().positions(is_named).collect_vec();
+    for word in ignored.iter().filter(|_| named.is_none()) {
+        let number = word.parse::<usize>().ok().filter(|number| (1..=names.len()).contains(number));
+        let column = names.iter().position(|name| name == word).or(number.map(|number| number - 1));
+        let column = column.ok_or_else(|| text::unknown("--ignore-columns", word, &names))?;
+        numbers.retain(|&other| other != column);
+        notes.push(format!("the column '{}' is passed over", names[column]));
+    }
     if numbers.is_empty() {
         return Err(
             named.map_or_else(|| Error::invalid("it has no columns"), |name| text::unknown("column", name, &names))
@@ -24,7 +36,9 @@ pub(super) fn choose(table: ForeignTable, path: &std::path::Path, named: Option<
         let hint = |error: Error| match named {
             None if names.len() > 1 => Error::new(
                 error.kind(),
-                format!("{error}; choose the others with --field NAME=PATH:COLUMN, from: {others}"),
+                format!(
+                    "{error}; choose the others with --field NAME=PATH:COLUMN, from: {others}; or pass --ignore-columns"
+                ),
             ),
             _ => error,
         };

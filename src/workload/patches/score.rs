@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Sampler;
 use crate::base::error::{Error, Result};
+use crate::base::text;
 use crate::data::Table;
 
 /// The bin of a patch with a gap in it.
@@ -58,7 +59,10 @@ pub(super) fn bins(
         }
         if let Some(table) = &sampler.scale_table {
             score = *table.get(score as usize).filter(|_| score >= 0.0).ok_or_else(|| {
-                Error::invalid(format!("a patch scores {score}, but --scale-table has only {} values", table.len()))
+                Error::invalid(format!(
+                    "a patch scores {score}, but --scale-table has only {}",
+                    text::counted(table.len() as u64, "value")
+                ))
             })?;
         }
         Ok(sampler.bins.partition_point(|&edge| edge < score) as u8)

@@ -169,7 +169,9 @@ impl<F: FileReader> SharedReader<F> {
         let found = pieces.iter().flatten().flat_map(|(decoded, rows)| rows.clone().map(|row| (&decoded[..], row)));
         let mut places: Vec<(&[Values], usize)> = vec![(&[], 0); rows.len()];
         for (same, found) in distinct().zip(found) {
-            for &(_, place) in same { places[place] = found; }
+            for &(_, place) in same {
+                places[place] = found;
+            }
         }
         columns.iter_mut().enumerate().try_for_each(|(field, column)| {
             let value = |place: usize| places[place].0[field].rows(places[place].1, places[place].1 + 1);

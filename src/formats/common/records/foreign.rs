@@ -169,8 +169,11 @@ pub(in crate::formats) fn open<V: Values>(
     let found = survey::<V>(paths, known.as_ref().map_or(&[], |(fields, _)| fields), label_key)?;
     let (rows, first) = (found.rows, &found.shards[0]);
     if let Some(listed) = known.and_then(|(_, listed)| listed).filter(|&listed| listed != rows) {
-        let [rows, listed] = [rows, listed].map(text::count);
-        return Err(Error::invalid(format!("its shards have {rows} rows, and its fields.json says {listed}")));
+        let listed = text::count(listed);
+        return Err(Error::invalid(format!(
+            "its shards have {}, and its fields.json says {listed}",
+            text::counted(rows, "row")
+        )));
     }
     if rows == 0 {
         return Err(Error::invalid("it has no rows"));
