@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::DataRequest;
 use super::image::has_image_extension;
@@ -94,9 +94,11 @@ pub(super) fn split(file: &PackedFile, request: &DataRequest) -> Result<(u8, Vec
         let is_image = has_image_extension(Path::new(&row.cells[0]));
         is_image || row.starts_with_quote || row.cells.iter().any(|cell| is_number(cell))
     };
-    for &delimiter in b"\t;|, ".iter().filter(|_| request.delimiter.is_none()) {
+    // Empty last cells count only where nothing else splits the rows, since a stray tab may end each line.
+    for (counts_empty, &delimiter) in iproduct!([false, true], b"\t;|, ").filter(|_| request.delimiter.is_none()) {
         let rows = sample(file, delimiter, request)?;
-        if usual_width(&rows, |row| if row.is_split_in_quotes() { 1 } else { row.written }) > 1
+        let width = |row: &Sampled| if counts_empty { row.written } else { row.cells.len() };
+        if usual_width(&rows, |row| if row.is_split_in_quotes() { 1 } else { width(row) }) > 1
             && (delimiter != b' ' || rows.iter().rfind(|row| !row.is_comment()).is_some_and(is_spaced))
         {
             return Ok((delimiter, rows));
@@ -155,7 +157,8 @@ fn is_header(row: &Sampled, below: &[Sampled], request: &DataRequest) -> Result<
 fn is_short_header(row: &Sampled, data: &[Sampled], request: &DataRequest) -> bool {
     let are_numbered =
         data.len() > 1 && data.iter().zip(1..).all(|(row, number): (_, u32)| row.cells[0] == number.to_string());
-    request.header == Some(true)
+    let is_data = data[0].cells.iter().any(|cell| is_number(cell)) && is_header(&data[0], &data[1..], request).is_ok();
+    request.header == Some(true) && is_data
         || row.cells.iter().any(|cell| is_known(cell, request))
         || row.starts_with_quote && data[0].starts_with_quote
         || row.cells.len() > 1 && are_numbered
