@@ -132,6 +132,44 @@ fn fields_come_from_lines_columns_and_folders() {
 }
 
 #[test]
+fn a_column_keeps_the_spaces_of_its_text_and_the_gaps_among_its_numbers() {
+    let place = Place::new();
+    place.write("t.csv", "code,reward\n\"def f():\n\",1\n    pass ,\nNA,NA\n ,4\n");
+    place
+        .arraybench("convert --field code=t.csv:code --field reward=t.csv:reward --backend parquet --out t.parquet")
+        .exits(0)
+        .says("read as NaN: 2 (the first on line 4)");
+    place.run_python(
+        "import pyarrow.parquet as pq\ntable = pq.read_table('t.parquet').to_pydict()\n\
+         assert table['code'] == ['def f():\\n', '    pass ', 'NA', ' ']\n\
+         assert str(table['reward']) == '[1.0, nan, nan, 4.0]'",
+    );
+}
+
+#[test]
+fn folders_side_by_side_say_when_their_files_do_not_belong_together() {
+    let place = Place::new();
+    for (folder, names) in [
+        ("set/images", ["1", "10", "2"]),
+        ("set/masks", ["1_mask", "10_mask", "2_mask"]),
+        ("alike", ["m1-m", "m10-m", "m2-m"]),
+        ("others", ["1", "10", "3"]),
+    ] {
+        for (name, shade) in names.into_iter().zip([1, 10, 2]) {
+            place.write(&format!("{folder}/{name}.png"), crate::images::png(shade));
+            place.write(&format!("texts/{folder}/{name}.txt"), name);
+        }
+    }
+    let with = |folder: &str| format!("--field image=set/images --field mask={folder} --decode");
+    place.refuses(&with("set/masks"), "set/images/1.png goes with set/masks/10_mask.png; rename");
+    place.refuses(&with("texts/set/masks"), "goes with texts/set/masks/10_mask.txt; rename");
+    place.understood(&with("others")).0.says("warning: files are matched by position, so set/images/2.png goes with");
+    assert!(!place.understood(&with("alike")).0.stderr.contains("by position"));
+    assert_eq!(place.tree("plain")["image"], place.tree("plain")["mask"]);
+    place.understood("--data set").0.says("its classes look like fields");
+}
+
+#[test]
 fn strings_and_varying_arrays_of_h5py_and_zarr_are_fields() {
     let place = Place::new();
     place.run_python(

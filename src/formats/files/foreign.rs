@@ -119,6 +119,10 @@ impl RowSource for OneEach {
         values.into_iter().try_for_each(|value| value.map(|value| out.push(0, &value)))
     }
 
+    fn listed_files(&self) -> Vec<PathBuf> {
+        self.paths.clone()
+    }
+
     fn reach(&self) -> Reach {
         Reach::Row
     }

@@ -39,7 +39,8 @@ impl Columns {
             [only] => columns.label = Some((only, Vec::new())),
             _ => {
                 return Err(Error::invalid(
-                    "it has several columns; say which holds the labels with --label-column first, last or NAME",
+                    "it has several columns; say which holds the labels with --label-column first, last or NAME, \
+                     or pass --delimiter tab if each line is one label",
                 ));
             }
         }

@@ -103,6 +103,7 @@ impl Listing {
         let inner = self.images.iter().filter_map(|name| name.parent()).filter(|home| home.iter().nth(1).is_some());
         let inner = inner.dedup().map(Path::display).collect_vec();
         let split = named.first().filter(|_| named.iter().all(|name| USUAL_PARTS.contains(&&*name.to_lowercase())));
+        let is_field = |name: &&&String| ["images", "imgs", "masks"].contains(&&*name.to_lowercase());
         let notes = [
             text::tally("files that are not PNG or JPEG, left out", &self.others),
             text::tally("hidden and system files and folders, passed over", &self.litter),
@@ -110,6 +111,12 @@ impl Listing {
             text::tally("folders inside class folders, whose images are of the outer class", &inner),
             split.map(|split| {
                 format!("warning: its classes look like splits; name one, as in {}", folder.join(split).display())
+            }),
+            named.iter().find(is_field).map(|name| {
+                format!(
+                    "warning: its classes look like fields; give each as in --field NAME={}",
+                    folder.join(name).display()
+                )
             }),
             disorder(&self.images).filter(|_| classes.is_empty()),
         ];

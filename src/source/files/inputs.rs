@@ -17,8 +17,9 @@ pub(super) fn expect_count(what: &Path, count: u64, data: &Path, rows: u64) -> R
         return Ok(());
     }
     let (what, data) = (what.display(), data.display());
+    let header = if count == rows + 1 { ", or --header true if its first line is a header" } else { "" };
     Err(Error::invalid(format!(
-        "{what} has {} but {data} has {}; pass the file that belongs to this data",
+        "{what} has {} but {data} has {}; pass the file that belongs to this data{header}",
         text::counted(count, "row"),
         text::count(rows)
     )))

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::columns::{Columns, is_id};
 use super::content::{Content, content_of};
-use super::number::{Number, integer_type, is_gap, number};
+use super::number::{Number, integer_type, is_gap, is_missing, number};
 use super::sheet::Sheet;
 use super::{DataRequest, Part, arrays, split_member};
 use crate::base::error::{Context, Error, Result};
@@ -48,8 +48,8 @@ fn is_number(label: &str) -> bool {
     number(label.as_bytes(), true).is_ok()
 }
 
-/// Warnings about class names that may be typing mistakes: names mixed with numbers, and names that differ
-/// only in case, in trailing dots or in how Unicode spells them.
+/// Warnings about class names that may be typing mistakes: marks of a missing value, names mixed with numbers, and
+/// names that differ only in case, in trailing dots or in how Unicode spells them.
 pub(super) fn doubts(classes: &[String]) -> Vec<String> {
     let (numbers, names): (Vec<_>, Vec<_>) = classes.iter().partition(|class| is_number(class));
     let mixed = names.first().zip(numbers.first()).map(|(name, number)| {
@@ -66,7 +66,9 @@ pub(super) fn doubts(classes: &[String]) -> Vec<String> {
         let why = if unified(one) == unified(other) { ", since Unicode spells them differently" } else { "" };
         format!("warning: '{one}' and '{other}' are taken as different classes{why}")
     });
-    mixed.into_iter().chain(alike).collect()
+    let missing = classes.iter().find(|class| is_missing(class.as_bytes()));
+    let missing = missing.map(|mark| format!("warning: '{mark}' is taken as a class, and not as a missing label"));
+    [missing, mixed, alike].into_iter().flatten().collect()
 }
 
 /// Whether `--keep-labels` lets this label through.
@@ -187,6 +189,16 @@ impl Labels {
                 labels.map(|(label, row)| field.class(label, row).map(|class| class.to_string())).collect()
             }
         }
+    }
+
+    /// A warning if the labels are all numbers, and one of them is written in two ways.
+    pub(super) fn merged(&self) -> Option<String> {
+        let Self::Text(names) = self else { return None };
+        let spellings =
+            names.iter().unique().map(|name| is_number(name).then_some(name)).collect::<Option<Vec<_>>>()?;
+        let second = spellings.iter().duplicates_by(|name| canonical(name)).next()?;
+        let first = spellings.iter().find(|name| canonical(name) == canonical(second))?;
+        Some(format!("warning: the labels '{first}' and '{second}' are taken as the same number"))
     }
 
     /// Refuses a marker such as `NA` among numeric labels, which would silently turn all the labels into class names.

@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::labels::Labels;
-use super::number::number;
+use super::number::{is_missing, missing_note, number};
 use super::sheet::Sheet;
 use super::{DataRequest, Part};
 use crate::base::error::{Error, Result};
@@ -57,30 +57,32 @@ pub(super) fn open(path: &Path, request: &DataRequest) -> Result<Option<Part>> {
     Ok((words.len() > numbers.len()).then(lines))
 }
 
-/// The column `name` of a table: numbers if every cell is one, and otherwise text.
+/// The column `name` of a table: numbers if every cell is one or is missing, and otherwise text.
 pub(super) fn open_column(path: &Path, name: &str, request: &DataRequest) -> Result<Part> {
     let sheet = Sheet::open(path, &DataRequest { header: Some(true), ignore_columns: Vec::new(), ..request.clone() })?;
     let column =
         sheet.column("field column", Some(name), &[])?.ok_or_else(|| Error::invalid("name one of its columns"))?;
-    let (mut records, mut cells) = (sheet.records()?, Vec::new());
+    let (mut records, mut cells, mut texts) = (sheet.records()?, Vec::new(), Vec::new());
     while let Some(row) = records.next(sheet.width, true)? {
         cells.push((row.line, row.text(column)?));
+        texts.push(row.whole_text(column)?);
     }
-    let (numbers, words): (Vec<_>, Vec<_>) = cells.iter().partition(|(_, cell)| is_number(cell));
+    let (missing, given): (Vec<_>, Vec<_>) = cells.iter().partition(|(_, cell)| is_missing(cell.as_bytes()));
+    let (numbers, words): (Vec<_>, Vec<_>) = given.into_iter().partition(|(_, cell)| is_number(cell));
+    let mut notes = sheet.notes(&records, &[("the field", &[column])]);
     let part = match words.first() {
         Some((line, cell)) if numbers.len() > words.len() => {
             Err(Error::invalid(format!("line {line} has '{cell}' in the column {name}, where most cells are numbers")))
         }
-        Some(_) => {
-            Ok(part("a column of text", Field::text(Field::IMAGE), cells.iter().map(|(_, cell)| cell.as_bytes())))
-        }
-        None => {
-            let encoded =
-                Labels::Text(cells.iter().map(|(_, cell)| cell.clone()).collect_vec()).encode(0..cells.len() as u64);
+        None if !numbers.is_empty() => {
+            notes.extend(missing.first().map(|(line, _)| missing_note(missing.len() as u64, *line)));
+            let values = cells.iter().map(|(_, cell)| if is_number(cell) { cell.as_str() } else { "nan" }.to_owned());
+            let encoded = Labels::Text(values.collect_vec()).encode(0..cells.len() as u64);
             let size = encoded.field.row_size().filter(|_| encoded.classes.is_empty());
             let size = size.ok_or_else(|| Error::invalid(format!("the numbers in the column {name} fit no dtype")))?;
             Ok(part("a column of numbers", encoded.field.named(Field::IMAGE), encoded.bytes.chunks(size)))
         }
+        _ => Ok(part("a column of text", Field::text(Field::IMAGE), texts.iter().map(String::as_bytes))),
     };
-    Ok(Part { notes: sheet.notes(&records, &[("the field", &[column])]), ..part? })
+    Ok(Part { notes, ..part? })
 }

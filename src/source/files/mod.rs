@@ -16,6 +16,7 @@ mod inputs;
 mod labels;
 mod lines;
 mod number;
+mod pairing;
 mod part;
 mod pixels;
 mod present;

@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use crate::base::text;
 use crate::data::Dtype;
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,11 @@ pub(super) fn is_gap(cell: &str) -> bool {
 /// Whether a cell is a missing value to pandas and R.
 pub(super) fn is_missing(cell: &[u8]) -> bool {
     ["", "na", "<na>", "n/a", "#n/a", "null", "none"].iter().any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
+}
+
+/// The warning about `count` such cells among numbers.
+pub(super) fn missing_note(count: u64, first_line: u64) -> String {
+    format!("warning: cells that are empty or NA, read as NaN: {} (the first on line {first_line})", text::count(count))
 }
 
 pub(super) fn boolean(cell: &[u8]) -> Option<bool> {

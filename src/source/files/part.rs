@@ -93,6 +93,7 @@ impl Part {
         if all.is_labels() && !all.fields[0].is_text() {
             all.labels = Some(Labels::read(&mut all)?);
         }
+        let mut files = all.source.listed_files();
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
         for (place, (name, mut part)) in (2..).zip(parts) {
             if part.rows != all.rows {
@@ -100,6 +101,11 @@ impl Part {
                 return Err(Error::invalid(format!(
                     "{name} has {own} but {first} has {others}, and fields must be of one length"
                 )));
+            }
+            let own = part.source.listed_files();
+            all.notes.extend(super::pairing::check(&files, &own)?);
+            if files.is_empty() {
+                files = own;
             }
             let is_labels = part.is_labels();
             all.labels =

@@ -8,7 +8,6 @@ use super::records::{Records, Row};
 use super::sheet::Sheet;
 use super::{DataRequest, Part};
 use crate::base::error::{Error, Result};
-use crate::base::text;
 use crate::data::{Dtype, Reach, RowSource, Rows};
 use crate::formats::foreign::ForeignArray;
 
@@ -121,12 +120,7 @@ impl Survey {
                 self.last_line
             )
         });
-        let missing = self.missing.map(|(count, line)| {
-            format!(
-                "warning: cells that are empty or NA, read as NaN: {} (the first on line {line})",
-                text::count(count)
-            )
-        });
+        let missing = self.missing.map(|(count, line)| number::missing_note(count, line));
         ids.chain(summary).chain(missing).collect()
     }
 }

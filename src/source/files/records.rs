@@ -31,6 +31,8 @@ pub(super) struct Row<'a> {
     pub written: usize,
     /// As it was written.
     pub raw: &'a [u8],
+    /// Its cells with their spaces, unless spaces separate them.
+    untrimmed: Option<&'a ByteRecord>,
 }
 
 /// A reader that ends every line in `\n` and puts a space on each blank line. The CSV parser would skip blank lines,
@@ -109,7 +111,7 @@ impl Records {
         let mut cells: Vec<&[u8]> = self.record.iter().map(trim).filter(|cell| !(spaces && cell.is_empty())).collect();
         let written = cells.len();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        Row { cells, line, written, raw: &self.reader.get_ref().row }
+        Row { cells, line, written, raw: &self.reader.get_ref().row, untrimmed: (!spaces).then_some(&self.record) }
     }
 
     /// The next row, whatever it holds.
@@ -183,8 +185,16 @@ fn trim(cell: &[u8]) -> &[u8] {
 }
 
 impl Row<'_> {
+    fn decoded(&self, cell: &[u8]) -> Result<String> {
+        str::from_utf8(cell).map(str::to_owned).map_err(|_| Error::invalid(format!("line {} {NOT_UTF8}", self.line)))
+    }
+
     pub(super) fn text(&self, column: usize) -> Result<String> {
-        let cell = str::from_utf8(self.cells.get(column).copied().unwrap_or_default());
-        cell.map(str::to_owned).map_err(|_| Error::invalid(format!("line {} {NOT_UTF8}", self.line)))
+        self.decoded(self.cells.get(column).copied().unwrap_or_default())
+    }
+
+    /// As [`Self::text`], with the spaces round it.
+    pub(super) fn whole_text(&self, column: usize) -> Result<String> {
+        self.untrimmed.map_or_else(|| self.text(column), |cells| self.decoded(cells.get(column).unwrap_or_default()))
     }
 }

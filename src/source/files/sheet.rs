@@ -157,7 +157,14 @@ impl Sheet {
             text::tally("columns without a name, passed over as row numbers", &names(index)),
             text::tally("other columns, passed over", &names(unread)),
         ];
-        let layout = format!("{delimiter}, and {}", header.as_deref().unwrap_or("no header"));
+        // pandas numbers the columns that have no names.
+        let may_be_header = self.first().iter().zip(0_usize..).all(|(cell, number)| *cell == number.to_string());
+        let none = if may_be_header {
+            "no header; if the first row numbers the columns, pass --header true"
+        } else {
+            "no header"
+        };
+        let layout = format!("{delimiter}, and {}", header.as_deref().unwrap_or(none));
         let roles = roles.iter().filter_map(role).join("; ");
         [layout, roles].into_iter().chain(passed.into_iter().flatten()).chain(records.notes()).collect()
     }
