@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .errors import BackendError, explain
+from .errors import BackendError, explain, kind_of
 from .spec import Values
 
 # The kinds of layout that a file can opt in to.
@@ -48,7 +48,9 @@ def load(file: str, text: str | None) -> ModuleType:
     module.__file__, sys.modules[module.__name__] = file, module
     try:
         exec(compile(text or Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    except ImportError as error:
+    except Exception as error:
+        if kind_of(error) != "unavailable":
+            raise
         raise BackendError(f"{sys.executable} cannot import it: {explain(error)}", "unavailable") from None
     return module
 

@@ -12,6 +12,13 @@ class BackendError(Exception):
         self.kind = kind
 
 
+def kind_of(error: BaseException) -> str:
+    """A library that is missing, or that raises while it is imported, is no fault of the backend that needs it."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__) if frame.f_code.co_name == "<module>")
+    in_import = any(frame.f_globals.get("__spec__") for frame in frames)
+    return "unavailable" if in_import or isinstance(error, ImportError) else "failed"
+
+
 def explain(error: BaseException) -> str:
     """The exception in one line, and then its traceback from the backend's first frame on."""
     report = traceback.TracebackException.from_exception(error)

@@ -5,9 +5,12 @@ after each stretch, and a write says `sync`; the parent answers those with `go`.
 `next` for each batch. src/formats/python/process.rs is the other end.
 """
 
+import contextlib
 import gc
 import json
 import os
+import platform
+import re
 import select
 import signal
 import socket
@@ -16,7 +19,7 @@ import threading
 from typing import Any
 
 from .backend import Backend
-from .errors import BackendError, explain
+from .errors import BackendError, explain, kind_of
 from .spec import Values, spec_of
 
 
@@ -49,7 +52,19 @@ class Worker:
         self.parent = parent
         self.training: Any = None
 
-    def load(self, **source: Any) -> Any:
+    def packages(self) -> dict[str, str]:
+        from importlib import metadata
+
+        # Of two with one name, the earlier on the path is the one that is imported.
+        found = [package.metadata for package in metadata.distributions()][::-1]
+        named = {re.sub(r"[-_.]+", "-", about["Name"]).lower(): about for about in found if "Name" in about}
+        return {name: str(about["Version"]) for name, about in named.items()} | {"python": platform.python_version()}
+
+    def load(self, torch_first: bool, **source: Any) -> Any:
+        if torch_first:
+            # Training says so if it is missing.
+            with contextlib.suppress(ImportError):
+                import torch  # noqa: F401
         self.backend = Backend(**source)
         return self.backend.describe()
 
@@ -106,5 +121,5 @@ def serve() -> None:
         except BackendError as error:
             reply, body = "error", {"kind": error.kind, "message": str(error)}
         except (Exception, SystemExit) as error:
-            reply, body = "error", {"kind": "failed", "message": explain(error)}
+            reply, body = "error", {"kind": kind_of(error), "message": explain(error)}
         order = parent.ask(reply, body)

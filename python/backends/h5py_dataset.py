@@ -4,6 +4,8 @@ With `direct_chunks` it goes round the library, as the Rust backend does: whole 
 threads outside the library's lock, and reads go to the addresses that the chunk index gives.
 """
 
+import contextlib
+import importlib
 import io
 import math
 import os
@@ -17,9 +19,11 @@ from functools import cache, partial
 from typing import Any
 
 import h5py
-import hdf5plugin
-import numcodecs
 import numpy as np
+
+# Importing it gives HDF5 the codecs other than gzip. A store without those needs only h5py.
+with contextlib.suppress(ModuleNotFoundError):
+    import hdf5plugin  # noqa: F401
 
 Batch = dict[str, Any]
 Settings = dict[str, Any]
@@ -148,6 +152,8 @@ def bytes_of(value: Any) -> bytes:
 
 
 def check(spec: Any) -> Settings:
+    if not spec.codec.startswith(("none", "gzip")):
+        importlib.import_module("hdf5plugin")
     given = {key: OPTIONS[key](text) for key, text in spec.options.items()}
     splits_rows, is_stock = spec.chunk[1:] != spec.fields[0].shape, spec.tuning == "stock"
     # numcodecs frames LZ4 in another way than HDF5's filter does.
@@ -219,16 +225,23 @@ def open_file(path: str, settings: Settings, mode: str = "r") -> Any:
 
 
 def filters_of(codec: Any, level: int, shuffle: str) -> Any:
+    if codec in ("none", "gzip"):
+        gzip = {"compression": "gzip", "compression_opts": level} if codec == "gzip" else {}
+        return {**gzip, "shuffle": shuffle == "shuffle"}
+    import hdf5plugin
+
     if codec.startswith("blosc"):
         mode = hdf5plugin.Blosc.BITSHUFFLE if shuffle == "bitshuffle" else hdf5plugin.Blosc.SHUFFLE
         return hdf5plugin.Blosc(codec.removeprefix("blosc-"), level, mode)
-    gzip = {"compression": "gzip", "compression_opts": level}
-    compressors: Any = {"none": {}, "zstd": hdf5plugin.Zstd(level), "lz4": hdf5plugin.LZ4(), "gzip": gzip}
-    return {**compressors[codec], "shuffle": shuffle == "shuffle"}
+    return {**(hdf5plugin.Zstd(level) if codec == "zstd" else hdf5plugin.LZ4()), "shuffle": shuffle == "shuffle"}
 
 
 def coder_of(codec: str, level: int = 1) -> Any:
     """What stores the same bytes as the filter. Decoding needs neither the level nor Blosc's compressor."""
+    if codec == "none":
+        return None
+    import numcodecs
+
     if codec.startswith("blosc"):
         numcodecs.blosc.use_threads = False
         return numcodecs.Blosc(codec.removeprefix("blosc-"), level, numcodecs.Blosc.SHUFFLE)

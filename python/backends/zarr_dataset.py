@@ -17,7 +17,6 @@ import numpy as np
 import zarr
 from zarr.api import asynchronous
 from zarr.core.sync import sync
-from zarr.dtype import VariableLengthBytes
 
 Batch = dict[str, Any]
 Settings = dict[str, Any]
@@ -160,7 +159,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         return group.create_array(
             field.name,
             shape=(spec.rows, *field.shape),
-            dtype=field.dtype or VariableLengthBytes(),
+            dtype=field.dtype or zarr.dtype.VariableLengthBytes(),
             chunks=field.chunk,
             shards=shard_of(field),
             filters=[delta] if "delta" in field.filter else [],
@@ -219,10 +218,13 @@ class Dataset:
 
     def select(self, rows: Any) -> Batch:
         arrays = self.arrays()
-        reads = (
-            a.getitem(rows) if isinstance(rows, slice) else a.get_orthogonal_selection(rows) for a in arrays.values()
-        )
-        columns = together(self.settings, reads)
+        if isinstance(rows, slice):
+            columns = together(self.settings, (array.getitem(rows) for array in arrays.values()))
+        elif hasattr(zarr.AsyncArray, "get_orthogonal_selection"):
+            columns = together(self.settings, (array.get_orthogonal_selection(rows) for array in arrays.values()))
+        else:
+            # zarr-python 3.0 selects scattered rows only through its synchronous API.
+            columns = [zarr.Array(array).oindex[rows] for array in arrays.values()]
         batch = {name: c.tolist() if c.dtype.kind in "OT" else c for name, c in zip(arrays, columns, strict=True)}
         return decoded(self.settings, batch)
 

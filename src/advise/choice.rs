@@ -11,7 +11,7 @@ use crate::base::values::{Shape, or};
 use crate::data::{Codec, Filter, default_field};
 use crate::model::{CONTIGUOUS, LayoutParams, Params};
 use crate::plan::{self, Chunk, LibraryOption, Options, Planner, Shard};
-use crate::runner::Task;
+use crate::runner::{Renewal, Task};
 use crate::workload::train::{Loader, Step};
 use crate::workload::{READ_BATCH, USUAL_BUFFER, Workload};
 
@@ -174,7 +174,7 @@ impl Choice {
                 .about(format!("in a sample of {} rows, which grows with --budget and --memory", text::count(rows))),
             _ => error,
         };
-        Ok(Task { as_program: true, ..planner.tasks(&options).map_err(in_sample)?.remove(0) })
+        Ok(Task { as_program: true, renewal: Renewal::Never, ..planner.tasks(&options).map_err(in_sample)?.remove(0) })
     }
 
     /// The requests in a trial: enough to show a steady pace, and no more than one pass.

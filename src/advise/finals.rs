@@ -16,7 +16,7 @@ use crate::base::error::Result;
 use crate::formats::{self, Backend};
 use crate::model::Case;
 use crate::model::record::Record;
-use crate::runner::{self, Task};
+use crate::runner::{self, Renewal, Task};
 use crate::sys::clock;
 use crate::workload::Workload;
 
@@ -201,8 +201,8 @@ impl Adviser<'_> {
             let window = self.at(END).saturating_duration_since(began);
             let last = (began + window.mul_f64(if number < needed { LAST_START } else { LAST_EXTRA_START }))
                 .checked_sub(Duration::from_secs_f64(start));
-            let trials = if is_close { MOST_TRIALS } else { trials };
-            finalists.push((pick.0, Task { trials, timeout, start_by: last, ..task }));
+            let (trials, renewal) = if is_close { (MOST_TRIALS, Renewal::ByTime) } else { (trials, Renewal::Never) };
+            finalists.push((pick.0, Task { trials, renewal, timeout, start_by: last, ..task }));
         }
         Ok(finalists)
     }
@@ -218,6 +218,7 @@ impl Adviser<'_> {
         let limit = finalists.first().filter(|_| !self.question.trains()).map(|(_, task)| Task {
             backend: Backend::BuiltIn(&formats::raw::Raw),
             trials: USUAL_TRIALS,
+            renewal: Renewal::Never,
             start_by: Some(self.at(END - 0.05)),
             ..self.sibling(task, task.case.workload, RAW, task.case.params.of_raw())
         });

@@ -114,8 +114,9 @@ fn peer_lines(
             "data = Dataset({path}{arrays})\nrow = data[[0]][\"{field}\"][0]  # ask for a whole batch of rows in one call"
         )
     };
+    let torch = if question.trains() { "import torch  # first, so that it gets its own C++ runtime\n" } else { "" };
     format!(
-        "import sys\nsys.path.insert(0, {folder})  # or copy {module}.py into your project\nfrom {module} import {name}\n{usage}"
+        "{torch}import sys\nsys.path.insert(0, {folder})  # or copy {module}.py into your project\nfrom {module} import {name}\n{usage}"
     )
 }
 

@@ -74,7 +74,7 @@ impl Adviser<'_> {
                 own: own.record.is_own(),
                 note: own.record.settings.note.clone(),
                 interval: [rate.low, rate.high],
-                trials: rate.count,
+                trials: own.record.trials.len(),
                 pass_seconds: own.cost.median / 1e9,
                 write_seconds: figures.write.map(|write| write.median / 1e9),
                 utilisation: own.utilisation(question),

@@ -160,7 +160,7 @@ fn of_regions(regions: &Regions, growth: &[f64], record: &Record) -> Option<(Sum
     let typical = |kind: usize| {
         Some(median(&mut trials.iter().map(|(_, times)| times[kind]).collect::<Vec<_>>())? * growth[kind])
     };
-    Summary::of(trials.iter().map(pass)).zip((0..growth.len()).map(typical).collect())
+    Summary::of_trials(record.trials.iter().zip(trials.iter().map(pass))).zip((0..growth.len()).map(typical).collect())
 }
 
 /// The whole store's size as a multiple of the sample's.
@@ -204,8 +204,9 @@ impl Figures {
         let (pass, regions) = if let Some(regions) = &question.regions {
             of_regions(regions, &regions.growth(question, choice, sample), record)?
         } else {
-            let passes = record.trials.iter().filter_map(|trial| pass_time(record, trial, rows));
-            (Summary::of(passes.map(|pass| pass + (pass - steps).max(0.0) * (sharing - 1.0)))?, Vec::new())
+            let passes = record.trials.iter().filter_map(|trial| Some((trial, pass_time(record, trial, rows)?)));
+            let in_whole = |(trial, pass): (_, f64)| (trial, pass + (pass - steps).max(0.0) * (sharing - 1.0));
+            (Summary::of_trials(passes.map(in_whole))?, Vec::new())
         };
 
         let once = || Summary::of(record.preparation.iter().map(|trial| trial.wall_ns as f64));

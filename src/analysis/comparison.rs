@@ -35,8 +35,8 @@ pub(crate) struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     pub(crate) fn new(record: &'a Record) -> Self {
-        let time =
-            Summary::of(record.trials.iter().map(|trial| trial.wall_ns as f64)).filter(|_| record.status == Status::Ok);
+        let time = Summary::of_trials(record.trials.iter().map(|trial| (trial, trial.wall_ns as f64)))
+            .filter(|_| record.status == Status::Ok);
         Self {
             record,
             time,
@@ -84,7 +84,7 @@ impl<'a> Entry<'a> {
 
     /// In training, the share of the time in which the accelerator was busy.
     pub(crate) fn utilisation(&self) -> Option<Summary> {
-        Summary::of(self.record.trials.iter().filter_map(|trial| trial.utilisation))
+        Summary::of_trials(self.record.trials.iter().filter_map(|trial| Some((trial, trial.utilisation?))))
     }
 
     /// Bytes read per byte wanted.

@@ -94,6 +94,7 @@ pub(crate) fn compare(old: &[Record], new: &[Record], threshold: f64) -> Vec<Fin
                 ratio,
                 interval: Some([after.low / before.high, after.high / before.low]),
                 pairs: 0,
+                processes: 0,
                 spread: None,
             });
             if !after.overlaps(&before) && ratio.ln().abs() > threshold.ln_1p() {

@@ -3,6 +3,8 @@
 mod answer;
 mod comparison;
 mod finding;
+#[cfg(test)]
+mod noise;
 mod paired;
 mod summary;
 mod trend;
@@ -11,6 +13,6 @@ mod wilcoxon;
 pub(crate) use answer::{Answer, Ranking, answers};
 pub(crate) use comparison::{Comparison, Entry, comparisons};
 pub(crate) use finding::{Finding, compare, differences};
-pub(crate) use paired::{Change, GateRule, Verdict};
+pub(crate) use paired::{Change, GateRule, Pairs, Verdict};
 pub(crate) use summary::{Summary, median, quantile};
 pub(crate) use trend::steps;

@@ -1,6 +1,9 @@
 //! A median and its interval.
 
-use statrs::distribution::{Binomial, DiscreteCDF};
+use itertools::Itertools;
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
+
+use crate::model::record::Trial;
 
 /// A median, with a 95% interval from order statistics, which assumes nothing of the distribution.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -8,6 +11,7 @@ pub(crate) struct Summary {
     pub median: f64,
     pub low: f64,
     pub high: f64,
+    /// The values that are independent of each other: of trials, their processes where those are known.
     pub count: usize,
 }
 
@@ -22,6 +26,29 @@ impl Summary {
         let below = Binomial::new(0.5, count as u64).ok()?;
         let trimmed = (1..count / 2).take_while(|&rank| below.cdf(rank as u64) <= 0.025).count();
         Some(Self { median, low: values[trimmed], high: values[count - 1 - trimmed], count })
+    }
+
+    /// Of one figure of each trial. The interval is wider as far as the trials of one process resemble each other.
+    ///
+    /// This is Woodruff's interval. How the processes differ in their share of values above the median shows how
+    /// uncertain the median's rank is, and the values at the ends of that range of ranks bound it.
+    pub(crate) fn of_trials<'a>(figures: impl IntoIterator<Item = (&'a Trial, f64)>) -> Option<Self> {
+        let figures = figures.into_iter().map(|(trial, value)| (trial.process, value)).collect_vec();
+        let plain = Self::of(figures.iter().map(|(_, value)| *value))?;
+        let processes = figures.iter().copied().into_group_map();
+        if processes.contains_key(&None) || processes.len() == plain.count {
+            return Some(plain);
+        }
+        let (all, count) = (plain.count as f64, processes.len() as f64);
+        let excess =
+            |own: &Vec<f64>| own.iter().map(|value| f64::from(value.total_cmp(&plain.median) as i8) / 2.0).sum();
+        let squares: f64 = processes.values().map(excess).map(|excess: f64| excess * excess).sum();
+        // A few processes can agree by luck, so the rank is never taken as surer than that of independent values.
+        let deviation = (squares * count / (count - 1.0)).max(all / 4.0).sqrt();
+        let reach = StudentsT::new(0.0, 1.0, count - 1.0).map_or(all, |t| t.inverse_cdf(0.975) * deviation);
+        let trimmed = ((all - 1.0) / 2.0 - reach).max(0.0) as usize;
+        let sorted = figures.iter().map(|(_, value)| *value).sorted_by(f64::total_cmp).collect_vec();
+        Some(Self { low: sorted[trimmed], high: sorted[plain.count - 1 - trimmed], count: processes.len(), ..plain })
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {

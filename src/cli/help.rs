@@ -43,9 +43,14 @@ const VERB_HELP: [VerbHelp; 4] = [
         "gate",
         &["keep"],
         &[
-            ("backend", "Backends to gate, or your own FILE.py [default: zarr,tiledb,hdf5]"),
+            (
+                "backend",
+                "Backends to gate, or your own FILE.py [default: zarr,tiledb,hdf5; between two Pythons, the peers that they have]",
+            ),
+            ("rows", "Number of rows [default: 28000, or with a layout given 70000, or all of a file's]"),
+            ("batches", "Requests per trial [default: up to 20]"),
             ("batch", "Rows per write call [default: 7000]"),
-            ("trials", "The most pairs in one round; an alarm takes two rounds [default: 120]"),
+            ("trials", "The most pairs of one case [default: as many as --budget allows]"),
         ],
     ),
     ("requests", &["Storage", "backend", "option", "trials", "timeout", "out", "keep", "python"], &[]),

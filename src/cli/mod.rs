@@ -50,7 +50,7 @@ enum Verb {
     Setup(setup::Arguments),
     /// Print a read workload's requests, one JSON array per batch and line
     Requests(Options),
-    /// Decide whether this build is slower than another, in paired trials
+    /// Decide whether a build, a Python environment or your own loader got slower, in paired trials
     Gate(gate::Arguments),
     /// Compare two stored results: counters can fail, timings only advise
     Compare(compare::Arguments),

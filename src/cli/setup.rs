@@ -4,10 +4,11 @@ use super::Exit;
 use crate::base::console::{self, say};
 use crate::base::error::Result;
 use crate::formats::{Backend, Registry, python};
+use crate::sys::environment;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Also install the Python peers, at pinned versions
+    /// Also install the Python peers at pinned versions, or where pip installed arraybench, list those that it has
     #[arg(long)]
     peers: bool,
 }
@@ -26,7 +27,10 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
     let mut set_up = |backend: &Backend| tell(backend.name(), backend.setup().and_then(|()| backend.version(None)));
     in_rust.into_iter().try_for_each(&mut set_up)?;
     if arguments.peers {
-        python::install()?;
+        // An environment's packages are its owner's to choose.
+        if environment::python().is_none() {
+            python::install()?;
+        }
         peers.into_iter().try_for_each(set_up)?;
     }
     Ok(exit)

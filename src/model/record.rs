@@ -99,6 +99,8 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Trial {
     pub wall_ns: u64,
+    /// Trials of a record with the same number here came from one process, or one set of workers, and share its luck.
+    pub process: Option<u32>,
     pub cpu_ns: Option<u64>,
     pub read_bytes: Option<u64>,
     pub written_bytes: Option<u64>,

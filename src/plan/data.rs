@@ -34,7 +34,7 @@ pub(crate) fn open_rows(options: &Options, is_converted: bool) -> Result<RowStre
     if let Some(request) = options.request()? {
         return Ok(RowStream::Files(Box::new(open(&DataRequest { is_converted, ..request })?)));
     }
-    let generated = options.data.generated(options.workloads()[0]).remove(0);
+    let generated = options.data.generated(options.workloads()[0], None).remove(0);
     generated.check(1)?;
     let fields = generated.fields();
     Ok(RowStream::Generated(generated, fields))
@@ -62,7 +62,7 @@ impl Inputs {
         let request = options.request()?;
         let mut all: Vec<Data> = options
             .data
-            .generated(workload)
+            .generated(workload, options.short_trials.and_then(|short| short.rows))
             .into_iter()
             .map(|generated| self.generated(generated, batch))
             .try_collect()?;

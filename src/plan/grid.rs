@@ -14,7 +14,7 @@ use crate::base::values::{optional, or};
 use crate::data::{DEFAULT_FIELD, Field, Requests, default_field};
 use crate::formats::Registry;
 use crate::model::{Case, LayoutParams, Params};
-use crate::runner::{self, Task};
+use crate::runner::{self, Renewal, Task};
 use crate::source::{DataRequest, Dataset, Input};
 use crate::storage::Location;
 use crate::workload::{DrawCache, Sampling, Workload};
@@ -203,6 +203,7 @@ impl<'a> Planner<'a> {
                                 input: data.input.clone(),
                                 requests: requests.clone(),
                                 trials: options.running.trials.unwrap_or(12) as usize,
+                                renewal: Renewal::Evenly,
                                 timeout: options.running.timeout(),
                                 start_by: None,
                                 as_program: false,
@@ -240,7 +241,11 @@ impl<'a> Planner<'a> {
                 axes: &reading.axis,
                 patterns: &patterns,
                 shuffle_buffers: &reading.shuffle_buffer,
-                usual_batches: if params.running.dir.is_some() { BATCHES_ON_S3 } else { BATCHES },
+                usual_batches: if params.running.dir.is_some() {
+                    BATCHES_ON_S3
+                } else {
+                    options.short_trials.map_or(BATCHES, |short| short.requests)
+                },
                 stored_together: layout.batch.max(if layout.contiguous { 1 } else { layout.chunk[0] }),
                 shard_rows: layout.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0]).min(params.data.rows),
                 memory: options.data.memory(),

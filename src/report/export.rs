@@ -44,7 +44,7 @@ fn github(record: &Record) -> Option<Value> {
         "unit": "ms",
         "value": time.median / 1e6,
         "range": format!("± {:.3}", (time.high - time.low) / 2e6),
-        "extra": format!("{}; {}", text::counted(time.count as u64, "trial"), record.backend_version.as_deref().unwrap_or("version unknown")),
+        "extra": format!("{}; {}", text::counted(record.trials.len() as u64, "trial"), record.backend_version.as_deref().unwrap_or("version unknown")),
     }))
 }
 

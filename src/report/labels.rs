@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::analysis::{Comparison, Summary};
+use crate::analysis::{Comparison, Entry, Summary};
 use crate::base::text;
 use crate::model::record::{Record, Status};
 use crate::model::{Parameter, Params};
@@ -105,6 +105,11 @@ pub(super) fn cautions(records: &[Record]) -> Vec<String> {
             (
                 record.status == Status::Ok && record.trials.len() < Summary::ENOUGH,
                 "With fewer than 6 trials, an interval is only their range, and covers less than 95%.",
+            ),
+            (
+                record.trials.len() >= Summary::ENOUGH
+                    && Entry::new(record).time.is_some_and(|time| time.count < Summary::ENOUGH),
+                "Some cases ran in fewer than 6 processes, so their intervals may cover less than 95%.",
             ),
         ]
         .map(|(applies, text)| applies.then_some(text))

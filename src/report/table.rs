@@ -78,7 +78,7 @@ const COLUMNS: &[(&str, In, Cell)] = &[
     ("utilisation", In::Training, |entry| entry.utilisation().map(|share| format!("{:.2}", share.median))),
     ("median", In::All, |entry| entry.time.map(|time| text::duration(time.median))),
     ("95% interval", In::All, |entry| {
-        entry.time.filter(|time| time.count > 1).map(|time| text::interval(time.low, time.high))
+        entry.time.filter(|_| entry.record.trials.len() > 1).map(|time| text::interval(time.low, time.high))
     }),
     ("MB/s", In::All, |entry| entry.megabytes_per_second().map(|rate| text::figure(rate.median))),
     ("x raw", In::All, |entry| entry.multiple.map(text::figure)),

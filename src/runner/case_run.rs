@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::group::WorkerGroup;
 use super::protocol::{Job, Order, Reply, out_of_turn};
 use super::ranks::Remote;
+use super::renewal::Processes;
 use super::scratch::Scratch;
 use super::{Build, Task};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -20,6 +21,23 @@ use crate::storage::s3::Traffic;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::cluster::World;
 
+/// A store's place on the disk and in memory has its own luck too. So if it is written this quickly, each process gets a new one.
+const QUICK_WRITE: Duration = Duration::from_millis(500);
+
+/// A trial that the workers have begun.
+struct Begun {
+    /// Their latest replies.
+    replies: Vec<Reply>,
+    /// What the embedded server has seen of it.
+    traffic: Option<Traffic>,
+}
+
+impl Begun {
+    fn is_waiting(&self) -> bool {
+        self.replies.iter().all(|reply| matches!(reply, Reply::Waiting {}))
+    }
+}
+
 pub(crate) struct CaseRun<'a> {
     record: Record,
     group: WorkerGroup,
@@ -30,6 +48,11 @@ pub(crate) struct CaseRun<'a> {
     keep: bool,
     limit: Duration,
     spent: Duration,
+    processes: Processes,
+    /// Whether its trials say which process they came from.
+    numbers_processes: bool,
+    /// What its first worker chose, as [`crate::backend::Spec::takes_alternative`].
+    takes_alternative: bool,
     /// Held so that the data's file descriptors stay open, since workers map the data through them.
     dataset: Option<Arc<Dataset>>,
     /// `Some` from the start of the workers until they stop. Holding the scratch folder keeps it, and any embedded
@@ -47,6 +70,9 @@ impl<'a> CaseRun<'a> {
             keep: task.keep,
             limit: task.timeout,
             spent: Duration::ZERO,
+            processes: Processes::default(),
+            numbers_processes: false,
+            takes_alternative: false,
             dataset: None,
             scratch: None,
         }
@@ -60,10 +86,8 @@ impl<'a> CaseRun<'a> {
         scratch: Rc<Scratch>,
         world: Option<&'a World>,
     ) -> Result<()> {
-        let (case, params) = (&task.case, &task.case.params);
-        let writers = if task.requests.is_some() { 1 } else { params.processes() };
-        self.stores = scratch.stores(&case.backend, writers);
-        let access = scratch.storage.root.object().map(|root| root.access().clone());
+        let writers = if task.requests.is_some() { 1 } else { task.case.params.processes() };
+        self.stores = scratch.stores(&task.case.backend, writers);
         self.scratch = Some(scratch);
         let dataset = self.dataset.insert(task.input.load()?).clone();
 
@@ -75,22 +99,45 @@ impl<'a> CaseRun<'a> {
         });
         (self.record.logical_bytes, self.record.logical_rows) =
             (Some(bytes * writers as u64), Some(rows * writers as u64));
+        self.on_the_clock(|run, deadline| run.start_workers(task, build, world, deadline))
+    }
+
+    /// Replaces the workers. The time that this takes is ours, and so does not count against the case's limit.
+    pub(super) fn renew(&mut self, task: &Task, build: &dyn Build, world: Option<&'a World>) -> Result<()> {
+        self.group = WorkerGroup::default();
+        self.remotes.drain(..).for_each(|remote| remote.stop(false));
+        self.start_workers(task, build, world, Deadline::after(self.limit))
+    }
+
+    fn start_workers(
+        &mut self,
+        task: &Task,
+        build: &dyn Build,
+        world: Option<&'a World>,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let (began, params, is_first) = (clock::now(), &task.case.params, self.processes.count == 0);
+        let (scratch, dataset) = self.scratch.clone().zip(self.dataset.clone()).ok_or_else(out_of_turn)?;
+        let (access, table) = (scratch.storage.root.object().map(|root| root.access().clone()), &dataset.table);
+        let write = self.record.preparation.as_ref().map(|write| Duration::from_nanos(write.wall_ns));
+        let writes_store = write.is_none_or(|write| write <= QUICK_WRITE);
 
         let share = |number| task.requests.as_ref().map(|requests| requests.share(number, params.processes()));
         let stretches = (0..params.processes()).filter_map(share).map(|share| stretches_of(table, &share).len()).max();
         let stores = self.stores.clone();
         let job = |number: usize, takes_alternative| Job {
-            case: case.clone(),
+            case: task.case.clone(),
             input: table.share(),
             requests: share(number),
-            store: stores[number % writers].address(),
-            leads: number == 0,
+            store: stores[number % stores.len()].address(),
+            leads: number == 0 && writes_store,
             sets_cache: number.is_multiple_of(params.workers_per_rank()),
             keep: task.keep,
             stretches: stretches.filter(|_| params.processes() > 1),
             python: task.python.clone(),
             backend_file: task.backend.python_file().map(Path::to_owned),
             takes_alternative,
+            has_chosen: !is_first,
             as_program: task.as_program,
             slots: None,
         };
@@ -98,35 +145,47 @@ impl<'a> CaseRun<'a> {
             let numbers = rank * params.workers_per_rank()..(rank + 1) * params.workers_per_rank();
             numbers.map(|number| job(number, takes_alternative)).collect()
         };
-        self.on_the_clock(|run, deadline| {
-            let ready = run.group.start(build, jobs(0, false), access.as_ref(), deadline)?;
-            let Some(Reply::Ready { version, mut settings, preparation, revision, takes_alternative, features }) =
-                ready.into_iter().next()
-            else {
-                return Err(out_of_turn());
-            };
-            if let Some(unseen) = task.spec()?.features().find(|feature| !features.contains(feature)) {
-                return Err(Error::unsupported(format!("that build is from before the feature '{unseen}'")));
+        let ready = self.group.start(build, jobs(0, self.takes_alternative), access.as_ref(), deadline)?;
+        if is_first {
+            self.note_ready(task, ready.into_iter().next())?;
+        }
+        if let Some(world) = world {
+            let access = access.filter(|_| task.storage.is_embedded());
+            for rank in 1..world.ranks.count {
+                let jobs = jobs(rank, self.takes_alternative);
+                self.remotes.push(Remote::start(world, rank, jobs, access.clone(), deadline)?);
             }
-            run.record.code = settings.code.take();
-            (run.record.backend_version, run.record.settings) = (Some(version), settings);
-            run.record.revision = revision;
-            run.record.preparation = preparation.map(|outcome| run.note(outcome));
-            if let Some(world) = world {
-                let access = access.filter(|_| task.storage.is_embedded());
-                for rank in 1..world.ranks.count {
-                    run.remotes.push(Remote::start(
-                        world,
-                        rank,
-                        jobs(rank, takes_alternative),
-                        access.clone(),
-                        deadline,
-                    )?);
-                }
-                run.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(drop))?;
-            }
-            run.exchange(deadline).map(drop)
-        })
+            self.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(drop))?;
+        }
+        self.exchange(deadline)?;
+        self.processes =
+            Processes { count: self.processes.count + 1, start: clock::since(began), trials: Duration::ZERO };
+        Ok(())
+    }
+
+    /// Puts what the first worker says of the case in the record.
+    fn note_ready(&mut self, task: &Task, ready: Option<Reply>) -> Result<()> {
+        let Some(Reply::Ready { version, mut settings, preparation, revision, takes_alternative, features }) = ready
+        else {
+            return Err(out_of_turn());
+        };
+        if let Some(unseen) = task.spec()?.features().find(|feature| !features.contains(feature)) {
+            return Err(Error::unsupported(format!("that build is from before the feature '{unseen}'")));
+        }
+        self.record.code = settings.code.take();
+        (self.record.backend_version, self.record.settings) = (Some(version), settings);
+        (self.record.revision, self.takes_alternative) = (revision, takes_alternative);
+        self.record.preparation = preparation.map(|outcome| self.note(outcome));
+        Ok(())
+    }
+
+    pub(super) fn with_numbered_processes(mut self) -> Self {
+        self.numbers_processes = true;
+        self
+    }
+
+    pub(super) fn processes(&self) -> Processes {
+        self.processes
     }
 
     pub(crate) fn record(&self) -> &Record {
@@ -167,23 +226,39 @@ impl<'a> CaseRun<'a> {
         Ok(replies)
     }
 
-    /// Runs one trial. The workers reply `Waiting` before and after each timed section, and get `Go` once all of them
-    /// are waiting, until they reply `Done`.
-    fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
+    /// Has the workers prepare a trial. They reply `Waiting` before and after each timed section, and get `Go` once all
+    /// of them are waiting, until they reply `Done`.
+    fn begin(&mut self, deadline: Deadline) -> Result<Begun> {
         let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
         scratch.settle(&self.stores)?;
-        let mut replies = self.round(&Order::Trial {}, deadline)?;
-        let server = scratch.storage.server.as_ref();
-        let mut traffic = server.map(|server| {
-            server.traffic();
-            Traffic::default()
-        });
-        while replies.iter().all(|reply| matches!(reply, Reply::Waiting {})) {
-            // Traffic is added up only at barriers. Requests after the last barrier only verify the
-            // trial, and so are left out.
-            traffic = traffic.zip(server).map(|(before, server)| before + server.traffic());
-            replies = self.round(&Order::Go {}, deadline)?;
+        let traffic = scratch.storage.server.as_ref().map(|_| Traffic::default());
+        Ok(Begun { replies: self.round(&Order::Trial {}, deadline)?, traffic })
+    }
+
+    /// Lets the workers go on to their next barrier, or to the trial's end.
+    fn step(&mut self, trial: &mut Begun, deadline: Deadline) -> Result<()> {
+        let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
+        // Asking the server for its count also resets it.
+        let seen = || Some(scratch.storage.server.as_ref()?.traffic());
+        seen();
+        trial.replies = self.round(&Order::Go {}, deadline)?;
+        // Requests after the last barrier only verify the trial, and so are left out.
+        if trial.is_waiting() {
+            trial.traffic = trial.traffic.zip(seen()).map(|(before, since)| before + since);
         }
+        Ok(())
+    }
+
+    fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
+        let begun = self.begin(deadline)?;
+        self.complete(begun, deadline)
+    }
+
+    fn complete(&mut self, mut begun: Begun, deadline: Deadline) -> Result<Trial> {
+        while begun.is_waiting() {
+            self.step(&mut begun, deadline)?;
+        }
+        let Begun { replies, traffic } = begun;
         let outcome = |reply| if let Reply::Done(outcome) = reply { Ok(outcome) } else { Err(out_of_turn()) };
         let outcomes = replies.into_iter().map(outcome).collect::<Result<_>>()?;
         let mut trial = self.note(Outcome::together(outcomes));
@@ -217,21 +292,44 @@ impl<'a> CaseRun<'a> {
         }
     }
 
-    /// Runs and records one trial, unless the case has ended.
-    pub(crate) fn trial(&mut self) -> Result<Option<&Trial>> {
+    /// Does `work` within the case's time limit, unless the case has ended.
+    fn attempt<T>(&mut self, work: impl FnOnce(&mut Self, Deadline) -> Result<T>) -> Result<Option<T>> {
         if self.scratch.is_none() {
             return Ok(None);
         }
-        let trial = self.on_the_clock(Self::exchange);
-        let Some(trial) = self.absorb(trial)? else { return Ok(None) };
-        log::debug!(
-            "{}: trial {} took {}",
-            self.record.case.id,
-            self.record.trials.len() + 1,
-            text::duration(trial.wall_ns as f64)
-        );
-        self.record.trials.push(trial);
-        Ok(self.record.trials.last())
+        let began = clock::now();
+        let result = self.on_the_clock(work);
+        self.processes.trials += clock::since(began);
+        self.absorb(result)
+    }
+
+    fn keep_trial(&mut self, trial: Trial) -> &Trial {
+        let (id, number) = (&self.record.case.id, self.record.trials.len() + 1);
+        log::debug!("{id}: trial {number} took {}", text::duration(trial.wall_ns as f64));
+        let process = self.numbers_processes.then(|| self.processes.count as u32 - 1);
+        self.record.trials.push_mut(Trial { process, ..trial })
+    }
+
+    /// Runs and records one trial, unless the case has ended.
+    pub(crate) fn trial(&mut self) -> Result<Option<&Trial>> {
+        Ok(self.attempt(Self::exchange)?.map(|trial| self.keep_trial(trial)))
+    }
+
+    /// Runs and records a trial of each, and returns their nanoseconds. Both are prepared first and verified last, so
+    /// that their timed sections follow each other at once, and meet the machine in the same state.
+    pub(super) fn pair(mut runs: [&mut Self; 2]) -> Result<Option<[u64; 2]>> {
+        let mut begun = [runs[0].attempt(Self::begin)?, runs[1].attempt(Self::begin)?];
+        for (run, trial) in runs.iter_mut().zip(&mut begun) {
+            if let Some(trial) = trial.as_mut().filter(|trial| trial.is_waiting()) {
+                run.attempt(|run, deadline| run.step(trial, deadline))?;
+            }
+        }
+        let mut times = [None; 2];
+        for ((run, trial), time) in runs.into_iter().zip(begun).zip(&mut times) {
+            let done = trial.map_or(Ok(None), |trial| run.attempt(|run, deadline| run.complete(trial, deadline)))?;
+            *time = done.map(|trial| run.keep_trial(trial).wall_ns);
+        }
+        Ok(times[0].zip(times[1]).map(Into::into))
     }
 
     fn stop(&mut self, keep: bool) {

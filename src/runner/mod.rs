@@ -8,6 +8,7 @@ mod preview;
 mod protocol;
 mod python;
 mod ranks;
+mod renewal;
 mod schedule;
 mod scratch;
 mod shared;
@@ -23,10 +24,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use case_run::CaseRun;
-pub(crate) use gate::gate;
+pub(crate) use gate::{FEWEST_IN_GROUP, GatedCase, gate};
 pub(crate) use launch::{Build, Host, ThisMachine, withheld_variables};
 pub(crate) use preview::{Preview, peak_space};
 pub(crate) use ranks::serve;
+pub(crate) use renewal::Renewal;
 pub(crate) use schedule::{interleave, progress_bar, release_others};
 pub(crate) use shared::Runner;
 
@@ -52,6 +54,7 @@ pub(crate) struct Task {
     /// `None` for a workload that writes.
     pub requests: Option<Arc<Requests>>,
     pub trials: usize,
+    pub renewal: Renewal,
     pub timeout: Duration,
     /// After this moment it is not started, and leaves no record, unless it is the first of its run.
     pub start_by: Option<Instant>,

@@ -58,6 +58,9 @@ pub(crate) struct Job {
     /// What the worker that leads has found, for those that follow.
     #[serde(default)]
     pub takes_alternative: bool,
+    /// Whether an earlier process of the case found that, so that it stands.
+    #[serde(default)]
+    pub has_chosen: bool,
     /// As [`super::Task::as_program`].
     #[serde(default)]
     pub as_program: bool,

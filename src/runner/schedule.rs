@@ -1,7 +1,7 @@
 //! The order of trials: shuffled rounds, so that the machine's drift falls on all cases alike.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -115,12 +115,21 @@ fn rounds<'a>(
             continue;
         }
         announce(task);
-        live.push((task, runner.start(task)?));
+        live.push((task, runner.start(task)?.with_numbered_processes()));
         bar.inc(1);
         retire(live, false)?;
     }
     let mut random = SeededRng::for_schedule();
+    let mut last_round = Duration::ZERO;
     while !live.is_empty() {
+        for (task, run) in live.iter_mut() {
+            let so_far = run.processes();
+            let has_time = until.is_none_or(|until| clock::now() + 2 * so_far.start + last_round <= until);
+            if has_time && task.renewal.is_due(so_far, run.record().trials.len(), task.trials) {
+                announce(task);
+                runner.renew(task, run)?;
+            }
+        }
         let began = clock::now();
         let mut order: Vec<usize> = (0..live.len()).collect();
         random.shuffle(&mut order);
@@ -129,7 +138,8 @@ fn rounds<'a>(
             announce(task);
             bar.inc(run.trial()?.is_some().into());
         }
-        retire(live, until.is_some_and(|until| clock::now() + clock::since(began) > until))?;
+        last_round = clock::since(began);
+        retire(live, until.is_some_and(|until| clock::now() + last_round > until))?;
     }
     Ok(())
 }

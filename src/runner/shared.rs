@@ -65,6 +65,13 @@ impl<'a> Runner<'a> {
         self.launch(build, task, Ok(()))
     }
 
+    /// Moves a case that [`Runner::start`] began to fresh workers.
+    pub(super) fn renew(&self, task: &Task, run: &mut CaseRun<'a>) -> Result<()> {
+        log::debug!("{}: starting fresh workers", task.case.id);
+        let renewed = run.renew(task, &*self.own_build, self.world);
+        run.absorb(renewed).map(drop)
+    }
+
     fn launch(&self, build: &dyn Build, task: &Task, checked: Result<()>) -> Result<CaseRun<'a>> {
         log::info!("starting {}", task.case.id);
         let mut record = Record::new(task.case.clone(), task.storage.describe(self.info.clone()));

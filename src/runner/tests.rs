@@ -9,8 +9,8 @@ use itertools::Itertools;
 use tempfile::TempDir;
 
 use super::testing::{FakeHost, FakeTrial};
-use super::{Host, Preview, Runner, Task, gate, interleave, peak_space};
-use crate::analysis::{GateRule, Verdict};
+use super::{GatedCase, Host, Preview, Renewal, Runner, Task, gate, interleave, peak_space};
+use crate::analysis::{Finding, GateRule, Verdict};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::data::{Dtype, Requests};
 use crate::formats::Backend;
@@ -40,6 +40,7 @@ fn tasks(backends: &[&str]) -> (Vec<Task>, TempDir) {
             input: input.clone(),
             requests: None,
             trials: 4,
+            renewal: Renewal::Evenly,
             timeout: Duration::from_secs(10),
             start_by: None,
             as_program: false,
@@ -111,20 +112,89 @@ fn no_round_starts_that_would_end_too_late() {
     assert_eq!(records.iter().map(|record| record.trials.len()).collect_vec(), [2, 2]);
 }
 
+/// The processes of a case's trials, where each warm-up takes `start` milliseconds and each trial 10.
+fn processes(renewal: Renewal, trials: usize, start: u64, limit: Option<Duration>) -> Vec<u32> {
+    let (host, (tasks, _folder)) =
+        (FakeHost::new(move |trial| Ok(if trial.number == 0 { start } else { 10 })), tasks(&["a"]));
+    let (_, records) = run(&host, &[Task { trials, renewal, ..tasks[0].clone() }], limit);
+    let processes = records[0].trials.iter().map(|trial| trial.process.unwrap()).collect_vec();
+    let warm_ups = host.trials.borrow().iter().filter(|trial| trial.number == 0).count();
+    assert_eq!(processes.iter().unique().count(), warm_ups);
+    processes
+}
+
 #[test]
-fn the_gate_takes_fresh_workers_for_every_five_pairs_and_confirms_an_alarm() {
-    for (percent, verdict, pairs) in
-        [(100, Verdict::Unchanged, 30), (120, Verdict::Regressed, 60), (80, Verdict::Improved, 30)]
+fn a_run_spreads_its_trials_over_processes_whose_starts_do_not_use_up_the_time_limit() {
+    assert_eq!(processes(Renewal::Evenly, 8, 100, None), [0, 1, 2, 3, 4, 5, 6, 7]);
+    assert_eq!(processes(Renewal::Evenly, 12, 9000, None), [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]);
+    assert_eq!(processes(Renewal::Evenly, 100, 100, None)[93..97], [18, 18, 19, 19]);
+    assert_eq!(processes(Renewal::Evenly, 5, 100, None), [0; 5]);
+}
+
+#[test]
+fn trials_against_the_clock_soon_have_six_processes_and_start_none_too_late() {
+    let found = processes(Renewal::ByTime, 1000, 400, Some(Duration::from_secs(4)));
+    assert_eq!((found.last(), found.iter().filter(|&&process| process == 0).count()), (Some(&5), 6));
+}
+
+/// Gates each backend within `seconds` in all. The fake builds are called `old` and `new`.
+fn gated(host: &FakeHost, backends: &[&str], most_pairs: usize, seconds: Option<u64>) -> Vec<Finding> {
+    let ((tasks, _folder), rule) = (tasks(backends), GateRule { threshold: 0.05, cases: backends.len() });
+    let [old, new] = ["old", "new"].map(|name| host.build(Some(Path::new(name))));
+    let mut cases = tasks.iter().map(|task| GatedCase::new([(&*old, task), (&*new, task)], most_pairs)).collect_vec();
+    let until = seconds.map(|seconds| clock::now() + Duration::from_secs(seconds));
+    gate(&Runner::new(host, "paired"), &mut cases, &rule, until, &ProgressBar::hidden()).unwrap();
+    cases.into_iter().map(|case| case.conclude(&rule).unwrap().0).collect()
+}
+
+#[test]
+fn the_gate_stops_when_a_case_is_clear_and_each_side_goes_first_equally_often() {
+    for (percent, verdict, groups) in
+        [(100, Verdict::Unchanged, 12), (120, Verdict::Regressed, 18), (80, Verdict::Improved, 18)]
     {
         let host = FakeHost::new(move |trial| Ok(if trial.build == "old" { 100 } else { percent } + trial.number));
-        let ((tasks, _folder), rule) = (tasks(&["a"]), GateRule { threshold: 0.05, cases: 1, most: 120 });
-        let builds = [host.build(Some(Path::new("old"))), host.build(None)];
-        let gated =
-            gate(&Runner::new(&host, "paired"), &tasks[0], [&*builds[0], &*builds[1]], &rule, &ProgressBar::hidden());
-        let finding = gated.unwrap().0;
-        assert_eq!((finding.verdict, finding.change.unwrap().pairs), (verdict, pairs));
-        assert_eq!(host.trials.borrow().iter().filter(|trial| trial.number == 0).count(), 2 * pairs / 5);
+        let finding = gated(&host, &["a"], usize::MAX, None).remove(0);
+        assert_eq!((finding.verdict, finding.change.unwrap().processes), (verdict, groups));
+        let timed = host.trials.borrow().iter().filter(|trial| trial.number > 0).cloned().collect_vec();
+        assert_eq!((timed.len(), host.trials.borrow().len()), (4 * groups, 6 * groups));
+        assert!(timed.chunks(4).all(|group| group[0].build == group[3].build && group[0].build != group[1].build));
     }
+}
+
+/// A host on which the candidate of the backend `doubtful` varies widely round the threshold.
+fn with_a_doubtful_case(warm_up: u64) -> FakeHost {
+    let processes = std::cell::Cell::new(0);
+    FakeHost::new(move |trial| {
+        let is_doubtful = trial.case.backend == "doubtful" && trial.build == "new";
+        processes.set(processes.get() + u64::from(is_doubtful && trial.number == 0));
+        let time = if is_doubtful { 85 + processes.get() * 17 % 41 } else { 100 };
+        Ok(if trial.number == 0 { warm_up } else { time })
+    })
+}
+
+#[test]
+fn the_time_that_clear_cases_leave_goes_to_the_one_in_doubt() {
+    for backends in [["doubtful", "a", "b"], ["a", "b", "doubtful"]] {
+        let (host, start) = (with_a_doubtful_case(100), clock::now());
+        let findings = gated(&host, &backends, usize::MAX, Some(90));
+        assert!((89..=90).contains(&clock::since(start).as_secs()), "{:?}", clock::since(start));
+        for (backend, finding) in backends.into_iter().zip(findings) {
+            let (verdict, groups) =
+                if backend == "doubtful" { (Verdict::Inconclusive, 78..88) } else { (Verdict::Unchanged, 12..13) };
+            assert!(finding.verdict == verdict && groups.contains(&finding.change.unwrap().processes), "{finding:?}");
+        }
+    }
+}
+
+#[test]
+fn slow_starts_get_more_pairs_but_never_so_many_that_too_few_groups_fit() {
+    let counts = |most_pairs, seconds| {
+        let change = gated(&with_a_doubtful_case(700), &["doubtful"], most_pairs, seconds)[0].change.unwrap();
+        (change.processes, change.pairs)
+    };
+    assert_eq!(counts(22, None), (11, 22));
+    let (groups, pairs) = counts(usize::MAX, Some(1));
+    assert!(groups == 11 && pairs > 4 * groups, "{pairs} pairs in {groups} groups");
 }
 
 #[test]

@@ -26,6 +26,7 @@ use crate::storage::Location;
 use crate::storage::s3::Access;
 use crate::sys::child::{Answer, send};
 use crate::sys::clock::Deadline;
+use crate::workload::train::Loader;
 
 struct Parent(BufReader<UnixStream>);
 
@@ -91,7 +92,9 @@ fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Accepted<'a
             })
         }
         Implementation::Python(python) => {
-            let mut process = python.start(job.python.as_deref())?;
+            let has_torch = params.training().is_some_and(|training| training.loader == Loader::Torch);
+            let start = if has_torch { PythonBackend::start_with_torch } else { PythonBackend::start };
+            let mut process = start(python, job.python.as_deref())?;
             let (settings, description) =
                 (python.check_in(&mut process, spec, Deadline::never())?, process.description.clone());
             match (params.training(), requests) {
@@ -159,7 +162,7 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     let converter = backend.converter(&prepared.spec).filter(|_| job.as_program);
     let has_written = converter.is_none();
     let preparation = prepared.prepare(converter.map(|(format, spec)| (format as &dyn ArrayBackend, spec)))?;
-    if leads && backend.has_alternative(&prepared.spec) {
+    if leads && !job.has_chosen && backend.has_alternative(&prepared.spec) {
         prepared.try_alternative()?;
         settings = backend.check(&prepared.spec, None)?;
     }

@@ -5,6 +5,7 @@ pub(crate) mod cgroup;
 pub(crate) mod child;
 pub(crate) mod clock;
 pub(crate) mod cluster;
+pub(crate) mod environment;
 pub(crate) mod interrupt;
 pub(crate) mod machine;
 pub(crate) mod os;

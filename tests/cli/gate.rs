@@ -18,11 +18,13 @@ fn gate(faults: [&str; 2], arguments: &str) -> (Ran, Value, Place) {
 
 #[test]
 fn equal_builds_pass_through_fresh_processes_of_each_wrapper() {
-    let (ran, finding, place) = gate(["none", "none"], "--backend sound --trials 20 --threshold 10000%");
+    let (ran, finding, place) = gate(["none", "none"], "--backend sound --trials 22 --threshold 10000%");
     ran.exits(0).prints("1 unchanged");
-    assert_eq!(finding["change"]["pairs"], 20);
-    assert_eq!(place.read("started").lines().filter(|&side| side == "new").count(), 1 + 4);
-    assert_eq!(place.records("out/baseline")[0]["trials"].as_array().unwrap().len(), 20);
+    assert_eq!(finding["change"]["pairs"], 22);
+    assert_eq!(place.read("started").lines().filter(|&side| side == "new").count(), 1 + 11);
+    let trials = place.records("out/baseline")[0]["trials"].as_array().unwrap().clone();
+    assert_eq!(trials.len(), 22);
+    assert!(trials.iter().enumerate().all(|(number, trial)| trial["process"] == number / 2));
     assert!(
         place.read("out/summary.md").contains("| write sound | unchanged |")
             && place.read("out/index.html").contains("<svg")
@@ -33,8 +35,8 @@ fn equal_builds_pass_through_fresh_processes_of_each_wrapper() {
 #[test]
 fn a_gate_takes_enough_pairs_to_be_able_to_fail() {
     let (ran, finding, _) = gate(["none", "none"], "--backend sound --trials 2 --threshold 10000%");
-    ran.exits(0).says("--trials 2 is too few pairs to show a regression, so the gate takes 10");
-    assert_eq!(finding["change"]["pairs"], 10);
+    ran.exits(0).says("--trials 2 is too few pairs to show a regression, so the gate takes 22");
+    assert_eq!(finding["change"]["pairs"], 22);
 }
 
 #[test]
@@ -72,7 +74,9 @@ fn a_case_that_worked_and_now_fails_fails_the_gate_and_a_mended_one_does_not() {
     gate(["none", "liar"], "--backend sound").0.exits(1).prints("it worked, and is now failed");
     assert_eq!(gate(["crash", "none"], "--backend sound").1["verdict"], "new");
     assert_eq!(gate(["crash", "crash"], "--backend sound").0.exits(1).status, Some(1));
-    assert_eq!(gate(["none", "none"], "--backend sound --codec zstd").1["verdict"], "skipped");
+    let (ran, finding, place) = gate(["none", "none"], "--backend sound --codec zstd");
+    ran.exits(0).says("warning: nothing was compared");
+    assert!(finding["verdict"] == "skipped" && place.read("out/summary.md").contains("nothing was compared"));
 }
 
 #[test]

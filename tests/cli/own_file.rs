@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of, source};
 
 /// The file with which the docs start.
-fn example() -> &'static str {
+pub(crate) fn example() -> &'static str {
     let page = include_str!("../../docs/adding-a-backend.md");
     page.split("```python\n").nth(1).unwrap().split("```").next().unwrap()
 }

@@ -22,8 +22,29 @@ impl Faulty {
     }
 }
 
-/// The files, and when work on them began.
-struct Files(Faulty, Vec<File>, Instant);
+/// The files, and the time spent on them.
+struct Files(Faulty, Vec<File>, Pace);
+
+struct Pace {
+    began: Instant,
+    /// The share of the working time that is to be wasted on top of it, and how much has been.
+    waste: f64,
+    wasted: Duration,
+}
+
+impl Pace {
+    fn of(backend: Faulty) -> Self {
+        Self { began: Instant::now(), waste: if backend.has("slow") { 0.05 } else { 0.0 }, wasted: Duration::ZERO }
+    }
+
+    fn dawdle(&mut self) {
+        let worked = self.began.elapsed().saturating_sub(self.wasted);
+        self.wasted = worked.mul_f64(self.waste);
+        while self.began.elapsed() < worked + self.wasted {
+            std::hint::spin_loop();
+        }
+    }
+}
 
 impl ArrayBackend for Faulty {
     fn name(&self) -> &str {
@@ -35,17 +56,17 @@ impl ArrayBackend for Faulty {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        let start = Instant::now();
+        let pace = Pace::of(*self);
         let folder = spec.path()?;
         std::fs::create_dir(folder)?;
         let files = spec.fields().iter().map(|field| File::create(folder.join(field.name())));
-        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, start)))
+        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, pace)))
     }
 
     fn open(&self, spec: &Spec) -> Result<Box<dyn Reader>> {
-        let folder = spec.path()?;
+        let (pace, folder) = (Pace::of(*self), spec.path()?);
         let files = spec.fields().iter().map(|field| File::open(folder.join(field.name())));
-        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, Instant::now())))
+        Ok(Box::new(Files(*self, files.collect::<Result<_, _>>()?, pace)))
     }
 }
 
@@ -69,12 +90,19 @@ impl Writer for Files {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        // Syncing here leaves the harness next to nothing to add, so a tenth of this is a tenth of the trial.
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        // Syncing here leaves the harness next to nothing to add, so a share of this is that share of the trial.
         self.1.iter().try_for_each(File::sync_all)?;
-        let until = self.2.elapsed().mul_f64(if self.0.has("slow") { 1.1 } else { 0.0 });
-        while self.2.elapsed() < until {
-            std::hint::spin_loop();
+        self.2.dawdle();
+        Ok(())
+    }
+}
+
+impl Files {
+    fn log(rows: impl Iterator<Item = u64>) -> Result<()> {
+        if let Some(log) = std::env::var_os("FAULTY_READS") {
+            let lines: Vec<_> = rows.map(|row| format!("{} {row}\n", std::process::id())).collect();
+            File::options().create(true).append(true).open(log)?.write_all(lines.concat().as_bytes())?;
         }
         Ok(())
     }
@@ -82,10 +110,7 @@ impl Writer for Files {
 
 impl Reader for Files {
     fn read(&mut self, rows: Range<u64>, out: &mut BatchMut) -> Result<()> {
-        if let Some(log) = std::env::var_os("FAULTY_READS") {
-            let lines: Vec<_> = rows.clone().map(|row| format!("{} {row}\n", std::process::id())).collect();
-            File::options().create(true).append(true).open(log)?.write_all(lines.concat().as_bytes())?;
-        }
+        Self::log(rows.clone())?;
         for (file, column) in self.1.iter().zip(out.columns_mut()).filter(|_| !self.0.has("idle")) {
             let offset = rows.start * column.field().row_size().unwrap_or(0) as u64;
             file.read_exact_at(column.bytes_mut(), offset)?;
@@ -94,6 +119,19 @@ impl Reader for Files {
                 column.bytes_mut()[(17 - rows.start) as usize * size] ^= 1;
             }
         }
+        Ok(())
+    }
+
+    fn gather(&mut self, rows: &[u64], out: &mut BatchMut) -> Result<()> {
+        Self::log(rows.iter().copied())?;
+        for (file, column) in self.1.iter().zip(out.columns_mut()).filter(|_| !self.0.has("idle")) {
+            let (size, lies) = (column.field().row_size().unwrap_or(0), self.0.has("liar"));
+            for (&row, place) in rows.iter().zip(column.bytes_mut().chunks_mut(size)) {
+                file.read_exact_at(place, row * size as u64)?;
+                place[0] ^= u8::from(lies && row == 17);
+            }
+        }
+        self.2.dawdle();
         Ok(())
     }
 }

@@ -5,12 +5,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use sha2::{Digest, Sha256};
 
 use crate::base::error::{Context, Error, Result};
-use crate::sys::{cache, os};
+use crate::sys::child::Child;
+use crate::sys::{cache, environment, os};
 
 const PYTHON: &str = "python3";
 const REQUIREMENTS: &str = include_str!("../../../python/requirements.txt");
@@ -53,7 +55,7 @@ fn worker() -> Result<String> {
 }
 
 /// The cache's name for the pinned libraries. Wheels are built for one version of Python.
-fn environment() -> Result<String> {
+fn cache_name() -> Result<String> {
     let script = "import sys; print(sys.implementation.cache_tag)";
     let tag = cache::run(PYTHON, Command::new(PYTHON).args(["-S", "-c", script]))?;
     let pins = hex::encode(&Sha256::digest(REQUIREMENTS)[..6]);
@@ -62,7 +64,7 @@ fn environment() -> Result<String> {
 
 /// Installs the pinned libraries in the cache, unless they are there.
 pub(crate) fn install() -> Result<PathBuf> {
-    cache::entry(&environment()?, "the Python peers", |folder| {
+    cache::entry(&cache_name()?, "the Python peers", |folder| {
         // With `--target` there is no need for the venv module, which some distributions leave out.
         let mut pip = Command::new(PYTHON);
         pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--target"]).arg(folder).args(REQUIREMENTS.lines());
@@ -72,12 +74,19 @@ pub(crate) fn install() -> Result<PathBuf> {
     })
 }
 
-/// The command that runs the worker in `python`. Without one, that is the `python3` on the PATH, and
-/// if `pinned`, with the libraries that [`install`] put in the cache and no others.
+/// Refuses a path at which there is no program to start.
+pub(crate) fn check_program(python: &Path) -> Result<()> {
+    python.to_str().ok_or_else(|| Error::invalid("its name is not UTF-8"))?;
+    Child::spawn(command(Some(python), false)?, Duration::from_secs(1)).map(drop)
+}
+
+/// The command that runs the worker in `python`, or else in the environment that we are installed in. With neither, it
+/// runs in the `python3` on the PATH, and if `pinned`, with the libraries that [`install`] put in the cache and no others.
 pub(super) fn command(python: Option<&Path>, pinned: bool) -> Result<Command> {
+    let python = python.or(environment::python());
     let mut command = Command::new(python.unwrap_or(Path::new(PYTHON)));
     if python.is_none() && pinned {
-        let installed = environment().and_then(|name| cache::find(&name)).map_err(Error::unavailable)?;
+        let installed = cache_name().and_then(|name| cache::find(&name)).map_err(Error::unavailable)?;
         let folder = installed.ok_or_else(|| {
             Error::unavailable("it is not installed; run `arraybench setup --peers`, or name a Python with --python")
         })?;

@@ -7,13 +7,14 @@ mod launch;
 mod lines;
 mod process;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::launch::install;
+pub(crate) use self::launch::{check_program, install};
 pub(super) use self::lines::tuned_lines;
 pub(crate) use self::process::{Description, Process, Reply};
 use super::{BUILT_IN, Format};
@@ -22,6 +23,7 @@ use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
 use crate::data::{Codec, default_field};
 use crate::sys::clock::Deadline;
+use crate::sys::environment;
 
 macro_rules! peers {
     ($($name:literal in $file:literal,)+) => {
@@ -59,6 +61,17 @@ enum Source {
     },
     /// The user's, by its absolute path.
     File(PathBuf),
+}
+
+/// What is imported as a file is loaded.
+#[derive(Clone, Copy, PartialEq)]
+enum Imports {
+    Own,
+    /// A peer is loaded without its libraries. Its `check` needs none, so planning is quick, and finds bad options even
+    /// where the peer is not installed.
+    ToPlan,
+    /// A library that came before PyTorch could load a C++ runtime that is too old for it, as Lance does under conda.
+    TorchFirst,
 }
 
 pub(crate) struct PythonBackend {
@@ -110,22 +123,36 @@ impl PythonBackend {
         named.or_else(|| self.describe(python).ok()?.format).unwrap_or_else(|| self.name.clone())
     }
 
-    /// With `to_plan`, a peer is loaded without its libraries. Its `check` needs none, so planning
-    /// is quick, and finds bad options even where the peer is not installed.
-    fn load(&self, python: Option<&Path>, to_plan: bool, deadline: Deadline) -> Result<Process> {
-        let (order, pinned) = match &self.source {
+    fn load(&self, python: Option<&Path>, imports: Imports, deadline: Deadline) -> Result<Process> {
+        let to_plan = imports == Imports::ToPlan;
+        let (mut order, pinned) = match &self.source {
             Source::Peer { file, text } => {
                 (json!({"file": file, "text": text, "without_libraries": to_plan}), !to_plan)
             }
             Source::File(path) => (json!({"file": path}), false),
         };
+        order["torch_first"] = (imports == Imports::TorchFirst).into();
         log::debug!("loading the backend {}", self.name);
-        Process::start(launch::command(python, pinned)?, &json!({"load": order}), deadline)
+        let started = Process::start(launch::command(python, pinned)?, &json!({"load": order}), deadline);
+        let has_extra = pinned && python.is_none() && environment::python().is_some();
+        started.map_err(|error| match error.kind() {
+            ErrorKind::Unavailable if has_extra => {
+                let reason = error.to_string();
+                let cause = reason.lines().next().unwrap_or_default();
+                Error::unavailable(format!("{cause}; run `pip install 'arraybench[{}]'`", self.name))
+            }
+            _ => error,
+        })
     }
 
     /// A process that can do its work.
     pub(crate) fn start(&self, python: Option<&Path>) -> Result<Process> {
-        self.load(python, false, Deadline::after(self.limit))
+        self.load(python, Imports::Own, Deadline::after(self.limit))
+    }
+
+    /// As [`PythonBackend::start`], for work under PyTorch.
+    pub(crate) fn start_with_torch(&self, python: Option<&Path>) -> Result<Process> {
+        self.load(python, Imports::TorchFirst, Deadline::after(self.limit))
     }
 
     fn with_planner<T>(
@@ -135,7 +162,8 @@ impl PythonBackend {
     ) -> Result<T> {
         let mut planners = self.planners.lock().unwrap_or_else(PoisonError::into_inner);
         let index = planners.iter().position(|(known, _)| known.as_deref() == python).unwrap_or_else(|| {
-            planners.push((python.map(Path::to_owned), self.load(python, true, Deadline::after(self.limit))));
+            planners
+                .push((python.map(Path::to_owned), self.load(python, Imports::ToPlan, Deadline::after(self.limit))));
             planners.len() - 1
         });
         let (planner, deadline) = (&mut planners[index].1, Deadline::after(self.limit));
@@ -154,6 +182,11 @@ impl PythonBackend {
     pub(crate) fn version(&self, python: Option<&Path>) -> Result<String> {
         let description = if self.file().is_some() { self.describe(python)? } else { self.start(python)?.description };
         Ok(description.version)
+    }
+
+    /// The version of each package in the Python that it would run in.
+    pub(crate) fn packages(&self, python: Option<&Path>) -> Result<BTreeMap<String, String>> {
+        process::packages(launch::command(python, self.file().is_none())?, Deadline::after(self.limit))
     }
 
     /// As [`crate::ArrayBackend::check`].

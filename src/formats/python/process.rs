@@ -1,5 +1,6 @@
 //! One Python process with a backend's file loaded. `python/arraybench_worker/protocol.py` is its other end.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use serde::de::DeserializeOwned;
@@ -75,14 +76,26 @@ fn expect_done<T>(reply: Reply<T>) -> Result<T> {
     if let Reply::Done(answer) = reply { Ok(answer) } else { Err(Error::failed("Python replied out of turn")) }
 }
 
+/// A worker that is ready for orders.
+fn greeted(command: Command, deadline: Deadline) -> Result<Child> {
+    let greeted = Child::spawn(command, deadline.limit)
+        .and_then(|mut child| child.receive::<Reply<Value>>(deadline).map(|_| child));
+    greeted.map_err(|error| {
+        deadline.check().err().unwrap_or_else(|| Error::unavailable(error.about("Python did not start")))
+    })
+}
+
+/// The version of each package that a worker could import, by name.
+pub(super) fn packages(command: Command, deadline: Deadline) -> Result<BTreeMap<String, String>> {
+    let mut child = greeted(command, deadline)?;
+    child.send(&json!({"packages": {}}))?;
+    expect_done(child.receive(deadline)?)
+}
+
 impl Process {
     /// Starts the worker, and gives it the order that loads a file.
     pub(super) fn start(command: Command, load: &Value, deadline: Deadline) -> Result<Self> {
-        let greeted = Child::spawn(command, deadline.limit)
-            .and_then(|mut child| child.receive::<Reply<Value>>(deadline).map(|_| child));
-        let mut child = greeted.map_err(|error| {
-            deadline.check().err().unwrap_or_else(|| Error::unavailable(error.about("Python did not start")))
-        })?;
+        let mut child = greeted(command, deadline)?;
         child.send(load)?;
         Ok(Self { description: expect_done(child.receive(deadline)?)?, child })
     }

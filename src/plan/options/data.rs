@@ -19,7 +19,7 @@ use crate::workload::{Traits, Workload};
 #[group(skip)]
 #[command(next_help_heading = "Data", about = None, long_about = None)]
 pub(crate) struct DataOptions {
-    /// random, digits, radar, blobs, or a path; repeat it to join files [default: random; radar for patches]
+    /// random, digits, radar, blobs, or a path; repeat it to join files [default: random; radar for regions]
     #[arg(long = "data", value_name = "NAME|PATH")]
     pub sources: Vec<String>,
     /// Number of rows [default: 70000, or all of a file's]
@@ -261,12 +261,12 @@ impl DataOptions {
     }
 
     /// The generated datasets of the grid. Without `--data`, the workload chooses the generator.
-    pub(crate) fn generated(&self, workload: Workload) -> Vec<GeneratedData> {
+    pub(crate) fn generated(&self, workload: Workload, most_rows: Option<u64>) -> Vec<GeneratedData> {
         let Traits { generator: default, labels, .. } = workload.traits();
         let of_generator = |generator: Generator| {
             let (rows, shape, dtype) = generator.defaults();
             let grid = iproduct!(
-                or(&self.rows, rows),
+                or(&self.rows, most_rows.map_or(rows, |most| rows.min(most))),
                 or(&self.shape, Shape(shape)),
                 or(&self.dtype, dtype),
                 or(&self.seed, 0)

@@ -41,6 +41,16 @@ pub(crate) struct Options {
     /// Under MPI, how the ranks lie over the machines.
     #[arg(skip)]
     pub ranks: Option<Ranks>,
+    #[arg(skip)]
+    pub short_trials: Option<ShortTrials>,
+}
+
+/// A verb's own defaults for the length of a trial.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ShortTrials {
+    pub requests: u64,
+    /// The most rows of generated data.
+    pub rows: Option<u64>,
 }
 
 impl Options {

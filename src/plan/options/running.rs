@@ -38,7 +38,7 @@ pub(crate) struct RunOptions {
     /// Keep each case's last store
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub keep: Option<bool>,
-    /// The Python for backends in Python [default: python3, for the peers with what `setup --peers` installs]
+    /// The Python for backends in Python [default: that of the environment that arraybench is installed in, or else python3, for the peers with what `setup --peers` installs]
     #[arg(long, value_name = "EXE")]
     pub python: Option<PathBuf>,
     /// A TOML file of these options, or `cliffs` for the built-in one; the command line wins
