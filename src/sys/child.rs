@@ -66,12 +66,12 @@ impl Child {
     }
 
     pub(crate) fn send(&mut self, message: &impl Serialize) -> Result<()> {
-        send(self.socket.get_ref(), message).map_err(|_| self.cause_of_death())
+        send(self.socket.get_ref(), message).map_err(|_| self.cause_of_refusal())
     }
 
     /// Sends bytes whose length the last message gave.
     pub(crate) fn send_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        self.socket.get_ref().write_all(bytes).map_err(|_| self.cause_of_death())
+        self.socket.get_ref().write_all(bytes).map_err(|_| self.cause_of_refusal())
     }
 
     /// Waits for the next reply. An error that the child reports is returned as an `Error` of the same kind.
@@ -126,6 +126,16 @@ impl Child {
         self.process.wait().ok()
     }
 
+    /// Why a send failed. The child may have reported an error and left before that was read.
+    fn cause_of_refusal(&mut self) -> Error {
+        let error = |line: String| match serde_json::from_str(&line).ok()? {
+            Answer::<serde_json::Value>::Error { kind, message } => Some(Error::new(kind, message)),
+            Answer::Reply(_) => None,
+        };
+        let reported = (&mut self.socket).lines().map_while(std::io::Result::ok).find_map(error);
+        reported.unwrap_or_else(|| self.cause_of_death())
+    }
+
     fn cause_of_death(&mut self) -> Error {
         // The socket closes a moment before the exit status is there.
         let patience = Instant::now() + Duration::from_secs(2);
@@ -149,5 +159,22 @@ impl Drop for Child {
                 .iter()
                 .for_each(|line| log::debug!("process {} printed: {line}", self.process.id()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_send_to_a_child_that_has_left_gives_the_error_that_it_reported() {
+        let said = Answer::<()>::Error { kind: Error::failed("").kind(), message: "wrong data".to_owned() };
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"printf '%s\n' 1 "$0" >&0"#, &serde_json::to_string(&said).unwrap()]);
+        let mut child = Child::spawn(command, Duration::from_secs(1)).unwrap();
+        while !child.has_exited() {
+            std::thread::yield_now();
+        }
+        assert_eq!(child.send(&1).unwrap_err().to_string(), "wrong data");
     }
 }
