@@ -1,6 +1,7 @@
 """Zarr v3 through zarr-python. With `overlap` it uses the asynchronous API, so that the fields' I/O overlaps."""
 
 import asyncio
+import importlib
 import io
 import json
 import os
@@ -159,7 +160,8 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         return group.create_array(
             field.name,
             shape=(spec.rows, *field.shape),
-            dtype=field.dtype or zarr.dtype.VariableLengthBytes(),
+            # zarr 3.0 lacks this module, and runs the other fields without it.
+            dtype=field.dtype or importlib.import_module("zarr.dtype").VariableLengthBytes(),
             chunks=field.chunk,
             shards=shard_of(field),
             filters=[delta] if "delta" in field.filter else [],
