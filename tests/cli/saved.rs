@@ -57,6 +57,7 @@ fn a_table_of_pixels_says_what_it_took_and_what_it_passed_over() {
         ("x,label\n8,\"a|b\"\n9,\"c|d\"\n", "", &[8, 9], "',' between the cells"),
         ("0\n7\n", "", &[0, 7], "if the first row numbers the columns, pass --header true"),
         ("label,x\n02,5\n2,6\n", "", &[5, 6], "'02' and '2' are taken as the same number"),
+        ("label,x\n02,5\n2,6\ncat,7\n", "--keep-labels 2", &[5, 6], "'02' and '2' are taken as the same number"),
         ("label,x\ncat,5\nNA,6\n", "", &[5, 6], "'NA' is taken as a class"),
         ("a,b\nTRUE,FALSE\n", "", &[1, 0], "1 row of image (u8, 2)"),
         ("label,x\n\"two\nlines\",5\n", "", &[5], "quotes span several lines: 1 (line 2)"),

@@ -203,7 +203,7 @@ impl UserData {
             )));
         }
         let all = || (0..available).map(|row| kept.as_ref().map_or(row, |kept| kept[row as usize]));
-        notes.extend(labels.as_ref().and_then(Labels::merged));
+        notes.extend(labels.as_ref().and_then(|labels| labels.merged(all())));
         let labels = labels.map(|labels| labels.refuse_gaps(&all()).map(|()| labels.encode(all()))).transpose()?;
         notes.extend(labels.iter().flat_map(|labels| super::labels::doubts(&labels.classes)));
         let (mut numbers, mut names) = (HashMap::new(), Vec::new());

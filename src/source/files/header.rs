@@ -108,6 +108,11 @@ pub(super) fn split(file: &PackedFile, request: &DataRequest) -> Result<(u8, Vec
     Ok((delimiter, sample(file, delimiter, request)?))
 }
 
+/// Whether the cells are the numbers from `first` on, as pandas names the columns that have no names.
+pub(super) fn counts_up(cells: &[String], first: usize) -> bool {
+    cells.iter().zip(first..).all(|(cell, number)| *cell == number.to_string())
+}
+
 /// Whether a cell is a name that columns often have, or that an option gives.
 fn is_known(cell: &str, request: &DataRequest) -> bool {
     let named = request.label_column.iter().chain(&request.condition_column).map(String::as_str);
@@ -134,10 +139,8 @@ fn is_header(row: &Sampled, below: &[Sampled], request: &DataRequest) -> Result<
     {
         return Ok(true);
     }
-    let counts = |from: usize| {
-        cells.iter().skip_while(|cell| cell.is_empty()).zip(from..).all(|(cell, number)| *cell == number.to_string())
-    };
-    if cells.len() > 2 && (counts(0) || counts(1)) {
+    let filled = &cells[cells.iter().take_while(|cell| cell.is_empty()).count()..];
+    if cells.len() > 2 && (counts_up(filled, 0) || counts_up(filled, 1)) {
         return Err(Error::invalid(format!(
             "its first row counts up, so it may number the columns or be data; {SETTLE}"
         )));

@@ -191,11 +191,11 @@ impl Labels {
         }
     }
 
-    /// A warning if the labels are all numbers, and one of them is written in two ways.
-    pub(super) fn merged(&self) -> Option<String> {
+    /// A warning if the labels of `rows` are all numbers, and one of them is written in two ways.
+    pub(super) fn merged(&self, rows: impl Iterator<Item = u64>) -> Option<String> {
         let Self::Text(names) = self else { return None };
-        let spellings =
-            names.iter().unique().map(|name| is_number(name).then_some(name)).collect::<Option<Vec<_>>>()?;
+        let spellings = rows.map(|row| &names[row as usize]).unique();
+        let spellings = spellings.map(|name| is_number(name).then_some(name)).collect::<Option<Vec<_>>>()?;
         let second = spellings.iter().duplicates_by(|name| canonical(name)).next()?;
         let first = spellings.iter().find(|name| canonical(name) == canonical(second))?;
         Some(format!("warning: the labels '{first}' and '{second}' are taken as the same number"))

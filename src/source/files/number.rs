@@ -44,13 +44,16 @@ pub(super) fn may_group(cell: &[u8], mark: u8) -> bool {
         && (1..=3).contains(&whole.len()) && whole[0] != b'0' && whole.iter().chain([a, b, c]).all(u8::is_ascii_digit))
 }
 
+/// A cell of nothing but a few digits. Tables have millions of them, so this is small enough to be inlined.
+#[inline]
+pub(super) fn digits(cell: &[u8]) -> Option<Number> {
+    let append = |value: u64, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0'));
+    let short = Some(cell).filter(|cell| (1..=18).contains(&cell.len()))?;
+    short.iter().try_fold(0, append).map(|value| Number::Integer(value.into()))
+}
+
 /// A cell's value. `7.0` is the integer 7, since spreadsheets and NumPy write it so.
 pub(super) fn parse(cell: &[u8], decimal_commas: bool) -> Result<Number, &'static str> {
-    if (1..=18).contains(&cell.len()) && cell.iter().all(u8::is_ascii_digit) {
-        return Ok(Number::Integer(
-            cell.iter().fold(0_u64, |value, digit| value * 10 + u64::from(digit - b'0')).into(),
-        ));
-    }
     let text = str::from_utf8(cell).map_err(|_| "is not a number")?;
     match text.parse::<f64>() {
         Ok(value) if value.is_infinite() && text.contains(|c: char| c.is_ascii_digit()) => {

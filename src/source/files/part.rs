@@ -93,7 +93,7 @@ impl Part {
         if all.is_labels() && !all.fields[0].is_text() {
             all.labels = Some(Labels::read(&mut all)?);
         }
-        let mut files = all.source.listed_files();
+        let mut files = if count > 1 { all.source.listed_files() } else { Vec::new() };
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
         for (place, (name, mut part)) in (2..).zip(parts) {
             if part.rows != all.rows {

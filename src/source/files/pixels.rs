@@ -27,7 +27,13 @@ fn bad_cell(row: &Row, column: usize, problem: &str) -> Error {
     Error::invalid(format!("line {}, column {}: '{cell}' {problem}", row.line, column + 1))
 }
 
+#[inline]
 fn value(row: &Row, column: usize, decimal_commas: bool) -> Result<Number> {
+    number::digits(row.cells[column]).map_or_else(|| other_value(row, column, decimal_commas), Ok)
+}
+
+#[inline(never)]
+fn other_value(row: &Row, column: usize, decimal_commas: bool) -> Result<Number> {
     number::parse(row.cells[column], decimal_commas).or_else(|problem| {
         let truth = number::boolean(row.cells[column]).map(|truth| Number::Integer(truth.into()));
         let missing = number::is_missing(row.cells[column]).then_some(Number::Float(f64::NAN));

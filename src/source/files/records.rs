@@ -108,7 +108,10 @@ impl Records {
 
     fn row(&self, line: u64) -> Row<'_> {
         let spaces = self.delimiter == b' ';
-        let mut cells: Vec<&[u8]> = self.record.iter().map(trim).filter(|cell| !(spaces && cell.is_empty())).collect();
+        let mut cells: Vec<&[u8]> = self.record.iter().map(trim).collect();
+        if spaces {
+            cells.retain(|cell| !cell.is_empty());
+        }
         let written = cells.len();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         Row { cells, line, written, raw: &self.reader.get_ref().row, untrimmed: (!spaces).then_some(&self.record) }
@@ -176,7 +179,12 @@ impl Records {
 
 /// Strips surrounding spaces, including non-breaking ones, and then a pair of quotes. The CSV parser leaves the quotes
 /// in a cell if a space comes before them.
+#[inline]
 fn trim(cell: &[u8]) -> &[u8] {
+    let is_bare = |end: Option<&u8>| end.is_some_and(u8::is_ascii_digit);
+    if is_bare(cell.first()) && is_bare(cell.last()) {
+        return cell;
+    }
     let mut cell = cell.trim_ascii();
     while let Some(rest) = cell.strip_prefix("\u{a0}".as_bytes()).or_else(|| cell.strip_suffix("\u{a0}".as_bytes())) {
         cell = rest.trim_ascii();

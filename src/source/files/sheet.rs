@@ -157,9 +157,7 @@ impl Sheet {
             text::tally("columns without a name, passed over as row numbers", &names(index)),
             text::tally("other columns, passed over", &names(unread)),
         ];
-        // pandas numbers the columns that have no names.
-        let may_be_header = self.first().iter().zip(0_usize..).all(|(cell, number)| *cell == number.to_string());
-        let none = if may_be_header {
+        let none = if header::counts_up(self.first(), 0) {
             "no header; if the first row numbers the columns, pass --header true"
         } else {
             "no header"
