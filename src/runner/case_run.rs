@@ -49,8 +49,8 @@ pub(crate) struct CaseRun<'a> {
     limit: Duration,
     spent: Duration,
     processes: Processes,
-    /// Whether its trials say which process they came from.
-    numbers_processes: bool,
+    /// The number of its first process, if its trials say which process they came from.
+    first_process: Option<usize>,
     /// What its first worker chose, as [`crate::backend::Spec::takes_alternative`].
     takes_alternative: bool,
     /// Held so that the data's file descriptors stay open, since workers map the data through them.
@@ -71,7 +71,7 @@ impl<'a> CaseRun<'a> {
             limit: task.timeout,
             spent: Duration::ZERO,
             processes: Processes::default(),
-            numbers_processes: false,
+            first_process: None,
             takes_alternative: false,
             dataset: None,
             scratch: None,
@@ -104,8 +104,7 @@ impl<'a> CaseRun<'a> {
 
     /// Replaces the workers. The time that this takes is ours, and so does not count against the case's limit.
     pub(super) fn renew(&mut self, task: &Task, build: &dyn Build, world: Option<&'a World>) -> Result<()> {
-        self.group = WorkerGroup::default();
-        self.remotes.drain(..).for_each(|remote| remote.stop(false));
+        self.stop_workers(false);
         self.start_workers(task, build, world, Deadline::after(self.limit))
     }
 
@@ -179,8 +178,8 @@ impl<'a> CaseRun<'a> {
         Ok(())
     }
 
-    pub(super) fn with_numbered_processes(mut self) -> Self {
-        self.numbers_processes = true;
+    pub(super) fn numbering_processes_from(mut self, first: usize) -> Self {
+        self.first_process = Some(first);
         self
     }
 
@@ -306,7 +305,7 @@ impl<'a> CaseRun<'a> {
     fn keep_trial(&mut self, trial: Trial) -> &Trial {
         let (id, number) = (&self.record.case.id, self.record.trials.len() + 1);
         log::debug!("{id}: trial {number} took {}", text::duration(trial.wall_ns as f64));
-        let process = self.numbers_processes.then(|| self.processes.count as u32 - 1);
+        let process = self.first_process.map(|first| (first + self.processes.count - 1) as u32);
         self.record.trials.push_mut(Trial { process, ..trial })
     }
 
@@ -332,9 +331,13 @@ impl<'a> CaseRun<'a> {
         Ok(times[0].zip(times[1]).map(Into::into))
     }
 
-    fn stop(&mut self, keep: bool) {
+    fn stop_workers(&mut self, keep: bool) {
         self.group = WorkerGroup::default();
         self.remotes.drain(..).for_each(|remote| remote.stop(keep));
+    }
+
+    fn stop(&mut self, keep: bool) {
+        self.stop_workers(keep);
         self.stores.drain(..).filter(|_| !keep).for_each(|store| store.clean_up());
         self.scratch = None;
     }

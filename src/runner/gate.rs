@@ -80,7 +80,10 @@ impl<'a> GatedCase<'a> {
         let (mut random, mut order, size) = (SeededRng::for_schedule(), [0, 1], self.group_size(rule));
         random.shuffle(&mut order);
         let began = clock::now();
-        let start = |side: usize| runner.start_in(self.sides[side].0, self.sides[side].1).map(|run| (side, run));
+        let start = |side: usize| {
+            let (build, task) = self.sides[side];
+            runner.start_in(build, task).map(|run| (side, run.numbering_processes_from(self.pairs.groups())))
+        };
         let mut runs = [start(order[0])?, start(order[1])?];
         self.start_cost = clock::since(began);
 
@@ -99,7 +102,6 @@ impl<'a> GatedCase<'a> {
 
         for (side, run) in runs {
             let mut record = run.finish();
-            record.trials.iter_mut().for_each(|trial| trial.process = Some(self.pairs.groups() as u32));
             if let Some(earlier) = self.records[side].take().filter(|_| record.status == Status::Ok) {
                 record.trials.splice(..0, earlier.trials);
             }

@@ -115,7 +115,7 @@ fn rounds<'a>(
             continue;
         }
         announce(task);
-        live.push((task, runner.start(task)?.with_numbered_processes()));
+        live.push((task, runner.start(task)?.numbering_processes_from(0)));
         bar.inc(1);
         retire(live, false)?;
     }

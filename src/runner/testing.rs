@@ -1,6 +1,7 @@
 //! A host whose workers do no work. They only move the fake clock on, by the time that a test gives each trial.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub(crate) struct FakeTrial {
     pub case: Case,
     /// Its place among its worker's trials. The warm-up is 0.
     pub number: u64,
+    /// Its place among the trials of its build and case, whichever worker took them.
+    turn: u64,
 }
 
 impl FakeTrial {
@@ -38,7 +41,7 @@ impl FakeTrial {
             _ => (200, 2),
         };
         let decoding = if layout.codec == Codec::None { 1 } else { 3 };
-        fixed * decoding + chunk_cost * layout.chunk[0].abs_diff(10) + self.number % 5
+        fixed * decoding + chunk_cost * layout.chunk[0].abs_diff(10) + self.turn % 5
     }
 }
 
@@ -51,13 +54,14 @@ pub(crate) struct FakeHost {
     build: String,
     /// Every trial so far, in order.
     pub trials: Rc<RefCell<Vec<FakeTrial>>>,
+    turns: Rc<RefCell<HashMap<[String; 2], u64>>>,
 }
 
 impl FakeHost {
     /// It stops this thread's clock.
     pub(crate) fn new(timing: impl Fn(&FakeTrial) -> Result<u64> + 'static) -> Self {
         fake::advance(Duration::ZERO);
-        Self { timing: Rc::new(timing), build: String::new(), trials: Rc::default() }
+        Self { timing: Rc::new(timing), build: String::new(), trials: Rc::default(), turns: Rc::default() }
     }
 
     pub(crate) fn usual() -> Self {
@@ -120,7 +124,9 @@ impl Worker for FakeWorker {
             },
             1 => Reply::Waiting {},
             2 => {
-                let trial = FakeTrial { build: self.host.build.clone(), case: case.clone(), number: self.orders / 3 };
+                let (build, mut turns) = (self.host.build.clone(), self.host.turns.borrow_mut());
+                let turn = *turns.entry([build.clone(), case.id.clone()]).and_modify(|turn| *turn += 1).or_default();
+                let trial = FakeTrial { build, case: case.clone(), number: self.orders / 3, turn };
                 let time = Duration::from_millis((self.host.timing)(self.host.trials.borrow_mut().push_mut(trial))?);
                 fake::advance(time.min(deadline.left()));
                 deadline.check()?;
