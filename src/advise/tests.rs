@@ -113,16 +113,19 @@ fn the_weight_of_writes_changes_the_winner() {
 }
 
 #[test]
-fn a_format_that_hangs_or_fails_is_listed_and_is_not_ruled_out() {
-    let outcomes: [(Result<u64>, _); 2] =
-        [(Ok(3_600_000), Standing::OutOfTime), (Err(Error::failed("broken")), Standing::Failed)];
-    for (outcome, status) in outcomes {
+fn a_format_that_hangs_fails_or_is_missing_is_listed_and_is_not_ruled_out() {
+    let outcomes: [(Result<u64>, _, _); 3] = [
+        (Ok(3_600_000), Standing::OutOfTime, "Too little was measured to rule out hdf5."),
+        (Err(Error::failed("broken")), Standing::Failed, "Too little was measured to rule out hdf5."),
+        (Err(Error::unavailable("no libhdf5")), Standing::Unavailable, "A missing library leaves out hdf5."),
+    ];
+    for (outcome, status, said) in outcomes {
         let time = move |trial: &FakeTrial| {
             if trial.case.backend == "hdf5" { outcome.clone() } else { Ok(trial.usual_time()) }
         };
         let Asked { advice, spent, .. } = ask(&FakeHost::new(time), 120, SMALL, SHUFFLE);
         assert_eq!((&*advice.formats[0].backend, advice.formats[1].status), ("zarr", status));
-        assert!(advice.ties.unwrap().contains("Too little was measured to rule out hdf5") && spent <= 1.0, "{spent}");
+        assert!(advice.ties.unwrap().ends_with(said) && spent <= 1.0, "{spent}");
     }
 }
 

@@ -59,11 +59,18 @@ pub(super) fn ties(question: &Question, ranked: &[Candidate], formats: &[Entry])
     };
     let unsure = apart.iter().filter(is_unsure).map(|other| other.choice.backend.as_str());
     let unsure = unsure.filter(|&backend| tied.iter().chain([&winner]).all(|other| other.choice.backend != backend));
-    let unfinished = formats
-        .iter()
-        .filter(|entry| matches!(entry.status, Standing::OutOfTime | Standing::Failed | Standing::Unavailable));
-    let open = unsure.chain(unfinished.map(|entry| entry.backend.as_str())).unique().collect_vec();
-    let open = (!open.is_empty()).then(|| format!("Too little was measured to rule out {}.", text::list(&open, "and")));
+    let with = |statuses: &'static [Standing]| {
+        formats.iter().filter(|entry| statuses.contains(&entry.status)).map(|entry| entry.backend.as_str())
+    };
+    let say = |start: &str, backends: Vec<&str>| {
+        (!backends.is_empty()).then(|| format!("{start} {}.", text::list(&backends, "and")))
+    };
+    let unfinished = unsure.chain(with(&[Standing::OutOfTime, Standing::Failed])).unique().collect();
+    let open = [
+        say("Too little was measured to rule out", unfinished),
+        say("A missing library leaves out", with(&[Standing::Unavailable]).collect()),
+    ];
+    let open = open.into_iter().flatten().reduce(|one, other| format!("{one} {other}"));
     let known = match (&tied[..], &apart[..], &open) {
         ([_, ..], ..) => {
             // Each format is named, and then other layouts while there is room.
