@@ -56,20 +56,30 @@ pub(crate) struct Answer<'a, 'r> {
     pub disagreeing: usize,
 }
 
-/// An answer for each workload. It comes from the comparison with the most to say: a local one
-/// before one on S3, then the one with the most formats, and then the one with the most entries.
+/// The place of the comparison with the most to say: a local one before one on S3, then the one with the most formats,
+/// and then the one with the most entries. Among those, such as the layouts of a sweep, it is the first that ties with
+/// the fastest.
+fn fullest(all: &[(&Comparison, Ranking)]) -> Option<usize> {
+    let fullest = all.iter().enumerate().max_set_by_key(|(_, (comparison, formats))| {
+        (comparison.params.running.dir.is_none(), formats.0.len(), comparison.timed().count())
+    });
+    let rates = fullest.into_iter().map(|(place, (_, formats))| (place, formats.0[0].0.rows_per_second()));
+    let best = rates.clone().filter_map(|(_, rate)| rate).max_by(|a, b| a.median.total_cmp(&b.median));
+    let ties = |rate: &Option<Summary>| rate.zip(best).is_none_or(|(rate, best)| rate.overlaps(&best));
+    rates.filter(|(_, rate)| ties(rate)).map(|(place, _)| place).min()
+}
+
+/// An answer for each workload, from its [`fullest`] comparison.
 pub(crate) fn answers<'a, 'r>(comparisons: &'a [Comparison<'r>]) -> Vec<Answer<'a, 'r>> {
     let ranked =
         comparisons.iter().filter_map(|comparison| Some((comparison, Ranking::of_formats(comparison, |_| true)?)));
     let by_workload = ranked.sorted_by_key(|(comparison, _)| comparison.workload as usize);
-    let answer = |all: Vec<(&'a Comparison<'r>, Ranking<'a, 'r>)>| {
-        let mut all = all.into_iter().sorted_by_key(|(comparison, formats)| {
-            (comparison.params.running.dir.is_some(), std::cmp::Reverse((formats.0.len(), comparison.timed().count())))
-        });
-        let (comparison, formats) = all.next()?;
+    let answer = |mut all: Vec<(&'a Comparison<'r>, Ranking<'a, 'r>)>| {
+        let (comparison, formats) = all.remove(fullest(&all)?);
         let is_leader =
             |entry: &Entry| formats.leaders().iter().any(|leader| leader.record.format() == entry.record.format());
         let others = all
+            .into_iter()
             .map(|(_, other)| other)
             .filter(|other| other.0.len() > 1 && other.entries().any(is_leader))
             .collect_vec();

@@ -59,6 +59,19 @@ fn the_answer_rests_on_the_libraries_and_never_on_direct_code() {
 }
 
 #[test]
+fn among_layouts_the_answer_is_the_first_that_ties_with_the_fastest() {
+    let layout = |(chunk, first): (u64, u64)| {
+        [("zarr", first), ("hdf5", first * 2)].map(|(backend, first)| {
+            let mut record = Record { logical_rows: Some(1000), ..timed(backend, Tuning::Tuned, Code::Library, first) };
+            record.case.params.layout.chunk = vec![chunk];
+            record
+        })
+    };
+    let text = text([(1, 137), (10, 21), (100, 20)].map(layout).as_flattened());
+    assert!(text.lines().next().unwrap().ends_with("[write 10x10: chunk 10]"), "{text}");
+}
+
+#[test]
 fn a_page_starts_with_the_local_answer_and_its_settings_and_leaves_out_empty_plots() {
     let mut hdf5 = timed("hdf5", Tuning::Tuned, Code::Library, 20);
     hdf5.settings
