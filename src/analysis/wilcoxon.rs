@@ -10,10 +10,10 @@ const EXACT: usize = 50;
 /// The chance of each rank sum from 0 up, for `count` values that are symmetric about zero.
 fn exact_distribution(count: usize) -> Vec<f64> {
     let mut chances = vec![0.0; count * (count + 1) / 2 + 1];
-    chances[0] = 1.0;
+    chances[0] = (-(count as f64)).exp2();
     for rank in 1..=count {
-        for sum in (0..chances.len()).rev() {
-            chances[sum] = f64::midpoint(chances[sum], sum.checked_sub(rank).map_or(0.0, |less| chances[less]));
+        for sum in (rank..=rank * (rank + 1) / 2).rev() {
+            chances[sum] += chances[sum - rank];
         }
     }
     chances

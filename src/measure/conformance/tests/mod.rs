@@ -46,7 +46,9 @@ fn every_option_reads_back_exactly() {
         ("tiledb", "cell", "element"),
     ] {
         for mut scenario in crate::measure::conformance::scenarios(&Local(folder.path().join("store"))) {
-            scenario.spec.options = options(&[(key, value)]);
+            // TileDB clears a sixth of its memory budget each time that it consolidates, which takes a second by default.
+            let budget = (key == "consolidate").then_some(("sm.mem.total_budget", "30000000"));
+            scenario.spec.options = options(&[&[(key, value)], budget.as_slice()].concat());
             let is_repeat =
                 scenario.spec.features().next().is_some() && scenario.spec.tuning != crate::backend::Tuning::Tuned;
             if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse && !is_repeat {
