@@ -56,11 +56,13 @@ fn names(entries: &[&Entry], last: &str) -> String {
 fn lead(ranking: &Ranking) -> String {
     let ahead =
         ranking.runner_up().map(|(next, lead)| format!("{} times as fast as {}", text::figure(lead), name(next)));
-    match (ranking.leaders().len(), ahead) {
+    let leaders = ranking.leaders();
+    match (leaders.len(), ahead) {
         (1, Some(ahead)) => format!("is {ahead}"),
         (1, None) if ranking.entries().count() > 1 => "ties only with formats that have a caveat".to_owned(),
         (1, None) => "is the only one that was measured".to_owned(),
-        (_, Some(ahead)) => format!("tie, and are {ahead}"),
+        // The others may tie only through a wide interval, and lead by less.
+        (_, Some(ahead)) => format!("tie, and {} is {ahead}", name(leaders[0])),
         (_, None) => "tie".to_owned(),
     }
 }
