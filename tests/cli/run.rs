@@ -36,7 +36,7 @@ fn a_record_has_resolved_parameters_a_stable_id_and_exact_counts() {
     assert_eq!((&record["stored_bytes"], &record["files"]), (&json!(1250), &json!(2)));
     let trial = &record["trials"][0];
     let counts = ["written_bytes", "write_calls", "read_bytes", "read_calls"].map(|key| trial[key].as_u64());
-    assert_eq!(counts, [1250, 6, 0, 0].map(Some));
+    assert_eq!(counts, [1250, 2, 0, 0].map(Some));
     assert_eq!(trial["call_ns"].as_array().unwrap().len(), 3);
     assert!(trial["sync_ns"].is_u64() && record["peak_rss_bytes"].is_u64() && record["run"]["file_system"].is_string());
 }

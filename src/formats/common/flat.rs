@@ -1,7 +1,7 @@
 //! Stores with one file per field, which holds the rows back to back after any header.
 
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{BufWriter, IntoInnerError, Seek, SeekFrom, Write};
 
 use super::{Medium, Options};
 use crate::backend::{Settings, Spec, Writer};
@@ -18,8 +18,11 @@ pub(in crate::formats) fn check(settings: Options, spec: &Spec) -> Result<Settin
     Ok(Settings { has_no_chunks: true, ..settings.into_settings() })
 }
 
+/// Batches smaller than this are written together, which is faster. Larger ones go past the buffer.
+const BUFFER: usize = 256 << 10;
+
 pub(in crate::formats) struct FlatWriter {
-    files: Vec<(Location, Sink)>,
+    files: Vec<(Location, BufWriter<Sink>)>,
     medium: Medium,
 }
 
@@ -32,7 +35,8 @@ impl FlatWriter {
             let path = spec.location.join(name);
             let mut file = path.create().at(&path)?;
             file.write_all(&header).at(&path)?;
-            Ok((path, file))
+            // An upload gathers its parts itself.
+            Ok((path, BufWriter::with_capacity(if spec.url().is_some() { 0 } else { BUFFER }, file)))
         };
         Ok(Self { files: spec.fields.iter().map(create).collect::<Result<_>>()?, medium: Medium::of(spec) })
     }
@@ -44,7 +48,7 @@ impl FlatWriter {
             let path = spec.location.join(name);
             let mut file = File::options().write(true).open(path.address()).at(&path)?;
             file.write_all(&header).and_then(|()| file.seek(SeekFrom::End(0))).at(&path)?;
-            Ok((path, Sink::File(file)))
+            Ok((path, BufWriter::with_capacity(BUFFER, Sink::File(file))))
         };
         Ok(Self { files: spec.fields.iter().map(open).collect::<Result<_>>()?, medium: Medium::Files })
     }
@@ -57,7 +61,9 @@ impl Writer for FlatWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.medium.each(self.files, false, |(path, file)| file.finish().at(&path))
+        self.medium.each(self.files, false, |(path, file)| {
+            file.into_inner().map_err(IntoInnerError::into_error).and_then(Sink::finish).at(&path)
+        })
     }
 }
 
