@@ -49,6 +49,7 @@ pub(crate) trait TimerHooks {
 impl TimerHooks for () {}
 
 /// One case, ready for trials.
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 pub(crate) struct PreparedCase<'a> {
     pub driver: Driver<'a>,
     pub spec: Spec,
@@ -66,6 +67,8 @@ pub(crate) struct PreparedCase<'a> {
     pub shared_stretches: Option<usize>,
     /// Whether a written store stays until the next trial.
     pub keep: bool,
+    /// Whether reads find memory as a user's program does, with nothing made ready for them.
+    pub as_program: bool,
     /// The size of the last store written.
     pub stored: Cell<u64>,
 }
@@ -77,6 +80,8 @@ struct Observer<'a> {
     meets_between: bool,
     stretches: usize,
     ended: usize,
+    /// The bytes of memory to wake just before the first stretch.
+    wakes: Option<u64>,
     memory: Option<PeakMemory>,
     first: bool,
     peak: Option<u64>,
@@ -90,6 +95,9 @@ impl TimerHooks for Observer<'_> {
     }
 
     fn before(&mut self) -> Result<()> {
+        if let Some(size) = self.wakes.take() {
+            store::wake_memory(size);
+        }
         if self.ended == 0 {
             self.memory = self.first.then(PeakMemory::start).flatten();
             CLIENT.take();
@@ -189,6 +197,23 @@ impl PreparedCase<'_> {
         Ok(Outcome { stored_bytes: Some(stored_bytes), files: Some(files), ..outcome })
     }
 
+    /// A library that allocates its results needs new memory for them only because we hold them to verify.
+    /// So that memory is made ready, as the arena is.
+    fn read(&self, spec: &Spec, requests: &Requests, watch: &mut Observer) -> Result<Outcome> {
+        /// Page faults are a small part of a read that takes longer than this.
+        const QUICK_NS: u64 = 2_000_000_000;
+        if self.as_program {
+            return self.driver.read(spec, &self.table, requests, watch);
+        }
+        watch.wakes = Some(read::held_at_once(&self.table, requests) * 5 / 4);
+        let outcome = self.driver.read(spec, &self.table, requests, watch)?;
+        // Python's warm-up holds no results, so as to show the library's peak memory. Its heap has yet to grow.
+        if watch.first && matches!(self.driver, Driver::Remote(_)) && outcome.trial.wall_ns < QUICK_NS {
+            self.driver.read(spec, &self.table, requests, &mut ())?;
+        }
+        Ok(outcome)
+    }
+
     /// Does `work`, and adds what its timed section showed from outside.
     fn watched(
         &self,
@@ -205,6 +230,7 @@ impl PreparedCase<'_> {
             meets_between,
             stretches,
             ended: 0,
+            wakes: None,
             memory: None,
             first,
             peak: None,
@@ -233,7 +259,7 @@ impl PreparedCase<'_> {
                 let cached = state.map(|state| store::set_cache(spec.path()?, state)).transpose()?.flatten();
                 let mut outcome = match &self.consumer {
                     Some(consumer) => consumer.borrow_mut().run(&self.driver, (spec, &self.table, &self.params), watch),
-                    None => self.driver.read(spec, &self.table, requests, watch),
+                    None => self.read(spec, requests, watch),
                 }?;
                 outcome.trial.cached = cached;
                 if state == Some(CacheState::Cold) && cached.is_some() {

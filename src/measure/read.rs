@@ -51,6 +51,11 @@ pub(crate) fn stretches_of(table: &Table, requests: &Requests) -> Vec<std::ops::
     stretches(&requests.selections().iter().map(|selection| table.sizes(selection)).collect::<Vec<_>>(), ARENA)
 }
 
+/// About the most bytes of results that wait to be verified.
+pub(super) fn held_at_once(table: &Table, requests: &Requests) -> u64 {
+    requests.selections().iter().flat_map(|selection| table.sizes(selection)).sum::<usize>().min(ARENA) as u64
+}
+
 /// Requests for every row, a few chunks at a time.
 pub(super) fn whole_store(spec: &Spec, table: &Table) -> Requests {
     let row_size = (table.size() / table.rows()).max(1);

@@ -54,8 +54,8 @@ pub(crate) fn settle(store: &Path) -> Result<()> {
     syncfs(File::open(folder).at(folder)?).at(folder)
 }
 
-/// Touches and frees `size` bytes, for the page cache to take next. A virtual machine hands idle
-/// memory back to its host, and a write that lands there can take twice as long.
+/// Touches and frees `size` bytes, for the page cache or a library to take next. A virtual machine hands idle
+/// memory back to its host. A write that lands there can take twice as long, and a read ten times.
 pub(super) fn wake_memory(size: u64) {
     let most = cgroup::memory_limit().map_or(u64::MAX, |limit| limit / 8).min(512 << 20);
     if let Ok(mut memory) = memmap2::MmapMut::map_anon(size.min(most) as usize) {

@@ -144,7 +144,7 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     // Several workers' trial lasts from the first start to the last end, which release 1's did not.
     let of_harness = u32::from(processes > 1) + u32::from(job.as_program);
     let revision = Revision(1 + of_harness + backend.revisions(&spec, &settings, job.requests.as_ref()));
-    let Job { case, requests, leads, sets_cache, keep, stretches: shared_stretches, .. } = job.clone();
+    let Job { case, requests, leads, sets_cache, keep, as_program, stretches: shared_stretches, .. } = job.clone();
     let (params, stored, consumer) = (case.params, 0.into(), None);
     let mut prepared = PreparedCase {
         driver,
@@ -157,9 +157,10 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
         sets_cache,
         shared_stretches,
         keep,
+        as_program,
         stored,
     };
-    let converter = backend.converter(&prepared.spec).filter(|_| job.as_program);
+    let converter = backend.converter(&prepared.spec).filter(|_| as_program);
     let has_written = converter.is_none();
     let preparation = prepared.prepare(converter.map(|(format, spec)| (format as &dyn ArrayBackend, spec)))?;
     if leads && !job.has_chosen && backend.has_alternative(&prepared.spec) {

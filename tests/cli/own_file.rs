@@ -252,3 +252,29 @@ fn a_file_that_hangs_or_dies_while_it_loads_costs_only_its_rows() {
         assert_ended(&run(code, "--timeout 5 --seed 1,2,3").1[2], "failed", named);
     }
 }
+
+#[test]
+fn no_timed_read_is_the_first_of_its_process_to_hold_its_results() {
+    let counting = "
+import os, weakref
+class Dataset(Dataset):
+    given = ()
+    def __getitem__(self, rows):
+        batch = super().__getitem__(rows)
+        self.given += (weakref.ref(batch['image']),)
+        self.held = sum(result() is not None for result in self.given)
+        return batch
+    def close(self):
+        with open('held', 'a') as log:
+            print(os.getpid(), self.held, file=log)
+";
+    let place = Place::new();
+    place.write("mine.py", example().to_owned() + counting);
+    let case = "--backend ./mine.py --rows 50 --workload shuffle --read-batch 5 --batches 8";
+    with_python(&place, &format!("run {case} --trials 6 --out out")).exits(0);
+    let log = place.read("held");
+    let reads: Vec<_> = log.lines().map(|line| line.split_once(' ').unwrap()).collect();
+    let processes = reads.chunk_by(|a, b| a.0 == b.0).map(|reads| reads.iter().map(|read| read.1).collect::<Vec<_>>());
+    // The first read lets each result go when the next has come. Only the third is timed.
+    assert_eq!(processes.collect::<Vec<_>>(), [["2", "8", "8"]; 6]);
+}
