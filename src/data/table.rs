@@ -120,9 +120,14 @@ impl Table {
         self.fields.iter().enumerate().map(size).collect()
     }
 
+    /// The bytes that these requests ask for in all.
+    pub(crate) fn size_of(&self, selections: &[Selection]) -> u64 {
+        selections.iter().flat_map(|selection| self.sizes(selection)).sum::<usize>() as u64
+    }
+
     /// The payload of all rows, in bytes.
     pub(crate) fn size(&self) -> u64 {
-        self.sizes(&Selection::Range(0..self.rows)).iter().sum::<usize>() as u64
+        self.size_of(&[Selection::Range(0..self.rows)])
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn stretches_of(table: &Table, requests: &Requests) -> Vec<std::ops::
 
 /// About the most bytes of results that wait to be verified.
 pub(super) fn held_at_once(table: &Table, requests: &Requests) -> u64 {
-    requests.selections().iter().flat_map(|selection| table.sizes(selection)).sum::<usize>().min(ARENA) as u64
+    table.size_of(&requests.selections()).min(ARENA as u64)
 }
 
 /// Requests for every row, a few chunks at a time.

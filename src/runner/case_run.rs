@@ -94,8 +94,7 @@ impl<'a> CaseRun<'a> {
         let table = &dataset.table;
         let selections = task.requests.as_ref().map(|requests| requests.selections());
         let (bytes, rows) = selections.map_or((table.size(), table.rows()), |selections| {
-            let bytes: usize = selections.iter().flat_map(|selection| table.sizes(selection)).sum();
-            (bytes as u64, selections.iter().map(|selection| selection.len() as u64).sum())
+            (table.size_of(&selections), selections.iter().map(|selection| selection.len() as u64).sum())
         });
         (self.record.logical_bytes, self.record.logical_rows) =
             (Some(bytes * writers as u64), Some(rows * writers as u64));
