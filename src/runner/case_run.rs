@@ -26,7 +26,7 @@ const QUICK_WRITE: Duration = Duration::from_millis(500);
 
 /// A trial that the workers have begun.
 struct Begun {
-    /// Their latest replies.
+    /// Their latest replies, of which there are none before the first order.
     replies: Vec<Reply>,
     /// What the embedded server has seen of it.
     traffic: Option<Traffic>,
@@ -78,7 +78,7 @@ impl<'a> CaseRun<'a> {
         }
     }
 
-    /// Starts the workers and runs their warm-up trial.
+    /// Starts the workers, which have yet to warm up.
     pub(super) fn launch(
         &mut self,
         task: &Task,
@@ -104,7 +104,22 @@ impl<'a> CaseRun<'a> {
     /// Replaces the workers. The time that this takes is ours, and so does not count against the case's limit.
     pub(super) fn renew(&mut self, task: &Task, build: &dyn Build, world: Option<&'a World>) -> Result<()> {
         self.stop_workers(false);
-        self.start_workers(task, build, world, Deadline::after(self.limit))
+        let deadline = Deadline::after(self.limit);
+        self.start_workers(task, build, world, deadline)?;
+        self.first_trial(deadline)
+    }
+
+    /// Runs the trial that is not kept, unless the case has ended.
+    pub(super) fn warm_up(&mut self) -> Result<()> {
+        let warmed = if self.is_alive() { self.on_the_clock(Self::first_trial) } else { Ok(()) };
+        self.absorb(warmed).map(drop)
+    }
+
+    fn first_trial(&mut self, deadline: Deadline) -> Result<()> {
+        let began = clock::now();
+        self.exchange(deadline)?;
+        self.processes.start += clock::since(began);
+        Ok(())
     }
 
     fn start_workers(
@@ -155,7 +170,6 @@ impl<'a> CaseRun<'a> {
             }
             self.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(drop))?;
         }
-        self.exchange(deadline)?;
         self.processes =
             Processes { count: self.processes.count + 1, start: clock::since(began), trials: Duration::ZERO };
         Ok(())
@@ -215,22 +229,24 @@ impl<'a> CaseRun<'a> {
         outcome.trial
     }
 
-    /// Gives an order to every worker on every rank, and returns when all have replied, so a round acts as a barrier.
-    fn round(&mut self, order: &Order, deadline: Deadline) -> Result<Vec<Reply>> {
+    /// Gives an order to every worker on every rank.
+    fn order(&mut self, order: &Order, deadline: Deadline) -> Result<()> {
         self.remotes.iter().try_for_each(|remote| remote.send(order, deadline))?;
-        self.group.send(order)?;
-        let mut replies = self.group.receive(deadline)?;
-        self.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(|more| replies.extend(more)))?;
-        Ok(replies)
+        self.group.send(order)
     }
 
-    /// Has the workers prepare a trial. They reply `Waiting` before and after each timed section, and get `Go` once all
-    /// of them are waiting, until they reply `Done`.
-    fn begin(&mut self, deadline: Deadline) -> Result<Begun> {
+    /// Returns when every worker has replied, and so acts as a barrier.
+    fn hear(&mut self, trial: &mut Begun, deadline: Deadline) -> Result<()> {
+        trial.replies = self.group.receive(deadline)?;
+        self.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(|more| trial.replies.extend(more)))
+    }
+
+    /// Readies the storage for a trial. Once that is ordered, the workers reply `Waiting` before and after each timed
+    /// section, and get `Go` when all of them are waiting, until they reply `Done`.
+    fn begin(&self) -> Result<Begun> {
         let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
         scratch.settle(&self.stores)?;
-        let traffic = scratch.storage.server.as_ref().map(|_| Traffic::default());
-        Ok(Begun { replies: self.round(&Order::Trial {}, deadline)?, traffic })
+        Ok(Begun { replies: Vec::new(), traffic: scratch.storage.server.as_ref().map(|_| Traffic::default()) })
     }
 
     /// Lets the workers go on to their next barrier, or to the trial's end.
@@ -239,7 +255,8 @@ impl<'a> CaseRun<'a> {
         // Asking the server for its count also resets it.
         let seen = || Some(scratch.storage.server.as_ref()?.traffic());
         seen();
-        trial.replies = self.round(&Order::Go {}, deadline)?;
+        self.order(&Order::Go {}, deadline)?;
+        self.hear(trial, deadline)?;
         // Requests after the last barrier only verify the trial, and so are left out.
         if trial.is_waiting() {
             trial.traffic = trial.traffic.zip(seen()).map(|(before, since)| before + since);
@@ -248,15 +265,17 @@ impl<'a> CaseRun<'a> {
     }
 
     fn exchange(&mut self, deadline: Deadline) -> Result<Trial> {
-        let begun = self.begin(deadline)?;
-        self.complete(begun, deadline)
-    }
-
-    fn complete(&mut self, mut begun: Begun, deadline: Deadline) -> Result<Trial> {
+        let mut begun = self.begin()?;
+        self.order(&Order::Trial {}, deadline)?;
+        self.hear(&mut begun, deadline)?;
         while begun.is_waiting() {
             self.step(&mut begun, deadline)?;
         }
-        let Begun { replies, traffic } = begun;
+        self.conclude(begun)
+    }
+
+    /// Makes one trial of the workers' outcomes.
+    fn conclude(&mut self, Begun { replies, traffic }: Begun) -> Result<Trial> {
         let outcome = |reply| if let Reply::Done(outcome) = reply { Ok(outcome) } else { Err(out_of_turn()) };
         let outcomes = replies.into_iter().map(outcome).collect::<Result<_>>()?;
         let mut trial = self.note(Outcome::together(outcomes));
@@ -313,21 +332,43 @@ impl<'a> CaseRun<'a> {
         Ok(self.attempt(Self::exchange)?.map(|trial| self.keep_trial(trial)))
     }
 
-    /// Runs and records a trial of each, and returns their nanoseconds. Both are prepared first and verified last, so
-    /// that their timed sections follow each other at once, and meet the machine in the same state.
-    pub(super) fn pair(mut runs: [&mut Self; 2]) -> Result<Option<[u64; 2]>> {
-        let mut begun = [runs[0].attempt(Self::begin)?, runs[1].attempt(Self::begin)?];
-        for (run, trial) in runs.iter_mut().zip(&mut begun) {
+    /// Runs and records a trial of each, and returns their nanoseconds.
+    pub(super) fn pair([first, second]: [&mut Self; 2]) -> Result<Option<[u64; 2]>> {
+        let [one, other] = Self::side_by_side([first, second])?;
+        let times = [(first, one), (second, other)].map(|(run, trial)| Some(run.keep_trial(trial?).wall_ns));
+        Ok(times[0].zip(times[1]).map(Into::into))
+    }
+
+    /// Runs a trial of each that has not ended. Both prepare at once and verify at once, which saves time and leaves
+    /// the machine in one state for both. In between, each is timed while the other waits.
+    pub(super) fn side_by_side(runs: [&mut Self; 2]) -> Result<[Option<Trial>; 2]> {
+        let mut sides = runs.map(|run| (run, None));
+        for (run, trial) in &mut sides {
+            *trial = run.attempt(|run, _| run.begin())?;
+        }
+        let mut untimed = Order::Trial {};
+        while Self::each_waiting(&mut sides, |run, _, deadline| run.order(&untimed, deadline))? {
+            Self::each_waiting(&mut sides, Self::hear)?;
+            Self::each_waiting(&mut sides, Self::step)?;
+            untimed = Order::Go {};
+        }
+        let [first, second] =
+            sides.map(|(run, trial)| trial.map_or(Ok(None), |trial| run.attempt(|run, _| run.conclude(trial))));
+        Ok([first?, second?])
+    }
+
+    /// Does `work` on each side whose workers are waiting, and says whether it was done on any.
+    fn each_waiting(
+        sides: &mut [(&mut Self, Option<Begun>); 2],
+        work: impl Fn(&mut Self, &mut Begun, Deadline) -> Result<()>,
+    ) -> Result<bool> {
+        let mut any = false;
+        for (run, trial) in sides {
             if let Some(trial) = trial.as_mut().filter(|trial| trial.is_waiting()) {
-                run.attempt(|run, deadline| run.step(trial, deadline))?;
+                any |= run.attempt(|run, deadline| work(run, trial, deadline))?.is_some();
             }
         }
-        let mut times = [None; 2];
-        for ((run, trial), time) in runs.into_iter().zip(begun).zip(&mut times) {
-            let done = trial.map_or(Ok(None), |trial| run.attempt(|run, deadline| run.complete(trial, deadline)))?;
-            *time = done.map(|trial| run.keep_trial(trial).wall_ns);
-        }
-        Ok(times[0].zip(times[1]).map(Into::into))
+        Ok(any)
     }
 
     fn stop_workers(&mut self, keep: bool) {

@@ -85,6 +85,7 @@ impl<'a> GatedCase<'a> {
             runner.start_in(build, task).map(|run| (side, run.numbering_processes_from(self.pairs.groups())))
         };
         let mut runs = [start(order[0])?, start(order[1])?];
+        let _warm_up = CaseRun::side_by_side(runs.each_mut().map(|(_, run)| run))?;
         self.start_cost = clock::since(began);
 
         let mut logs = Vec::new();

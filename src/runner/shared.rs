@@ -55,11 +55,14 @@ impl<'a> Runner<'a> {
     /// other error ends the case and becomes its record.
     pub(crate) fn start(&self, task: &Task) -> Result<CaseRun<'a>> {
         let set_up = self.set_up(&task.backend);
-        self.launch(&*self.own_build, task, task.check().and(set_up))
+        let mut run = self.launch(&*self.own_build, task, task.check().and(set_up))?;
+        run.warm_up()?;
+        Ok(run)
     }
 
     /// As [`Runner::start`], with workers from `build`, which may be another build of the program. This build's checks
     /// are skipped and its setup errors ignored, since the other build decides for itself what it supports.
+    /// The warm-up is left to the caller.
     pub(crate) fn start_in(&self, build: &dyn Build, task: &Task) -> Result<CaseRun<'a>> {
         let _ = self.set_up(&task.backend);
         self.launch(build, task, Ok(()))

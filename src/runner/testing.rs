@@ -1,6 +1,6 @@
 //! A host whose workers do no work. They only move the fake clock on, by the time that a test gives each trial.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -28,6 +28,8 @@ pub(crate) struct FakeTrial {
     pub number: u64,
     /// Its place among the trials of its build and case, whichever worker took them.
     turn: u64,
+    /// The other workers that were at work while it was timed.
+    pub others_at_work: usize,
 }
 
 impl FakeTrial {
@@ -55,13 +57,17 @@ pub(crate) struct FakeHost {
     /// Every trial so far, in order.
     pub trials: Rc<RefCell<Vec<FakeTrial>>>,
     turns: Rc<RefCell<HashMap<[String; 2], u64>>>,
+    /// The orders that have no reply yet, and how many orders were given beside such a one.
+    at_work: Rc<Cell<usize>>,
+    pub overlaps: Rc<Cell<usize>>,
 }
 
 impl FakeHost {
     /// It stops this thread's clock.
     pub(crate) fn new(timing: impl Fn(&FakeTrial) -> Result<u64> + 'static) -> Self {
         fake::advance(Duration::ZERO);
-        Self { timing: Rc::new(timing), build: String::new(), trials: Rc::default(), turns: Rc::default() }
+        let (build, trials, turns, at_work, overlaps) = Default::default();
+        Self { timing: Rc::new(timing), build, trials, turns, at_work, overlaps }
     }
 
     pub(crate) fn usual() -> Self {
@@ -104,6 +110,8 @@ fn outcome(case: &Case, wall_ns: u64) -> Outcome {
 
 impl Worker for FakeWorker {
     fn send(&mut self, order: &Order) -> Result<()> {
+        self.host.overlaps.update(|count| count + self.host.at_work.get().min(1));
+        self.host.at_work.update(|count| count + 1);
         match order {
             Order::Prepare(job) => self.job = Some((**job).clone()),
             Order::Trial {} | Order::Go {} | Order::Load(_) => self.orders += 1,
@@ -113,6 +121,7 @@ impl Worker for FakeWorker {
 
     fn receive(&mut self, deadline: Deadline) -> Result<Reply> {
         let case = &self.job.as_ref().unwrap().case;
+        self.host.at_work.update(|count| count - 1);
         Ok(match self.orders % 3 {
             0 if self.orders == 0 => Reply::Ready {
                 version: "1.0".to_owned(),
@@ -126,7 +135,8 @@ impl Worker for FakeWorker {
             2 => {
                 let (build, mut turns) = (self.host.build.clone(), self.host.turns.borrow_mut());
                 let turn = *turns.entry([build.clone(), case.id.clone()]).and_modify(|turn| *turn += 1).or_default();
-                let trial = FakeTrial { build, case: case.clone(), number: self.orders / 3, turn };
+                let (number, others_at_work) = (self.orders / 3, self.host.at_work.get());
+                let trial = FakeTrial { build, case: case.clone(), number, turn, others_at_work };
                 let time = Duration::from_millis((self.host.timing)(self.host.trials.borrow_mut().push_mut(trial))?);
                 fake::advance(time.min(deadline.left()));
                 deadline.check()?;

@@ -161,6 +161,16 @@ fn the_gate_stops_when_a_case_is_clear_and_each_side_goes_first_equally_often() 
     }
 }
 
+#[test]
+fn the_sides_of_a_gate_prepare_and_verify_at_once_but_are_timed_alone() {
+    let host = FakeHost::new(|_| Ok(100));
+    gated(&host, &["a"], usize::MAX, None);
+    let trials = host.trials.borrow();
+    assert!(!trials.is_empty() && trials.iter().all(|trial| trial.others_at_work == 0));
+    // The two trials of a pair overlap twice.
+    assert_eq!(host.overlaps.get(), trials.len());
+}
+
 /// A host on which the candidate of the backend `doubtful` varies widely round the threshold.
 fn with_a_doubtful_case(warm_up: u64) -> FakeHost {
     let processes = std::cell::Cell::new(0);
