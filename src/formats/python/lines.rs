@@ -5,6 +5,15 @@ use crate::backend::Settings;
 const DOTTED_KEYS: &str = r#"{"name": "default", "configuration": {"separator": "."}}"#;
 const IN_PLACE: &str =
     "# Start every field's read before result():\nts.array(out, copy=False, write=True).write(array[rows])";
+const ROW_AS_ONE_VALUE: &str = "# An array as one value, and not as a list:\npa.field(name, pa.binary(row_bytes))";
+const LANCE_CODEC: &str = "# When writing, name the codec, even \"none\":\n\
+                           pa.field(name, kind, metadata={\"lance-encoding:compression\": codec})";
+const PAST_THE_HEADER: &str = "data = open(name, \"rb\", buffering=0).readall()\n# In place of np.load:\n\
+                               np.frombuffer(data, dtype, offset=10 + int.from_bytes(data[8:10], \"little\"))";
+
+fn when(applies: bool, line: &str) -> &str {
+    if applies { line } else { "" }
+}
 
 fn h5py(settings: &Settings, reads: bool) -> Option<String> {
     let sieve = settings.get("sieve_buffer")?;
@@ -62,7 +71,6 @@ fn tiledb_py(settings: &Settings, reads: bool) -> String {
         .iter()
         .filter(|(key, _)| key.starts_with("vfs.") || key.starts_with("sm.") && !key.contains("signal"));
     let context = itertools::join(of_library.map(|(key, value)| format!("  {key:?}: {value:?}")), ",\n");
-    let when = |applies: bool, line: &'static str| if applies { line } else { "" };
     [
         &format!("tiledb.Ctx({{\n{context}}})"),
         when(settings.get("cell") == Some("row"), "\ntiledb.Attr(name, dtype=[(\"\", dtype)] * values_per_row)"),
@@ -81,6 +89,60 @@ fn webdataset_py(settings: &Settings, reads: bool) -> Option<String> {
     })
 }
 
+fn numpy(settings: &Settings, reads: bool) -> String {
+    if !reads {
+        return "np.lib.format.write_array_header_1_0(file, header)\nbatch.tofile(file)".to_owned();
+    }
+    let advice = when(settings.get("read_ahead") == Some("false"), "mapped.base.madvise(mmap.MADV_RANDOM)\n");
+    format!(
+        "mapped = np.load(path, mmap_mode=\"r\")\n{advice}array = np.asarray(mapped)\n\
+         array.take(rows, axis=0)  # or np.array(array[a:b])"
+    )
+}
+
+fn pyarrow_ipc(settings: &Settings, reads: bool) -> String {
+    if !reads {
+        return ROW_AS_ONE_VALUE.to_owned();
+    }
+    let data = if settings.get("read_ahead") == Some("false") {
+        "pages = mmap.mmap(fd, 0, prot=mmap.PROT_READ)\npages.madvise(mmap.MADV_RANDOM)\ndata = pa.py_buffer(pages)"
+    } else {
+        "data = pa.memory_map(path).read_buffer()"
+    };
+    let rows = if settings.get("compressed") == Some("true") {
+        "# Once for each record batch that is wanted:\nreader.get_batch(i).take(its_rows)"
+    } else {
+        "# Keep each reader.get_batch(i). Never Table.take:\npa.concat_batches([batches[i].slice(row, count), ...])"
+    };
+    format!("{data}\nreader = pa.ipc.open_file(data)\n{rows}")
+}
+
+fn pyarrow_parquet(settings: &Settings, reads: bool) -> String {
+    if !reads {
+        return format!(
+            "{ROW_AS_ONE_VALUE}\npq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False)"
+        );
+    }
+    let map = when(
+        settings.get("memory_map") == Some("true"),
+        "source = pa.BufferReader(pa.memory_map(path).read_buffer())\n",
+    );
+    format!(
+        "{map}file = pq.ParquetFile(source, pre_buffer=False)\n\
+         # Threads only for row groups over 1 MiB:\nfile.read_row_groups(groups, use_threads=...).take(rows)"
+    )
+}
+
+fn lmdb(settings: &Settings, reads: bool) -> String {
+    if !reads {
+        return "lmdb.open(path, map_size, sync=False, meminit=False)  # sync at the end\n\
+                transaction.cursor().putmulti(items, append=True)"
+            .to_owned();
+    }
+    let ahead = when(settings.get("read_ahead") == Some("false"), ", readahead=False");
+    format!("environment = lmdb.open(path, readonly=True, lock=False{ahead})\nenvironment.begin(buffers=True)")
+}
+
 /// As [`crate::formats::Format::tuned_lines`], for the peer `name`.
 pub(in crate::formats) fn tuned_lines(name: &str, settings: &Settings, reads: bool) -> Option<String> {
     match name {
@@ -89,6 +151,12 @@ pub(in crate::formats) fn tuned_lines(name: &str, settings: &Settings, reads: bo
         "zarr-python" => zarr_python(settings, reads),
         "tiledb-py" => Some(tiledb_py(settings, reads)),
         "webdataset-py" => webdataset_py(settings, reads),
+        "numpy" => Some(numpy(settings, reads)),
+        "pyarrow-ipc" => Some(pyarrow_ipc(settings, reads)),
+        "pyarrow-parquet" => Some(pyarrow_parquet(settings, reads)),
+        "lmdb" => Some(lmdb(settings, reads)),
+        "lance" => Some(LANCE_CODEC.to_owned()),
+        "files-py" if reads => Some(PAST_THE_HEADER.to_owned()),
         _ => None,
     }
 }
