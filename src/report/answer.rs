@@ -80,7 +80,10 @@ fn sentences(answer: &Answer) -> Vec<String> {
         if !named.iter().any(|entry| admits(entry))
             && let Some(ranking) = Ranking::of_formats(comparison, admits)
         {
-            let (best, lag) = (ranking.leaders(), text::figure(ranking.time() / answer.formats.time()));
+            // Some may tie only through a wide interval, so the fastest one's figure is not theirs.
+            let best = ranking.leaders();
+            let ends = [best[0], best[best.len() - 1]].into_iter().filter_map(|entry| entry.time);
+            let lag = ends.map(|time| text::figure(time.median / answer.formats.time())).dedup().join(" to ");
             sentences.push(format!("{among}, use {}, and expect {lag} times as long.", names(&best, "or")));
             named.extend(best);
         }

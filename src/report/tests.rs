@@ -5,6 +5,7 @@ use insta::assert_snapshot;
 use super::{claim, text, write};
 use crate::backend::{Code, Tuning};
 use crate::base::error::Error;
+use crate::formats::Registry;
 use crate::model::record::Record;
 use crate::model::testing::record;
 
@@ -56,6 +57,37 @@ fn the_answer_rests_on_the_libraries_and_never_on_direct_code() {
     let before = first_line(&records);
     records.push(timed("npy", Tuning::Tuned, Code::Own, 23));
     assert_snapshot!(format!("{before}\n{}", first_line(&records)));
+}
+
+#[test]
+fn peers_that_tie_through_a_wide_interval_are_not_promised_the_fastest_ones_time() {
+    let peer = |backend, format: &str, times: [u64; 6]| Record {
+        format: Some(format.to_owned()),
+        code: Some(Code::Library),
+        ..record(backend, &times.map(|time| time * 1_000_000))
+    };
+    let text = text(&[
+        Record { code: Some(Code::Library), ..record("hdf5", &[10_000_000; 6]) },
+        peer("numpy", "npy", [20; 6]),
+        peer("tensorstore", "zarr", [19, 50, 50, 50, 50, 50]),
+    ]);
+    assert!(text.contains("or zarr through tensorstore, and expect 2.00 to 5.00 times as long."), "{text}");
+}
+
+#[test]
+fn each_library_that_the_reference_run_tunes_has_lines_that_show_how() {
+    let stored = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/results/reference/results.jsonl"));
+    let records: Vec<Record> = stored.unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let in_tuning = |tuning| records.iter().filter(move |record| record.case.params.layout.tuning == tuning);
+    let (registry, mut checked) = (Registry::built_in(), 0);
+    for record in in_tuning(Tuning::Tuned).filter(|record| !record.is_own()) {
+        let (name, reads) = (&record.case.backend, record.case.workload.reads());
+        if in_tuning(Tuning::Stock).any(|stock| stock.case.backend == *name) {
+            assert!(registry.get(name).unwrap().tuned_lines(&record.settings, reads).is_some(), "{}", record.case.id);
+            checked += 1;
+        }
+    }
+    assert!(checked >= 42, "{checked}");
 }
 
 #[test]
