@@ -5,9 +5,11 @@ use insta::assert_snapshot;
 use super::{claim, text, write};
 use crate::backend::{Code, Tuning};
 use crate::base::error::Error;
+use crate::data::Codec;
 use crate::formats::Registry;
 use crate::model::record::Record;
 use crate::model::testing::record;
+use crate::workload::Workload;
 
 /// A tie, a slow backend with caveats, and two that have no figures.
 fn mixed() -> Vec<Record> {
@@ -120,6 +122,26 @@ fn a_page_starts_with_the_local_answer_and_its_settings_and_leaves_out_empty_plo
     let places = ["Use hdf5.", "id=\"answer-write", "8191, 77, 0.75", "<td>zarr", "<td>hub", "id=\"storage-1"];
     assert!(places.map(|text| page.find(text).unwrap()).is_sorted());
     assert!(!page.contains("write-size") && !page.contains("02-write-time"));
+}
+
+#[test]
+fn a_trade_off_is_plotted_only_where_a_larger_store_is_faster() {
+    let plot = |compressed: u64| {
+        let layouts = [(10, Codec::None, 9000, 20), (50, Codec::None, 9500, 90), (10, Codec::Lz4, 2000, compressed)];
+        let records = layouts.map(|(chunk, codec, size, first)| {
+            let mut record = timed("hdf5", Tuning::Tuned, Code::Library, first);
+            (record.case.workload, record.logical_rows, record.stored_bytes) = (Workload::Scan, Some(100), Some(size));
+            (record.case.params.layout.chunk[0], record.case.params.layout.codec) = (chunk, codec);
+            record
+        });
+        let folder = tempfile::tempdir().unwrap();
+        write(&records, folder.path()).unwrap();
+        std::fs::read_to_string(folder.path().join("plots/trade-off-1.svg")).ok()
+    };
+    let svg = plot(40).unwrap();
+    assert!(svg.contains("1  hdf5, chunk 10, codec lz4") && svg.contains("2  hdf5, chunk 10, codec none"), "{svg}");
+    assert!(!svg.contains("chunk 50"), "{svg}");
+    assert_eq!(plot(10), None);
 }
 
 #[test]

@@ -129,7 +129,6 @@ fn a_sweep_of_chunks_is_plotted() {
         "--workload shuffle --data digits --rows 400 --batch 400 --chunk 10,100 --codec none,zstd --backend raw,hdf5",
     );
     assert!(place.read("out/plots/chunk-size-2.svg").contains("rows per chunk"));
-    assert!(place.read("out/plots/trade-off-1.svg").contains("1  hdf5, chunk"));
 }
 
 #[test]
