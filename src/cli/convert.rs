@@ -26,9 +26,9 @@ pub(super) struct Arguments {
     /// Put each row in one of several stores inside --out, at random: train=0.8,test=0.2
     #[arg(long, value_name = "NAME=SHARE,...")]
     split: Option<Split>,
-    /// Write the rows in a random order, which follows from --seed
-    #[arg(long)]
-    shuffle: bool,
+    /// Write the rows in a random order, which follows from --seed [default: for class folders in a format that streams]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    shuffle: Option<bool>,
     /// Replace the store, or the parts of a split, at --out
     #[arg(long)]
     force: bool,
@@ -113,6 +113,9 @@ fn convert(
     let inputs = options.request()?.as_ref().map(DataRequest::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
     let mut source = plan::open_rows(options, true)?;
+    if !convert::meaning::keeps_packing(backend) {
+        source.unpack().iter().for_each(|note| say!("{note}"));
+    }
 
     let seed = options.data.seed.first().copied().unwrap_or(0);
     let parts = match &arguments.split {
@@ -147,10 +150,13 @@ fn convert(
             )));
         }
         is_streamed |= settings.standalone_shard_rows.is_some();
-        let order = arguments.shuffle.then(|| Order::new(spec.rows, seed));
+        let order =
+            arguments.shuffle.unwrap_or(is_streamed && source.is_unordered()).then(|| Order::new(spec.rows, seed));
         targets.push(Target { name: part, rows, order, spec, batching });
     }
-    if is_streamed && !arguments.shuffle && source.is_sorted_by_class() {
+    if arguments.shuffle.is_none() && targets[0].order.is_some() {
+        say!("The rows are shuffled, since {name} is read as a stream; --shuffle=false keeps them by class");
+    } else if is_streamed && arguments.shuffle.is_none() && source.is_sorted_by_class() {
         say!(
             "warning: the rows are sorted by class, and {name} is read as a stream, so a shuffle buffer will give batches \
              of one or two classes; add --shuffle"

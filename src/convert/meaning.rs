@@ -15,18 +15,18 @@ pub(super) fn add(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Result<(
     added.unwrap_or(Ok(()))
 }
 
+/// Whether the readers of a backend's stores apply a scale, an offset and a fill value, as xarray does for these formats.
+pub(crate) fn keeps_packing(backend: &Backend) -> bool {
+    backend.format().is_some_and(|format| ["zarr", "hdf5"].contains(&format.name()))
+}
+
 /// The lines that say what of `meaning` a store of `backend` keeps, and what it drops.
 pub(crate) fn fate(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Vec<String> {
     let (name, mut lines) = (backend.name(), Vec::new());
     if backend.meaning_files(spec, meaning).is_some() {
         lines.extend(meaning.in_words().map(|words| format!("Kept: {words}")));
     } else {
-        let dropped = |words| format!("warning: {name} has no place for these, so they are dropped: {words}");
-        lines.extend(meaning.in_words().map(dropped));
-        let packed = |(field, steps)| {
-            format!("warning: the stored numbers of {field} are not its values, and {name} cannot say so: {steps}")
-        };
-        lines.extend(meaning.unpackings().map(packed));
+        lines.extend(meaning.in_words().map(|words| format!("Dropped, since {name} cannot store them: {words}")));
     }
     lines.extend(meaning.lost.iter().map(|lost| format!("Dropped: {lost}")));
     lines.iter().map(|line| text::printable(line)).collect()

@@ -11,6 +11,30 @@ use crate::base::text;
 /// Beside the packing, the attributes without which equal numbers are not equal things.
 const ESSENTIAL: [&str; 3] = ["units", "calendar", "affine"];
 
+/// The usual names of the axes of a plane, a volume or a map. Files that each hold one do not follow on along these.
+const IN_SPACE: [&str; 20] = [
+    "x",
+    "y",
+    "z",
+    "c",
+    "s",
+    "i",
+    "j",
+    "band",
+    "channel",
+    "page",
+    "lat",
+    "latitude",
+    "lon",
+    "longitude",
+    "rlat",
+    "south_north",
+    "lev",
+    "level",
+    "depth",
+    "height",
+];
+
 /// An attribute as it is compared. One that says what holds without it counts as absent.
 fn essence(variable: &Variable, name: &str) -> Option<String> {
     let value = variable.attributes.get(name)?.to_string();
@@ -86,26 +110,64 @@ impl Coordinate {
         }
     }
 
-    fn rises(&self) -> bool {
+    /// Whether each value is above the one before it, or each is below.
+    fn is_monotonic(&self) -> bool {
         let mut values = Vec::new();
         self.dtype.to_f64(&self.bytes, &mut values);
-        values.is_sorted_by(|a, b| a < b)
+        values.is_sorted_by(|a, b| a < b) || values.is_sorted_by(|a, b| a > b)
     }
 }
 
 impl Meaning {
-    /// Gives the rows of `other` the dimension that ours have.
-    fn align(&self, other: &mut Self) {
-        let (Some(ours), Some(theirs)) = (self.row_dimension(), other.row_dimension().cloned()) else { return };
-        for name in other.variables_mut().flat_map(|variable| &mut variable.dimensions).filter(|name| **name == theirs)
-        {
-            name.clone_from(ours);
-        }
+    /// Refuses rows that lie along another dimension than ours. A name that we made up for an axis gives way to a real one.
+    fn align(&mut self, other: &mut Self) -> Result<()> {
+        let (Some(ours), Some(theirs)) = (self.row_dimension().cloned(), other.row_dimension().cloned()) else {
+            return Ok(());
+        };
+        let is_made_up = |name: &str| ["axis0", "page"].contains(&name);
+        let (renamed, old, new) = match (is_made_up(&ours), is_made_up(&theirs)) {
+            _ if ours == theirs => return Ok(()),
+            (_, true) => (other, theirs, ours),
+            (true, _) => (self, ours, theirs),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "the first dimension is {ours} in the first and {theirs} in the second; convert each by itself with --field"
+                )));
+            }
+        };
+        let names = renamed.variables_mut().flat_map(|variable| &mut variable.dimensions);
+        names.filter(|name| **name == old).for_each(|name| name.clone_from(&new));
+        Ok(())
     }
 
-    /// Adds the `rows[1]` rows of `other` after our `rows[0]`. Returns a warning if they do not follow on from ours.
-    pub(crate) fn append(&mut self, mut other: Self, rows: [u64; 2]) -> Result<Option<String>> {
-        self.align(&mut other);
+    /// The name of a new axis to stack this input and the `next` on, unless the one's rows follow on from the other's.
+    /// `are_images` says that axes without a name are those of an image.
+    pub(crate) fn stacking_axis(&self, next: &Self, are_images: bool) -> Option<String> {
+        let Some(rows) = self.row_dimension() else { return are_images.then(|| "file".to_owned()) };
+        let positions = self.coordinates.get(rows).zip(next.coordinates.get(rows));
+        let is_same_place = positions.map(|(ours, theirs)| expect_same_values(rows, ours, theirs).is_ok());
+        let differs = |(name, ours): &(&String, &Coordinate)| {
+            ours.shape.is_empty() && next.coordinates.get(*name).is_some_and(|theirs| theirs.bytes != ours.bytes)
+        };
+        let scalars = self.coordinates.iter().filter(differs).map(|(name, _)| name);
+        let scalar = scalars.min_by_key(|name| *name != "time").cloned();
+        let is_in_space = IN_SPACE.contains(&&*rows.to_lowercase()) || are_images && rows != "t";
+        let is_stacked = match is_same_place {
+            Some(is_same) => is_same && (is_in_space || scalar.is_some()),
+            None => is_in_space || scalar.as_deref() == Some("time"),
+        };
+        is_stacked.then(|| scalar.unwrap_or_else(|| "file".to_owned()))
+    }
+
+    /// Puts the axis `name` in front of those of each field.
+    pub(crate) fn add_axis(&mut self, name: &str) {
+        let named = self.fields.values_mut().filter(|variable| !variable.dimensions.is_empty());
+        named.for_each(|variable| variable.dimensions.insert(0, name.to_owned()));
+    }
+
+    /// Adds the `rows[1]` rows of `other` after our `rows[0]`.
+    pub(crate) fn append(&mut self, mut other: Self, rows: [u64; 2]) -> Result<()> {
+        self.align(&mut other)?;
         for name in self.fields.keys().chain(other.fields.keys()).unique().cloned().collect_vec() {
             let (ours, theirs) =
                 (self.fields.entry(name.clone()).or_default(), other.fields.entry(name.clone()).or_default());
@@ -120,21 +182,16 @@ impl Meaning {
         }
         keep_agreed("", &mut self.attributes, &other.attributes, &mut self.lost);
 
-        let (dimension, mut warning) = (self.row_dimension().cloned().unwrap_or_default(), None);
+        let dimension = self.row_dimension().cloned().unwrap_or_default();
         let is_of_rows = |one: &Coordinate| one.variable.dimensions.first().is_none_or(|first| *first == dimension);
         for name in self.coordinates.keys().chain(other.coordinates.keys()).unique().cloned().collect_vec() {
             let (mut ours, mut theirs) = match (self.coordinates.remove(&name), other.coordinates.get(&name)) {
                 (Some(ours), Some(theirs)) => (ours, theirs.clone()),
-                (ours, theirs)
-                    if ours.as_ref().is_some_and(is_of_rows)
-                        || theirs.is_some_and(|one| one.shape.is_empty() || other.follows_rows(one)) =>
-                {
-                    self.lost.push(format!("the coordinate {name}, which not all inputs have"));
-                    continue;
-                }
                 (ours, _) => {
                     let which = if ours.is_some() { "first" } else { "second" };
-                    return Err(Error::invalid(format!("only the {which} has the coordinate {name}")));
+                    return Err(Error::invalid(format!(
+                        "only the {which} has the coordinate {name}; --ignore-columns {name} leaves it out"
+                    )));
                 }
             };
             expect_same_attributes(&format!("the coordinate {name}"), &ours.variable, &theirs.variable)?;
@@ -151,20 +208,25 @@ impl Meaning {
                         "the coordinate {name} is {a} in the first and {b} in the second"
                     )));
                 }
-                let rose = name == dimension && ours.rises() && theirs.rises();
+                let was_monotonic = name == dimension && ours.is_monotonic() && theirs.is_monotonic();
                 ours.shape[0] += theirs.shape[0];
                 ours.bytes.extend(theirs.bytes);
-                warning = warning.or((rose && !ours.rises()).then(|| format!("{name} goes back or repeats")));
+                if was_monotonic && !ours.is_monotonic() {
+                    return Err(Error::invalid(format!(
+                        "{name} would go back or repeat; pass the inputs in its order and without overlap, or leave the \
+                         coordinate out with --ignore-columns {name}"
+                    )));
+                }
             }
             self.coordinates.insert(name, ours);
         }
         self.lost = self.lost.drain(..).chain(other.lost).unique().collect();
-        Ok(warning)
+        Ok(())
     }
 
     /// Adds the fields of `other`, which has the same rows.
     pub(crate) fn widen(&mut self, mut other: Self) -> Result<()> {
-        self.align(&mut other);
+        self.align(&mut other)?;
         for (name, theirs) in other.coordinates {
             let ours = self.coordinates.entry(name.clone()).or_insert_with(|| theirs.clone());
             expect_same_attributes(&format!("the coordinate {name}"), &ours.variable, &theirs.variable)?;

@@ -7,16 +7,17 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::attribute::elements_json;
-use super::{Attribute, Attributes, Dtype, Field};
+use super::{Attribute, Attributes, Dtype, Field, Packing};
 use crate::base::text;
 
 pub(crate) const FILL_VALUE: &str = "_FillValue";
 pub(crate) const MISSING_VALUE: &str = "missing_value";
 pub(crate) const SCALE_FACTOR: &str = "scale_factor";
 pub(crate) const ADD_OFFSET: &str = "add_offset";
+pub(super) const UNSIGNED: &str = "_Unsigned";
 /// The attributes that say how stored numbers become true values.
 pub(super) const PACKING: [&str; 8] =
-    [SCALE_FACTOR, ADD_OFFSET, FILL_VALUE, MISSING_VALUE, "_Unsigned", "valid_min", "valid_max", "valid_range"];
+    [SCALE_FACTOR, ADD_OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED, "valid_min", "valid_max", "valid_range"];
 /// The attributes whose words name other arrays that belong with this one.
 pub(crate) const REFERENCES: [&str; 4] = ["coordinates", "grid_mapping", "bounds", "climatology"];
 
@@ -60,19 +61,6 @@ impl Variable {
         let is_named = dimensions.iter().any(Option::is_some);
         let name = |(axis, name): (usize, Option<String>)| name.unwrap_or_else(|| format!("axis{axis}"));
         Self { dimensions: dimensions.into_iter().enumerate().filter(|_| is_named).map(name).collect(), attributes }
-    }
-
-    /// How to get true values from the stored ones, if they differ.
-    fn unpacking(&self) -> Option<String> {
-        let given =
-            |name: &str, neutral: f64| self.attributes.get(name).filter(|value| value.number() != Some(neutral));
-        let gap = [FILL_VALUE, MISSING_VALUE].into_iter().filter_map(|name| self.attributes.get(name));
-        let gap = gap.filter(|value| !value.number().is_some_and(f64::is_nan)).map(ToString::to_string).unique();
-        let steps = gap
-            .map(|value| format!("take {value} as missing"))
-            .chain(given(SCALE_FACTOR, 1.0).map(|scale| format!("multiply by {scale}")))
-            .chain(given(ADD_OFFSET, 0.0).map(|offset| format!("add {offset}")));
-        Some(text::list(&steps.collect_vec(), "and")).filter(|steps| !steps.is_empty())
     }
 
     fn to_json(&self) -> Value {
@@ -167,7 +155,19 @@ impl Meaning {
         self.lost.push(format!("the dimensions of {} and their coordinates, since --shape changes them", field.name()));
     }
 
-    /// Forgets how the numbers of `field` were packed, since they were changed.
+    /// Leaves out the coordinates with these names.
+    pub(crate) fn leave_out(&mut self, names: &[String]) {
+        self.coordinates.retain(|name, _| names.iter().all(|unwanted| Field::safe_name(unwanted) != *name));
+    }
+
+    /// Forgets how the numbers of `field` were packed, since they are now its values.
+    pub(crate) fn forget_packing(&mut self, field: &str) {
+        if let Some(variable) = self.fields.get_mut(field) {
+            variable.attributes.retain(|name, _| !PACKING.contains(&name.as_str()));
+        }
+    }
+
+    /// Forgets the units and the range of `field`, since its values were scaled.
     pub(crate) fn rescale(&mut self, field: &Field) {
         let Some(variable) = self.fields.get_mut(field.name()) else { return };
         let stale = variable.attributes.extract_if(.., |name, _| PACKING.contains(&name.as_str()) || name == "units");
@@ -229,9 +229,10 @@ impl Meaning {
         Some(parts.into_iter().flatten().join("; ")).filter(|words| !words.is_empty())
     }
 
-    /// For each field whose stored numbers are not its values, its name and what a reader has to do.
-    pub(crate) fn unpackings(&self) -> impl Iterator<Item = (&String, String)> {
-        self.fields.iter().filter_map(|(name, variable)| Some((name, variable.unpacking()?)))
+    /// The number and the packing of each of `fields` whose stored numbers are not its values.
+    pub(crate) fn packings(&self, fields: &[Field]) -> Vec<(usize, Packing)> {
+        let packing = |field: &Field| Packing::of(self.fields.get(field.name())?, field.dtype()?);
+        fields.iter().enumerate().filter_map(|(index, field)| Some((index, packing(field)?))).collect()
     }
 
     /// The attributes for the root of a store of `fields`.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 
-use super::foreign::{ForeignArray, Room, check_field};
+use super::foreign::{ForeignArray, Room, Unread, check_field};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::meaning::{OWN_BYTES, OWN_COORDINATES, OWN_FIELDS, REFERENCES};
@@ -24,7 +24,7 @@ pub(crate) trait Container {
 
     /// All elements of a small array, which may have no axes.
     fn values(&self, _name: &str) -> Result<(Dtype, Vec<u8>)> {
-        Err(Error::invalid("the format has no coordinates"))
+        Err(Error::invalid("it has no rows of numbers or text"))
     }
 
     fn variable(&self, _name: &str) -> Result<Variable> {
@@ -62,7 +62,7 @@ pub(crate) fn last_part(name: &str) -> &str {
 pub(crate) struct DataArrays {
     /// Each one's name and shape.
     pub arrays: Vec<(String, Vec<u64>)>,
-    /// Whether they are the fields of a store of ours, in their order.
+    /// Whether they are the fields of a store of ours, in their order, and then any arrays that were added to it.
     pub are_ours: bool,
     /// The arrays that are neither these nor their coordinates.
     pub others: Vec<String>,
@@ -90,29 +90,37 @@ impl dyn Container {
         let (names, attributes) = (self.names()?, self.attributes()?);
         let listed = |key: &str| attributes.get(key).map(Attribute::words).unwrap_or_default();
         let with_shape = |name: &str| Some((name.to_owned(), self.shape(name)?));
-        // Other programs copy the list into files that have other arrays.
-        let ours: Option<Vec<_>> = listed(OWN_FIELDS).into_iter().map(with_shape).collect();
-        let mut companions: BTreeSet<String> = listed(OWN_COORDINATES).into_iter().map(str::to_owned).collect();
-        let mut scales = BTreeSet::new();
+        let mut companions = BTreeSet::new();
+        let mut describing: BTreeSet<&str> = listed(OWN_COORDINATES).into_iter().collect();
         for name in &names {
             if self.variable(name).is_ok_and(|variable| variable.dimensions == [last_part(name)]) {
-                scales.insert(name);
+                describing.insert(name);
             }
             companions.extend(self.companions(name).unwrap_or_default().into_keys());
         }
         let rest = names.iter().filter(|name| !companions.contains(*name));
-        let (arrays, are_ours) = if let Some(ours) = ours.filter(|ours| !ours.is_empty()) {
-            (ours, true)
-        } else {
-            let mut arrays: Vec<_> = rest.clone().filter_map(|name| with_shape(name)).collect();
-            let has_rows = |(name, shape): &(String, Vec<u64>)| !shape.is_empty() && !scales.contains(name);
-            if arrays.iter().any(has_rows) {
-                arrays.retain(has_rows);
-            }
-            (arrays, false)
-        };
+        // Other programs copy the list of fields into files that have other arrays.
+        let ours: Vec<_> = listed(OWN_FIELDS).into_iter().map(with_shape).collect::<Option<_>>().unwrap_or_default();
+        let is_added = |(name, _): &(String, Vec<u64>)| ours.iter().all(|(own, _)| own != name);
+        let mut added: Vec<_> = rest.clone().filter_map(|name| with_shape(name)).filter(is_added).collect();
+        let has_rows = |(name, shape): &(String, Vec<u64>)| !shape.is_empty() && !describing.contains(name.as_str());
+        if !ours.is_empty() || added.iter().any(has_rows) {
+            added.retain(has_rows);
+        }
+        let are_ours = !ours.is_empty();
+        let arrays = [ours, added].concat();
         let others = rest.filter(|name| arrays.iter().all(|(taken, _)| taken != *name)).cloned().collect();
         Ok(DataArrays { arrays, are_ours, others })
+    }
+
+    /// Adds an array that has no rows and describes no other, such as a single number, to `meaning` as a coordinate.
+    pub(crate) fn add_loose(&self, name: &str, meaning: &mut Meaning) -> std::result::Result<(), Unread> {
+        let coordinate = self
+            .variable(name)
+            .and_then(|variable| self.coordinate(name, variable, &BTreeMap::new(), meaning.row_dimension()));
+        meaning.coordinates.insert(name.to_owned(), coordinate.map_err(|cause| Unread::new(name, cause))?);
+        meaning.tidy();
+        Ok(())
     }
 
     /// `sizes` has the length of each dimension of the array that it goes with, and `rows` is the first of those.
@@ -160,7 +168,9 @@ impl dyn Container {
         for (path, own) in self.companions(name)? {
             match self.coordinate(&path, own, &sizes, variable.dimensions.first()) {
                 Ok(coordinate) => drop(meaning.coordinates.insert(last_part(&path).to_owned(), coordinate)),
-                Err(error) => meaning.lost.push(format!("the coordinate {path}, since {error}")),
+                Err(error) => {
+                    array.unread.push(Unread::new(last_part(&path), format!("it is a coordinate, and {error}")))
+                }
             }
         }
         meaning.tidy();

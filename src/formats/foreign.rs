@@ -1,5 +1,7 @@
 //! Arrays in files that other programs wrote, as each format hands them to the readers of users' data.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use super::container::Container;
@@ -73,6 +75,27 @@ impl StoredLayout {
     }
 }
 
+/// The names that an input gives to labels.
+pub(crate) type Classes = BTreeMap<i128, String>;
+
+/// A variable of an input that no field or coordinate can hold.
+pub(crate) struct Unread {
+    pub name: String,
+    cause: String,
+}
+
+impl Unread {
+    pub(crate) fn new(name: &str, cause: impl fmt::Display) -> Self {
+        Self { name: name.to_owned(), cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Unread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "'{}' cannot be kept, since {}", self.name, self.cause)
+    }
+}
+
 /// One array, whose first axis is its rows.
 pub(crate) struct ForeignArray {
     /// What it was taken for, such as `an IDX file`.
@@ -85,6 +108,8 @@ pub(crate) struct ForeignArray {
     pub layout: Option<StoredLayout>,
     /// With the array as the field `image`.
     pub meaning: Meaning,
+    pub classes: Classes,
+    pub unread: Vec<Unread>,
     /// What was left out or assumed.
     pub notes: Vec<String>,
 }
@@ -97,9 +122,9 @@ impl ForeignArray {
         source: impl RowSource + 'static,
     ) -> Result<Self> {
         row_size(dtype, shape)?;
-        let (meaning, notes) = Default::default();
+        let (meaning, classes, unread, notes) = Default::default();
         let (shape, source) = (shape.to_vec(), Box::new(source));
-        Ok(Self { kind, dtype, shape, varying: None, source, layout: None, meaning, notes })
+        Ok(Self { kind, dtype, shape, varying: None, source, layout: None, meaning, classes, unread, notes })
     }
 
     /// An array whose rows vary in size. Without a `field`, they are bytes of the kind that the first one is.

@@ -1,6 +1,6 @@
 //! Rows of named columns that another program wrote, as each format hands them to the readers of users' data.
 
-use super::foreign::{Contents, StoredLayout};
+use super::foreign::{Classes, Contents, StoredLayout, Unread};
 use crate::base::error::Result;
 use crate::data::{Field, RowSource};
 
@@ -16,6 +16,21 @@ pub(crate) trait Columns {
         None
     }
 
+    /// The names of a column's numbers, or for text, its categories under the numbers that their library gives them.
+    fn classes(&self, _column: usize) -> Result<Classes> {
+        Ok(Classes::new())
+    }
+
+    /// Whether each row has a name of its own, as the files of a tar do.
+    fn names_records(&self) -> bool {
+        false
+    }
+
+    /// Those names, which takes a pass over the rows.
+    fn record_names(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The rows of some columns, whose numbers rise.
     fn source(&self, chosen: Vec<Chosen>) -> Box<dyn RowSource>;
 }
@@ -28,8 +43,7 @@ pub(crate) struct ForeignTable {
     pub names: Vec<String>,
     pub columns: Box<dyn Columns>,
     pub layout: Option<StoredLayout>,
-    /// What was left out or assumed.
-    pub notes: Vec<String>,
+    pub unread: Vec<Unread>,
 }
 
 impl From<ForeignTable> for Contents {

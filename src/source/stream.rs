@@ -34,7 +34,7 @@ impl RowStream {
         }
     }
 
-    /// The class name of each label value. Empty unless the labels were given as names.
+    /// The class name of each label value. Empty unless the labels have names.
     pub(crate) fn classes(&self) -> &[String] {
         match self {
             Self::Generated(..) => &[],
@@ -45,6 +45,16 @@ impl RowStream {
     /// What it takes to get at one row.
     pub(crate) fn reach(&self) -> Reach {
         if let Self::Files(files) = self { files.reach() } else { Reach::Row }
+    }
+
+    /// As [`UserData::unpack`].
+    pub(crate) fn unpack(&mut self) -> Vec<String> {
+        if let Self::Files(files) = self { files.unpack() } else { Vec::new() }
+    }
+
+    /// Whether the rows are files in class folders, which have no order of their own.
+    pub(crate) fn is_unordered(&self) -> bool {
+        matches!(self, Self::Files(files) if files.is_unordered)
     }
 
     pub(crate) fn is_sorted_by_class(&self) -> bool {

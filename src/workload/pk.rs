@@ -46,8 +46,9 @@ impl AccessPattern for Pk {
 /// Requests on a dataset, whose labels are the identities.
 fn requests_on(input: &Input, sampler: &Sampler) -> Result<Sampled> {
     let label = input.fields().into_iter().enumerate().find(|(_, field)| field.name() == Field::LABEL);
-    let (label, field) =
-        label.ok_or_else(|| Error::invalid("--workload pk needs an integer label for each row; pass --labels"))?;
+    let (label, field) = label.ok_or_else(|| {
+        Error::invalid("--workload pk needs an integer label for each row; pass --labels or --label-column")
+    })?;
     let data = input.load()?;
     let condition =
         |row: u64| data.conditions.of_row.get(row as usize).map_or("", |&index| &data.conditions.names[index as usize]);

@@ -110,7 +110,7 @@ fn what_a_peer_converts_opens_as_data() {
 fn fields_come_from_lines_columns_and_folders() {
     let place = Place::new();
     place.write("captions.txt", "\u{feff}a cat, asleep\r\n\r\n7\r\nünë\r\n");
-    place.write("table.csv", "id,reward,name,kind\n1,0.5,\"x, y\",cat\n2,-1,z,dog\n3,2,w,cat\n4,0,v,cat\n");
+    place.write("table.csv", "id,reward,name,kind\n0,0.5,\"x, y\",cat\n1,-1,z,dog\n2,2,w,cat\n3,0,v,cat\n");
     place.run_python(
         "import numpy as np, os\nos.mkdir('tokens'); os.mkdir('sound')\nfor row in range(4):\n    \
          np.save(f'tokens/{row}.npy', np.asfortranarray(np.arange(2 * row, dtype='>i2').reshape(row, 2)))\n    \
@@ -147,7 +147,7 @@ fn a_column_keeps_the_spaces_of_its_text_and_the_gaps_among_its_numbers() {
 }
 
 #[test]
-fn folders_side_by_side_say_when_their_files_do_not_belong_together() {
+fn folders_side_by_side_are_matched_by_the_names_of_their_files() {
     let place = Place::new();
     for (folder, names) in [
         ("set/images", ["1", "10", "2"]),
@@ -161,12 +161,13 @@ fn folders_side_by_side_say_when_their_files_do_not_belong_together() {
         }
     }
     let with = |folder: &str| format!("--field image=set/images --field mask={folder} --decode");
-    place.refuses(&with("set/masks"), "set/images/1.png goes with set/masks/10_mask.png; rename");
-    place.refuses(&with("texts/set/masks"), "goes with texts/set/masks/10_mask.txt; rename");
-    place.understood(&with("others")).0.says("warning: files are matched by position, so set/images/2.png goes with");
-    assert!(!place.understood(&with("alike")).0.stderr.contains("by position"));
-    assert_eq!(place.tree("plain")["image"], place.tree("plain")["mask"]);
-    place.understood("--data set").0.says("its classes look like fields");
+    for masks in ["set/masks", "alike"] {
+        assert_eq!(place.understood(&with(masks)).1, [[1; 4], [2; 4], [10; 4]].concat());
+        assert_eq!(place.tree("plain")["image"], place.tree("plain")["mask"]);
+    }
+    place.refuses(&with("others"), "set/images has 'set/images/2.png' and others does not");
+    place.refuses(&with("texts/others"), "2.png' and texts/others does not");
+    place.refuses("--data set", "its folders look like fields");
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn class_folders_are_read_by_content_and_past_litter() {
     }
     let (found, labels, said) = shades(&place, "pets");
     assert_eq!((found, labels), (vec![1, 128, 4, 3], vec![0, 0, 1, 1]));
-    assert!(said.contains("0 = cat, 1 = dog") && said.contains("left out: 2 (README, dog/Thumbs.db)"), "{said}");
+    assert!(said.contains("0 = cat, 1 = dog") && said.contains("other files, passed over: 1 (README)"), "{said}");
     assert_eq!(place.understood("--data pets").1, [png(1), jpeg.clone(), png(4), png(3)].concat());
     assert_eq!(shades(&place, "pets --keep-labels dog").0, [4, 3]);
 
@@ -88,14 +88,16 @@ fn a_label_table_reads_alike_however_it_was_saved() {
 }
 
 #[test]
-fn a_label_table_reports_repeats_conflicts_and_missing_files_and_stays_in_its_folder() {
+fn a_label_table_refuses_conflicts_and_missing_files_and_stays_in_its_folder() {
     let place = with_images();
     place.write("set/labels.csv", "image,label\nimg/1.png,emu\nimg/1.png,cat\nimg/1.png,cat\nimg/2.png,dog\nimg/2.png,cat\nimg/7.png,cat\nimg/3.png,emu");
-    let (found, labels, said) = shades(&place, "set/labels.csv --keep-labels cat,dog");
-    assert_eq!((found, labels), (vec![1, 2], vec![0, 1]));
+    place.refuses("--data set/labels.csv --keep-labels cat,dog", "line 6: 'img/2.png' has the labels 'dog' and 'cat'");
+    place.refuses("--data set/labels.csv --keep-labels cat", "line 7: 'img/7.png' is missing from set");
+    let (found, labels, said) = shades(&place, "set/labels.csv --keep-labels cat,dog --skip-bad");
+    assert_eq!((found, labels), (vec![1], vec![0]));
     for note in [
         "repeat an image and its label, left out: 1 (img/1.png)",
-        "which is kept: 1 (img/2.png)",
+        "left out: 'img/2.png' has the labels",
         "left out: 1 (img/7.png)",
     ] {
         assert!(said.contains(note), "{said}");

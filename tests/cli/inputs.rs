@@ -47,10 +47,10 @@ fn every_array_format_gives_the_same_rows_and_the_same_name() {
         "c.npy --labels labels.csv",
         "fortran.npy --labels column.npy",
         "head.npy --data tail.npy --labels labels.npy",
-        "pair.npz",
+        "pair.npz:x --labels pair.npz:y",
         "many.npz:x_train --labels many.npz:y_train",
         "file.h5:train/x --labels file.h5:/train/y",
-        "v3.zarr",
+        "v3.zarr:x --labels v3.zarr:y",
         "v2.zarr --labels v3.zarr:y",
     ] {
         let (ran, image, label) = place.understood(&format!("--data {data}"));
@@ -106,7 +106,7 @@ fn damaged_and_ambiguous_arrays_are_refused_by_name() {
         ("c.npy --rows 10", "never repeated"),
         ("c.npy --dtype u8", "keeps its dtype"),
         ("c.npy --scale", "--scale maps u8 and u16"),
-        ("pair.npz --keep-labels 7", "unknown --keep-labels value '7'"),
+        ("pair.npz --label-column y --keep-labels 7", "unknown --keep-labels value '7'"),
         ("empty", "it is empty"),
         ("binary", "it is not IDX"),
         ("absent.npy", "absent.npy: No such file"),
@@ -168,7 +168,7 @@ fn a_table_keeps_its_values_or_says_why_not() {
     place.write("t.csv", CLEAN);
     assert_eq!(place.understood("--data t.csv --scale").1[8..12], 1.0_f32.to_le_bytes());
     place.write("t.csv", "label,a\n7,1\nB,2\nb,3\nnone,4\n");
-    place.understood("--data t.csv").0.says("so '7' and the rest are numbered anew").says("'B' and 'b' are taken as");
+    place.understood("--data t.csv").0.says("4 classes: 0 = 7, 1 = B, 2 = b, 3 = none");
 
     let seventeen = "1,".repeat(17);
     for (text, options, named) in [

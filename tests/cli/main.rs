@@ -22,6 +22,7 @@ mod python;
 mod reads;
 mod regions;
 mod report;
+mod right_rows;
 mod run;
 mod s3;
 mod saved;

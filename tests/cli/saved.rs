@@ -45,23 +45,22 @@ fn a_table_of_pixels_says_what_it_took_and_what_it_passed_over() {
     for (text, options, image, said) in [
         ("Digits\nlabel,x,y\n1,10,20\n2,30,40\n", "", &[10, 20, 30, 40][..], "above the rows, passed over: 1 (line 1)"),
         ("label,x,y\n1,10,20\n", "", &[10, 20], "pixels: 2 columns, from 'x' to 'y'; labels: column 'label'"),
-        ("x,y\n10,20\n,\n30,40\n", "", &[10, 20, 30, 40], "only empty cells, passed over: 1 (line 3)"),
+        ("label,x\n1,20\n,\n3,40\n", "", &[20, 40], "only empty cells, passed over: 1 (line 3)"),
         (",Unnamed: 0,x,y\n0,0,10,20\n", "", &[10, 20], "passed over as row numbers: 2 (1, 'Unnamed: 0')"),
         ("x y\n1 10 20\n2 30 40\n", "", &[10, 20, 30, 40], "spaces between the cells, and the header on line 1"),
-        ("id,x\n7,20\n", "", &[7, 20], "warning: column 'id' looks like ids"),
-        ("1,9\n2,9\n3,9\n4,9\n5,9\n", "--rows 1", &[1, 9], "warning: column 1 looks like ids"),
+        ("id,x\n7,20\n", "", &[20], "1 row of image (u8, 1), id (u8)"),
+        ("1,9\n2,9\n3,9\n4,9\n5,9\n", "--rows 1 --shape 2", &[1, 9], "no header"),
         ("id,x,use\n7,20,train\n", "--ignore-columns ID,3", &[20], "other columns, passed over: 2 ('id', 'use')"),
-        ("label,x\ncat,1\nTotal,1\n", "", &[1, 1], "on line 3, is read as the class 'Total'"),
+        ("label,x\ncat,1\nTotal,1\n", "", &[1], "line 3 is the total of the other rows"),
         ("target,1,2\nnoise,3,4\ntarget,5,6\n", "--label-column first", &[1, 2, 3, 4, 5, 6], "and no header"),
         ("\"\",\"x\"\n\"1\",5\n", "", &[5], "the header on line 1"),
         ("x,label\n8,\"a|b\"\n9,\"c|d\"\n", "", &[8, 9], "',' between the cells"),
         ("0\n7\n", "", &[0, 7], "if the first row numbers the columns, pass --header true"),
-        ("label,x\n02,5\n2,6\n", "", &[5, 6], "'02' and '2' are taken as the same number"),
-        ("label,x\n02,5\n2,6\ncat,7\n", "--keep-labels 2", &[5, 6], "'02' and '2' are taken as the same number"),
-        ("label,x\ncat,5\nNA,6\n", "", &[5, 6], "'NA' is taken as a class"),
+        ("label,x\n02,5\n2,6\n", "--keep-labels *", &[5, 6], "2 classes: 0 = 02, 1 = 2"),
+        ("label,x\ncat,5\nNA,6\n", "--keep-labels cat,NA", &[5, 6], "2 classes: 0 = NA, 1 = cat"),
         ("a,b\nTRUE,FALSE\n", "", &[1, 0], "1 row of image (u8, 2)"),
         ("label,x\n\"two\nlines\",5\n", "", &[5], "quotes span several lines: 1 (line 2)"),
-        ("label,x\ncafe\u{301},5\ncaf\u{e9},6\n", "", &[5, 6], "since Unicode spells them differently"),
+        ("label,x\ncafe\u{301},5\ncaf\u{e9},6\n", "", &[5, 6], "1 class: 0 = café"),
     ] {
         place.write("t.csv", text);
         let (ran, found, _) = place.understood(&format!("--data t.csv {options}"));
@@ -75,12 +74,6 @@ fn a_table_of_pixels_says_what_it_took_and_what_it_passed_over() {
     let (ran, values, _) = place.understood("--data t.csv");
     ran.says("read as NaN: 3 (the first on line 2)");
     assert_eq!(values, [f64::NAN, 2.0, 3.0, f64::NAN, 4.0, f64::NAN].map(f64::to_le_bytes).concat());
-
-    place.write("t.csv", "x\n10\n20\n");
-    place.write("labels.csv", "id,label\n1,8\n0,7\n");
-    let (ran, _, labels) = place.understood("--data t.csv --labels labels.csv");
-    ran.says("labels.csv: warning: column 'id' is out of order on line 3");
-    assert_eq!(labels, [8, 7]);
 }
 
 #[test]
@@ -90,7 +83,7 @@ fn a_doubt_or_another_kind_of_file_is_named_with_its_way_out() {
     for (bytes, options, named) in [
         (&b"x,label\n1,cat\n2,\"dog\n3,cat\n"[..], "", "line 3 opens a quote"),
         (b"x,label\n1,\"dog\n2,\"cat\"\n3,cat", "", "line 2 opens a quote"),
-        (b"x;y\n0,5;1.250\n", "", "'1.250' has a point that may mark thousands"),
+        (b"x;y\n0,5;1.250\n", "", "'1.250' has a point that may mark decimals or thousands"),
         (b"x,y\n1,?\n", "", "write nan for a missing value"),
         (b"x,y\n1,2\n", "--ignore-columns z", "unknown --ignore-columns 'z'"),
         (b"esp\xe8ce,x\nchat,2\n", "--label-column espèce", "--encoding windows-1252"),
@@ -127,38 +120,20 @@ fn the_first_row_of_a_list_of_images_is_never_lost() {
             [1, 0, 1],
         ),
         ("3\nFurry Young\na.png  1 0\nb.png  2 0\né.png  1 0\n", "--label-column Furry", [1, 2, 1]),
-        ("file,file,label\na.png,b.png,4\nb.png,a.png,5\né.png,a.png,6\n", "", [4, 5, 6]),
+        ("file,file,label\na.png,b.png,4\nb.png,a.png,5\né.png,a.png,6\n", "--ignore-columns 2", [4, 5, 6]),
     ] {
         place.write("t.csv", text);
         let found = shades(&place, &format!("photos --labels t.csv {options}"));
         assert_eq!((&found.0[..], &found.1[..]), (&[1, 2, 3][..], &labels[..]), "{text}");
-        assert_eq!(found.2.contains("two columns are named 'file', and column 1 is read"), text.starts_with("file"));
     }
-    for (text, named) in
-        [("a.png,NA\nb.png,1\n", "row 0 is 'NA'"), ("a.png,\nb.png,1\na.png,2\n", "line 1 has no label")]
-    {
+    for (text, named) in [
+        ("a.png,NA\nb.png,1\n", "row 0 is 'NA'"),
+        ("a.png,\nb.png,1\na.png,2\n", "line 1 has no label"),
+        ("file,file,label\na.png,b.png,4\n", "two columns are named"),
+    ] {
         place.write("t.csv", text);
         place.refuses("--data photos --labels t.csv", named);
     }
-}
-
-#[test]
-fn a_folder_says_where_its_order_or_its_classes_may_surprise() {
-    for (names, wanted, said) in [
-        (&["z2.png", "z10.png"][..], &[2, 1][..], "z10.png comes before z2.png"),
-        (&["train/cat/a.png", "val/cat/a.png"], &[1, 2], "look like splits; name one, as in photos/train"),
-        (&["cat/a.png", "cat/@eaDir/a.png/thumb.png"], &[1], "passed over: 1 (cat/@eaDir)"),
-        (&["ant/a.png", "bee/.a.png", "cat/a.png"], &[1, 3], "no class and take no number: 1 (bee)"),
-    ] {
-        let place = Place::new();
-        names.iter().zip(1..).for_each(|(name, shade)| place.write(&format!("photos/{name}"), png(shade)));
-        let (found, _, notes) = shades(&place, "photos");
-        assert!(found == wanted && notes.contains(said), "{found:?} {notes}");
-    }
-    let place = Place::new();
-    place.write("cat/a.png", png(1));
-    place.shell("tar cf photos.tar cat").exits(0);
-    assert!(shades(&place, "photos.tar").2.contains("its members' folders, such as cat, are in no field"));
 }
 
 fn coco(rows: &[(&str, u8)], category: &str) -> String {

@@ -62,7 +62,7 @@ fn the_variables_of_one_grid_keep_their_names_and_share_a_chunk_shape() {
 #[test]
 fn a_format_with_no_place_for_meaning_says_what_it_drops() {
     let ran = climate().arraybench("convert --data four.nc --backend npy --out out").exits(0);
-    ran.says("npy has no place for these").says("the stored numbers of image are not its values").says("0.01");
+    ran.says("Dropped, since npy cannot store them: the dimensions time").says("Unpacked tas (i16, 9x14) to f64");
 }
 
 #[test]

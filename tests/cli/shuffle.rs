@@ -55,6 +55,22 @@ fn jobs_give_the_same_shuffled_bytes_as_one() {
 }
 
 #[test]
+fn class_folders_are_shuffled_for_a_format_that_streams() {
+    let place = Place::new();
+    for row in 0..60 {
+        place.write(&format!("photos/{}/{row}.png", ["cat", "dog"][usize::from(row / 30)]), crate::images::png(row));
+    }
+    for (rest, is_mixed) in
+        [("webdataset", true), ("tfrecord", true), ("webdataset --shuffle=false", false), ("parquet", false)]
+    {
+        place.shell(&format!(r#"rm -rf out out.*; "$0" convert --data photos --out out --backend {rest}"#)).exits(0);
+        let (shades, labels, _) = crate::images::shades(&place, "out");
+        assert!(shades.iter().zip(&labels).all(|(shade, label)| shade / 30 == *label), "{rest}");
+        assert_eq!((shades.len(), labels[..30].contains(&1)), (60, is_mixed), "{rest}");
+    }
+}
+
+#[test]
 fn rows_sorted_by_class_get_a_warning_only_where_they_will_be_streamed() {
     let place = sorted_data();
     for (rest, warns) in [

@@ -26,7 +26,7 @@ fn what_datasets_writes_is_read_and_it_reads_our_parquet() {
         .says("3 rows of image (png bytes), label (i64), text (text), vector (f32, 6), tokens (i64, N)")
         .says("other files, passed over: 1 (README.md)")
         .says("the paths are passed over")
-        .says("the names of its 3 classes are passed over");
+        .says("3 classes: 0 = a, 1 = b, 2 = c");
     place.arraybench("run --data splits").exits(2).says("it holds the splits test and train");
 
     place.arraybench("convert --data many --decode --backend parquet --chunk 2 --shard 4 --out dataset").exits(0);

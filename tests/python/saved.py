@@ -20,6 +20,7 @@ import numcodecs
 import numpy as np
 import pandas as pd
 import zarr
+from outcomes import gives, refuses
 from PIL import Image
 
 warnings.simplefilter("ignore")
@@ -31,26 +32,6 @@ CLASSES = [1, 0, 2, 0, 1, 0]
 
 def pick(*choices):
     return choices[RANDOM.integers(len(choices))]
-
-
-def run(*flags):
-    shutil.rmtree("out", ignore_errors=True)
-    command = [sys.argv[1], "convert", "--backend", "npy", "--out", "out", "--force", *map(str, flags)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def gives(flags, says="", **fields):
-    done = run(*flags)
-    assert done.returncode == 0 and says in done.stderr, (flags, says, done.stderr)
-    for name, wanted in fields.items():
-        np.testing.assert_array_equal(np.load(f"out/{name}.npy"), np.asarray(wanted), f"{flags} {done.stderr}")
-        assert np.load(f"out/{name}.npy").shape == np.shape(wanted), (flags, done.stderr)
-
-
-def refuses(flags, says):
-    done = run(*flags)
-    assert done.returncode == 2 and says in done.stderr, (flags, says, done.stderr)
-    assert "/build/" not in done.stderr and ".cargo" not in done.stderr, done.stderr
 
 
 def random_array(*dtypes):
@@ -90,7 +71,7 @@ def hdf5():
         with h5py.File("x.h5", "w", libver=pick("earliest", "latest"), userblock_size=pick(0, 512, 1 << 14)) as file:
             extras = {"shuffle": pick(True, False), "fletcher32": pick(True, False)}
             file.create_dataset("a/x", data=array, chunks=(128, *chunks_of(array)[1:]), **extras, **coding)
-        gives(["--data", "x.h5"], image=array)
+        gives(["--data", "x.h5"], x=array)
 
     array = np.arange(6 * 4 * 3, dtype="i4").reshape(6, 4, 3)
     with h5py.File("source.h5", "w") as file:
@@ -106,7 +87,7 @@ def hdf5():
         file.create_dataset("bits", data=array.repeat(99, axis=0), **hdf5plugin.Bitshuffle())
         file["pairs"] = np.zeros(3, [("a", "i4"), ("b", "f4")])
     for name in ("offset", "typed", "outside", "soft", "far", "virtual"):
-        gives(["--data", f"x.h5:{name}"], image=array)
+        gives(["--data", f"x.h5:{name}"], **{name: array})
     refuses(["--data", "x.h5:bits"], "the filter 32008 (bitshuffle)")
     refuses(["--data", "x.h5:pairs"], "a compound type of a, b")
     Path("source.h5").unlink()
@@ -118,7 +99,7 @@ def hdf5():
     with h5py.File("x.mat", "w", userblock_size=512) as file:
         file.create_dataset("x", data=array.T).attrs["MATLAB_class"] = np.bytes_("int32")
         file["gone"] = h5py.SoftLink("/removed")
-    gives(["--data", "x.mat"], "its 6x4x3 is read as 3x4x6", image=array.T)
+    gives(["--data", "x.mat"], "its 6x4x3 is read as 3x4x6", x=array.T)
 
 
 def zarr_arrays():
@@ -189,7 +170,7 @@ def labels():
         "2.zarr:truth",
     ]:
         gives(["--data", "x.npy", "--labels", file, "--keep-labels", 1], image=data[numbers == 1], label=[1, 1])
-    gives(["--data", "x.npy", "--labels", "y.h5:enum"], "without their names: 3 (cat, dog, emu)", label=CLASSES)
+    gives(["--data", "x.npy", "--labels", "y.h5:enum"], "0 = cat, 1 = dog, 2 = emu", label=CLASSES)
     refuses(["--data", "x.npy", "--labels", "odd.npz:hot", "--keep-labels", 1], "one-hot")
     refuses(["--data", "x.npy", "--labels", "odd.npz:halves", "--keep-labels", 1], "the label of row 0 is 0.5")
     draw = [sys.argv[1], "requests", "--workload", "pk", "--identities", "2", "--data", "x.npy", "--labels"]
@@ -264,7 +245,7 @@ def images():
             wanted = samples if is_deep else np.asarray(Image.open("one/a.png"))
             gives(["--data", "one", "--decode"], "transparent" if is_keyed else "16 bits" * is_deep, image=[wanted])
             if (bits, channels) != (16, 1):
-                write_png(f"mixed/{colour_type}-{bits}-{is_keyed}.png", samples, colour_type, bits, **chunks)
+                write_png(f"mixed/{colour_type}-{bits:02}-{is_keyed}.png", samples, colour_type, bits, **chunks)
     refuses(["--data", "mixed", "--decode"], "--color gray or --color rgb")
     for color, mode in [("gray", "L"), ("rgb", "RGB")]:
         wanted = [Image.open(path).convert(mode) for path in sorted(Path("mixed").iterdir())]

@@ -34,7 +34,7 @@ pub(crate) fn open_store(folder: &Path) -> Result<Option<Contents>> {
         names: fields.iter().map(|field| field.name().to_owned()).collect(),
         columns: Box::new(Store { root, fields, tables }),
         layout: Some(StoredLayout { options, ..StoredLayout::plain(NAME) }),
-        notes: Vec::new(),
+        unread: Vec::new(),
     };
     Ok(Some(table.into()))
 }

@@ -7,7 +7,6 @@ use hdf5_metno::dataset::Layout;
 use hdf5_metno::filters::{BloscShuffle, Filter};
 use hdf5_metno::types::TypeDescriptor;
 use hdf5_metno::{Dataset, File};
-use itertools::Itertools;
 
 use super::calls::{self, Explained, NumericDataset};
 use super::element::Element;
@@ -19,7 +18,7 @@ use crate::data::{self, Attributes, Dtype, Variable, boxes};
 use crate::formats::common::bands::{Bands, Boxes};
 use crate::formats::common::padded;
 use crate::formats::container::Container;
-use crate::formats::foreign::{Contents, ForeignArray, Room, StoredLayout, row_size};
+use crate::formats::foreign::{Classes, Contents, ForeignArray, Room, StoredLayout, row_size};
 
 fn extents(sizes: &[usize]) -> Vec<u64> {
     sizes.iter().map(|&extent| extent as u64).collect()
@@ -63,19 +62,20 @@ fn dtype_of(dataset: &Dataset) -> Result<Dtype> {
     calls::dtype_of(&dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?)
 }
 
-/// What the numbers of a dataset do not show.
-fn notes(dataset: &Dataset, shape: &[u64]) -> Vec<String> {
-    let matlab = dataset.attr("MATLAB_class").ok().map(|_| {
-        let [own, shown] = [shape.to_vec(), shape.iter().rev().copied().collect()].map(|shape| text::shape(&shape));
-        format!("MATLAB stores its axes in reverse, so its {shown} is read as {own}, as h5py reads it")
-    });
-    let members = match dataset.dtype().and_then(|stored| stored.to_descriptor()) {
-        Ok(TypeDescriptor::Enum(kind)) => kind.members.into_iter().map(|member| member.name).collect_vec(),
-        _ => Vec::new(),
+fn matlab_note(dataset: &Dataset, shape: &[u64]) -> Option<String> {
+    let [own, shown] = [shape.to_vec(), shape.iter().rev().copied().collect()].map(|shape| text::shape(&shape));
+    let note = format!("MATLAB stores its axes in reverse, so its {shown} is read as {own}, as h5py reads it");
+    dataset.attr("MATLAB_class").is_ok().then_some(note)
+}
+
+/// The names of an enum's values.
+fn classes(dataset: &Dataset, dtype: Dtype) -> Classes {
+    let Ok(TypeDescriptor::Enum(kind)) = dataset.dtype().and_then(|stored| stored.to_descriptor()) else {
+        return Classes::new();
     };
-    matlab
+    kind.members
         .into_iter()
-        .chain(text::tally("it is an enum and is read as its numbers, without their names", &members))
+        .map(|member| (dtype.integer(&member.value.to_le_bytes()[..dtype.size()]), member.name))
         .collect()
 }
 
@@ -116,7 +116,8 @@ impl Container for File {
         if is_text {
             padded::as_text(array)
         } else {
-            Ok(ForeignArray { layout, notes: notes(&dataset, &shape), ..array })
+            let notes = matlab_note(&dataset, &shape).into_iter().collect();
+            Ok(ForeignArray { layout, classes: classes(&dataset, dtype), notes, ..array })
         }
     }
 

@@ -1,5 +1,6 @@
 //! `.npy` and `.npz` files that any program wrote, in either byte order and either memory order.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::ops::Range;
@@ -97,10 +98,17 @@ fn not_npz(members: &[String]) -> Error {
     })
 }
 
-/// A folder that `convert` wrote and described.
+/// A folder that `convert` wrote and described, with any arrays that were added to it.
 pub(crate) fn open_store(folder: &Path) -> Result<Option<Contents>> {
     let Some(Described { fields, .. }) = described::read(folder, "npy")? else { return Ok(None) };
-    let files: Vec<_> = fields.iter().map(|field| folder.join(super::file_name(field))).collect();
+    let mut files: Vec<_> = fields.iter().map(|field| folder.join(super::file_name(field))).collect();
+    let is_array = |file: &PathBuf| {
+        file.extension().is_some_and(|extension| extension == "npy")
+            && file.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.')
+    };
+    let there = folder.read_dir()?.flatten().map(|entry| entry.path());
+    let added: BTreeSet<_> = there.filter(|file| is_array(file) && !files.contains(file)).collect();
+    files.extend(added);
     Ok(Some(Contents::Members(Box::new(Npz(members(&files)?, fields, Vec::new())))))
 }
 

@@ -1,5 +1,6 @@
 //! Parquet files that any program wrote.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -7,10 +8,10 @@ use arrow_schema::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::CompressionCodec;
-use parquet::file::metadata::{PageIndexPolicy, RowGroupMetaData};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use super::{DICTIONARY, NAME, PAGE_SIZE};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result, without_panics};
 use crate::data::Codec;
 use crate::formats::common::columnar::foreign::{self, Batches, ForeignFile};
 use crate::formats::foreign::{Contents, StoredLayout};
@@ -21,6 +22,21 @@ pub(crate) fn open(paths: Vec<PathBuf>) -> Result<Contents> {
         Ok(Box::new(Opened { metadata: metadata.context(|| "its footer cannot be read")?, path: path.to_owned() }))
     };
     foreign::open(paths, "Parquet", open_one).map(Contents::from)
+}
+
+fn footer(path: &Path) -> Result<ParquetMetaData> {
+    without_panics(|| ParquetMetaDataReader::new().parse_and_finish(&File::open(path)?).map_err(Error::invalid))
+}
+
+/// The files whose row groups a dataset's `_metadata` lists.
+pub(crate) fn summarised_files(summary: &Path) -> Result<BTreeSet<PathBuf>> {
+    let file = |group: &RowGroupMetaData| group.columns().first()?.file_path().map(PathBuf::from);
+    Ok(footer(summary)?.row_groups().iter().filter_map(file).collect())
+}
+
+/// False only for a sound file without rows.
+pub(crate) fn has_rows(path: &Path) -> bool {
+    !footer(path).is_ok_and(|footer| footer.file_metadata().num_rows() == 0)
 }
 
 /// How many rows of a row group take about `bytes`.

@@ -1,5 +1,6 @@
 //! A TIFF of one page or many, as one array in the shape that tifffile gives. It is only read.
 
+mod gdal;
 mod stack;
 
 use std::fs::File;
@@ -17,6 +18,9 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Attribute, Dtype, Meaning, RowSource, Rows, Variable};
 use crate::storage::{PackedFile, Packing};
+
+/// The [kind](ForeignArray::kind) of a TIFF.
+pub(crate) const KIND: &str = "a TIFF";
 
 type Tiff = Decoder<BufReader<File>>;
 
@@ -124,6 +128,7 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
     let mut tiff = decoder(path)?;
     let (page, description) =
         (Page::current(&mut tiff)?, tiff.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default());
+    let mut attributes = gdal::packing(&mut tiff, page.dtype, page.samples)?;
     let is_plain = number(&mut tiff, Tag::Compression)?.is_none_or(|method| method == 1);
     let start =
         tiff.get_tag_u64_vec(Tag::StripOffsets).ok().and_then(|offsets| offsets.first().copied()).filter(|_| is_plain);
@@ -135,9 +140,15 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
         Some(axes) if size_of_axes(&axes, dtype) == held || pages.len() == 1 && size_of_axes(&axes, dtype) > held => {
             axes
         }
+        Some(axes) if size_of_axes(&axes, dtype) > held => {
+            let claimed = text::shape(&shape_of(&axes));
+            return Err(Error::invalid(format!(
+                "its description claims {claimed}, and it has fewer pages; it may be cut off"
+            )));
+        }
         Some(axes) => {
             notes.push(format!(
-                "its description claims {}, which its pages do not match, so each page is a row",
+                "its description claims {}, and it has more pages, so each page is a row",
                 text::shape(&shape_of(&axes))
             ));
             stacked
@@ -148,7 +159,7 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
     let array = if size == held {
         let row_size = row_size(dtype, &shape)?;
         ForeignArray::new(
-            "a TIFF",
+            KIND,
             dtype,
             &shape,
             Pages { path: path.to_owned(), page, numbers: pages, row_size, open: None },
@@ -163,7 +174,7 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
             length: size.min(path.metadata()?.len().saturating_sub(start)),
         };
         in_order(
-            "a TIFF",
+            KIND,
             file,
             Header {
                 dtype,
@@ -177,9 +188,9 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
     notes.extend((previews > 0).then(|| format!("previews, left out: {previews}")));
     let described = (!description.is_empty() && !description.starts_with('{'))
         .then(|| ("description".to_owned(), Attribute::Text(description)));
-    let mut meaning =
-        Meaning::of(Variable::new(axes.into_iter().map(|(_, name)| name).collect(), described.into_iter().collect()));
-    meaning.lost.push("the TIFF's tags, but for its description".to_owned());
+    attributes.extend(described);
+    let mut meaning = Meaning::of(Variable::new(axes.into_iter().map(|(_, name)| name).collect(), attributes));
+    meaning.lost.push("the TIFF's tags, but for its description, nodata, scale and offset".to_owned());
     meaning.tidy();
     Ok(ForeignArray { meaning, notes, ..array })
 }

@@ -3,13 +3,15 @@
 use std::io::Read;
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use super::NAME;
 use super::tar::{self, CLASS, Entry, Tar};
 use crate::base::error::Result;
 use crate::data::Field;
 use crate::formats::common::described;
 use crate::formats::common::records::foreign::{self, Value, Values, Visit};
-use crate::formats::foreign::{Contents, bytes_like};
+use crate::formats::foreign::{Contents, Unread, bytes_like};
 use crate::formats::npy::row::Parser;
 use crate::storage::PackedFile;
 
@@ -24,18 +26,31 @@ pub(crate) fn open(paths: &[PathBuf], folder: Option<&std::path::Path>) -> Resul
         (keys.into_iter().zip(found.fields.into_iter().map(Some)).collect(), folder.map(|_| found.rows))
     });
     let mut table = foreign::open::<Members>(paths, (NAME, "WebDataset"), known, CLASS)?;
-    table.notes.extend(first_folder(&paths[0]).map(|folder| {
-        format!("its members' folders, such as {folder}, are in no field; if they are classes, unpack it first")
-    }));
+    if !table.names.iter().any(|name| name == Field::LABEL)
+        && first_name(&paths[0]).is_some_and(|name| name.contains('/'))
+    {
+        let names = table.columns.record_names()?;
+        let folders = names.iter().map(|name| name.rsplit_once('/').map_or("", |(folder, _)| folder));
+        if let Some((one, other)) = folders.dedup().next_tuple() {
+            let cause = format!(
+                "its members' folders, such as {one} and {other}, are in no field (if they are classes, unpack it)"
+            );
+            table.unread.push(Unread::new("folders", cause));
+        }
+    }
     Ok(table.into())
 }
 
-/// The folder of a shard's first member, if it is in one.
-fn first_folder(shard: &std::path::Path) -> Option<String> {
+/// The name of the sample that `record` starts with.
+fn record_name(record: &[u8]) -> String {
+    let Ok(Entry::File { name, dot, .. }) = tar::next_file(record, 0) else { return String::new() };
+    String::from_utf8_lossy(&name[..dot]).trim_start_matches("./").to_owned()
+}
+
+fn first_name(shard: &std::path::Path) -> Option<String> {
     let mut head = Vec::new();
     PackedFile::new(shard).ok()?.open().ok()?.take(16 << 20).read_to_end(&mut head).ok()?;
-    let Entry::File { name, .. } = tar::next_file(&head, 0).ok()? else { return None };
-    Some(String::from_utf8_lossy(&name).trim_start_matches("./").rsplit_once('/')?.0.to_owned())
+    Some(record_name(&head))
 }
 
 fn key(suffix: &str) -> &str {
@@ -51,6 +66,8 @@ struct Members(Parser);
 
 impl Values for Members {
     type Format = Tar;
+
+    const RECORD_NAME: Option<fn(&[u8]) -> String> = Some(record_name);
 
     fn visit(&mut self, record: &[u8], visit: Visit) -> Result<()> {
         let mut at = 0;

@@ -98,7 +98,7 @@ fn array_with_note(path: &Path) -> Result<(Array<FilesystemStore>, Option<&'stat
     let is_chunk =
         |entry: DirEntry| entry.file_name() != "zarr.json" && !entry.file_name().as_encoded_bytes().starts_with(b".");
     let is_empty = !path.read_dir()?.flatten().any(is_chunk);
-    Ok((array, is_empty.then_some("warning: it has no chunks, so every value is its fill value")))
+    Ok((array, is_empty.then_some("it has no chunks, so every value is its fill value")))
 }
 
 fn array(path: &Path) -> Result<Array<FilesystemStore>> {

@@ -9,7 +9,7 @@ use super::meaning::attributes_at;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Attribute, Coordinate, Dtype, Field, Meaning, Variable};
-use crate::formats::foreign::{ForeignArray, Room};
+use crate::formats::foreign::{ForeignArray, Room, Unread};
 use crate::storage::Location;
 
 /// The group's attributes in the terms of OME, which are under `ome` from version 0.5 on.
@@ -39,7 +39,7 @@ pub(super) fn open(group: &Path, room: &Room) -> Result<Option<ForeignArray>> {
     if level.starts_with('/') || level.split('/').any(|part| part == "..") {
         return Err(Error::invalid(format!("its first level, '{level}', leads out of the image's folder")));
     }
-    let (array, skipped) = open_one(&group.join(level), true, room).context(|| level)?;
+    let (mut array, skipped) = open_one(&group.join(level), true, room).context(|| level)?;
     let rank = skipped + array.shape.len();
     // Before version 0.3, an image had five axes and did not name them.
     let name = |axis: usize| {
@@ -68,7 +68,7 @@ pub(super) fn open(group: &Path, room: &Room) -> Result<Option<ForeignArray>> {
         meaning.lost.push("the image's lower resolutions".to_owned());
     }
     if group.join("labels").is_dir() {
-        meaning.lost.push("the image's labels, which --field can name".to_owned());
+        array.unread.push(Unread::new("labels", "it is a group of label images, each of which --field can name"));
     }
     meaning.tidy();
     let left_out: Vec<_> = (0..skipped).map(|axis| name(axis).unwrap_or_else(|| axis.to_string())).collect();

@@ -52,7 +52,7 @@ pub(crate) struct FileOptions {
     /// The labels that go with --data, or the table or COCO JSON that goes with a folder of images
     #[arg(long, value_name = "PATH")]
     pub labels: Vec<PathBuf>,
-    /// first, last, none or a column's name [default: the column named label]
+    /// first, last, none, or the name of a column or an array; of folders, the top or the innermost [default: the one named label]
     #[arg(long, value_name = "COLUMN")]
     pub label_column: Option<String>,
     /// Whether a table's first row names its columns [default: by what it holds]
@@ -64,7 +64,7 @@ pub(crate) struct FileOptions {
     /// The encoding of tables and other text, such as windows-1252 [default: UTF-8, or by the byte-order mark]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub encoding: Option<&'static Encoding>,
-    /// Leave these columns of a table out: names, or numbers from 1
+    /// Leave these columns, arrays or coordinates out: names, or a table's numbers from 1
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub ignore_columns: Vec<String>,
     /// pk: a file with each row's condition, one per line
@@ -85,7 +85,7 @@ pub(crate) struct FileOptions {
     /// With --decode: make every image 8-bit gray or rgb [default: as each is stored]
     #[arg(long, value_name = "MODE")]
     pub color: Option<Color>,
-    /// Check every image first, and list and leave out those that are damaged
+    /// Check every image first, and list and leave out those that are damaged, missing or in another format
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     pub skip_bad: Option<bool>,
     /// Scale u8 or u16 values to f32 from 0 to 1
@@ -94,7 +94,7 @@ pub(crate) struct FileOptions {
     /// COCO: leave out images that lack any of these keys
     #[arg(long, value_delimiter = ',', value_name = "KEYS")]
     pub require: Vec<String>,
-    /// Keep only the rows with one of these labels
+    /// Keep only the rows with one of these labels; '*' makes every label a class as it is written
     #[arg(long, value_delimiter = ',', value_name = "LABELS")]
     pub keep_labels: Vec<String>,
 }

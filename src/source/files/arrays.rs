@@ -1,145 +1,166 @@
-//! Files and folders that hold arrays, and which of those arrays become fields.
+//! Files and stores that hold arrays, and which of those arrays become fields.
 
 use std::cmp::Reverse;
 use std::path::Path;
+use std::rc::Rc;
 
 use itertools::Itertools;
 
 use super::content::{Content, content_of};
-use super::{DataRequest, Home, Part, image, stores, table};
-use crate::base::error::{Context, Error, Result};
+use super::keys::{Key, Role};
+use super::{DataRequest, Given, Home, Part, class_list, image, shards, table};
+use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::Field;
-use crate::formats::container::{Container, DataArrays};
+use crate::formats::container::{Container, DataArrays, last_part};
 use crate::formats::foreign::{Contents, Room};
-use crate::formats::{hdf5, idx, netcdf, nifti, npy, tiff, zarr};
+use crate::formats::{files, hdf5, hub, idx, netcdf, nifti, npy, tiff, tiledb, zarr};
 use crate::storage::{PackedFile, Packing};
 
-/// The kinds of file that [`open`] takes.
+/// The kinds of file that [`contents`] takes.
 pub(super) const KINDS: &str = "IDX, .npy, .npz, HDF5, NetCDF, Zarr, NIfTI, TIFF, Parquet, Arrow, WebDataset, TFRecord";
 
-/// Each array that is to be a field, with that field's name.
-type Named<'a> = Vec<(&'a str, String)>;
-
-/// The fields, and a note on their choice.
-fn fields_of(DataArrays { arrays, are_ours, .. }: &DataArrays) -> Result<(Named<'_>, Option<String>)> {
-    let is_labels = |labels: &[u64], data: &[u64]| {
-        data.len() > 1 && (*labels == data[..1] || *labels == [data[0], 1] && data[1..] != [1])
-    };
-    let own_name = |name: &str| Field::safe_name(name);
-    Ok(match &arrays[..] {
-        _ if *are_ours => (arrays.iter().map(|(name, _)| (name.as_str(), own_name(name))).collect(), None),
-        [(only, _)] => (vec![(only, Field::IMAGE.to_owned())], None),
-        [(data, shape), (labels, rows)] | [(labels, rows), (data, shape)] if is_labels(rows, shape) => (
-            vec![(data, Field::IMAGE.to_owned()), (labels, Field::LABEL.to_owned())],
-            Some(format!("'{data}' is taken as the data, and '{labels}' as its labels")),
-        ),
-        [] => return Err(Error::invalid("it holds no arrays")),
-        _ if arrays.iter().map(|(_, shape)| shape.first()).all_equal()
-            && arrays.iter().map(|(name, _)| own_name(name)).all_unique() =>
-        {
-            // Chunks and regions are of the first field.
-            let rank = |(name, shape): &&(String, Vec<u64>)| {
-                (name == Field::LABEL, Reverse(shape.iter().fold(1_u64, |size, &extent| size.saturating_mul(extent))))
-            };
-            let fields = arrays.iter().sorted_by_key(rank).map(|(name, _)| (name.as_str(), own_name(name))).collect();
-            (fields, Some(format!("its {} arrays are taken as fields; --field chooses others", arrays.len())))
-        }
-        _ => {
-            let names = arrays.iter().map(|(name, _)| name).join(", ");
-            return Err(Error::invalid(format!(
-                "it holds {} arrays of different lengths; name one as FILE:NAME, from: {names}",
-                arrays.len()
-            )));
-        }
-    })
+/// The field for the array `name`, where that is the only one. NumPy calls an array without a name `arr_0`.
+fn lone_name(name: &str) -> String {
+    if name == "arr_0" { Field::IMAGE.to_owned() } else { Field::safe_name(last_part(name)) }
 }
 
-/// The array `named`, or else those that [`fields_of`] takes.
-fn choose(container: &(dyn Container + 'static), path: &Path, named: Option<&str>, room: &Room) -> Result<Part> {
-    let open = |name: &str, room: &Room| {
-        let home = Home { field: Field::IMAGE.to_owned(), file: path.to_owned(), member: Some(name.to_owned()) };
-        container.open(name, room).map(|array| Part { homes: vec![home], ..array.into() }).context(|| name.to_owned())
+/// Each array that is to be a field, with that field's name.
+fn fields_of(found: &DataArrays, request: &DataRequest) -> Result<Vec<(String, String)>> {
+    let arrays = found.arrays.iter().filter(|(name, _)| !request.ignore_columns.contains(name)).collect_vec();
+    let names = arrays.iter().map(|(name, _)| name.clone()).collect_vec();
+    match &names[..] {
+        [] => return Err(Error::invalid("it holds no arrays")),
+        [only] => return Ok(vec![(only.clone(), lone_name(only))]),
+        _ => {}
+    }
+    let label = table::label_column(&names, request)?;
+    let field = |name: &String| if label == Some(name) { Field::LABEL.to_owned() } else { Field::safe_name(name) };
+    if !arrays.iter().map(|(_, shape)| shape.first()).all_equal() || !names.iter().map(field).all_unique() {
+        return Err(Error::invalid(format!(
+            "it holds {} arrays of different lengths; leave some out with --ignore-columns, or name one as FILE:NAME, from: {}",
+            names.len(),
+            names.join(", ")
+        )));
+    }
+    // Chunks and regions are of the first field, so that is the largest, unless a store of ours gives the order.
+    let rank = |(name, shape): &&(String, Vec<u64>)| {
+        let size = shape.iter().fold(1_u64, |size, &extent| size.saturating_mul(extent));
+        (!found.are_ours).then(|| (field(name) == Field::LABEL, Reverse(size)))
     };
+    Ok(arrays.into_iter().sorted_by_key(rank).map(|(name, _)| (name.clone(), field(name))).collect())
+}
+
+/// The arrays in the group of `beside` that have one value for each of its `rows`.
+fn keys_of(container: &Rc<dyn Container>, path: &Path, beside: &str, rows: u64, room: &Room) -> Result<Vec<Key>> {
+    let group = |name: &str| name.rsplit_once('/').map(|(group, _)| group.to_owned());
+    let is_key =
+        |name: &String| name != beside && group(name) == group(beside) && container.shape(name) == Some(vec![rows]);
+    let key = |name: String| {
+        let role = Role::Column(last_part(&name).to_owned());
+        let (container, room) = (container.clone(), room.clone());
+        let read = move || container.array(&name, &room).map_or(Ok(Vec::new()), |array| Part::from(array).key_values());
+        Key::new(role, path, read)
+    };
+    Ok(container.names()?.into_iter().filter(is_key).map(key).collect())
+}
+
+/// The array that `given` names, or else those that [`fields_of`] takes.
+fn of_container(container: &Rc<dyn Container>, given: &Given, request: &DataRequest) -> Result<Part> {
     let explained = |error: Error| Error::invalid([error.to_string()].iter().chain(&container.unreadable()).join("; "));
-    if let Some(name) = named.map(|name| name.trim_matches('/')) {
-        return if container.shape(name).is_some() {
-            open(name, room)
-        } else {
-            Err(explained(text::unknown("array", name, &container.names()?)))
-        };
-    }
-    let found = container.data_arrays()?;
-    let (fields, note) = fields_of(&found).map_err(explained)?;
-    let room = Room { memory: room.memory / fields.len() as u64, ..room.clone() };
-    let hint = |error: Error| {
-        if fields.len() > 2 { Error::invalid(format!("{error}; choose the others with --field")) } else { error }
+    let (fields, others) = match given.member.as_deref().map(|name| name.trim_matches('/')) {
+        Some(name) if container.shape(name).is_some() => (vec![(name.to_owned(), lone_name(name))], Vec::new()),
+        Some(name) => return Err(explained(text::unknown("array", name, &container.names()?))),
+        None => {
+            let found = container.data_arrays()?;
+            (fields_of(&found, request).map_err(explained)?, found.others)
+        }
     };
-    let parts =
-        fields.iter().map(|(name, field)| Ok(((*name).to_owned(), open(name, &room).map_err(hint)?.named(field))));
-    let mut part = Part::side_by_side(parts.collect::<Result<_>>()?)?;
-    part.notes.extend(note.into_iter().chain(container.unreadable()));
-    if let [(name, field)] = &fields[..]
-        && name != field
-        && part.meaning.row_dimension().is_some()
-    {
-        let (own, file) = (Field::safe_name(name), path.display());
-        part.notes.push(format!("'{name}' is taken as the field {field}; --field {own}={file}:{name} keeps its name"));
+    let room = Room { memory: request.room().memory / fields.len() as u64, ..request.room() };
+    let open = |(name, field): &(String, String)| {
+        let hint = if fields.len() > 1 { "; leave it out with --ignore-columns" } else { "" };
+        let array = container.open(name, &room).map_err(|error| Error::invalid(format!("{name}: {error}{hint}")))?;
+        let home = Home { field: Field::IMAGE.to_owned(), file: given.path.clone(), member: Some(name.clone()) };
+        let mut part = Part { homes: vec![home], ..array.into() }.named(field);
+        part.meaning.leave_out(&request.ignore_columns);
+        class_list::add(&mut part, &given.path)?;
+        Ok((name.clone(), part))
+    };
+    let mut part = Part::side_by_side(fields.iter().map(open).collect::<Result<_>>()?)?;
+    let others = others.into_iter().filter(|name| !request.ignore_columns.contains(name));
+    part.unread.extend(others.filter_map(|name| container.add_loose(&name, &mut part.meaning).err()));
+    if request.has_several_sides() {
+        part.keys = keys_of(container, &given.path, &fields[0].0, part.rows, &room)?;
     }
-    part.notes.extend((!found.others.is_empty()).then(|| format!("passed over: {}", found.others.join(", "))));
+    if given.member.is_none() {
+        part.notes.extend(container.unreadable());
+    }
+    if !given.one_field && !request.ignore_columns.is_empty() {
+        let names = container.names()?;
+        let is_known = |word: &&String| names.iter().any(|name| name == *word || last_part(name) == *word);
+        if let Some(word) = request.ignore_columns.iter().find(|word| !is_known(word)) {
+            return Err(text::unknown("--ignore-columns", word, &names));
+        }
+    }
     Ok(part)
 }
 
-/// Opens anything that holds arrays or named columns, or returns `None` if `path` is something else. `one_field` is as in
-/// [`stores::open`].
-pub(super) fn open(path: &Path, member: Option<&str>, one_field: bool, request: &DataRequest) -> Result<Option<Part>> {
-    let is_pattern = stores::is_pattern(path);
-    let (content, room) =
-        (if is_pattern || path.is_dir() { None } else { Some(content_of(path, request.encoding)?) }, &request.room());
-    let mut notes = Vec::new();
-    let contents = match content {
-        None if is_pattern => stores::open_matching(path)?,
-        None if zarr::foreign::is_zarr(path) => zarr::foreign::open(path, member, room)?,
-        None if let Some((contents, passed_over)) = stores::open(path, one_field)? => {
-            notes = passed_over;
-            contents
-        }
-        Some(Content::Hdf5 | Content::NetCdf | Content::Tiff | Content::Parquet | Content::Arrow)
+/// What a store or a file holds, or `None` if it is not one of arrays or named columns.
+pub(super) fn contents(given: &Given, request: &DataRequest) -> Result<Option<Contents>> {
+    let (path, room) = (&given.path, &request.room());
+    if zarr::foreign::is_zarr(path) {
+        return zarr::foreign::open(path, given.member.as_deref(), room).map(Some);
+    }
+    if path.is_dir() {
+        let own = if tiledb::foreign::is_tiledb(path) {
+            Some(tiledb::foreign::open(path)?)
+        } else {
+            hub::foreign::open(path)
+        };
+        return Ok(own.or(files::foreign::open_store(path)?).or(npy::foreign::open_store(path)?));
+    }
+    if given.is_folder() {
+        return Ok(None);
+    }
+    Ok(Some(match content_of(path, request.encoding)? {
+        Content::Hdf5 | Content::NetCdf | Content::Tiff | Content::Parquet | Content::Arrow
             if PackedFile::new(path)?.packing == Packing::Gzip =>
         {
             return Err(Error::invalid(
                 "it is gzipped, and its format cannot be read from start to end; unpack it first",
             ));
         }
-        Some(Content::Hdf5) => hdf5::foreign::open(path)?,
-        Some(Content::NetCdf) => netcdf::open(path)?,
-        Some(Content::Zip) => npy::foreign::open_npz(path)?,
-        Some(content) if content.is_shard() => stores::open_shards(content, vec![path.to_owned()], None)?,
-        _ if member.is_some() => return Err(no_members()),
-        Some(Content::Npy) => npy::foreign::open_npy(PackedFile::new(path)?, room)?.into(),
-        Some(Content::Idx) => idx::open(PackedFile::new(path)?)?.into(),
-        Some(Content::Nifti) => nifti::open(PackedFile::new(path)?, room)?.into(),
-        Some(Content::Tiff) => tiff::open(path)?.into(),
+        Content::Hdf5 => hdf5::foreign::open(path)?,
+        Content::NetCdf => netcdf::open(path)?,
+        Content::Zip => npy::foreign::open_npz(path)?,
+        content if content.is_shard() => shards::open(content, vec![path.clone()], None)?,
+        Content::Npy => npy::foreign::open_npy(PackedFile::new(path)?, room)?.into(),
+        Content::Idx => idx::open(PackedFile::new(path)?)?.into(),
+        Content::Nifti => nifti::open(PackedFile::new(path)?, room)?.into(),
+        Content::Tiff => tiff::open(path)?.into(),
         _ => return Ok(None),
-    };
-    if !matches!(contents, Contents::Table(_)) {
-        super::refuse_ignored(one_field, request)?;
-    }
-    let mut part = match contents {
-        Contents::Members(container) => choose(&*container, path, member, room)?,
-        Contents::Table(columns) => table::choose(*columns, path, member, &request.ignore_columns)?,
-        Contents::Array(_) if member.is_some() && !zarr::foreign::is_zarr(path) => return Err(no_members()),
-        Contents::Array(array) => {
-            // An image of OME-Zarr is not the folder's array, and may have fewer axes than its own.
-            let is_there = array.kind != zarr::foreign::OME_IMAGE;
-            let home = Home { field: Field::IMAGE.to_owned(), file: path.to_owned(), member: None };
-            Part { homes: is_there.then_some(home).into_iter().collect(), ..(*array).into() }
-        }
-    };
-    part.notes.extend(notes);
-    image::in_fields(part, request).map(Some)
+    }))
 }
 
-fn no_members() -> Error {
-    Error::invalid("it has no arrays or columns to name after a colon")
+/// The fields that the user wants of `contents`.
+pub(super) fn choose(contents: Contents, given: &Given, request: &DataRequest) -> Result<Part> {
+    let part = match contents {
+        Contents::Members(container) => of_container(&container.into(), given, request)?,
+        Contents::Table(columns) => table::choose(*columns, given, request)?,
+        Contents::Array(array) => {
+            // An image of OME-Zarr is not the folder's array, and may have fewer axes than its own.
+            let is_ome = array.kind == zarr::foreign::OME_IMAGE;
+            if !is_ome {
+                given.refuse_choices(request)?;
+            }
+            let home = Home { field: Field::IMAGE.to_owned(), file: given.path.clone(), member: None };
+            let mut part = Part { homes: (!is_ome).then_some(home).into_iter().collect(), ..(*array).into() };
+            if !is_ome && given.path.is_dir() && zarr::foreign::is_zarr(&given.path.join("..")) {
+                part = part.named(&lone_name(&given.path.file_name().unwrap_or_default().to_string_lossy()));
+            }
+            class_list::add(&mut part, &given.path)?;
+            part
+        }
+    };
+    image::in_fields(part, request)
 }

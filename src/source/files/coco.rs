@@ -150,7 +150,7 @@ struct Joined {
     rows: Vec<Entry>,
     /// `None` unless every row has exactly one category.
     labels: Option<Labels>,
-    classes: BTreeMap<String, String>,
+    categories: BTreeMap<String, String>,
     notes: Vec<String>,
 }
 
@@ -184,7 +184,7 @@ fn join(text: &str, root: &ImageRoot, request: &DataRequest) -> Result<Joined> {
             let wanted = categories.iter().filter(|id| labels::is_wanted(id, request) || named(id)).collect_vec();
             if !request.require.iter().all(|key| objects().any(|object| object.has(key))) {
                 lacking += 1;
-            } else if wanted.is_empty() && !request.keep_labels.is_empty() {
+            } else if wanted.is_empty() && !request.wanted_labels().is_empty() {
                 unwanted += 1;
             } else {
                 labels = labels.take().zip(wanted.into_iter().exactly_one().ok()).map(|(mut labels, label)| {
@@ -224,14 +224,14 @@ fn join(text: &str, root: &ImageRoot, request: &DataRequest) -> Result<Joined> {
         notes.push("not every image has exactly one category, so there is no label field".to_owned());
     }
     let repeated = rows.iter().map(|entry| &entry.name).duplicates().map(|name| name.display()).collect_vec();
-    notes.extend(text::tally("warning: files that are listed more than once, each time as a row", &repeated));
-    let classes = joins.categories.into_iter().filter(|_| labels.is_some()).map(|(id, (_, name))| (id, name)).collect();
-    Ok(Joined { rows, labels: labels.map(Labels::Text), classes, notes })
+    notes.extend(text::tally("files that are listed more than once, each time as a row", &repeated));
+    let categories = joins.categories.into_iter().map(|(id, (_, name))| (id, name)).collect();
+    Ok(Joined { rows, labels: labels.map(Labels::Text), categories, notes })
 }
 
 pub(super) fn open(path: &Path, folder: &Path, request: &DataRequest) -> Result<Part> {
     let (text, images) = (read_json(path, request)?, ImageRoot::new(folder)?);
-    let Joined { rows, labels, classes, notes } = join(&text, &images, request)?;
+    let Joined { rows, labels, categories, notes } = join(&text, &images, request)?;
     if rows.is_empty() {
         return Err(Error::invalid(format!("no image is left. {}", notes.join("; "))));
     }
@@ -244,10 +244,31 @@ pub(super) fn open(path: &Path, folder: &Path, request: &DataRequest) -> Result<
         coco.embedding(&coco.rows[first as usize].name).context(|| coco.name(first))?.map(|(field, _)| field);
     let fields = [image, Field::bytes("meta", "json")].into_iter().chain(embedding.clone()).collect();
     let source = Box::new(CocoRows { coco, loader, embedding });
-    Ok(Part { labels, classes, bad: Some(bad), notes, ..Part::new(KIND, fields, count, source) })
+    Ok(Part { labels, categories, bad: Some(bad), notes, ..Part::new(KIND, fields, count, source) })
 }
 
 pub(super) const KIND: &str = "COCO JSON";
+
+/// Refuses inputs that number their categories differently. The ids are in each row's JSON too, so they cannot be changed.
+pub(super) fn compare_categories(parts: &[(PathBuf, Part)]) -> Result<()> {
+    for ((one, first), (other, second)) in
+        parts.iter().filter(|(_, part)| !part.categories.is_empty()).tuple_combinations()
+    {
+        let ids: HashMap<_, _> = second.categories.iter().map(|(id, name)| (name, id)).collect();
+        let [one, other] = [one, other].map(|path| path.display());
+        for (id, name) in first.categories.iter().filter(|(_, name)| !name.is_empty()) {
+            let difference = match (second.categories.get(id).filter(|name| !name.is_empty()), ids.get(name)) {
+                (Some(theirs), _) if theirs != name => {
+                    format!("category {id} is '{name}' in {one} and '{theirs}' in {other}")
+                }
+                (None, Some(theirs)) => format!("'{name}' is category {id} in {one} and {theirs} in {other}"),
+                _ => continue,
+            };
+            return Err(Error::invalid(format!("{difference}, so they cannot be joined; number the categories alike")));
+        }
+    }
+    Ok(())
+}
 
 /// An image's embedding lies under the same name, in the same subfolder or in none.
 fn embedding_file(root: &ImageRoot, image: &Path) -> Result<PathBuf> {

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::inputs::{self, expect_count};
-use super::labels::{self, Encoded, LabelFile, Labels};
+use super::labels::{Encoded, Labels};
 use super::{DataRequest, Part, Present, coco};
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
-use crate::data::{Dtype, Field, Meaning, Reach, Rows};
+use crate::data::{Dtype, Field, Meaning, Packing, Reach, Rows};
 use crate::source::Conditions;
 use crate::sys::interrupt;
 
@@ -28,6 +28,12 @@ pub(crate) struct UserData {
     rows: u64,
     fields: Vec<Field>,
     labels: Option<Encoded>,
+    /// Whether `--scale` applies to the first field.
+    is_scaled: bool,
+    /// The fields that are unpacked as they are read, each with its number and as it is stored.
+    packed: Vec<(usize, Field, Packing)>,
+    /// Whether the rows are files in class folders, which have no order of their own.
+    pub(crate) is_unordered: bool,
     pub(super) conditions: Conditions,
     pub present: Option<Present>,
     pub meaning: Meaning,
@@ -35,33 +41,8 @@ pub(crate) struct UserData {
     pub notes: Vec<String>,
 }
 
-/// The labels of all rows, and their conditions.
-fn gather(
-    parts: &mut [(PathBuf, Part)],
-    request: &DataRequest,
-    rows: u64,
-    notes: &mut Vec<String>,
-) -> Result<(Option<Labels>, Vec<String>)> {
-    let first = parts[0].0.clone();
-    let mut all: Vec<_> = parts.iter_mut().map(|(_, part)| (part.labels.take(), part.conditions.take())).collect();
-    if !request.labels.is_empty() && request.labels.len() != parts.len() {
-        all.clear();
-        for file in &request.labels {
-            let found = LabelFile::open(file, (request.labels.len() == 1).then_some(rows), request)?;
-            notes.extend(found.notes.iter().map(|note| format!("  {note}")));
-            all.push((Some(found.labels), found.conditions));
-        }
-    } else if let Some(((path, _), _)) =
-        parts.iter().zip(&all).find(|(_, (labels, _))| labels.is_some() != all[0].0.is_some())
-    {
-        return Err(Error::invalid(format!(
-            "only one of {} and {} has labels, so they cannot be joined",
-            first.display(),
-            path.display()
-        )));
-    }
-    let (labels, conditions): (Vec<_>, Vec<_>) = all.into_iter().unzip();
-    let labels = labels.into_iter().flatten().map(Ok).reduce(|all, more| all?.append(more?)).transpose()?;
+/// The conditions of all `rows`, or none.
+fn conditions(parts: &mut [(PathBuf, Part)], request: &DataRequest, rows: u64) -> Result<Vec<String>> {
     let conditions = match &request.conditions {
         Some(file) => {
             let text = textfile::read_as(file, request.encoding)?;
@@ -69,21 +50,14 @@ fn gather(
             lines.next_if(|line| line.eq_ignore_ascii_case("condition"));
             lines.map(str::to_owned).collect()
         }
-        None => conditions.into_iter().flatten().flatten().collect_vec(),
+        None => parts.iter_mut().filter_map(|(_, part)| part.conditions.take()).concat(),
     };
-    let data = if parts.len() == 1 { &first } else { Path::new("the data") };
-    labels
-        .as_ref()
-        .map_or(Ok(()), |labels| expect_count(request.labels.first().unwrap_or(&first), labels.len(), data, rows))?;
     if request.conditions.is_some() || !conditions.is_empty() {
-        expect_count(
-            request.conditions.as_deref().unwrap_or(Path::new("the column of conditions")),
-            conditions.len() as u64,
-            data,
-            rows,
-        )?;
+        let data = if let [(only, _)] = &parts[..] { only } else { Path::new("the data") };
+        let file = request.conditions.as_deref().unwrap_or(Path::new("the column of conditions"));
+        expect_count(file, conditions.len() as u64, data, rows)?;
     }
-    Ok((labels, conditions))
+    Ok(conditions)
 }
 
 /// The first field as the options reshape and scale it.
@@ -130,6 +104,12 @@ fn shaped_fields(
         meaning.reshape(&fields[0]);
     }
     if request.scale {
+        if !meaning.packings(&found[..1]).is_empty() {
+            let name = found[0].name();
+            return Err(Error::invalid(format!(
+                "--scale would scale the stored numbers of {name}, which are packed and are not its values"
+            )));
+        }
         meaning.rescale(&fields[0]);
     }
     if found.iter().all(|field| field.name() != Field::LABEL) {
@@ -141,16 +121,11 @@ fn shaped_fields(
 
 /// The rows that `--keep-labels` leaves, where a source has not already applied it.
 fn wanted_rows(labels: Option<&Labels>, request: &DataRequest, notes: &mut Vec<String>) -> Result<Vec<u64>> {
-    let labels = labels.ok_or_else(|| Error::invalid("--keep-labels needs one name or integer as each row's label"))?;
-    let names = labels.texts().context(|| "--keep-labels")?;
-    if let Some(absent) = request.keep_labels.iter().find(|wanted| !names.contains(&labels::canonical(wanted))) {
-        return Err(text::unknown("--keep-labels value", absent, &names.iter().unique().take(30).collect_vec()));
-    }
-    let kept = (0..).zip(&names).filter(|(_, name)| labels::is_wanted(name, request)).map(|(row, _)| row).collect_vec();
-    if kept.len() < names.len() {
-        notes
-            .push(format!("rows without a wanted label, left out: {}", text::count((names.len() - kept.len()) as u64)));
-    }
+    let labels = labels
+        .ok_or_else(|| Error::invalid("--keep-labels needs labels; pass --labels, or name them with --label-column"))?;
+    let kept = labels.wanted_rows(request).context(|| "--keep-labels")?;
+    let unwanted = labels.len() - kept.len() as u64;
+    notes.extend((unwanted > 0).then(|| format!("rows without a wanted label, left out: {}", text::count(unwanted))));
     Ok(kept)
 }
 
@@ -188,10 +163,15 @@ impl UserData {
             notes.extend(part.notes.iter().map(|note| format!("  {note}")));
         }
 
-        let mut meaning = inputs::join(&mut parts, &mut notes)?;
+        let mut meaning = inputs::join(&mut parts)?;
         let total = parts.iter().map(|(_, part)| part.rows).sum();
-        let (labels, conditions) = gather(&mut parts, request, total, &mut notes)?;
-        let kept = (!request.keep_labels.is_empty() && !is_coco)
+        let is_unordered = parts
+            .iter()
+            .all(|(_, part)| part.labels.is_some() && part.files.len() as u64 == part.rows && !part.is_table)
+            && !request.has_labels();
+        let labels = inputs::join_labels(&mut parts)?;
+        let conditions = conditions(&mut parts, request, total)?;
+        let kept = (!request.wanted_labels().is_empty() && !is_coco)
             .then(|| wanted_rows(labels.as_ref(), request, &mut notes))
             .transpose()?;
         let kept = if request.skip_bad { good_rows(&parts, kept, &mut notes)? } else { kept };
@@ -203,9 +183,7 @@ impl UserData {
             )));
         }
         let all = || (0..available).map(|row| kept.as_ref().map_or(row, |kept| kept[row as usize]));
-        notes.extend(labels.as_ref().and_then(|labels| labels.merged(all())));
-        let labels = labels.map(|labels| labels.refuse_gaps(&all()).map(|()| labels.encode(all()))).transpose()?;
-        notes.extend(labels.iter().flat_map(|labels| super::labels::doubts(&labels.classes)));
+        let labels = labels.map(|labels| labels.encode(&all().collect_vec(), request)).transpose()?;
         let (mut numbers, mut names) = (HashMap::new(), Vec::new());
         let mut number = |row: u64| {
             let name = &conditions[row as usize];
@@ -222,9 +200,24 @@ impl UserData {
         notes.push(format!("{} of {}", text::counted(rows, "row"), fields.iter().join(", ")));
         let starts = parts.iter().scan(0, |next, (_, part)| Some(std::mem::replace(next, *next + part.rows))).collect();
         let (named, conditions) = (request.given().cloned().collect(), Conditions { names, of_row });
-        let present = Present::of(&parts, request);
-        let mut collection =
-            Self { parts, starts, current: 0, named, kept, rows, fields, labels, conditions, present, meaning, notes };
+        let present = Present::of(&parts, labels.as_ref(), request);
+        let mut collection = Self {
+            parts,
+            starts,
+            current: 0,
+            named,
+            kept,
+            rows,
+            fields,
+            labels,
+            is_scaled: request.scale,
+            packed: Vec::new(),
+            is_unordered,
+            conditions,
+            present,
+            meaning,
+            notes,
+        };
         if let classes @ [_, ..] = collection.classes() {
             let named =
                 classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
@@ -235,6 +228,19 @@ impl UserData {
             ));
         }
         Ok(collection)
+    }
+
+    /// From now on, gives the values of packed fields in place of their stored numbers. Returns a note for each.
+    pub(crate) fn unpack(&mut self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for (index, packing) in self.meaning.packings(&self.fields) {
+            let stored = self.fields[index].clone();
+            self.fields[index] = Field::array(stored.name(), packing.dtype, stored.shape());
+            self.meaning.forget_packing(stored.name());
+            notes.push(format!("Unpacked {stored} to {}: {packing}", packing.dtype));
+            self.packed.push((index, stored, packing));
+        }
+        notes
     }
 
     /// Every file that the rows may come from, however it is reached.
@@ -251,7 +257,7 @@ impl UserData {
         self.rows
     }
 
-    /// The class name of each label value. Empty unless the labels were given as names.
+    /// The class name of each label value. Empty unless the labels have names.
     pub(crate) fn classes(&self) -> &[String] {
         self.labels.as_ref().map_or(&[], |labels| &labels.classes)
     }
@@ -272,7 +278,7 @@ impl UserData {
                 .read(&numbers.iter().map(|row| row - self.starts[index]).collect_vec(), &mut out)
                 .in_input(path)?;
         }
-        if let Some(dtype) = self.parts[0].1.fields[0].dtype().filter(|&dtype| Some(dtype) != self.fields[0].dtype()) {
+        if let Some(dtype) = self.parts[0].1.fields[0].dtype().filter(|_| self.is_scaled) {
             let (stored, most) = (out.take(0), *dtype.integer_range().end() as f32);
             for (element, scaled) in
                 stored.chunks(dtype.size()).zip(out.grow(0, stored.len() / dtype.size() * 4).as_chunks_mut().0)
@@ -280,20 +286,25 @@ impl UserData {
                 *scaled = (dtype.integer(element) as f32 / most).to_le_bytes();
             }
         }
-        if let Some(Encoded { field, bytes, .. }) =
-            self.labels.as_ref().filter(|_| self.fields.len() > self.parts[0].1.fields.len())
-        {
+        if let Some(Encoded { field, bytes, .. }) = &self.labels {
+            // The source may have the labels too, but under other numbers than they have among all inputs.
+            let index = self.fields.iter().position(|own| own.name() == Field::LABEL).unwrap_or_default();
             let size = field.row_size().unwrap_or(1);
-            for &row in rows {
-                out.push(self.fields.len() - 1, &bytes[row as usize * size..][..size]);
-            }
+            out.take(index);
+            rows.iter().for_each(|&row| out.push(index, &bytes[row as usize * size..][..size]));
+        }
+        for (index, stored, packing) in &self.packed {
+            let values = packing.unpack(&out.take(*index)).context(|| stored.name())?;
+            out.push(*index, &values);
         }
         Ok(out)
     }
 
     /// A box of one field, if every input that it lies in can read that without the rest of its rows.
     pub(super) fn read_box(&mut self, field: usize, ranges: &[Range<u64>]) -> Option<Result<Vec<u8>>> {
-        if self.kept.is_some() || self.parts[0].1.fields.get(field) != Some(&self.fields[field]) {
+        let is_changed =
+            self.fields[field].name() == Field::LABEL || self.packed.iter().any(|(index, ..)| *index == field);
+        if is_changed || self.kept.is_some() || self.parts[0].1.fields.get(field) != Some(&self.fields[field]) {
             return None;
         }
         let mut bytes = Vec::new();

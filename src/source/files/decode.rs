@@ -39,9 +39,7 @@ const ONE_BIT: Remark = "has 1 bit per pixel, and is read as 0 and 1; --color gr
 const TRANSPARENT: Remark = "marks colours as transparent, and gets no alpha channel for that";
 const DEEP: Remark = "has 16 bits per channel and keeps them, where Pillow gives the upper 8";
 const NARROWED: Remark = "has 16 bits per channel, of which --color keeps the upper 8";
-const ANIMATED: Remark = "is animated, and only its first image is read";
 const CMYK: Remark = "is CMYK, and is converted to RGB";
-const FAULTY: Remark = "breaks the rules of JPEG, and decoders differ in what they make of damaged data";
 const TURNED: Remark = "has an EXIF orientation, and is read as it is stored, without that turn or flip";
 
 pub(super) struct Image {
@@ -109,6 +107,9 @@ fn png(file: &[u8], form: Form) -> Result<Option<Pixels>> {
     }
     let mut reader = decoder.read_info().map_err(Error::invalid)?;
     let Form::Pixels(color) = form else { return Ok(None) };
+    if reader.info().animation_control.is_some_and(|animation| animation.num_frames > 1) {
+        return Err(Error::invalid("it is animated, and a row holds one frame"));
+    }
     let mut bytes = buffer(reader.output_buffer_size())?;
     let frame = reader.next_frame(&mut bytes).map_err(Error::invalid)?;
     bytes.truncate(frame.buffer_size());
@@ -134,7 +135,6 @@ fn png(file: &[u8], form: Form) -> Result<Option<Pixels>> {
         (info.trns.is_some() && color.is_none(), TRANSPARENT),
         (bits == 16 && channels > 1, DEEP),
         (info.bit_depth as u8 > bits && bits == 8, NARROWED),
-        (info.is_animated(), ANIMATED),
         (is_turned(info.exif_metadata.as_deref()), TURNED),
     ];
     Ok(Some(Pixels {
@@ -161,16 +161,15 @@ fn jpeg(file: &[u8], form: Form) -> Result<Option<Pixels>> {
         let options = options.jpeg_set_out_colorspace(wanted).set_strict_mode(is_strict);
         JpegDecoder::new_with_options(ZCursor::new(file), options).decode_into(&mut bytes)
     };
-    // Pillow reads past such faults too, and real datasets have them.
-    let is_faulty = decode(true).is_err();
-    if is_faulty {
+    // Real datasets have stray bytes between the headers, which change no pixel. What a decoder makes of a damaged scan is
+    // its own invention.
+    if let Err(fault) = decode(true) {
+        if JpegDecoder::new_with_options(ZCursor::new(file), options.set_strict_mode(true)).decode_headers().is_ok() {
+            return Err(Error::invalid(fault));
+        }
         decode(false).map_err(Error::invalid)?;
     }
-    let remarks = [
-        (is_faulty, FAULTY),
-        (stored.num_components() == 4, CMYK),
-        (is_turned(decoder.exif().map(Vec::as_slice)), TURNED),
-    ];
+    let remarks = [(stored.num_components() == 4, CMYK), (is_turned(decoder.exif().map(Vec::as_slice)), TURNED)];
     Ok(Some(Pixels {
         shape: [height, width, wanted.num_components()].map(|extent| extent as u64),
         dtype: Dtype::U8,

@@ -1,149 +1,122 @@
-//! Images in a folder, or in one folder per class.
+//! A folder or a pattern that is no store: the shards of a dataset, its arrays, or one file for each row.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use walkdir::{DirEntry, WalkDir};
 
-use super::labels::Labels;
-use super::{DataRequest, Home, Part, decode, image};
-use crate::base::error::{Context, Error, Result};
-use crate::base::text;
+use super::content::{Content, content_of};
+use super::members::{Kind, Members, extension};
+use super::sheet::Sheet;
+use super::{DataRequest, Given, Home, Part, arrays, class_folders, image, shards};
+use crate::base::error::{Error, Result};
 use crate::data::Field;
-use crate::source::USUAL_PARTS;
+use crate::formats::foreign::Contents;
+use crate::formats::{files, npy};
 
-/// The folders in which macOS, Windows and network drives keep metadata, thumbnails and deleted files.
-const SYSTEM_FOLDERS: &[&str] = &[
-    "__MACOSX",
-    "$RECYCLE.BIN",
-    "System Volume Information",
-    "@eaDir",
-    "#recycle",
-    "#snapshot",
-    "@Recycle",
-    "lost+found",
-];
+/// The extensions of the images that Pillow and torchvision read and we do not.
+const OTHER_IMAGES: &[&str] =
+    &["bmp", "gif", "webp", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "jp2", "avif", "heic", "heif", "jxl", "tga"];
 
-/// Whether an entry is hidden, or is a system's own.
-pub(super) fn is_litter(entry: &DirEntry) -> bool {
-    let name = entry.file_name();
-    entry.depth() > 0
-        && (name.as_encoded_bytes().starts_with(b".") || SYSTEM_FOLDERS.iter().any(|known| name == *known))
+/// Whether the names are words, as those of fields are, and not one word with numbers.
+fn are_words(names: &[PathBuf]) -> bool {
+    let word =
+        |name: &PathBuf| name.with_extension("").to_string_lossy().replace(|letter: char| letter.is_ascii_digit(), "");
+    names.len() <= 64
+        && names.iter().all(|name| name.iter().count() == 1 && word(name).starts_with(char::is_alphabetic))
+        && names.iter().map(word).all_unique()
 }
 
-pub(super) fn is_image(path: &Path) -> Result<bool> {
-    let mut head = Vec::new();
-    if !image::has_image_extension(path) {
-        std::fs::File::open(path).and_then(|file| file.take(16).read_to_end(&mut head)).at(path)?;
-    }
-    Ok(image::has_image_extension(path) || decode::format(&head).is_some())
+/// Whether a table of labels names one of these files in its first row. They are then rows, whatever their names.
+fn are_listed(names: &[PathBuf], request: &DataRequest) -> bool {
+    let is_named = |cell: &String| names.iter().any(|name| name.file_stem() == Path::new(cell).file_stem());
+    let fields = request.fields.iter().filter(|(name, _)| name == Field::LABEL).map(|(_, path)| path);
+    let files = request.labels.iter().chain(fields).map(|path| super::split_member(path).0);
+    let tables = files.filter(|path| content_of(path, request.encoding).is_ok_and(|content| content == Content::Text));
+    tables.filter_map(|path| Sheet::open(&path, request).ok()).any(|sheet| sheet.first().iter().any(is_named))
 }
 
-/// A warning if the order of the files' names is not that of the numbers in them.
-pub(super) fn disorder(paths: &[PathBuf]) -> Option<String> {
-    let is_before = |(earlier, later): &(&PathBuf, &PathBuf)| {
-        let [earlier, later] = [earlier, later].map(|path| path.as_os_str().as_encoded_bytes());
-        let shared = earlier.iter().zip(later).take_while(|(a, b)| a == b).count();
-        let start = shared - earlier[..shared].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-        let [first, second] = [earlier, later].map(|name| {
-            let digits = name[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-            (
-                str::from_utf8(&name[start..start + digits]).ok().and_then(|digits| digits.parse::<u128>().ok()),
-                &name[start + digits..],
-            )
-        });
-        // Names that differ in more than the number, as hashes do, are no series.
-        first.1 == second.1 && second.0.is_some() && first.0 > second.0
+/// Refuses an image folder whose rows and columns Hugging Face's `imagefolder` would take from a table in it.
+fn refuse_metadata(members: &Members) -> Result<()> {
+    let is_metadata = |name: &&PathBuf| {
+        name.file_stem().is_some_and(|stem| stem == "metadata")
+            && ["csv", "jsonl", "parquet"].contains(&&*extension(name))
     };
-    let (earlier, later) = paths.iter().tuple_windows().find(is_before)?;
-    Some(format!(
-        "warning: files are taken in the order of their names, so {} comes before {}; leading zeros give the numbers' order",
-        earlier.display(),
-        later.display()
-    ))
-}
-
-/// What is below a folder, by the names from there on.
-#[derive(Default)]
-struct Listing {
-    images: Vec<PathBuf>,
-    others: Vec<String>,
-    litter: Vec<String>,
-    top_folders: Vec<String>,
-}
-
-impl Listing {
-    fn of(folder: &Path) -> Result<Self> {
-        let mut found = Self::default();
-        let mut entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-        while let Some(entry) = entries.next() {
-            let entry = entry.map_err(Error::invalid)?;
-            let (name, kind) = (entry.path().strip_prefix(folder).unwrap_or(entry.path()), entry.file_type());
-            if is_litter(&entry) {
-                found.litter.push(name.display().to_string());
-                if kind.is_dir() {
-                    entries.skip_current_dir();
-                }
-            } else if kind.is_dir() && entry.depth() == 1 {
-                found.top_folders.push(name.display().to_string());
-            } else if kind.is_file() && is_image(entry.path())? {
-                found.images.push(name.to_owned());
-            } else if kind.is_file() {
-                found.others.push(name.display().to_string());
-            }
-        }
-        Ok(found)
-    }
-
-    /// `classes` has each image's class, if they have any.
-    fn notes(&self, folder: &Path, classes: &[String]) -> Vec<String> {
-        let named = classes.iter().dedup().collect_vec();
-        let empty = self.top_folders.iter().filter(|name| named.binary_search(name).is_err()).collect_vec();
-        let inner = self.images.iter().filter_map(|name| name.parent()).filter(|home| home.iter().nth(1).is_some());
-        let inner = inner.dedup().map(Path::display).collect_vec();
-        let split = named.first().filter(|_| named.iter().all(|name| USUAL_PARTS.contains(&&*name.to_lowercase())));
-        let is_field = |name: &&&String| ["images", "imgs", "masks"].contains(&&*name.to_lowercase());
-        let notes = [
-            text::tally("files that are not PNG or JPEG, left out", &self.others),
-            text::tally("hidden and system files and folders, passed over", &self.litter),
-            text::tally("folders without images, which are no class and take no number", &empty),
-            text::tally("folders inside class folders, whose images are of the outer class", &inner),
-            split.map(|split| {
-                format!("warning: its classes look like splits; name one, as in {}", folder.join(split).display())
-            }),
-            named.iter().find(is_field).map(|name| {
-                format!(
-                    "warning: its classes look like fields; give each as in --field NAME={}",
-                    folder.join(name).display()
-                )
-            }),
-            disorder(&self.images).filter(|_| classes.is_empty()),
-        ];
-        notes.into_iter().flatten().collect()
+    match members.files.iter().map(|(name, _)| name).find(is_metadata) {
+        Some(name) => Err(Error::invalid(format!(
+            "{} describes its images, and would be lost; pass it as a CSV in --labels, or take the images alone with \
+             --field image=FOLDER",
+            name.display()
+        ))),
+        None => Ok(()),
     }
 }
 
-pub(super) fn open(folder: &Path, request: &DataRequest) -> Result<Part> {
-    let found = Listing::of(folder)?;
-    let class = |name: &PathBuf| Some(name.parent()?.iter().next()?.to_string_lossy().into_owned());
-    let classes = found.images.iter().filter_map(class).collect_vec();
-    if let Some(loose) = found.images.iter().find(|name| !classes.is_empty() && name.iter().nth(1).is_none()) {
+/// The names of the images. With `--skip-bad` they include those in other formats, which it then lists and leaves out.
+fn image_names(members: &Members, request: &DataRequest) -> Result<Vec<PathBuf>> {
+    let mut names = members.of_kind(&Kind::Image);
+    let has_subfolders = names.iter().any(|name| name.iter().count() > 1);
+    let is_image = |(name, kind): &&(PathBuf, Kind)| {
+        matches!(kind, Kind::Other(extension) if OTHER_IMAGES.contains(&&**extension))
+            && (name.iter().count() > 1) == has_subfolders
+    };
+    let others = members.files.iter().filter(is_image).map(|(name, _)| name.clone()).sorted().collect_vec();
+    if let Some(first) = others.first().filter(|_| !request.skip_bad) {
         return Err(Error::invalid(format!(
-            "'{}' is in no class folder, and other images are; move it into one, or out",
-            loose.display()
+            "{} is an image, but not a PNG or JPEG; convert it to one of those, or pass --skip-bad to leave such images out",
+            first.display()
         )));
     }
-    let notes = found.notes(folder, &classes);
-    if found.images.is_empty() {
-        return Err(Error::invalid(["it gives no PNG or JPEG images".to_owned()].iter().chain(&notes).join("; ")));
+    names.extend(others);
+    Ok(names)
+}
+
+/// `None` if the folder holds images, and `has_list` says that a table or a JSON file lists them.
+pub(super) fn open(given: &Given, has_list: bool, request: &DataRequest) -> Result<Option<Part>> {
+    let members = Members::of(&given.path)?;
+    let kind = members.main_kind(given.one_field);
+    let has_images = || members.files.iter().any(|(_, kind)| *kind == Kind::Image);
+    if has_list && !members.is_pattern && matches!(kind, Ok(Some(Kind::Image)) | Err(_)) && has_images() {
+        return Ok(None);
     }
-    let kind = if classes.is_empty() { "a folder of images" } else { "class folders of images" };
-    let paths = found.images.into_iter().map(|name| folder.join(name)).collect();
-    Ok(Part {
-        labels: (!classes.is_empty()).then_some(Labels::Text(classes)),
-        notes,
-        homes: vec![Home { field: Field::IMAGE.to_owned(), file: folder.to_owned(), member: None }],
-        ..image::of_files(kind, paths, request)?
-    })
+    let Some(kind) = kind? else {
+        let cause = match members.files.len() {
+            0 if members.is_pattern => "no file matches it",
+            _ => "it gives no PNG or JPEG images, .npy files, or shards of Parquet, Arrow, WebDataset or TFRecord",
+        };
+        return Err(Error::invalid([cause.to_owned()].into_iter().chain(members.notes(&[])).join("; ")));
+    };
+    let mut names = if kind == Kind::Image { image_names(&members, request)? } else { members.of_kind(&kind) };
+    let labelled = |names: &[PathBuf], mut part: Part| -> Result<Part> {
+        (part.labels, part.files) = (class_folders::labels(&members, names, request)?, members.paths(names));
+        Ok(part)
+    };
+    let mut part = match &kind {
+        Kind::Shard(content) => {
+            names = shards::of_dataset(&members, names, *content)?;
+            let folder = (!members.is_pattern).then_some(given.path.as_path());
+            let mut contents = shards::open(*content, members.paths(&names), folder)?;
+            if let Contents::Table(table) = &mut contents {
+                table.unread.extend(shards::partitions(&names, &table.names));
+            }
+            Part { files: members.paths(&names), ..arrays::choose(contents, given, request)? }
+        }
+        Kind::Npy if are_words(&names) && !are_listed(&names, request) => {
+            arrays::choose(npy::foreign::open_fields(&members.paths(&names))?, given, request)?
+        }
+        Kind::Image => {
+            given.refuse_choices(request)?;
+            if !given.one_field && request.labels.is_empty() {
+                refuse_metadata(&members)?;
+            }
+            let kind = if names[0].iter().count() == 1 { "a folder of images" } else { "class folders of images" };
+            let home = Home { field: Field::IMAGE.to_owned(), file: given.path.clone(), member: None };
+            labelled(&names, Part { homes: vec![home], ..image::of_files(kind, members.paths(&names), request)? })?
+        }
+        Kind::Npy | Kind::Other(_) => {
+            let rows = files::foreign::open_rows(members.paths(&names), &extension(&names[0]))?;
+            labelled(&names, arrays::choose(rows, given, request)?)?
+        }
+    };
+    part.notes.extend(members.notes(&names));
+    Ok(Some(part))
 }

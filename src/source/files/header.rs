@@ -6,6 +6,7 @@ use itertools::{Itertools, iproduct};
 
 use super::DataRequest;
 use super::image::has_image_extension;
+use super::keys::without_extension;
 use super::number::{boolean, is_gap};
 use super::records::Records;
 use crate::base::error::{Error, Result};
@@ -48,6 +49,7 @@ impl Sampled {
 }
 
 /// The start of a table.
+#[derive(Clone)]
 pub(super) struct Top {
     /// The lines that are neither the header nor data.
     pub titles: Vec<u64>,
@@ -88,19 +90,36 @@ fn usual_width(rows: &[Sampled], width: impl Fn(&Sampled) -> usize) -> usize {
 
 /// The delimiter, and the first rows as it splits them.
 pub(super) fn split(file: &PackedFile, request: &DataRequest) -> Result<(u8, Vec<Sampled>)> {
-    // The comma is tried after tab, semicolon and bar, since it may be a decimal mark. Names may contain spaces, so
-    // a space counts only where it splits off a number, an image's name or a cell in quotes.
+    // A delimiter may also be text, as the bar in `cat|dog` is. The true one splits the header too, and leaves the name of
+    // an image whole. In a tie the comma comes last, since it may be a decimal mark. Empty last cells count only where
+    // nothing else splits the rows, since a stray tab may end each line.
     let is_spaced = |row: &Sampled| {
-        let is_image = has_image_extension(Path::new(&row.cells[0]));
-        is_image || row.starts_with_quote || row.cells.iter().any(|cell| is_number(cell))
+        let has_extension = without_extension(&row.cells[0]) != row.cells[0];
+        has_extension || row.starts_with_quote || row.cells.iter().any(|cell| is_number(cell))
     };
-    // Empty last cells count only where nothing else splits the rows, since a stray tab may end each line.
-    for (counts_empty, &delimiter) in iproduct!([false, true], b"\t;|, ").filter(|_| request.delimiter.is_none()) {
-        let rows = sample(file, delimiter, request)?;
-        let width = |row: &Sampled| if counts_empty { row.written } else { row.cells.len() };
-        if usual_width(&rows, |row| if row.is_split_in_quotes() { 1 } else { width(row) }) > 1
-            && (delimiter != b' ' || rows.iter().rfind(|row| !row.is_comment()).is_some_and(is_spaced))
-        {
+    let groups = iproduct!([false, true], [&b"\t;|,"[..], b" "]).filter(|_| request.delimiter.is_none());
+    for (counts_empty, delimiters) in groups {
+        let width = |row: &Sampled| match counts_empty {
+            _ if row.is_split_in_quotes() => 1,
+            true => row.written,
+            false => row.cells.len(),
+        };
+        let mut best: Option<(_, u8, Vec<Sampled>)> = None;
+        for &delimiter in delimiters {
+            let rows = sample(file, delimiter, request)?;
+            let usual = usual_width(&rows, width);
+            // Names may contain spaces, so a space counts only where it splits off a number, a file's name or a cell in quotes.
+            let splits =
+                usual > 1 && (delimiter != b' ' || rows.iter().rfind(|row| !row.is_comment()).is_some_and(is_spaced));
+            let is_header = |row: &&Sampled| row.cells.iter().any(|cell| is_known(cell, request));
+            let fitting = rows.iter().filter(|row| !row.is_comment() && width(row) == usual);
+            let images = rows.iter().filter(|row| row.names_an_image()).count();
+            let score = (fitting.clone().take(1).filter(is_header).count(), images, fitting.count());
+            if splits && best.as_ref().is_none_or(|(most, ..)| score > *most) {
+                best = Some((score, delimiter, rows));
+            }
+        }
+        if let Some((_, delimiter, rows)) = best {
             return Ok((delimiter, rows));
         }
     }

@@ -15,9 +15,14 @@ impl ImageRoot {
         folder.canonicalize().map(Self).at(folder)
     }
 
-    /// A name as a relative path, with Windows' backslashes turned into slashes.
+    /// A name as a path from the folder on, with Windows' backslashes turned into slashes.
     pub(super) fn relative(&self, name: &str) -> Result<PathBuf> {
-        let path = PathBuf::from(name.replace('\\', "/"));
+        let mut path = PathBuf::from(name.replace('\\', "/"));
+        if path.is_absolute() {
+            let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+            let whole = folder.zip(path.file_name()).map_or(path.clone(), |(folder, file)| folder.join(file));
+            path = whole.strip_prefix(&self.0).map_or(path, Path::to_owned);
+        }
         if path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Ok(path.components().filter(|part| *part != Component::CurDir).collect());
         }

@@ -1,30 +1,36 @@
 //! The user's own data, as rows on demand. docs/data.md says how each kind is recognised, and what
 //! of it stays in memory.
 
+mod adapters;
 mod arrays;
+mod class_folders;
+mod class_list;
 mod coco;
 mod collection;
 mod columns;
 mod content;
 mod decode;
+mod doubtful_labels;
 mod folder;
 mod header;
 mod image;
 mod image_root;
 mod image_table;
 mod inputs;
+mod keys;
+mod label_file;
 mod labels;
 mod lines;
+mod members;
 mod number;
-mod pairing;
 mod part;
 mod pixels;
 mod present;
 mod records;
 mod sample;
 mod sample_boxes;
+mod shards;
 mod sheet;
-mod stores;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -32,13 +38,15 @@ use std::path::{Path, PathBuf};
 pub(crate) use collection::UserData;
 pub(crate) use decode::Color;
 use encoding_rs::Encoding;
+use itertools::Itertools;
 pub(crate) use present::Present;
 use walkdir::{DirEntry, WalkDir};
 
 use self::content::{Content, content_of};
+use self::members::{Members, is_pattern};
 use self::part::{Home, Part};
 use crate::base::error::{Context, Error, Result};
-use crate::data::Dtype;
+use crate::data::{Dtype, Field};
 use crate::formats::foreign::Room;
 use crate::formats::hdf5;
 
@@ -88,19 +96,79 @@ impl DataRequest {
         Room { memory, scratch: self.scratch.clone(), spills: self.is_converted }
     }
 
+    /// Whether the labels are given apart from the data.
+    fn has_labels(&self) -> bool {
+        !self.labels.is_empty() || self.fields.iter().any(|(name, _)| name == Field::LABEL)
+    }
+
+    /// Whether a row is put together from more than one path.
+    fn has_several_sides(&self) -> bool {
+        self.given().nth(1).is_some()
+    }
+
+    /// Whether `--keep-labels '*'` makes every label a class as it is written.
+    fn takes_labels_as_written(&self) -> bool {
+        self.keep_labels == ["*"]
+    }
+
+    /// The labels whose rows are kept, or none if all are.
+    fn wanted_labels(&self) -> &[String] {
+        if self.takes_labels_as_written() { &[] } else { &self.keep_labels }
+    }
+
     /// Every file and folder that the request names or matches, without any `:NAME`.
     pub(crate) fn inputs(&self) -> Vec<PathBuf> {
-        let files = |path: PathBuf| {
-            if stores::is_pattern(&path) { stores::matching(&path).unwrap_or_default() } else { vec![path] }
-        };
+        let files = |path: PathBuf| if is_pattern(&path) { matching(&path).unwrap_or_default() } else { vec![path] };
         self.given().flat_map(|path| files(split_member(path).0)).collect()
+    }
+}
+
+fn matching(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let members = Members::of(pattern)?;
+    Ok(members.files.iter().map(|(name, _)| members.folder.join(name)).sorted().collect())
+}
+
+/// One path that the user gave.
+struct Given {
+    path: PathBuf,
+    /// The array or the column that is named after a colon.
+    member: Option<String>,
+    /// Whether it is to give one field, or the labels, and not a whole dataset.
+    one_field: bool,
+}
+
+impl Given {
+    fn new(given: &Path, one_field: bool) -> Result<Self> {
+        let (path, member) = split_member(given);
+        let place =
+            path.ancestors().find_map(|known| known.canonicalize().ok()).or_else(|| std::env::current_dir().ok());
+        if place.unwrap_or_default().iter().any(|name| name.as_encoded_bytes().starts_with(b".arraybench-partial-")) {
+            let cause = "it is left from a conversion that did not finish, and may lack rows; convert the source again";
+            return Err(Error::invalid(cause)).in_input(&path);
+        }
+        Ok(Self { path, member, one_field })
+    }
+
+    fn is_folder(&self) -> bool {
+        self.path.is_dir() || is_pattern(&self.path)
+    }
+
+    /// For an input that has no arrays or columns to choose among. Among `--field`s, an option may be meant for another.
+    fn refuse_choices(&self, request: &DataRequest) -> Result<()> {
+        if self.member.is_some() {
+            Err(Error::invalid("it has no arrays or columns to name after a colon"))
+        } else if self.one_field || request.ignore_columns.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::invalid("it has no columns for --ignore-columns to leave out"))
+        }
     }
 }
 
 /// A path, and the member named after a colon in `FILE:NAME`.
 fn split_member(path: &Path) -> (PathBuf, Option<String>) {
     let text = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
-    let is_input = |path: &Path| path.exists() || stores::is_pattern(path);
+    let is_input = |path: &Path| path.exists() || is_pattern(path);
     match text.rmatch_indices(':').find(|(colon, _)| is_input(Path::new(&text[..*colon]))) {
         Some((colon, _)) => (text[..colon].into(), Some(text[colon + 1..].to_owned())),
         None => (path.to_owned(), None),
@@ -111,8 +179,8 @@ fn split_member(path: &Path) -> (PathBuf, Option<String>) {
 /// the other files in which an HDF5 file keeps data.
 fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     let (path, member) = &split_member(given);
-    if stores::is_pattern(path) {
-        return stores::matching(path).in_input(path);
+    if is_pattern(path) {
+        return matching(path).in_input(path);
     }
     if path.is_file() && content_of(path, None).is_ok_and(|content| content == Content::Hdf5) {
         return hdf5::links::linked_files(path, member.as_deref()).in_input(path);
@@ -120,39 +188,42 @@ fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     Ok(WalkDir::new(path).follow_links(true).into_iter().flatten().map(DirEntry::into_path).collect())
 }
 
-/// For an input that has no columns. Among `--field`s, the option may be meant for another.
-fn refuse_ignored(one_field: bool, request: &DataRequest) -> Result<()> {
-    if one_field || request.ignore_columns.is_empty() {
-        return Ok(());
+/// Opens anything but text. Returns `None` for that, and for a folder of images if `has_list` says that a file lists them.
+fn open_arrays(given: &Given, has_list: bool, request: &DataRequest) -> Result<Option<Part>> {
+    match arrays::contents(given, request)? {
+        Some(contents) => arrays::choose(contents, given, request).map(Some),
+        None if given.is_folder() => folder::open(given, has_list, request),
+        None => Ok(None),
     }
-    Err(Error::invalid("it has no columns for --ignore-columns to leave out; --field chooses among arrays"))
 }
 
-/// Opens one `--data` path. `table` is the `--labels` file that goes with the path. A folder of images uses that file
-/// as its list of images, and then sets `table` to `None`. `one_field` says that the path is a `--field`'s.
-fn open(given: &Path, table: &mut Option<&Path>, one_field: bool, request: &DataRequest) -> Result<Part> {
-    let (path, member) = split_member(given);
-    let text = || match &member {
-        _ if !one_field || !path.is_file() || content_of(&path, request.encoding)? != Content::Text => Ok(None),
-        Some(column) => lines::open_column(&path, column, request).map(Some),
-        None => lines::open(&path, request),
+/// Opens one path. `table` is the `--labels` file that goes with it. A folder of images uses that file as its list of
+/// images, and then sets `table` to `None`.
+fn open(given: &Given, table: &mut Option<&Path>, request: &DataRequest) -> Result<Part> {
+    let path = &given.path;
+    let is_list = |file: &Path| {
+        content_of(file, request.encoding).is_ok_and(|content| [Content::Text, Content::Json].contains(&content))
     };
-    if let Some(part) = text().in_input(&path)? {
+    let read = || match &given.member {
+        _ if !given.one_field || !path.is_file() || content_of(path, request.encoding)? != Content::Text => {
+            open_arrays(given, table.is_some_and(is_list), request)
+        }
+        Some(column) => lines::open_column(path, column, request).map(Some),
+        None => lines::open(path, request),
+    };
+    if let Some(part) = read().in_input(path)? {
         return Ok(part);
     }
-    if let Some(part) = arrays::open(&path, member.as_deref(), one_field, request).in_input(&path)? {
-        return Ok(part);
+    if given.member.is_some() {
+        given.refuse_choices(request).in_input(path)?;
     }
     let (list, root) = match table.take_if(|_| path.is_dir()) {
         Some(table) => (table, path.as_path()),
-        None if path.is_dir() => {
-            return refuse_ignored(one_field, request).and_then(|()| folder::open(&path, request)).in_input(&path);
-        }
         None => (path.as_path(), request.image_dir.as_deref().or(path.parent()).unwrap_or(Path::new(""))),
     };
     let root = if root.as_os_str().is_empty() { Path::new(".") } else { root };
     let open_list = || match content_of(list, request.encoding)? {
-        Content::Json => refuse_ignored(one_field, request).and_then(|()| coco::open(list, root, request)),
+        Content::Json => given.refuse_choices(request).and_then(|()| coco::open(list, root, request)),
         Content::Text => {
             let sheet = sheet::Sheet::open(list, request)?;
             if path.is_dir() || request.image_dir.is_some() || image_table::lists_images(&sheet) {
@@ -162,7 +233,6 @@ fn open(given: &Path, table: &mut Option<&Path>, one_field: bool, request: &Data
             }
         }
         Content::Image => Err(Error::invalid("it is one image; name the folder that holds the images")),
-        _ if path.is_dir() => Err(Error::invalid("a folder of images takes its labels from a CSV table or COCO JSON")),
         _ => Err(Error::invalid(format!(
             "it is not {}, CSV or COCO JSON; text in UTF-16 may need --encoding",
             arrays::KINDS

@@ -2,6 +2,8 @@
 
 use half::f16;
 
+use super::records::Row;
+use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::Dtype;
 
@@ -11,10 +13,19 @@ pub(super) enum Number {
     Float(f64),
 }
 
+impl Number {
+    pub(super) fn to_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+}
+
 /// Integers up to this size are exact as `f64`.
 const EXACT: i128 = 1 << 53;
 
-pub(super) const COMMA_IN_DOUBT: &str =
+const COMMA_IN_DOUBT: &str =
     "has a comma that may mark decimals or thousands; save numbers with a decimal point and no grouping";
 
 /// Whether a cell is one of the usual marks of a missing value.
@@ -28,9 +39,9 @@ pub(super) fn is_missing(cell: &[u8]) -> bool {
     ["", "na", "<na>", "n/a", "#n/a", "null", "none"].iter().any(|mark| cell.eq_ignore_ascii_case(mark.as_bytes()))
 }
 
-/// The warning about `count` such cells among numbers.
+/// The note on `count` such cells among numbers.
 pub(super) fn missing_note(count: u64, first_line: u64) -> String {
-    format!("warning: cells that are empty or NA, read as NaN: {} (the first on line {first_line})", text::count(count))
+    format!("cells that are empty or NA, read as NaN: {} (the first on line {first_line})", text::count(count))
 }
 
 pub(super) fn boolean(cell: &[u8]) -> Option<bool> {
@@ -38,10 +49,60 @@ pub(super) fn boolean(cell: &[u8]) -> Option<bool> {
 }
 
 /// Whether `mark` could separate thousands in the cell, as in `1,250`.
-pub(super) fn may_group(cell: &[u8], mark: u8) -> bool {
+fn may_group(cell: &[u8], mark: u8) -> bool {
     let digits = &cell[cell.iter().take_while(|byte| !byte.is_ascii_digit() && **byte != mark).count()..];
     matches!(digits, [whole @ .., found, a, b, c] if *found == mark
         && (1..=3).contains(&whole.len()) && whole[0] != b'0' && whole.iter().chain([a, b, c]).all(u8::is_ascii_digit))
+}
+
+/// What the commas and points in a table's numbers mean, which follows from all of them together.
+#[derive(Default)]
+pub(super) struct Marks {
+    /// Whether some point can only mark decimals, as in `0.5`.
+    has_decimal_point: bool,
+    has_whole_number: bool,
+    /// The refusals of the first cells like `1,250`, `0,5` and `1.250`.
+    grouping_comma: Option<Error>,
+    decimal_comma: Option<Error>,
+    grouping_point: Option<Error>,
+}
+
+impl Marks {
+    /// Takes in those of a row's `columns` that look like numbers.
+    pub(super) fn see(&mut self, row: &Row, columns: &[usize]) {
+        for (column, cell) in columns.iter().map(|&column| (column, row.cells[column])) {
+            if digits(cell).is_some() {
+                self.has_whole_number = true;
+            } else if !cell.iter().all(|byte| b"0123456789+-.,eE".contains(byte) || !byte.is_ascii()) {
+                // Text has no marks.
+            } else if may_group(cell, b',') {
+                self.grouping_comma.get_or_insert_with(|| row.bad_cell(column, COMMA_IN_DOUBT));
+            } else if may_group(cell, b'.') {
+                let problem = "has a point that may mark decimals or thousands; save numbers with no grouping";
+                self.grouping_point.get_or_insert_with(|| row.bad_cell(column, problem));
+            } else if cell.contains(&b',') && parse(cell, true).is_ok() {
+                let problem = "may be a number with a decimal comma, or a list; save numbers with a decimal point";
+                self.decimal_comma.get_or_insert_with(|| row.bad_cell(column, problem));
+            } else {
+                self.has_decimal_point |= cell.contains(&b'.');
+            }
+        }
+    }
+
+    /// Refuses a number that is in doubt. Tables that commas do not separate may be from where points group thousands.
+    /// `has_floats` says that the user expects decimals.
+    pub(super) fn settle(self, delimiter: u8, has_floats: bool) -> Result<()> {
+        let points_may_group = delimiter == b';' || delimiter != b',' && self.has_whole_number;
+        let refusal = match self.decimal_comma {
+            Some(refusal) if delimiter == b',' => Some(refusal),
+            Some(_) => self.grouping_point,
+            None => {
+                let point = self.grouping_point.filter(|_| points_may_group && !self.has_decimal_point && !has_floats);
+                self.grouping_comma.or(point)
+            }
+        };
+        refusal.map_or(Ok(()), Err)
+    }
 }
 
 /// A cell of nothing but a few digits. Tables have millions of them, so this is small enough to be inlined.

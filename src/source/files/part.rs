@@ -1,16 +1,18 @@
 //! One of the user's inputs, opened, and several of them side by side as the fields of one.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use itertools::Itertools;
 
+use super::adapters::{Reordered, Zipped};
+use super::keys::{self, Key};
 use super::labels::Labels;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{Field, Meaning, Reach, RowSource, Rows};
-use crate::formats::foreign::{ForeignArray, StoredLayout};
+use crate::data::{Field, Meaning, RowSource, Rows};
+use crate::formats::foreign::{Classes, ForeignArray, StoredLayout, Unread};
 
 /// Where the array of one field lies.
 #[derive(Clone)]
@@ -27,47 +29,66 @@ pub(super) type BadRow = (u64, Error);
 pub(super) struct Part {
     /// What the file or folder was recognised as, such as `an IDX file`.
     pub kind: String,
+    /// Whether its fields are the columns of a table.
+    pub is_table: bool,
     pub fields: Vec<Field>,
     pub rows: u64,
     pub source: Box<dyn RowSource>,
     /// They follow `fields` as one more, unless one of those is `label`.
     pub labels: Option<Labels>,
     pub conditions: Option<Vec<String>>,
-    /// The name of each class, where the labels are numbers that the input explains.
-    pub classes: BTreeMap<String, String>,
+    /// The class names that the input gives to the values of a field, by the field's name, until it becomes the labels.
+    pub classes: BTreeMap<String, Classes>,
+    /// The name of each of COCO's categories, by its id.
+    pub categories: BTreeMap<String, String>,
     /// The rows that `--skip-bad` leaves out. `None` unless it has images that were checked.
     pub bad: Option<Vec<BadRow>>,
+    /// What may identify the rows, besides the names of their files.
+    pub keys: Vec<Key>,
+    /// The names of the columns that make up the first field, if it is a table's pixels.
+    pub pixel_names: Vec<String>,
+    /// The variables that it has and no field holds.
+    pub unread: Vec<Unread>,
     /// Notes for the user on what was left out or assumed while opening the part.
     pub notes: Vec<String>,
     /// That of the first field.
     pub layout: Option<StoredLayout>,
     pub homes: Vec<Home>,
+    /// The files that were taken from a folder or a pattern, in their order.
+    pub files: Vec<PathBuf>,
     pub meaning: Meaning,
 }
 
 impl From<ForeignArray> for Part {
-    fn from(ForeignArray { kind, dtype, shape, varying, source, layout, meaning, notes }: ForeignArray) -> Self {
+    fn from(array: ForeignArray) -> Self {
+        let ForeignArray { kind, dtype, shape, varying, source, layout, meaning, classes, unread, notes } = array;
         let field = varying.unwrap_or_else(|| Field::array(Field::IMAGE, dtype, &shape[1..]));
-        Self { notes, layout, meaning, ..Self::new(kind, vec![field], shape[0], source) }
+        let classes = (!classes.is_empty()).then(|| (Field::IMAGE.to_owned(), classes)).into_iter().collect();
+        Self { classes, unread, notes, layout, meaning, ..Self::new(kind, vec![field], shape[0], source) }
     }
 }
 
 impl Part {
     pub(super) fn new(kind: &str, fields: Vec<Field>, rows: u64, source: Box<dyn RowSource>) -> Self {
-        let (kind, (classes, notes, homes, meaning)) = (kind.to_owned(), Default::default());
         Self {
-            kind,
+            kind: kind.to_owned(),
+            is_table: false,
             fields,
             rows,
             source,
             labels: None,
             conditions: None,
-            classes,
+            classes: BTreeMap::new(),
+            categories: BTreeMap::new(),
             bad: None,
-            notes,
+            keys: Vec::new(),
+            pixel_names: Vec::new(),
+            unread: Vec::new(),
+            notes: Vec::new(),
             layout: None,
-            homes,
-            meaning,
+            homes: Vec::new(),
+            files: Vec::new(),
+            meaning: Meaning::default(),
         }
     }
 
@@ -76,6 +97,9 @@ impl Part {
         let old = self.fields[0].name().to_owned();
         self.fields[0] = self.fields[0].named(name);
         self.meaning.rename_field(&old, name);
+        if let Some(classes) = self.classes.remove(&old) {
+            self.classes.insert(name.to_owned(), classes);
+        }
         self.homes.iter_mut().filter(|home| home.field == old).for_each(|home| name.clone_into(&mut home.field));
         self
     }
@@ -84,7 +108,63 @@ impl Part {
         matches!(&self.fields[..], [only] if Labels::can_be(only))
     }
 
-    /// The fields of all `parts`, each of which comes with its name for messages.
+    /// All rows, which must be small enough to hold in memory.
+    pub(super) fn read_all(&mut self) -> Result<Rows> {
+        let mut rows = Rows::new(&self.fields);
+        crate::data::steps(0..self.rows, 1 << 16)
+            .try_for_each(|step| self.source.read(&step.collect_vec(), &mut rows))?;
+        Ok(rows)
+    }
+
+    /// The values of its one field as text, or none if they cannot identify rows.
+    pub(super) fn key_values(mut self) -> Result<Vec<String>> {
+        let integer = self.fields[0].single_integer();
+        if integer.is_none() && !self.fields[0].is_text() {
+            return Ok(Vec::new());
+        }
+        let rows = self.read_all()?;
+        let batch = rows.batch();
+        let text = |value: &[u8]| match integer {
+            Some(dtype) => dtype.integer(value).to_string(),
+            None => String::from_utf8_lossy(value).trim().to_owned(),
+        };
+        Ok((0..batch.rows()).map(|row| text(batch.columns()[0].row(row))).collect())
+    }
+
+    /// Its keys, with the names of its files if each row is one.
+    pub(super) fn all_keys(&self) -> Vec<Key> {
+        let files = self.source.listed_files();
+        (files.len() as u64 == self.rows)
+            .then(|| Key::of_files(files, !self.files.is_empty()))
+            .into_iter()
+            .chain(self.keys.clone())
+            .collect()
+    }
+
+    /// A part whose row `i` is row `order[i]` of this one.
+    fn reordered(self, order: Vec<u64>) -> Self {
+        if order.iter().copied().eq(0..self.rows) {
+            return self;
+        }
+        let order: Rc<[u64]> = order.into();
+        let moved = |bad: Vec<BadRow>| {
+            let causes: BTreeMap<_, _> = bad.into_iter().collect();
+            order.iter().zip(0..).filter_map(|(old, row)| Some((row, causes.get(old)?.clone()))).collect()
+        };
+        Self {
+            rows: order.len() as u64,
+            labels: self.labels.map(|labels| labels.pick(&order)),
+            conditions: self.conditions.map(|all| order.iter().map(|&row| all[row as usize].clone()).collect()),
+            bad: self.bad.map(moved),
+            keys: self.keys.into_iter().map(|key| key.reordered(order.clone())).collect(),
+            meaning: self.meaning.of_rows(&order.iter().copied()),
+            homes: Vec::new(),
+            source: Box::new(Reordered { source: self.source, fields: self.fields.clone(), order }),
+            ..self
+        }
+    }
+
+    /// The fields of all `parts`, each of which comes with its name for messages. The rows are in the first one's order.
     pub(super) fn side_by_side(parts: Vec<(String, Self)>) -> Result<Self> {
         // Names become numbers, which follow the other fields.
         let count = parts.len();
@@ -93,20 +173,23 @@ impl Part {
         if all.is_labels() && !all.fields[0].is_text() {
             all.labels = Some(Labels::read(&mut all)?);
         }
-        let mut files = if count > 1 { all.source.listed_files() } else { Vec::new() };
+        if count == 1 {
+            return Ok(all);
+        }
+        all.keys = all.all_keys();
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
         for (place, (name, mut part)) in (2..).zip(parts) {
+            if let Some(matched) = keys::match_rows([&all.keys, &part.all_keys()], [&first, &name])? {
+                all.notes.push(matched.note);
+                part = part.reordered(matched.order);
+            }
             if part.rows != all.rows {
                 let (own, others) = (text::counted(part.rows, "row"), text::count(all.rows));
                 return Err(Error::invalid(format!(
                     "{name} has {own} but {first} has {others}, and fields must be of one length"
                 )));
             }
-            let own = part.source.listed_files();
-            all.notes.extend(super::pairing::check(&files, &own)?);
-            if files.is_empty() {
-                files = own;
-            }
+            all.keys.extend(part.all_keys());
             let is_labels = part.is_labels();
             all.labels =
                 if is_labels { Some(Labels::read(&mut part).context(|| &name)?) } else { all.labels.or(part.labels) };
@@ -114,6 +197,8 @@ impl Part {
                 .widen(part.meaning)
                 .context(|| format!("{first} and {name} cannot be fields of one dataset"))?;
             all.conditions = all.conditions.or(part.conditions);
+            all.classes.extend(part.classes);
+            all.unread.extend(part.unread);
             all.notes.extend(part.notes);
             all.bad = all.bad.into_iter().chain(part.bad).reduce(|bad, more| [bad, more].concat());
             all.homes.extend(part.homes);
@@ -130,49 +215,5 @@ impl Part {
         }
         all.source = if sources.len() == 1 { sources.remove(0).0 } else { Box::new(Zipped(sources)) };
         Ok(all)
-    }
-}
-
-/// Sources of the same rows, each with its fields.
-struct Zipped(Vec<(Box<dyn RowSource>, Vec<Field>)>);
-
-impl RowSource for Zipped {
-    fn read(&mut self, rows: &[u64], out: &mut Rows) -> Result<()> {
-        let mut before = 0;
-        for (source, fields) in &mut self.0 {
-            if before == 0 {
-                source.read(rows, out)?;
-            } else {
-                let mut own = Rows::new(fields);
-                source.read(rows, &mut own).context(|| fields[0].name().to_owned())?;
-                for (field, column) in (before..).zip(own.batch().columns()) {
-                    (0..column.rows()).for_each(|row| out.push(field, column.row(row)));
-                }
-            }
-            before += fields.len();
-        }
-        Ok(())
-    }
-
-    fn read_box(&mut self, mut field: usize, ranges: &[Range<u64>]) -> Option<Result<Vec<u8>>> {
-        for (source, fields) in &mut self.0 {
-            if field < fields.len() {
-                return source.read_box(field, ranges);
-            }
-            field -= fields.len();
-        }
-        None
-    }
-
-    fn reach(&self) -> Reach {
-        self.0.iter().map(|(source, _)| source.reach()).max().unwrap_or(Reach::Row)
-    }
-
-    fn release(&mut self) {
-        self.0.iter_mut().for_each(|(source, _)| source.release());
-    }
-
-    fn listed_files(&self) -> Vec<PathBuf> {
-        self.0.iter().flat_map(|(source, _)| source.listed_files()).collect()
     }
 }

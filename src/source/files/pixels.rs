@@ -2,17 +2,18 @@
 
 use itertools::Itertools;
 
-use super::columns::{Columns, is_id};
-use super::number::{self, COMMA_IN_DOUBT, Number, element, integer_type, may_group};
+use super::columns::{Columns, is_summary};
+use super::keys::is_id;
+use super::number::{self, Marks, Number, element, integer_type};
 use super::records::{Records, Row};
 use super::sheet::Sheet;
-use super::{DataRequest, Part};
+use super::{DataRequest, Part, lines};
 use crate::base::error::{Error, Result};
-use crate::data::{Dtype, Reach, RowSource, Rows};
+use crate::data::{Dtype, Field, Reach, RowSource, Rows};
 use crate::formats::foreign::ForeignArray;
 
-/// What spreadsheets call a last row that sums up the others.
-const SUMMARIES: &[&str] = &["total", "totals", "grand total", "sum", "mean", "average", "all"];
+/// In how many columns the last row is compared with the sum of the others.
+const SUMMED_COLUMNS: usize = 8;
 
 struct Pixels {
     sheet: Sheet,
@@ -20,11 +21,6 @@ struct Pixels {
     dtype: Dtype,
     /// The open file, and the number of the row that it will give next.
     cursor: Option<(Records, u64)>,
-}
-
-fn bad_cell(row: &Row, column: usize, problem: &str) -> Error {
-    let cell: String = String::from_utf8_lossy(row.cells[column]).chars().take(40).collect();
-    Error::invalid(format!("line {}, column {}: '{cell}' {problem}", row.line, column + 1))
 }
 
 #[inline]
@@ -37,118 +33,132 @@ fn other_value(row: &Row, column: usize, decimal_commas: bool) -> Result<Number>
     number::parse(row.cells[column], decimal_commas).or_else(|problem| {
         let truth = number::boolean(row.cells[column]).map(|truth| Number::Integer(truth.into()));
         let missing = number::is_missing(row.cells[column]).then_some(Number::Float(f64::NAN));
-        truth.or(missing).ok_or_else(|| bad_cell(row, column, problem))
+        truth.or(missing).ok_or_else(|| row.bad_cell(column, problem))
     })
 }
 
-/// What a table's commas and points mean follows from all of its cells.
-#[derive(Default)]
-struct Marks {
-    /// Whether some comma can only mark decimals, as in `0,5`.
-    has_decimal_comma: bool,
-    /// The refusals of the first cells like `1,250` and `1.250`.
-    comma: Option<Error>,
-    point: Option<Error>,
-}
-
-impl Marks {
-    fn see(&mut self, row: &Row, columns: &[usize]) {
-        let point =
-            "has a point that may mark thousands, since other cells have decimal commas; save numbers with no grouping";
-        for (column, cell) in columns.iter().map(|&column| (column, row.cells[column])) {
-            if may_group(cell, b',') {
-                self.comma.get_or_insert_with(|| bad_cell(row, column, COMMA_IN_DOUBT));
-            } else if may_group(cell, b'.') {
-                self.point.get_or_insert_with(|| bad_cell(row, column, point));
-            } else {
-                self.has_decimal_comma |= cell.contains(&b',');
-            }
-        }
-    }
-
-    fn settle(self) -> Result<()> {
-        if self.has_decimal_comma { self.point } else { self.comma }.map_or(Ok(()), Err)
-    }
+/// The values that a dtype has to hold.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    least: i128,
+    most: i128,
+    has_floats: bool,
 }
 
 /// What one pass over the table finds.
 #[derive(Default)]
 struct Survey {
     rows: u64,
-    least: i128,
-    most: i128,
-    has_floats: bool,
+    span: Span,
+    span_before_last: Span,
     /// The last value of the first column of pixels, for as long as that counts up.
     counter: Option<i128>,
     last_line: u64,
+    /// The last row's first cell, and for some columns its value and the sum of those above it.
+    last_start: Vec<u8>,
+    last_and_sum: [(f64, f64); SUMMED_COLUMNS],
     /// How many cells are missing values, and the line of the first.
     missing: Option<(u64, u64)>,
 }
 
+pub(super) fn summary_in_doubt(line: u64, name: &str) -> Error {
+    Error::invalid(format!(
+        "its last row, '{name}' on line {line}, may be a total or a mean of the others; remove it, or pass \
+         --keep-labels '*' if it is a row like them"
+    ))
+}
+
 impl Survey {
     fn see(&mut self, row: &Row, columns: &[usize], decimal_commas: bool) -> Result<()> {
+        self.span_before_last = self.span;
+        let span = &mut self.span;
         for &column in columns {
             match value(row, column, decimal_commas)? {
-                Number::Integer(value) => (self.least, self.most) = (value.min(self.least), value.max(self.most)),
+                Number::Integer(value) => (span.least, span.most) = (value.min(span.least), value.max(span.most)),
                 Number::Float(value) => {
-                    self.has_floats = true;
+                    span.has_floats = true;
                     if value.is_nan() && number::is_missing(row.cells[column]) {
                         self.missing.get_or_insert((0, row.line)).0 += 1;
                     }
                 }
             }
         }
-        self.counter = match columns.first().map(|&first| value(row, first, decimal_commas)) {
-            Some(Ok(Number::Integer(value))) if self.rows == 0 || self.counter == value.checked_sub(1) => Some(value),
+        let summed = columns.iter().step_by(columns.len().div_ceil(SUMMED_COLUMNS));
+        for ((last, sum), &column) in self.last_and_sum.iter_mut().zip(summed) {
+            *sum += if last.is_nan() { 0.0 } else { *last };
+            *last = value(row, column, decimal_commas)?.to_f64();
+        }
+        self.counter = match value(row, columns[0], decimal_commas)? {
+            Number::Integer(value) if self.rows == 0 || self.counter == value.checked_sub(1) => Some(value),
             _ => None,
         };
+        row.cells[0].clone_into(&mut self.last_start);
         (self.rows, self.last_line) = (self.rows + 1, row.line);
         Ok(())
     }
 
-    /// Warnings of columns and rows that are read, and may not be data.
-    fn doubts(&self, sheet: &Sheet, columns: &[usize], labels: &[String]) -> Vec<String> {
-        let counts = |column: usize| column == columns[0] && self.counter.is_some() && self.rows > 4;
-        let is_named_id = |column: usize| sheet.header().get(column).is_some_and(|name| is_id(name));
-        let ids = columns.iter().filter(|&&column| columns.len() > 1 && (counts(column) || is_named_id(column)));
-        let ids = ids.take(3).map(|&column| {
-            format!(
-                "warning: column {} looks like ids, and is read as a pixel; --ignore-columns leaves it out",
-                sheet.name(column)
-            )
+    /// Whether the last row is called a total and is one. It is refused if only one of the two holds.
+    fn ends_in_total(&self, labels: &[String]) -> Result<bool> {
+        let start = String::from_utf8_lossy(&self.last_start);
+        let is_new = |(last, others): &(&String, &[String])| !others.contains(last);
+        let new_label = labels.split_last().filter(is_new).map(|(last, _)| last.as_str());
+        let names = new_label.into_iter().chain(labels.last().is_none_or(|last| *last != start).then_some(&*start));
+        let words = names.filter(|name| number::parse(name.as_bytes(), true).is_err()).collect_vec();
+        let sums = self.last_and_sum.iter().filter(|(last, sum)| *last != 0.0 || *sum != 0.0).collect_vec();
+        let is_sum = !sums.is_empty() && sums.iter().all(|(last, sum)| (last - sum).abs() <= sum.abs() * 1e-6);
+        match (words.iter().find(|word| is_summary(word)), words.first()) {
+            _ if self.rows == 1 => Ok(false),
+            (Some(_), _) if is_sum => Ok(true),
+            (Some(word), _) => Err(summary_in_doubt(self.last_line, word)),
+            (None, Some(word)) if is_sum && self.rows > 2 && sums.len() > 1 => {
+                Err(summary_in_doubt(self.last_line, word))
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+/// The columns of ids, and those of pixels. A `--shape` that needs them all makes them all pixels.
+fn ids_and_pixels(sheet: &Sheet, side: &Columns, request: &DataRequest) -> Result<(Vec<usize>, Vec<usize>)> {
+    let all = sheet.columns().filter(|&column| !side.has(column)).collect_vec();
+    let needs_all = all.len() == 1
+        || request.shape.as_ref().is_some_and(|shape| {
+            shape.iter().try_fold(1_u64, |size, &side| size.checked_mul(side)) == Some(all.len() as u64)
         });
-        let summary = labels
-            .split_last()
-            .filter(|(last, others)| SUMMARIES.contains(&&*last.to_lowercase()) && !others.contains(last));
-        let summary = summary.map(|(last, _)| {
-            format!(
-                "warning: the last row, on line {}, is read as the class '{last}'; remove it if it sums up the others",
-                self.last_line
-            )
-        });
-        let missing = self.missing.map(|(count, line)| number::missing_note(count, line));
-        ids.chain(summary).chain(missing).collect()
+    let (ids, pixels): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|&column| !needs_all && sheet.header().get(column).is_some_and(|name| is_id(name)));
+    let is_image =
+        |count: usize| count >= 16 && (count.isqrt().pow(2) == count || (count / 3).isqrt().pow(2) * 3 == count);
+    let undecided =
+        !side.has_labels() && request.label_column.is_none() && request.labels.is_empty() && request.shape.is_none();
+    let stem = |column: &usize| sheet.header().get(*column).map(|name| name.replace(|c: char| c.is_ascii_digit(), ""));
+    let usual = pixels.get(pixels.len() / 2).and_then(stem);
+    let odd = pixels.iter().filter(|column| stem(column) != usual).collect_vec();
+    match pixels.len() {
+        count
+            if (odd.len() > 1 || !undecided)
+                && request.shape.is_none()
+                && is_image(count - odd.len())
+                && !is_image(count) =>
+        {
+            Err(Error::invalid(format!(
+                "column {} is not named like the {} pixels; leave it out with --ignore-columns, or keep it with --shape {count}",
+                sheet.name(*odd[0]),
+                count - odd.len()
+            )))
+        }
+        0 => Err(Error::invalid("no column is left for the pixels; a file of labels goes with --labels")),
+        count if undecided && is_image(count - 1) && !is_image(count) => Err(Error::invalid(format!(
+            "its {count} columns look like {} pixels and a label; pass --label-column first, last or none",
+            count - 1
+        ))),
+        _ => Ok((ids, pixels)),
     }
 }
 
 pub(super) fn open(sheet: Sheet, request: &DataRequest) -> Result<Part> {
     let mut side = Columns::find(&sheet, request)?;
-    let columns = sheet.columns().filter(|&column| !side.has(column)).collect_vec();
-    let is_image =
-        |count: usize| count >= 16 && (count.isqrt().pow(2) == count || (count / 3).isqrt().pow(2) * 3 == count);
-    let undecided =
-        !side.has_labels() && request.label_column.is_none() && request.labels.is_empty() && request.shape.is_none();
-    if undecided && is_image(columns.len().saturating_sub(1)) && !is_image(columns.len()) {
-        let count = columns.len();
-        return Err(Error::invalid(format!(
-            "its {count} columns look like {} pixels and a label; pass --label-column first, last or none",
-            count - 1
-        )));
-    }
-    if columns.is_empty() {
-        return Err(Error::invalid("no column is left for the pixels; a file of labels goes with --labels"));
-    }
-
+    let (ids, columns) = ids_and_pixels(&sheet, &side, request)?;
     let (mut records, mut survey, mut marks) = (sheet.records()?, Survey::default(), Marks::default());
     while let Some(row) = records.next(sheet.width, false)? {
         let unnamed = survey.rows == 0 && sheet.header().is_empty() && request.header.is_none();
@@ -165,15 +175,41 @@ pub(super) fn open(sheet: Sheet, request: &DataRequest) -> Result<Part> {
         side.take(&row)?;
         crate::sys::interrupt::check()?;
     }
-    marks.settle()?;
-    let dtype = request.dtype.or(integer_type(survey.least, survey.most).filter(|_| !survey.has_floats));
-    let dtype = dtype.unwrap_or(Dtype::F64);
-    let mut notes = side.notes(&sheet, &records, ("pixels", &columns));
-    notes.extend(survey.doubts(&sheet, &columns, side.labels()));
-    let (labels, conditions) = side.finish();
+    marks.settle(sheet.delimiter, request.dtype.is_some_and(Dtype::is_float))?;
+    if !side.has_labels() {
+        records.refuse_empty_rows(sheet.header_line()..survey.last_line)?;
+    }
+    if survey.counter.is_some() && survey.rows > 4 && columns.len() > 1 && request.shape.is_none() {
+        return Err(Error::invalid(format!(
+            "column {} counts the rows, so it may hold ids; leave it out with --ignore-columns {}, or keep it with --shape {}",
+            sheet.name(columns[0]),
+            columns[0] + 1,
+            columns.len()
+        )));
+    }
+    let mut notes = side.notes(&sheet, &records, &[("pixels", &columns), ("ids", &ids)]);
+    notes.extend(survey.missing.map(|(count, line)| number::missing_note(count, line)));
+    if !request.takes_labels_as_written() && survey.ends_in_total(side.labels())? {
+        notes.push(format!("line {} is the total of the other rows, and is left out", survey.last_line));
+        (survey.rows, survey.span) = (survey.rows - 1, survey.span_before_last);
+        side.pop();
+    }
+
+    let Span { least, most, has_floats } = survey.span;
+    let dtype = request.dtype.or(integer_type(least, most).filter(|_| !has_floats)).unwrap_or(Dtype::F64);
+    let rows = survey.rows as usize;
+    let keys = sheet.keys(|column| !side.has(column) && columns.binary_search(&column).is_err(), rows);
+    let pixel_names = columns.iter().filter_map(|&column| sheet.header().get(column).cloned()).collect();
+    let id_field = |&column: &usize| {
+        let name = Field::safe_name(&sheet.header()[column]);
+        lines::of_column(&sheet, column, Some(rows), request).map(|part| (name.clone(), part.named(&name)))
+    };
+    let mut fields: Vec<_> = ids.iter().map(id_field).try_collect()?;
+    let (labels, conditions) = side.finish(request)?;
     let shape = [survey.rows, columns.len() as u64];
     let array = ForeignArray::new("a table of numbers", dtype, &shape, Pixels { sheet, columns, dtype, cursor: None })?;
-    Ok(Part { labels, conditions, notes, ..array.into() })
+    fields.insert(0, (String::new(), Part { labels, conditions, pixel_names, notes, ..array.into() }));
+    Ok(Part { keys, ..Part::side_by_side(fields)? })
 }
 
 impl RowSource for Pixels {
@@ -195,7 +231,7 @@ impl RowSource for Pixels {
                 .ok_or_else(|| Error::invalid("it changed while it was being read"))?;
             for (&column, out) in self.columns.iter().zip(out.grow(0, size * self.columns.len()).chunks_mut(size)) {
                 let element = element(value(&row, column, self.sheet.allows_decimal_commas())?, self.dtype)
-                    .ok_or_else(|| bad_cell(&row, column, &format!("does not fit {} exactly", self.dtype)))?;
+                    .ok_or_else(|| row.bad_cell(column, &format!("does not fit {} exactly", self.dtype)))?;
                 out.copy_from_slice(&element[..size]);
             }
         }

@@ -42,7 +42,11 @@ fn place(part: &Part, format: &str, request: &DataRequest) -> Option<(String, BT
 
 impl Present {
     /// `None` unless all parts are arrays in one layout of a format of ours, whose rows the options leave as they are.
-    pub(super) fn of(parts: &[(PathBuf, Part)], request: &DataRequest) -> Option<Self> {
+    pub(super) fn of(
+        parts: &[(PathBuf, Part)],
+        _labels: Option<&super::labels::Encoded>,
+        request: &DataRequest,
+    ) -> Option<Self> {
         let (_, first) = parts.first()?;
         let is_reshaped = request.shape.as_ref().is_some_and(|shape| shape != first.fields[0].shape());
         // Files that are named one by one are shards, of which each has chunks and rows of its own.
@@ -58,7 +62,7 @@ impl Present {
             layout.shard.get_or_insert(vec![first.rows.next_multiple_of(chunk[0])]);
         }
         let place = place(first, layout.format, request).filter(|_| {
-            parts.len() == 1 && request.keep_labels.is_empty() && first.bad.as_ref().is_none_or(Vec::is_empty)
+            parts.len() == 1 && request.wanted_labels().is_empty() && first.bad.as_ref().is_none_or(Vec::is_empty)
         });
         Some(Self { layout, place })
     }

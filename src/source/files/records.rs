@@ -1,6 +1,7 @@
 //! Delimited text as rows of cells, with any line end, and past blank lines and comments.
 
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder, Trim};
 use encoding_rs::Encoding;
@@ -164,6 +165,16 @@ impl Records {
         Ok(None)
     }
 
+    /// Refuses a row of only empty cells between these lines. pandas saves a row of NaN so, and a spreadsheet a blank line.
+    pub(super) fn refuse_empty_rows(&self, lines: Range<u64>) -> Result<()> {
+        match self.empty.iter().find(|line| lines.contains(line)) {
+            Some(line) => Err(Error::invalid(format!(
+                "line {line} has only empty cells, and may be a row of missing values or no row; write nan in it, or remove it"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// What was unusual in the rows so far.
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         let kinds = [
@@ -193,6 +204,12 @@ fn trim(cell: &[u8]) -> &[u8] {
 }
 
 impl Row<'_> {
+    /// The refusal of one cell, of which `problem` says what is wrong.
+    pub(super) fn bad_cell(&self, column: usize, problem: &str) -> Error {
+        let cell: String = String::from_utf8_lossy(self.cells[column]).chars().take(40).collect();
+        Error::invalid(format!("line {}, column {}: '{cell}' {problem}", self.line, column + 1))
+    }
+
     fn decoded(&self, cell: &[u8]) -> Result<String> {
         str::from_utf8(cell).map(str::to_owned).map_err(|_| Error::invalid(format!("line {} {NOT_UTF8}", self.line)))
     }

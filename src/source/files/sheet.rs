@@ -1,20 +1,23 @@
 //! A table in a text file: its columns by name, its rows, and what to tell the user about both.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use encoding_rs::Encoding;
 use itertools::Itertools;
 
 use super::DataRequest;
 use super::header::{self, Top};
+use super::keys::{Key, Role};
 use super::records::{NOT_UTF8, Records};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::storage::PackedFile;
 
+#[derive(Clone)]
 pub(super) struct Sheet {
     file: PackedFile,
-    delimiter: u8,
+    pub delimiter: u8,
     encoding: Option<&'static Encoding>,
     top: Top,
     pub width: usize,
@@ -96,19 +99,17 @@ impl Sheet {
             Some("last") => self.columns().last(),
             Some(name) => return Err(self.unknown(flag, name, &["first", "last", "none"])),
         };
-        match column {
-            Some(column) if self.has_twin(column) => Err(Error::invalid(format!(
-                "two columns are named '{}'; --ignore-columns leaves one out by its number",
-                self.header()[column]
-            ))),
-            _ => Ok(column),
-        }
+        column.map_or(Ok(()), |column| self.refuse_twin(column)).map(|()| column)
     }
 
-    /// Whether another column that is read has the same name.
-    pub(super) fn has_twin(&self, column: usize) -> bool {
+    /// Refuses a column if another that is read has the same name.
+    pub(super) fn refuse_twin(&self, column: usize) -> Result<()> {
         let twins = self.header().get(column).into_iter().flat_map(|name| self.all_named(name));
-        twins.filter(|twin| !self.ignored.contains(twin)).count() > 1
+        if column < self.index_columns() || twins.filter(|twin| !self.ignored.contains(twin)).count() < 2 {
+            return Ok(());
+        }
+        let name = &self.header()[column];
+        Err(Error::invalid(format!("two columns are named '{name}'; --ignore-columns leaves one out by its number")))
     }
 
     /// How many of the first columns are the nameless row numbers that pandas and R write, once for each time that the
@@ -121,6 +122,32 @@ impl Sheet {
     /// The columns that are neither an index nor ignored.
     pub(super) fn columns(&self) -> impl Iterator<Item = usize> {
         (self.index_columns()..self.width).filter(|column| !self.ignored.contains(column))
+    }
+
+    /// The line of the header, or 0 if there is none.
+    pub(super) fn header_line(&self) -> u64 {
+        self.top.header.as_ref().map_or(0, |header| header.line)
+    }
+
+    /// The columns that `may_be_key` lets through, as keys of the first `rows` rows. An ignored column can be one too.
+    pub(super) fn keys(&self, may_be_key: impl Fn(usize) -> bool, rows: usize) -> Vec<Key> {
+        let shared = Rc::new(self.clone());
+        let key = |column: usize| {
+            let name = self.header().get(column).cloned().unwrap_or_default();
+            let role = if column < self.index_columns() { Role::Index } else { Role::Column(name) };
+            let sheet = shared.clone();
+            let read = move || {
+                let mut records = sheet.records()?;
+                let mut values = Vec::new();
+                while let Some(row) = records.next(sheet.width, true)?.filter(|_| values.len() < rows) {
+                    values.push(String::from_utf8_lossy(row.cells[column]).into_owned());
+                }
+                Ok(values)
+            };
+            Key::new(role, &self.file.path, read)
+        };
+        // A table that was saved several times has its first index last.
+        (self.index_columns().saturating_sub(1)..self.width).filter(|&column| may_be_key(column)).map(key).collect()
     }
 
     /// A column as a note names it: `'label'`, or its number from 1.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_array::cast::AsArray;
+use arrow_schema::{DataType, SchemaRef};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ use crate::base::error::{Context, Error, Result, without_panics};
 use crate::base::text;
 use crate::data::{Field, RowSource, Rows};
 use crate::formats::common::shapes::{self, Shapes};
-use crate::formats::foreign::{StoredLayout, bytes_like, check_field};
+use crate::formats::foreign::{Classes, StoredLayout, bytes_like, check_field};
 use crate::formats::table::{Chosen, Columns, ForeignTable};
 use crate::sys::interrupt;
 
@@ -71,11 +72,30 @@ fn classes(schema: &SchemaRef) -> Vec<(&String, Option<Class>)> {
     schema.fields().iter().map(|column| (column.name(), Class::of(column.data_type()))).collect()
 }
 
+fn metadata(schema: &SchemaRef, key: &str) -> Value {
+    schema.metadata().get(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+/// The names of each column that is a `ClassLabel` of Hugging Face, or a list of those.
+fn class_names(schema: &SchemaRef) -> Vec<Vec<String>> {
+    let features = &metadata(schema, "huggingface")["info"]["features"];
+    let names = |feature: &Value| {
+        let lists = [feature, &feature["feature"], &feature[0]];
+        lists.iter().find_map(|own| serde_json::from_value(own["names"].clone()).ok()).unwrap_or_default()
+    };
+    // Other programs copy the metadata into files in which the column holds the names themselves.
+    let holds_numbers = |data_type: &DataType| matches!(Class::of(data_type), Some(Class::Numbers(..)));
+    let feature =
+        |column: &arrow_schema::FieldRef| holds_numbers(column.data_type()).then(|| names(&features[column.name()]));
+    schema.fields().iter().map(|column| feature(column).unwrap_or_default()).collect()
+}
+
 /// Opens the files of one dataset. `format` is the name that people know it by.
 pub(in crate::formats) fn open(paths: Vec<PathBuf>, format: &str, open: Open) -> Result<ForeignTable> {
     let first = in_file(&paths, 0, || open(&paths[0]))?;
     let (schema, mut layout) = (first.schema(), first.layout());
     let (mut chunks, mut nulls, mut rows) = (Vec::new(), vec![None; schema.fields().len()], 0_u64);
+    let named = class_names(&schema);
     for (file, path) in paths.iter().enumerate() {
         interrupt::check()?;
         let other = (file > 0).then(|| in_file(&paths, file, || open(path))).transpose()?;
@@ -83,6 +103,16 @@ pub(in crate::formats) fn open(paths: Vec<PathBuf>, format: &str, open: Open) ->
         if classes(&own.schema()) != classes(&schema) || schema::described(&own.schema()) != schema::described(&schema)
         {
             return Err(Error::invalid(format!("{} has other columns than {}", path.display(), paths[0].display())));
+        }
+        if let Some((ours, theirs)) =
+            named.iter().zip(class_names(&own.schema())).find(|(ours, theirs)| *ours != theirs)
+        {
+            let [ours, theirs] = [ours, &theirs].map(|names| names.iter().take(5).join(", "));
+            return Err(Error::invalid(format!(
+                "{} has the classes [{ours}] and {} has [{theirs}]; give each its own --data, which matches classes by name",
+                paths[0].display(),
+                path.display()
+            )));
         }
         for (number, count) in own.chunks().into_iter().enumerate() {
             chunks.push(Chunk { file, number, start: rows, rows: count });
@@ -114,7 +144,7 @@ pub(in crate::formats) fn open(paths: Vec<PathBuf>, format: &str, open: Open) ->
     };
     let names = schema.fields().iter().map(|column| column.name().clone()).collect();
     let files = Files { paths, open, current: RefCell::new(Some((0, first))), chunks, schema, described, nulls };
-    Ok(ForeignTable { kind, rows, names, columns: Box::new(Rc::new(files)), layout: Some(layout), notes: Vec::new() })
+    Ok(ForeignTable { kind, rows, names, columns: Box::new(Rc::new(files)), layout: Some(layout), unread: Vec::new() })
 }
 
 /// A place in a chunk, from which reading goes on.
@@ -226,15 +256,33 @@ impl Columns for Rc<Files> {
 
     fn note(&self, column: usize) -> Option<String> {
         let (name, data_type) = (self.schema.field(column).name(), self.schema.field(column).data_type());
-        if Class::of(data_type) == Some(Class::File) {
-            return Some(format!("of '{name}', the bytes are read and the paths are passed over"));
+        let has_paths = Class::of(data_type) == Some(Class::File);
+        has_paths.then(|| format!("of '{name}', the bytes are read and the paths are passed over"))
+    }
+
+    fn classes(&self, column: usize) -> Result<Classes> {
+        let own = self.schema.field(column);
+        let of_pandas = metadata(&self.schema, "pandas");
+        let mut of_pandas = of_pandas["columns"].as_array().into_iter().flatten();
+        let is_category = own.dict_is_ordered() == Some(true)
+            || of_pandas.any(|listed| listed["field_name"] == **own.name() && listed["pandas_type"] == "categorical");
+        if !is_category || Class::of(own.data_type()) != Some(Class::Text) {
+            return Ok((0..).zip(class_names(&self.schema).swap_remove(column)).collect());
         }
-        let features: Value = serde_json::from_str(self.schema.metadata().get("huggingface")?).ok()?;
-        let classes = features["info"]["features"][name]["names"].as_array()?;
-        Some(format!(
-            "of '{name}', the numbers are read and the names of its {} classes are passed over",
-            classes.len()
-        ))
+        // Each chunk's dictionary has the categories in their order, the unused ones too.
+        let mut categories = Vec::new();
+        for &chunk in &self.chunks {
+            let mut batches = self.cursor(chunk, &[column])?.batches;
+            while let Some(batch) = without_panics(|| batches.next().transpose())? {
+                let Some(coded) = batch.column(0).as_any_dictionary_opt() else { return Ok(Classes::new()) };
+                let names = Nested::of(coded.values())?;
+                let name =
+                    |code| names.row(code, &mut Vec::new()).ok().map(|name| String::from_utf8_lossy(name).into_owned());
+                categories =
+                    categories.into_iter().chain((0..coded.values().len()).filter_map(name)).unique().collect();
+            }
+        }
+        Ok((0..).zip(categories).collect())
     }
 
     fn source(&self, chosen: Vec<Chosen>) -> Box<dyn RowSource> {

@@ -31,6 +31,9 @@ pub(in crate::formats) type Visit<'a> = &'a mut dyn FnMut(&str, Result<Value>) -
 pub(in crate::formats) trait Values: Default + 'static {
     type Format: RecordFormat + Default;
 
+    /// Gives a record's name, if the format has names for records.
+    const RECORD_NAME: Option<fn(&[u8]) -> String> = None;
+
     fn visit(&mut self, record: &[u8], visit: Visit) -> Result<()>;
 
     /// The name of the field for `key`, where the records have `keys`.
@@ -192,7 +195,7 @@ pub(in crate::formats) fn open<V: Values>(
         names: found.names.clone(),
         columns: Box::new(Rc::new(found)),
         layout: Some(layout),
-        notes: Vec::new(),
+        unread: Vec::new(),
     })
 }
 
@@ -211,6 +214,22 @@ impl<V: Values> Columns for Rc<Survey<V>> {
     fn note(&self, column: usize) -> Option<String> {
         let (Column { key, known, .. }, name) = (&self.columns[column], &self.names[column]);
         (known.is_none() && !key.starts_with(&**name)).then(|| format!("'{key}' is taken as the field {name}"))
+    }
+
+    fn names_records(&self) -> bool {
+        V::RECORD_NAME.is_some()
+    }
+
+    fn record_names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (shard, name_of) in itertools::iproduct!(&self.shards, V::RECORD_NAME) {
+            let mut stream = Stream::new(shard.file.open()?);
+            while let Some(record) = stream.next(&V::Format::default())? {
+                interrupt::check()?;
+                names.push(name_of(record));
+            }
+        }
+        Ok(names)
     }
 
     fn source(&self, chosen: Vec<Chosen>) -> Box<dyn RowSource> {

@@ -1,0 +1,241 @@
+//! Which files of a folder or a pattern are its data, and their order. Nothing else lists a user's folder.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use regex::Regex;
+use walkdir::WalkDir;
+
+use super::content::{Content, content_of};
+use super::image::has_image_extension;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+
+/// What macOS, Windows and network drives leave in folders: metadata, thumbnails and deleted files.
+const SYSTEM_NAMES: &[&str] = &[
+    "__MACOSX",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "Thumbs.db",
+    "desktop.ini",
+    "@eaDir",
+    "#recycle",
+    "#snapshot",
+    "@Recycle",
+    "lost+found",
+];
+/// The ends of the names of backups, and of files that are still being written.
+const LEFTOVERS: &[&str] = &["~", ".bak", ".tmp", ".part", ".crdownload", ".incomplete"];
+
+fn is_litter(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    name.starts_with('.') || SYSTEM_NAMES.contains(&&*name) || LEFTOVERS.iter().any(|end| name.ends_with(end))
+}
+
+pub(super) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Whether a path is no file, and its last part has a `*`.
+pub(super) fn is_pattern(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'*')) && !path.exists()
+}
+
+/// A name in a form that sorts by the values of its numbers: each run of digits follows its length.
+fn by_numbers(name: &[u8]) -> Vec<u8> {
+    let mut key = Vec::new();
+    for run in name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
+        if run[0].is_ascii_digit() {
+            key.extend([b'0', (run.len() - zeros) as u8]);
+        }
+        key.extend(&run[zeros..]);
+    }
+    key
+}
+
+/// Sorts files by name, with `z2` before `z10`. Where the names in a folder all have one length, as hashes do, their
+/// digits are not numbers, and they sort as text.
+fn sort(files: &mut [PathBuf]) {
+    let mut lengths = HashMap::new();
+    let mut numbered = HashSet::new();
+    for path in files.iter().flat_map(|file| file.ancestors()) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
+        let length = name.to_string_lossy().trim_end_matches(char::is_alphabetic).len();
+        if *lengths.entry(folder.as_os_str()).or_insert(length) != length {
+            numbered.insert(folder.as_os_str());
+        }
+    }
+    let numbered: HashSet<_> = numbered.into_iter().map(OsStr::to_owned).collect();
+    files.sort_by_cached_key(|file| {
+        let key_of = |path: &Path| {
+            let name = path.file_name()?.as_encoded_bytes();
+            let start = if numbered.contains(path.parent()?.as_os_str()) { by_numbers(name) } else { Vec::new() };
+            Some([&start, &[0][..], name, &[0]].concat())
+        };
+        file.ancestors().filter_map(key_of).collect_vec().into_iter().rev().concat()
+    });
+}
+
+/// What a file holds, as far as that decides what its folder is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Image,
+    Shard(Content),
+    Npy,
+    /// Any other file, with its extension.
+    Other(String),
+}
+
+impl Kind {
+    fn of(path: &Path) -> Self {
+        if has_image_extension(path) {
+            return Self::Image;
+        }
+        let extension = extension(path);
+        let unpacked = if extension == "gz" { self::extension(&path.with_extension("")) } else { extension.clone() };
+        match &*unpacked {
+            "parquet" => Self::Shard(Content::Parquet),
+            "arrow" | "feather" => Self::Shard(Content::Arrow),
+            "tar" | "tgz" => Self::Shard(Content::Tar),
+            "tfrecord" | "tfrecords" => Self::Shard(Content::TfRecord),
+            "npy" if extension == "npy" => Self::Npy,
+            "txt" | "json" | "xml" | "idx" | "index" | "wav" | "flac" | "mp3" | "mp4" => Self::Other(extension),
+            _ => match content_of(path, None) {
+                Ok(Content::Image) => Self::Image,
+                Ok(content) if content.is_shard() => Self::Shard(content),
+                _ => Self::Other(extension),
+            },
+        }
+    }
+}
+
+/// The files below a folder, or those that a pattern matches.
+pub(super) struct Members {
+    pub folder: PathBuf,
+    pub is_pattern: bool,
+    /// Each file's path from `folder` on, in no order.
+    pub files: Vec<(PathBuf, Kind)>,
+    /// The names of the folders at the top that hold no files.
+    pub empty_folders: Vec<String>,
+    litter: Vec<String>,
+}
+
+impl Members {
+    pub(super) fn of(given: &Path) -> Result<Self> {
+        let is_pattern = is_pattern(given);
+        let folder = if is_pattern { given.with_file_name("") } else { given.to_owned() };
+        let pattern = given.file_name().filter(|_| is_pattern).map_or("*".into(), OsStr::to_string_lossy);
+        let wanted = format!("(?s)^{}$", pattern.split('*').map(regex::escape).join(".*"));
+        let wanted = Regex::new(&wanted).map_err(Error::invalid)?;
+
+        let mut found = Self { folder, is_pattern, files: Vec::new(), empty_folders: Vec::new(), litter: Vec::new() };
+        let root = if found.folder.as_os_str().is_empty() { Path::new(".") } else { &found.folder };
+        let walk = WalkDir::new(root).follow_links(true).min_depth(1);
+        let mut entries = walk.max_depth(if is_pattern { 1 } else { usize::MAX }).into_iter();
+        while let Some(entry) = entries.next() {
+            let is_matched =
+                |path: &Path| !is_pattern || wanted.is_match(&path.file_name().unwrap_or_default().to_string_lossy());
+            let entry = match entry {
+                Err(error) if error.path().is_some_and(|path| path != root && !is_matched(path)) => continue,
+                entry => entry.map_err(Error::invalid)?,
+            };
+            let name = entry.path().strip_prefix(root).unwrap_or(entry.path());
+            if !is_matched(name) {
+                continue;
+            }
+            if is_litter(entry.file_name()) {
+                found.litter.push(name.display().to_string());
+                if entry.file_type().is_dir() && !is_pattern {
+                    entries.skip_current_dir();
+                }
+            } else if entry.file_type().is_file() {
+                found.files.push((name.to_owned(), Kind::of(entry.path())));
+            } else if entry.file_type().is_dir() && entry.depth() == 1 && !is_pattern {
+                found.empty_folders.push(name.display().to_string());
+            }
+        }
+        let filled: HashSet<_> = found.files.iter().filter_map(|(name, _)| name.iter().next()).collect();
+        found.empty_folders.retain(|name| !filled.contains(OsStr::new(name)));
+        Ok(found)
+    }
+
+    /// The names of the files of one kind, in their order.
+    pub(super) fn of_kind(&self, wanted: &Kind) -> Vec<PathBuf> {
+        let mut names =
+            self.files.iter().filter(|(_, kind)| kind == wanted).map(|(name, _)| name.clone()).collect_vec();
+        sort(&mut names);
+        names
+    }
+
+    pub(super) fn paths(&self, names: &[PathBuf]) -> Vec<PathBuf> {
+        names.iter().map(|name| self.folder.join(name)).collect()
+    }
+
+    /// The kind of file that is the data. Of several that could be, it has both the most files and the most bytes.
+    /// Files of [`Kind::Other`] count only for `one_field`, whose rows may be any files.
+    pub(super) fn main_kind(&self, one_field: bool) -> Result<Option<Kind>> {
+        let is_data = |kind: &Kind| !matches!(kind, Kind::Other(_));
+        let counts = self.files.iter().map(|(_, kind)| kind).counts();
+        let most_data = counts.iter().filter(|(kind, _)| is_data(kind)).map(|(_, count)| *count).max().unwrap_or(0);
+        // A side file for each row, such as an index or a caption, is no rival to the rows.
+        let is_rival = |(kind, count): &(&Kind, usize)| is_data(kind) || one_field && *count > 4 * most_data;
+        let rivals = counts.into_iter().filter(is_rival).map(|(kind, count)| (count, kind));
+        let rivals =
+            rivals.sorted_by_key(|(count, kind)| (std::cmp::Reverse(*count), format!("{kind:?}"))).collect_vec();
+        let [(most, first), (next, second), ..] = rivals[..] else {
+            return Ok(rivals.first().map(|(_, kind)| (*kind).clone()));
+        };
+        let size = |wanted: &Kind| -> u64 {
+            let own = self.files.iter().filter(|(_, kind)| kind == wanted);
+            own.filter_map(|(name, _)| self.folder.join(name).metadata().ok()).map(|file| file.len()).sum()
+        };
+        let rivals_in_size = rivals[1..].iter().filter(|(_, kind)| is_data(kind)).map(|(_, kind)| size(kind)).max();
+        let are_shards = matches!((first, second), (Kind::Shard(_), Kind::Shard(_)));
+        if most > next && !are_shards && rivals_in_size.is_none_or(|rival| rival < size(first)) {
+            return Ok(Some(first.clone()));
+        }
+        let [one, other] = [first, second].map(|kind| self.of_kind(kind).remove(0));
+        let pattern = self.folder.join(other.with_file_name("*").with_extension(extension(&other)));
+        Err(Error::invalid(format!(
+            "it holds files of several formats, such as {} and {}, and either could be the data; move the others out, \
+             or name those of one format, as in '{}'",
+            one.display(),
+            other.display(),
+            pattern.display()
+        )))
+    }
+
+    /// Notes on all that is not among the `taken` files, but for the side files of our own stores.
+    pub(super) fn notes(&self, taken: &[PathBuf]) -> Vec<String> {
+        let taken: HashSet<_> = taken.iter().map(|name| name.as_os_str()).collect();
+        let is_side_file = |name: &Path| name == Path::new(crate::formats::FIELDS_FILE) || extension(name) == "idx";
+        let others = self.files.iter().map(|(name, _)| name);
+        let others = others.filter(|name| !taken.contains(name.as_os_str()) && !is_side_file(name));
+        let notes = [
+            text::tally("other files, passed over", &others.sorted().map(|name| name.display()).collect_vec()),
+            text::tally("hidden, system and backup files, passed over", &self.litter.iter().sorted().collect_vec()),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_sort_by_value_and_hashes_as_text() {
+        for wanted in [
+            &["z0.png", "z2.png", "z09.png", "z10.png", "zb.png"][..],
+            &["part.2.parquet", "part.10.parquet"],
+            &["d2/00f.jpg", "d2/123.jpeg", "d2/9ab.jpg", "d10/x9_2", "d10/x9_10", "d10/x10_1"],
+        ] {
+            let mut files = wanted.iter().rev().map(PathBuf::from).collect_vec();
+            sort(&mut files);
+            assert_eq!(files, wanted.iter().map(PathBuf::from).collect_vec());
+        }
+    }
+}

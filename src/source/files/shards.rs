@@ -1,0 +1,176 @@
+//! Which shards in a folder belong to its dataset, by the rules of the libraries that write such folders.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use regex::Regex;
+use serde_json::Value;
+
+use super::content::{Content, content_of};
+use super::members::Members;
+use crate::base::error::{Context, Error, Result};
+use crate::base::text;
+use crate::formats::foreign::{Contents, Unread};
+use crate::formats::{arrow, parquet, tfrecord, webdataset};
+use crate::source::USUAL_PARTS;
+
+/// Opens files of one format as one dataset. `folder` is the one that the user named, if any.
+pub(super) fn open(content: Content, paths: Vec<PathBuf>, folder: Option<&Path>) -> Result<Contents> {
+    // A clone of a dataset's repository often has pointers under the names of its shards.
+    if let Some(first) = paths.first().filter(|first| first.metadata().is_ok_and(|found| found.len() > 0)) {
+        content_of(first, None).at(first)?;
+    }
+    match content {
+        Content::Parquet => parquet::foreign::open(paths),
+        Content::Arrow => arrow::foreign::open(paths),
+        Content::Tar => webdataset::foreign::open(&paths, folder),
+        _ => tfrecord::foreign::open(&paths, folder),
+    }
+}
+
+/// The table format that `folder` is the root of, if that format keeps deleted rows in its files.
+fn logged_table(folder: &Path) -> Option<&'static str> {
+    let logs = [("_delta_log", "Delta"), (".hoodie", "Hudi"), ("_spark_metadata", "Spark streaming")];
+    let snapshots = folder.join("metadata").read_dir().into_iter().flatten().flatten();
+    let is_iceberg = || snapshots.take(1000).any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"));
+    let logged = logs.iter().find(|(log, _)| folder.join(log).is_dir()).map(|(_, format)| *format);
+    logged.or_else(|| is_iceberg().then_some("Iceberg"))
+}
+
+/// The files that the manifest in `folder` lists, if it has one: that of Hugging Face's `save_to_disk`.
+fn saved_files(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
+    let manifest = folder.join("state.json");
+    if !manifest.is_file() || !folder.join("dataset_info.json").is_file() {
+        return Ok(None);
+    }
+    let state: Value = serde_json::from_str(&crate::base::textfile::read(&manifest)?).at(&manifest)?;
+    let name = |file: &Value| file["filename"].as_str().map(PathBuf::from);
+    Ok(state["_data_files"].as_array().and_then(|files| files.iter().map(name).collect()))
+}
+
+fn refuse_splits(names: &[PathBuf]) -> Result<()> {
+    let names = names.iter().map(|name| name.to_string_lossy().to_lowercase()).collect_vec();
+    let words = names.iter().flat_map(|name| name.split(|letter: char| !letter.is_alphabetic()));
+    match &words.filter(|word| USUAL_PARTS.contains(word)).unique().collect_vec()[..] {
+        splits @ [_, _, ..] => Err(mixed("splits", splits)),
+        _ => Ok(()),
+    }
+}
+
+fn mixed(what: &str, names: &[impl AsRef<str>]) -> Error {
+    Error::invalid(format!(
+        "it holds the {what} {}, which would be mixed; name one's folder, or its files as in 'FOLDER/train-*'",
+        text::list(names, "and")
+    ))
+}
+
+/// Refuses a repository whose dataset card declares several configurations, and whose files are those of more than one.
+fn refuse_configurations(members: &Members, names: &[PathBuf]) -> Result<()> {
+    let card = crate::base::textfile::read(&members.folder.join("README.md")).unwrap_or_default();
+    let declared = card.lines().filter_map(|line| line.trim_start_matches([' ', '-']).strip_prefix("config_name:"));
+    let declared = declared.map(|name| name.trim_matches([' ', '\'', '"'])).unique().collect_vec();
+    let is_mixed = declared.len() > 1 && !names.iter().map(|name| name.parent()).all_equal();
+    if is_mixed { Err(mixed("configurations", &declared)) } else { Ok(()) }
+}
+
+/// Checks shards that are named like `train-00002-of-00008` against that count. A pattern may pick some of them.
+fn check_counts(names: &[PathBuf], is_pattern: bool) -> Result<()> {
+    let numbered = Regex::new("^(.*)-[0-9]+-of-([0-9]+)").map_err(Error::invalid)?;
+    let series = |name: &PathBuf| {
+        let found = numbered.captures(name.to_str()?)?;
+        Some((found[1].to_owned(), found[2].parse::<usize>().ok()?))
+    };
+    for (start, totals) in names.iter().filter_map(series).into_group_map().into_iter().sorted() {
+        if !totals.iter().all_equal() || totals.len() > totals[0] {
+            return Err(Error::invalid(format!(
+                "the shards named {start} are from more than one export, so rows would come twice; remove the old ones"
+            )));
+        }
+        if totals.len() < totals[0] && !is_pattern {
+            return Err(Error::invalid(format!(
+                "it has {} of the {} shards named {start}; fetch the others, or take just these as 'FOLDER/{start}-*'",
+                totals.len(),
+                totals[0]
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses Parquet files that differ from those in the folder's `_metadata`. Dask goes by that file and pyarrow does not.
+fn check_summary(members: &Members, names: &[PathBuf]) -> Result<()> {
+    let summary = members.folder.join("_metadata");
+    if members.is_pattern || !summary.is_file() {
+        return Ok(());
+    }
+    let listed = parquet::foreign::summarised_files(&summary).at(&summary)?;
+    let has_rows = |name: &&PathBuf| listed.contains(*name) || parquet::foreign::has_rows(&members.folder.join(name));
+    let found: BTreeSet<_> = names.iter().filter(has_rows).cloned().collect();
+    match found.symmetric_difference(&listed).next().filter(|_| !listed.is_empty()) {
+        Some(name) => Err(Error::invalid(format!(
+            "its _metadata and its files disagree on {}; remove what is stale, or name the files as 'FOLDER/*.parquet'",
+            name.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Those of the shards `names` that hold the dataset's rows, in their order.
+pub(super) fn of_dataset(members: &Members, mut names: Vec<PathBuf>, content: Content) -> Result<Vec<PathBuf>> {
+    let folders = names.iter().filter_map(|name| name.parent()).unique().map(Path::to_owned).collect_vec();
+    let root = members.folder.join(".").canonicalize()?;
+    let above = folders.iter().flat_map(|folder| root.join(folder).ancestors().map(Path::to_owned).collect_vec());
+    if let Some((format, table)) = above.unique().find_map(|folder| Some((logged_table(&folder)?, folder))) {
+        return Err(Error::invalid(format!(
+            "{} is a table of {format}, whose files also hold rows that were deleted or never committed; read it with \
+             its own library, and save that as plain Parquet",
+            table.display()
+        )));
+    }
+
+    // Spark, Hive and pyarrow take such names for bookkeeping, and `_temporary` holds failed attempts.
+    names.retain(|name| !name.iter().any(|part| part.as_encoded_bytes().starts_with(b"_")));
+    let mut saved = Vec::new();
+    for folder in folders.iter().filter(|_| content == Content::Arrow) {
+        let is_there = |name: &PathBuf| name.parent() == Some(folder);
+        if let Some(listed) = saved_files(&root.join(folder))? {
+            let listed = listed.iter().map(|name| folder.join(name)).collect_vec();
+            if let Some(gone) = listed.iter().find(|name| !members.is_pattern && !names.contains(name)) {
+                return Err(Error::invalid(format!("its state.json lists {}, which is missing", gone.display())));
+            }
+            let (there, others): (Vec<_>, Vec<_>) = names.into_iter().partition(is_there);
+            names = others.into_iter().chain(listed.into_iter().filter(|name| there.contains(name))).collect();
+            saved.push(Path::new(".").join(folder).components().skip(1).collect::<PathBuf>().display().to_string());
+        } else if root.join(folder).join("dataset_info.json").is_file() {
+            // This is the library's cache, where each `map` and `filter` leaves its result beside the dataset.
+            let is_result =
+                |name: &PathBuf| name.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"cache-"));
+            names.retain(|name| !is_there(name) || !is_result(name));
+        }
+    }
+    if saved.len() > 1 {
+        saved.sort();
+        return Err(mixed("splits", &saved));
+    }
+    if names.is_empty() {
+        return Err(Error::invalid("its only shards are caches, or have names that start with _ and so are no data"));
+    }
+    if !members.is_pattern {
+        refuse_splits(&names)?;
+        refuse_configurations(members, &names)?;
+    }
+    check_counts(&names, members.is_pattern)?;
+    if content == Content::Parquet {
+        check_summary(members, &names)?;
+    }
+    Ok(names)
+}
+
+/// The columns whose values are only in the names of folders, such as `year=2020`.
+pub(super) fn partitions(names: &[PathBuf], columns: &[String]) -> Vec<Unread> {
+    let folders = names.iter().filter_map(|name| name.parent()).flatten().filter_map(|folder| folder.to_str());
+    let keys = folders.filter_map(|folder| Some(folder.split_once('=')?.0)).unique();
+    let unread = keys.filter(|key| !columns.iter().any(|column| column == key));
+    unread.map(|key| Unread::new(key, "it is a partition, whose values are only in the names of folders")).collect()
+}
