@@ -128,7 +128,7 @@ fn fields_come_from_lines_columns_and_folders() {
          tokens=[np.arange(2 * row, dtype='<i2').tobytes() for row in range(4)], sound=[bytes(row) for row in range(4)])",
     );
     place.write("table.csv", "id,reward\n1,0.5\n2,O.7\n3,1\n");
-    place.arraybench("run --field reward=table.csv:reward").exits(2).says("line 3 has 'O.7' in the column reward");
+    place.arraybench("run --field reward=table.csv:reward").exits(2).says("line 3 has 'O.7' in the column 'reward'");
 }
 
 #[test]

@@ -51,8 +51,6 @@ def packing():
     counts = np.array([[3, 65535], [40, 500]], "u2")
     item = '<Item name="{0}" sample="0" role="{0}">{1}</Item>'.format
     items = item("offset", -1) + item("scale", 0.5)
-        '<Item name="OFFSET" sample="0" role="offset">-1</Item><Item name="SCALE" sample="0" role="scale">0.5</Item>'
-    )
     tags = [(42113, "s", 0, "65535"), (42112, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>")]
     tifffile.imwrite("a.tif", counts, metadata=None, extratags=tags)
     gives("--data a.tif", image=[[0.5, np.nan], [19, 249]])

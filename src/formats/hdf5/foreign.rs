@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use hdf5_metno::dataset::Layout;
+use hdf5_metno::datatype::ByteOrder;
 use hdf5_metno::filters::{BloscShuffle, Filter};
 use hdf5_metno::types::TypeDescriptor;
 use hdf5_metno::{Dataset, File};
@@ -70,13 +71,17 @@ fn matlab_note(dataset: &Dataset, shape: &[u64]) -> Option<String> {
 
 /// The names of an enum's values.
 fn classes(dataset: &Dataset, dtype: Dtype) -> Classes {
-    let Ok(TypeDescriptor::Enum(kind)) = dataset.dtype().and_then(|stored| stored.to_descriptor()) else {
-        return Classes::new();
+    let Ok(stored) = dataset.dtype() else { return Classes::new() };
+    let Ok(TypeDescriptor::Enum(kind)) = stored.to_descriptor() else { return Classes::new() };
+    // The library hands each value over in the file's byte order.
+    let number = |value: u64| {
+        let mut bytes = value.to_le_bytes()[..dtype.size()].to_vec();
+        if stored.byte_order() == ByteOrder::BigEndian {
+            bytes.reverse();
+        }
+        dtype.integer(&bytes)
     };
-    kind.members
-        .into_iter()
-        .map(|member| (dtype.integer(&member.value.to_le_bytes()[..dtype.size()]), member.name))
-        .collect()
+    kind.members.into_iter().map(|member| (number(member.value), member.name)).collect()
 }
 
 impl Container for File {

@@ -218,14 +218,12 @@ impl UserData {
             meaning,
             notes,
         };
-        if let classes @ [_, ..] = collection.classes() {
-            let named =
-                classes.iter().enumerate().take(12).map(|(number, name)| format!("{number} = {name}")).join(", ");
-            collection.notes.push(format!(
-                "{}: {named}{}",
-                text::counted(classes.len() as u64, "class"),
-                if classes.len() > 12 { ", ..." } else { "" }
-            ));
+        let classes = collection.classes().iter().enumerate().filter(|(_, name)| !name.is_empty());
+        let classes = classes.map(|(number, name)| format!("{number} = {name}")).collect_vec();
+        if !classes.is_empty() {
+            let count = text::counted(classes.len() as u64, "class");
+            let more = if classes.len() > 12 { ", ..." } else { "" };
+            collection.notes.push(format!("{count}: {}{more}", classes.iter().take(12).join(", ")));
         }
         Ok(collection)
     }
