@@ -233,14 +233,14 @@ class File:
 
 class Dataset:
     def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
-        """`arrays` names each field's column, for files that arraybench did not write."""
+        """`arrays` names each field's column in others' files. Of several, `path` is the list that `advise` wrote."""
         root, self.settings, self.arrays = Path(path).absolute(), settings, arrays
-        found = (
-            file for file in root.rglob("*") if file.suffix in (".arrow", ".feather") and not file.name.startswith(".")
-        )
-        self.paths = (
-            sorted(found) if root.is_dir() else [root] if root.exists() else sorted(root.parent.glob(root.name))
-        )
+        if root.suffix == ".json":
+            self.paths = [Path(file) for file in json.loads(root.read_bytes())["files"]]
+        elif root.is_dir() and arrays:
+            raise ValueError(f"{path} is a folder; pass the members.json in which `advise` lists its data")
+        else:
+            self.paths = sorted(root.glob("[!._]*.arrow")) if root.is_dir() else [root]
         # What is open, by process. A child of a fork opens its own, and leaves its parent's untouched.
         self.opened: dict[int, dict[int, File]] = {}
         schema = self.file(0).schema

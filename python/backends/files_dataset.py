@@ -116,27 +116,17 @@ def read_file(name: str) -> bytes:
         return file.readall()
 
 
-def listed(folder: Path) -> tuple[list[str], Any]:
-    """The images below a folder, or else its arrays. If images are in subfolders, their labels too."""
-    names = (Path(at, name).relative_to(folder) for at, _, own in os.walk(folder, followlinks=True) for name in own)
-    found = sorted(name for name in names if not any(part.startswith((".", "__MACOSX")) for part in name.parts))
-    images = [name for name in found if name.suffix.lower() in (".jpg", ".jpeg", ".png")]
-    classes = [name.parts[0] for name in images if len(name.parts) > 1]
-    are_numbers = all(name.isdecimal() for name in classes)
-    labels = np.array(classes, np.int64) if are_numbers else np.unique(classes, return_inverse=True)[1]
-    return [f"{folder}/{name}" for name in images or found if images or name.suffix == ".npy"], labels
-
-
 class Dataset:
     def __init__(self, path: str, settings: Settings = SETTINGS, arrays: dict[str, str] | None = None) -> None:
-        """`arrays` names the fields, for a folder that arraybench did not write."""
+        """With `arrays`, which names the field, `path` is the list of anyone's files that `advise` wrote."""
         self.path, self.settings, self.names = os.path.abspath(path), settings, list[str]()
         self.fields: list[dict[str, Any]]
         if arrays and not any(arrays.values()):
-            self.names, labels = listed(Path(self.path))
+            listed = json.loads(Path(path).read_bytes())
+            self.names = listed["files"]
             kind = {"ragged": None} if self.names[0].endswith(".npy") else {"extension": "jpg"}
             self.rows, self.fields = len(self.names), [{"name": next(iter(arrays)), **kind}]
-            self.tables = {"label": labels} if len(labels) else {}
+            self.tables = {"label": np.array(listed["labels"])} if listed["labels"] else {}
             return
         described = json.loads(Path(self.path, "fields.json").read_text())
         tables = {field["name"]: Path(self.path, f"{field['name']}.npy") for field in described["fields"]}

@@ -1,39 +1,21 @@
 //! The meanings of two inputs as one: with the rows of one after the other's, or with their fields side by side.
 //! An error here says what differs, as the end of a sentence that has named both inputs.
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
-use super::meaning::{ADD_OFFSET, FILL_VALUE, MISSING_VALUE, PACKING, SCALE_FACTOR};
-use super::{Attributes, Coordinate, Meaning, Variable};
+use super::meaning::{
+    ADD_OFFSET, AFFINE, CHANNELS, FILL_VALUE, GEOREFERENCE, MISSING_VALUE, PACKING, PLACES, SCALE_FACTOR,
+};
+use super::{Attribute, Attributes, Coordinate, Meaning, Variable};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
 /// Beside the packing, the attributes without which equal numbers are not equal things.
-const ESSENTIAL: [&str; 3] = ["units", "calendar", "affine"];
+const ESSENTIAL: [&str; 5] = ["units", "calendar", AFFINE, GEOREFERENCE, CHANNELS];
 
 /// The usual names of the axes of a plane, a volume or a map. Files that each hold one do not follow on along these.
-const IN_SPACE: [&str; 20] = [
-    "x",
-    "y",
-    "z",
-    "c",
-    "s",
-    "i",
-    "j",
-    "band",
-    "channel",
-    "page",
-    "lat",
-    "latitude",
-    "lon",
-    "longitude",
-    "rlat",
-    "south_north",
-    "lev",
-    "level",
-    "depth",
-    "height",
-];
+const IN_SPACE: &str = "x y z c s i j xc yc ni nj nx ny nz band channel page lat latitude lon longitude rlat nlat \
+                        grid_latitude projection_y_coordinate south_north northing easting lev level depth height";
 
 /// An attribute as it is compared. One that says what holds without it counts as absent.
 fn essence(variable: &Variable, name: &str) -> Option<String> {
@@ -61,7 +43,14 @@ fn expect_same_attributes(name: &str, first: &Variable, second: &Variable) -> Re
     };
     match keys.unique().filter_map(difference).collect_vec() {
         differences if differences.is_empty() => Ok(()),
-        differences => Err(Error::invalid(format!("of {name}, {}", differences.join("; ")))),
+        differences => {
+            let place = PLACES.into_iter().find(|place| differences.iter().any(|one| one.starts_with(place)));
+            let way_out = place
+                .map_or("give both the same first, as xarray does when it joins them".to_owned(), |place| {
+                    format!("if that does not matter, pass --ignore-columns {place}")
+                });
+            Err(Error::invalid(format!("of {name}, {}; {way_out}", differences.join("; "))))
+        }
     }
 }
 
@@ -86,6 +75,15 @@ fn expect_same_values(name: &str, first: &Coordinate, second: &Coordinate) -> Re
         ))),
         None => Ok(()),
     }
+}
+
+/// Whether two attributes are equal, but for the rounding of numbers that different programs computed.
+fn is_near(first: &Attribute, second: &Attribute) -> bool {
+    let (Attribute::Numbers(one, a), Attribute::Numbers(other, b)) = (first, second) else { return first == second };
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    one.to_f64(a, &mut ours);
+    other.to_f64(b, &mut theirs);
+    ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() < 1e-3)
 }
 
 /// Leaves in `first` what both agree on, and notes the rest.
@@ -151,7 +149,21 @@ impl Meaning {
         };
         let scalars = self.coordinates.iter().filter(differs).map(|(name, _)| name);
         let scalar = scalars.min_by_key(|name| *name != "time").cloned();
-        let is_in_space = IN_SPACE.contains(&&*rows.to_lowercase()) || are_images && rows != "t";
+        let has_columns = self
+            .fields
+            .values()
+            .any(|variable| variable.dimensions.get(1).is_some_and(|name| ["col", "column"].contains(&&**name)));
+        let has_same_grid = self.coordinates.iter().any(|(name, ours)| {
+            let is_grid = ours.shape.len() == 2
+                && ours.variable.dimensions[0] == *rows
+                && !name.contains("bnds")
+                && !name.contains("bounds");
+            is_grid && next.coordinates.get(name).is_some_and(|theirs| theirs.bytes == ours.bytes)
+        });
+        let is_in_space = IN_SPACE.split(' ').any(|name| rows.eq_ignore_ascii_case(name))
+            || has_columns
+            || has_same_grid
+            || are_images && rows != "t";
         let is_stacked = match is_same_place {
             Some(is_same) => is_same && (is_in_space || scalar.is_some()),
             None => is_in_space || scalar.as_deref() == Some("time"),
@@ -227,6 +239,13 @@ impl Meaning {
     /// Adds the fields of `other`, which has the same rows.
     pub(crate) fn widen(&mut self, mut other: Self) -> Result<()> {
         self.align(&mut other)?;
+        for (ours, theirs, place) in iproduct!(self.fields.values(), other.fields.values(), [AFFINE, GEOREFERENCE]) {
+            if ours.attributes.get(place).zip(theirs.attributes.get(place)).is_some_and(|(a, b)| !is_near(a, b)) {
+                return Err(Error::invalid(format!(
+                    "their {place} differs, so one index is not one place in both; resample one, or pass --ignore-columns {place}"
+                )));
+            }
+        }
         for (name, theirs) in other.coordinates {
             let ours = self.coordinates.entry(name.clone()).or_insert_with(|| theirs.clone());
             expect_same_attributes(&format!("the coordinate {name}"), &ours.variable, &theirs.variable)?;

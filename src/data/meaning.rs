@@ -18,6 +18,11 @@ pub(super) const UNSIGNED: &str = "_Unsigned";
 /// The attributes that say how stored numbers become true values.
 pub(super) const PACKING: [&str; 8] =
     [SCALE_FACTOR, ADD_OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED, "valid_min", "valid_max", "valid_range"];
+pub(crate) const AFFINE: &str = "affine";
+pub(crate) const GEOREFERENCE: &str = "georeference";
+pub(crate) const CHANNELS: &str = "channel_names";
+/// The attributes that say which place or channel an element is of. Inputs must agree on them, unless the user leaves them out.
+pub(crate) const PLACES: [&str; 3] = [AFFINE, GEOREFERENCE, CHANNELS];
 /// The attributes whose words name other arrays that belong with this one.
 pub(crate) const REFERENCES: [&str; 4] = ["coordinates", "grid_mapping", "bounds", "climatology"];
 
@@ -155,8 +160,11 @@ impl Meaning {
         self.lost.push(format!("the dimensions of {} and their coordinates, since --shape changes them", field.name()));
     }
 
-    /// Leaves out the coordinates with these names.
+    /// Leaves out the coordinates and the [`PLACES`] with these names.
     pub(crate) fn leave_out(&mut self, names: &[String]) {
+        for variable in self.fields.values_mut() {
+            variable.attributes.retain(|name, _| !PLACES.contains(&&**name) || !names.contains(name));
+        }
         self.coordinates.retain(|name, _| names.iter().all(|unwanted| Field::safe_name(unwanted) != *name));
     }
 
@@ -176,11 +184,12 @@ impl Meaning {
         );
     }
 
-    /// Where any field names its dimensions, gives names to all others, as xarray needs.
+    /// Where any field names its dimensions or is packed, gives names to all others, as xarray needs.
     pub(crate) fn complete(&mut self, fields: &[Field]) {
         self.fields.retain(|name, _| fields.iter().any(|field| field.name() == name));
         self.coordinates.retain(|name, _| fields.iter().all(|field| field.name() != name));
-        let Some(rows) = self.row_dimension().cloned() else { return };
+        let made_up = || (!self.packings(fields).is_empty()).then(|| "axis0".to_owned());
+        let Some(rows) = self.row_dimension().cloned().or_else(made_up) else { return };
         let mut sizes = BTreeMap::new();
         for field in fields {
             let dimensions = &mut self.fields.entry(field.name().to_owned()).or_default().dimensions;

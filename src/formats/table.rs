@@ -21,6 +21,16 @@ pub(crate) trait Columns {
         Ok(Classes::new())
     }
 
+    /// A column's values as text, if they identify rows in a way that its field does not show, as times and paths do.
+    fn special_key(&self, _column: usize) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// The start and the step of an index of all `rows` that pandas saved without a column.
+    fn range_index(&self, _rows: u64) -> Option<(i64, i64)> {
+        None
+    }
+
     /// Whether each row has a name of its own, as the files of a tar do.
     fn names_records(&self) -> bool {
         false

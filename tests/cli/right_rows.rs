@@ -27,6 +27,11 @@ fn rows_are_matched_by_their_keys() {
 }
 
 #[test]
+fn keys_are_found_by_their_values() {
+    holds("right_rows", "keys_that_only_their_values_show");
+}
+
+#[test]
 fn labels_in_doubt_are_refused() {
     holds("right_rows", "doubtful_labels");
 }

@@ -64,6 +64,10 @@ def members():
     put("hub/train-00000-of-00001.parquet", [1, 2])
     refuses("--data hub", "more than one export")
 
+    put("splits/X_training.parquet")
+    put("splits/X_testing.parquet")
+    refuses("--data splits", "as in 'splits/X_testing*'")
+
     put("configs/README.md", "---\nconfigs:\n- config_name: en\n- config_name: de\n---")
     put("configs/en/a.parquet")
     put("configs/de/a.parquet")
@@ -131,6 +135,10 @@ def totals_and_ids():
         put("t.csv", f"label,a,b\nx,200,3\ny,100,4\n{last}\n")
         refuses("--data t.csv", "may be a total")
         gives("--data t.csv --keep-labels '*'", label=[1, 2, 0])
+    put("t.csv", "label,a\nTotal,3\nx,1\ny,2\n")
+    refuses("--data t.csv", "may be a total")
+    put("t.csv", "400,410,420\n.1,.2,.3\n.4,.5,.6\n")
+    refuses("--data t.csv", "it may name the columns")
     put("t.csv", "name,a\nx,1\ny,2\nTotal,3\n")
     refuses("--field a=t.csv:a", "may be a total")
 
@@ -199,6 +207,41 @@ def keys():
     gives("--data shard.tar --labels y.csv --label-column label", image=pairs(2, 0, 1), label=[2, 0, 1])
 
 
+def keys_that_only_their_values_show():
+    order, days = [2, 0, 1], pd.date_range("2020-02-28", periods=3)
+    names = np.array(["a.wav", "b.wav", "c.wav"])
+    for data, answers in [
+        ({"id": [7.0, 8.0, 9.0]}, {"id": [7, 8, 9]}),
+        ({"subject": [71, 82, 93]}, {"participant_id": [71, 82, 93]}),
+        ({"path": "clips/" + names}, {"filenames": names}),
+        ({"day": days}, {"day": days}),
+        ({"who": ["a", "a", "b"], "visit": [1, 2, 1]}, {"who": ["a", "a", "b"], "visit": [1, 2, 1]}),
+        ({"audio": [{"bytes": b"", "path": name} for name in names]}, {"file_name": names}),
+    ]:
+        # Both sides get an index that only counts their rows.
+        pd.DataFrame(data | {"n": range(3)}).iloc[order].reset_index(drop=True).to_parquet("t.parquet")
+        pd.DataFrame(answers | {"label": range(3)}).to_csv("y.csv")
+        gives(f"--data t.parquet --ignore-columns {','.join(data)} --labels y.csv", n=order, label=order)
+
+    frame = pd.DataFrame({"n": range(3), "label": range(3)})
+    frame[["label"]].to_parquet("y.parquet")
+    for rows in order, slice(None, None, -1):
+        frame[["n"]].iloc[rows].to_parquet("t.parquet")
+        gives("--data t.parquet --labels y.parquet", n=frame.n.iloc[rows], label=frame.n.iloc[rows])
+    pd.DataFrame({"id": [1, 2], "who": ["a", "b"]}).to_parquet("t.parquet")
+    put("y.csv", "id,who,label\n1,b,0\n2,a,1\n")
+    refuses("--data t.parquet --labels y.csv", "put the rows in different orders")
+
+    for folder, name, key in ("a", "{}.npy", "{}"), ("b", "S{}_eeg.npy", "S{}"), ("c", "p{}.jpg.npy", "p{}.jpg"):
+        for number in 1, 2, 3:
+            put(f"{folder}/{name.format(number)}", number)
+        put("y.csv", "subject,label\n" + "".join(f"{key.format(number)},{number}\n" for number in (3, 1, 2)))
+        gives(f"--data {folder} --labels y.csv", image=pairs(1, 2, 3), label=[1, 2, 3])
+    for name in "i/p1/0", "i/p2/0", "m/p2/0", "m/p3/0":
+        put(f"{name}.png")
+    refuses("--field image=i --field mask=m --label-column none", "i has 'i/p1/0.png' and m does not")
+
+
 def doubtful_labels():
     np.save("x.npy", np.zeros(4))
     for labels, cause, as_written in [
@@ -262,6 +305,8 @@ def class_folders():
         (["train/a1.npy", "val/a2.npy", "extra/a3.npy"], "look like splits"),
         (["all/ant/a.png", "all/bee/a.png"], "could be the classes too"),
         (["ant/a.png", "bee/a.png", "bee/b.gif"], "bee/b.gif is an image"),
+        (["JPEGImages/a.png", "SegmentationClass/a.png"], "look like fields"),
+        (["1.png", "1_mask.png", "2.png", "2_mask.png"], "--field NAME='set/*_mask.png'"),
         (["a.png", "metadata.jsonl"], "metadata.jsonl describes its images"),
     ]:
         folder(*names)
@@ -291,6 +336,7 @@ def classes():
             write(f"--data {name} --decode --shuffle=false", backend, f"{name}-store")
         gives("--data one-store --data two-store", label=[1, 2, 0, 1])
         assert class_names() == ["cat", "dog", "ant", "cat"], backend
+        gives("--field label=one-store:label --field label=two-store:label", label=[1, 2, 0, 1])
     Path("two-store.classes.json").unlink()
     refuses("--data one-store --data two-store", "only one names its classes")
     write("--data one --decode --split a=0.5,b=0.5", "npy", "parts")

@@ -56,6 +56,9 @@ def packing():
     gives("--data a.tif", image=[[0.5, np.nan], [19, 249]])
     np.testing.assert_array_equal(in_zarr("--data a.tif").image, np.load("out/image.npy"))
     refuses("--data a.tif --scale", "are packed")
+    lowest = np.array([[1, np.finfo("f4").min]], "f4")
+    tifffile.imwrite("a.tif", lowest, extratags=[(42113, "s", 0, "-3.40282e+38")])
+    np.testing.assert_array_equal(in_zarr("--data a.tif").image, [[1, np.nan]])
     tifffile.imwrite("a.tif", np.stack([counts] * 3, -1), photometric="rgb", metadata=None, extratags=tags)
     refuses("--data a.tif", "its bands differ in their scale")
 
@@ -92,12 +95,22 @@ def axes():
             tifffile.imwrite(f"{name}.tif", RANDOM.integers(0, 255, shape, "u1"), **options)
         gives("--data a.tif --data b.tif", image=tifffile.imread(["a.tif", "b.tif"]))
     gives("--data a.tif --data b.tif --shape 3x5", image=np.concatenate(tifffile.imread(["a.tif", "b.tif"])))
+    for name, corner, channels in ("a", 0, ["DAPI", "GFP"]), ("b", 90, ["GFP", "DAPI"]):
+        planes = np.ones((2, 3, 5), "u1")
+        tifffile.imwrite(f"{name}.ome.tif", planes, metadata={"axes": "CYX", "Channel": {"Name": channels}})
+        tifffile.imwrite(f"{name}.tif", planes[0], extratags=[(33922, "d", 6, (0, 0, 0, corner, 0, 0))])
+    refuses("--data a.ome.tif --data b.ome.tif", "--ignore-columns channel_names")
+    refuses("--data a.tif --data b.tif", "--ignore-columns georeference")
+    refuses("--field a=a.tif --field b=b.tif", "their georeference differs")
+    gives("--data a.tif --data b.tif --ignore-columns georeference", image=planes)
     volumes = RANDOM.integers(0, 99, (2, 3, 4, 5), "i2")
     for name, volume in zip("ab", volumes, strict=True):
         nibabel.save(nibabel.Nifti1Image(volume, np.eye(4)), f"{name}.nii.gz")
     with open("y.csv", "w") as file:
         file.write("file,label\nb.nii.gz,8\na.nii.gz,7\n")
     gives("--data a.nii.gz --data b.nii.gz --labels y.csv", image=volumes, label=[7, 8])
+    nibabel.save(nibabel.Nifti1Image(volumes[0], np.diag([-1, 1, 1, 1])), "mirrored.nii")
+    refuses("--field image=a.nii.gz --field mask=mirrored.nii", "their affine differs")
 
 
 def variables():

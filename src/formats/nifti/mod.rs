@@ -6,7 +6,7 @@ use super::foreign::{ForeignArray, Room};
 use super::npy::foreign::transposed;
 use super::npy::header::Header;
 use crate::base::error::{Error, Result};
-use crate::data::meaning::{ADD_OFFSET, SCALE_FACTOR};
+use crate::data::meaning::{ADD_OFFSET, AFFINE, SCALE_FACTOR};
 use crate::data::{Attribute, Attributes, Dtype, Meaning, Variable};
 use crate::storage::PackedFile;
 
@@ -49,10 +49,7 @@ fn attributes(header: &NiftiHeader, rank: usize) -> Attributes {
     let all = [
         (SCALE_FACTOR, is_packed.then(|| Attribute::floats(&[slope]))),
         (ADD_OFFSET, is_packed.then(|| Attribute::floats(&[offset]))),
-        (
-            "affine",
-            affine(header).map(|rows| Attribute::floats(&[rows.as_flattened(), &[0.0, 0.0, 0.0, 1.0]].concat())),
-        ),
+        (AFFINE, affine(header).map(|rows| Attribute::floats(&[rows.as_flattened(), &[0.0, 0.0, 0.0, 1.0]].concat()))),
         ("pixdim", Some(Attribute::floats(&header.pixdim.map(f64::from)[1..=rank]))),
         ("space_unit", unit(header.xyzt_units & 7, &["", "m", "mm", "um"])),
         ("time_unit", unit(header.xyzt_units >> 3 & 7, &["", "s", "ms", "us", "Hz", "ppm", "rad/s"])),

@@ -16,6 +16,7 @@ use super::npy::foreign::in_order;
 use super::npy::header::Header;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
+use crate::data::meaning::{CHANNELS, GEOREFERENCE};
 use crate::data::{Attribute, Dtype, Meaning, RowSource, Rows, Variable};
 use crate::storage::{PackedFile, Packing};
 
@@ -129,6 +130,8 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
     let (page, description) =
         (Page::current(&mut tiff)?, tiff.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default());
     let mut attributes = gdal::packing(&mut tiff, page.dtype, page.samples)?;
+    attributes.extend(gdal::georeference(&mut tiff).map(|tags| (GEOREFERENCE.to_owned(), tags)));
+    attributes.extend(stack::channels(&description).map(|names| (CHANNELS.to_owned(), Attribute::Texts(names))));
     let is_plain = number(&mut tiff, Tag::Compression)?.is_none_or(|method| method == 1);
     let start =
         tiff.get_tag_u64_vec(Tag::StripOffsets).ok().and_then(|offsets| offsets.first().copied()).filter(|_| is_plain);
@@ -190,7 +193,7 @@ pub(crate) fn open(path: &Path) -> Result<ForeignArray> {
         .then(|| ("description".to_owned(), Attribute::Text(description)));
     attributes.extend(described);
     let mut meaning = Meaning::of(Variable::new(axes.into_iter().map(|(_, name)| name).collect(), attributes));
-    meaning.lost.push("the TIFF's tags, but for its description, nodata, scale and offset".to_owned());
+    meaning.lost.push("the TIFF's tags, but for its description, georeference, nodata, scale and offset".to_owned());
     meaning.tidy();
     Ok(ForeignArray { meaning, notes, ..array })
 }

@@ -59,6 +59,22 @@ struct Pixels {
     c: u64,
     #[serde(rename = "TiffData", default)]
     runs: Vec<Run>,
+    #[serde(rename = "Channel", default)]
+    channels: Vec<Channel>,
+}
+
+#[derive(Deserialize)]
+struct Channel {
+    #[serde(rename = "@Name")]
+    name: Option<String>,
+}
+
+/// The names of the channels, if the description is OME-XML that gives them all.
+pub(super) fn channels(description: &str) -> Option<Vec<String>> {
+    let Ome { images } = quick_xml::de::from_str(description).ok()?;
+    let names: Option<Vec<_>> =
+        images.into_iter().next()?.pixels.channels.into_iter().map(|channel| channel.name).collect();
+    names.filter(|names| !names.is_empty())
 }
 
 /// Which plane a run of pages starts with.

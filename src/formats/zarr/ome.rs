@@ -8,6 +8,7 @@ use super::foreign::{OME_IMAGE, open_one};
 use super::meaning::attributes_at;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
+use crate::data::meaning::CHANNELS;
 use crate::data::{Attribute, Coordinate, Dtype, Field, Meaning, Variable};
 use crate::formats::foreign::{ForeignArray, Room, Unread};
 use crate::storage::Location;
@@ -64,6 +65,10 @@ pub(super) fn open(group: &Path, room: &Room) -> Result<Option<ForeignArray>> {
     }
     let own = meaning.fields.entry(Field::IMAGE.to_owned()).or_default();
     own.attributes.extend(attributes.get("omero").map(|channels| ("omero".to_owned(), Attribute::from_json(channels))));
+    let channels = attributes["omero"]["channels"].as_array().filter(|channels| !channels.is_empty());
+    let names =
+        channels.and_then(|channels| channels.iter().map(|one| one["label"].as_str().map(str::to_owned)).collect());
+    own.attributes.extend(names.map(|names| (CHANNELS.to_owned(), Attribute::Texts(names))));
     if image["datasets"].as_array().is_some_and(|levels| levels.len() > 1) {
         meaning.lost.push("the image's lower resolutions".to_owned());
     }

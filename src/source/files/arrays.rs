@@ -12,6 +12,7 @@ use super::{DataRequest, Given, Home, Part, class_list, image, shards, table};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::Field;
+use crate::data::meaning::PLACES;
 use crate::formats::container::{Container, DataArrays, last_part};
 use crate::formats::foreign::{Contents, Room};
 use crate::formats::{files, hdf5, hub, idx, netcdf, nifti, npy, tiff, tiledb, zarr};
@@ -86,7 +87,9 @@ fn of_container(container: &Rc<dyn Container>, given: &Given, request: &DataRequ
         class_list::add(&mut part, &given.path)?;
         Ok((name.clone(), part))
     };
-    let mut part = Part::side_by_side(fields.iter().map(open).collect::<Result<_>>()?)?;
+    let mut parts: Vec<_> = fields.iter().map(open).collect::<Result<_>>()?;
+    // One array alone becomes the labels only once its final name is known.
+    let mut part = if parts.len() == 1 { parts.remove(0).1 } else { Part::side_by_side(parts)? };
     let others = others.into_iter().filter(|name| !request.ignore_columns.contains(name));
     part.unread.extend(others.filter_map(|name| container.add_loose(&name, &mut part.meaning).err()));
     if request.has_several_sides() {
@@ -97,7 +100,9 @@ fn of_container(container: &Rc<dyn Container>, given: &Given, request: &DataRequ
     }
     if !given.one_field && !request.ignore_columns.is_empty() {
         let names = container.names()?;
-        let is_known = |word: &&String| names.iter().any(|name| name == *word || last_part(name) == *word);
+        let is_known = |word: &&String| {
+            PLACES.contains(&word.as_str()) || names.iter().any(|name| name == *word || last_part(name) == *word)
+        };
         if let Some(word) = request.ignore_columns.iter().find(|word| !is_known(word)) {
             return Err(text::unknown("--ignore-columns", word, &names));
         }
@@ -158,6 +163,7 @@ pub(super) fn choose(contents: Contents, given: &Given, request: &DataRequest) -
             if !is_ome && given.path.is_dir() && zarr::foreign::is_zarr(&given.path.join("..")) {
                 part = part.named(&lone_name(&given.path.file_name().unwrap_or_default().to_string_lossy()));
             }
+            part.meaning.leave_out(&request.ignore_columns);
             class_list::add(&mut part, &given.path)?;
             part
         }

@@ -23,8 +23,9 @@ fn innermost(name: &Path) -> &OsStr {
     name.parent().and_then(Path::file_name).unwrap_or_default()
 }
 
-fn is_split(word: &str) -> bool {
-    USUAL_PARTS.contains(&word) || ["training", "testing"].contains(&word)
+/// Whether a word in lowercase names a split, as `val`, `training` and `testset` do.
+pub(super) fn is_split(word: &str) -> bool {
+    USUAL_PARTS.contains(&word.trim_end_matches("set").trim_end_matches("ing"))
 }
 
 /// Why the top folders of the files `names` may not be their classes, and what else the user may have meant.
@@ -39,7 +40,10 @@ fn doubt(folder: &Path, names: &[PathBuf]) -> Option<String> {
             split.display()
         ));
     }
-    if let Some(field) = lowercase.iter().position(|name| FIELD_FOLDERS.contains(&&**name)) {
+    let with = |words: &[&str]| lowercase.iter().position(|name| words.iter().any(|word| name.contains(word)));
+    let images = with(&["image", "img"])
+        .filter(|&images| with(&["mask", "segmentation", "annotation", "label"]).is_some_and(|masks| masks != images));
+    if let Some(field) = lowercase.iter().position(|name| FIELD_FOLDERS.contains(&&**name)).or(images) {
         let field = folder.join(tops[field]);
         let way_out = format!("give each as in --field NAME={}", field.display());
         return Some(format!("its folders look like fields, and not like classes; {way_out}"));

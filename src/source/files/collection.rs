@@ -200,7 +200,7 @@ impl UserData {
         notes.push(format!("{} of {}", text::counted(rows, "row"), fields.iter().join(", ")));
         let starts = parts.iter().scan(0, |next, (_, part)| Some(std::mem::replace(next, *next + part.rows))).collect();
         let (named, conditions) = (request.given().cloned().collect(), Conditions { names, of_row });
-        let present = Present::of(&parts, labels.as_ref(), request);
+        let present = (!request.is_converted).then(|| Present::of(&parts, labels.as_ref(), request)).flatten();
         let mut collection = Self {
             parts,
             starts,

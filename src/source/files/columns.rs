@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use super::DataRequest;
 use super::header::LABEL_NAMES;
-use super::keys::{is_id, without_extension};
+use super::key_forms::without_extension;
+use super::keys::is_id;
 use super::labels::{Labels, composed};
 use super::number::Marks;
 use super::records::{Records, Row};

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::content::{Content, content_of};
 use super::members::{Kind, Members, extension};
 use super::sheet::Sheet;
-use super::{DataRequest, Given, Home, Part, arrays, class_folders, image, shards};
+use super::{DataRequest, Given, Home, Opened, Part, arrays, class_folders, image, shards};
 use crate::base::error::{Error, Result};
 use crate::data::Field;
 use crate::formats::foreign::Contents;
@@ -51,6 +51,28 @@ fn refuse_metadata(members: &Members) -> Result<()> {
     }
 }
 
+/// Refuses a folder in which each number has several files, such as `1.png` and `1_mask.png`. Those are fields or classes.
+fn refuse_series(members: &Members, names: &[PathBuf]) -> Result<()> {
+    let split = |name: &PathBuf| {
+        let name = name.to_str().filter(|name| !name.contains('/'))?;
+        let start = name.find(|c: char| c.is_ascii_digit())?;
+        let end = name[start..].find(|c: char| !c.is_ascii_digit()).map_or(name.len(), |length| start + length);
+        let pattern = format!("{}*{}", &name[..start], &name[end..]);
+        (!pattern.contains(|c: char| c.is_ascii_digit())).then(|| (pattern, name[start..end].to_owned()))
+    };
+    let series = names.iter().map(split).collect::<Option<Vec<_>>>().unwrap_or_default().into_iter().into_group_map();
+    let is_paired = series.len() > 1 && series.values().all_equal() && names.len() > series.len();
+    match series.keys().max_by_key(|pattern| (pattern.len(), *pattern)).filter(|_| is_paired) {
+        Some(pattern) => Err(Error::invalid(format!(
+            "each number in its names has {} files, which may be fields or classes; give each kind a folder or a pattern, \
+             as in --field NAME='{}', or pass --label-column none to take every file as a row",
+            series.len(),
+            members.folder.join(pattern).display()
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// The names of the images. With `--skip-bad` they include those in other formats, which it then lists and leaves out.
 fn image_names(members: &Members, request: &DataRequest) -> Result<Vec<PathBuf>> {
     let mut names = members.of_kind(&Kind::Image);
@@ -70,23 +92,28 @@ fn image_names(members: &Members, request: &DataRequest) -> Result<Vec<PathBuf>>
     Ok(names)
 }
 
-/// `None` if the folder holds images, and `has_list` says that a table or a JSON file lists them.
-pub(super) fn open(given: &Given, has_list: bool, request: &DataRequest) -> Result<Option<Part>> {
+/// `has_list` says that a table or a JSON file goes with the folder, and lists its images if it has any.
+pub(super) fn open(given: &Given, has_list: bool, request: &DataRequest) -> Result<Opened> {
     let members = Members::of(&given.path)?;
     let kind = members.main_kind(given.one_field);
-    let has_images = || members.files.iter().any(|(_, kind)| *kind == Kind::Image);
-    if has_list && !members.is_pattern && matches!(kind, Ok(Some(Kind::Image)) | Err(_)) && has_images() {
-        return Ok(None);
+    let images = members.files.iter().filter(|(_, kind)| *kind == Kind::Image).count() as u64;
+    if has_list && !members.is_pattern && matches!(kind, Ok(Some(Kind::Image)) | Err(_)) && images > 0 {
+        return Ok(Opened::Images(images));
     }
     let Some(kind) = kind? else {
         let cause = match members.files.len() {
             0 if members.is_pattern => "no file matches it",
-            _ => "it gives no PNG or JPEG images, .npy files, or shards of Parquet, Arrow, WebDataset or TFRecord",
+            _ => {
+                "it gives no PNG or JPEG images, .npy files, or shards of Parquet, Arrow, WebDataset or TFRecord; to join other files, give each its own --data"
+            }
         };
         return Err(Error::invalid([cause.to_owned()].into_iter().chain(members.notes(&[])).join("; ")));
     };
     let mut names = if kind == Kind::Image { image_names(&members, request)? } else { members.of_kind(&kind) };
     let labelled = |names: &[PathBuf], mut part: Part| -> Result<Part> {
+        if !given.one_field && request.label_column.is_none() && !request.has_labels() {
+            refuse_series(&members, names)?;
+        }
         (part.labels, part.files) = (class_folders::labels(&members, names, request)?, members.paths(names));
         Ok(part)
     };
@@ -118,5 +145,5 @@ pub(super) fn open(given: &Given, has_list: bool, request: &DataRequest) -> Resu
         }
     };
     part.notes.extend(members.notes(&names));
-    Ok(Some(part))
+    Ok(Opened::Part(part.into()))
 }

@@ -6,7 +6,7 @@ use itertools::{Itertools, iproduct};
 
 use super::DataRequest;
 use super::image::has_image_extension;
-use super::keys::without_extension;
+use super::key_forms::without_extension;
 use super::number::{boolean, is_gap};
 use super::records::Records;
 use crate::base::error::{Error, Result};
@@ -162,6 +162,17 @@ fn is_header(row: &Sampled, below: &[Sampled], request: &DataRequest) -> Result<
     if cells.len() > 2 && (counts_up(filled, 0) || counts_up(filled, 1)) {
         return Err(Error::invalid(format!(
             "its first row counts up, so it may number the columns or be data; {SETTLE}"
+        )));
+    }
+    let whole = |cells: &[String]| cells.iter().map(|cell| cell.parse::<i64>().ok()).collect::<Option<Vec<_>>>();
+    let are_fractions = |row: &Sampled| row.is_numbers() && row.cells.iter().all(|cell| cell.parse::<i64>().is_err());
+    if cells.len() > 2
+        && whole(cells).is_some_and(|first| first.is_sorted_by(|a, b| a < b))
+        && below.len() > 1
+        && below.iter().all(are_fractions)
+    {
+        return Err(Error::invalid(format!(
+            "its first row rises and has no fractions, so it may name the columns; {SETTLE}"
         )));
     }
     // A mistyped or missing value in the first row of data must not turn that row into a header.

@@ -66,9 +66,22 @@ fn is_text(given: &Path, request: &DataRequest) -> Result<bool> {
 fn open_data(path: &Path, table: &mut Option<&Path>, request: &DataRequest) -> Result<Part> {
     let given = Given::new(path, false)?;
     let mut part = super::open(&given, table, request)?;
+    if request.labels.is_empty() {
+        part = Part::side_by_side(vec![(String::new(), part)])?;
+    }
     let has_lost_names = |field: &&Field| part.classes.contains_key(field.name()) && !field.is_text();
-    let cause = "it has class names, which only the labels keep; --label-column makes it the labels";
-    let named = part.fields.iter().filter(has_lost_names).map(|field| Unread::new(field.name(), cause)).collect_vec();
+    let named = part.fields.iter().filter(has_lost_names).map(|field| {
+        let hint = if field.single_integer().is_some() && field.name() != Field::LABEL {
+            " (--label-column makes it that)"
+        } else {
+            ""
+        };
+        Unread::new(
+            field.name(),
+            format!("it has class names, which are kept only for the one label of each row{hint}"),
+        )
+    });
+    let named = named.collect_vec();
     let unread = part.unread.drain(..).chain(named).unique_by(|unread| unread.name.clone());
     let unread = unread.filter(|unread| !request.ignore_columns.contains(&unread.name)).collect_vec();
     if let Some(first) = unread.first().filter(|_| request.is_converted && given.member.is_none()) {
@@ -192,7 +205,10 @@ pub(super) fn join(parts: &mut [(PathBuf, Part)]) -> Result<Meaning> {
                 () if part.fields[0].name() != found.fields[0].name() => "; --field gives them one name and order",
                 () => "",
             };
-            let [own, others] = [&part.fields, &found.fields].map(|fields| fields.iter().join(", "));
+            let [own, others] = [&*part, &*found].map(|one| {
+                let has_names = one.labels.is_some() && one.fields.iter().all(|field| field.name() != Field::LABEL);
+                one.fields.iter().map(Field::to_string).chain(has_names.then(|| "label (text)".to_owned())).join(", ")
+            });
             return Err(Error::invalid(format!("{} has {own}, but {first} has {others}{hint}", path.display())));
         }
         if let Some((a, b)) = found.pixel_names.iter().zip(&part.pixel_names).find(|(a, b)| !a.eq_ignore_ascii_case(b))

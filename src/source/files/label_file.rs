@@ -7,10 +7,10 @@ use itertools::Itertools;
 use super::columns::Columns;
 use super::content::{Content, content_of};
 use super::inputs::expect_count;
-use super::keys::{self, Key};
+use super::keys::Key;
 use super::labels::Labels;
 use super::sheet::Sheet;
-use super::{DataRequest, Given, Part, arrays};
+use super::{DataRequest, Given, Opened, Part, arrays, matching};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::Field;
@@ -29,13 +29,13 @@ impl LabelFile {
         let request =
             &DataRequest { ignore_columns: Vec::new(), labels: Vec::new(), skip_bad: false, ..request.clone() };
         let read = || match super::open_arrays(&given, false, request)? {
-            Some(part) => Self::of_arrays(part, rows),
-            None if content_of(&given.path, request.encoding)? == Content::Text => {
+            Opened::Part(part) => Self::of_arrays(*part, rows),
+            _ if content_of(&given.path, request.encoding)? == Content::Text => {
                 let label_column = given.member.clone().or(request.label_column.clone());
                 let request = &DataRequest { label_column, ..request.clone() };
                 Self::of_sheet(&Sheet::open(&given.path, request)?, request)
             }
-            None => Err(Error::invalid(format!("labels must be {}, or text with one per line", arrays::KINDS))),
+            _ => Err(Error::invalid(format!("labels must be {}, or text with one per line", arrays::KINDS))),
         };
         read().in_input(&given.path)
     }
@@ -88,22 +88,23 @@ pub(super) fn attach(file: &Path, parts: &mut [(PathBuf, Part)], request: &DataR
     let found = LabelFile::open(file, rows, request)?;
     let data = if parts.len() == 1 { parts[0].0.clone() } else { PathBuf::from("the data") };
     let names = [&*data.to_string_lossy(), &*file.to_string_lossy()].map(str::to_owned);
-    let keys = Key::of_all(&parts.iter().map(|(_, part)| part.all_keys()).collect_vec());
+    let keys = Key::of_all(parts.iter().map(|(_, part)| part.all_keys()).collect_vec());
     let mut notes = found.notes.iter().map(|note| format!("{}: {note}", names[1])).collect_vec();
 
-    let order = if let Some(matched) = keys::match_rows([&keys, &found.keys], [&names[0], &names[1]])? {
+    let order = if let Some(matched) = matching::match_rows([&keys, &found.keys], [&names[0], &names[1]])? {
         notes.push(matched.note);
         matched.order
     } else {
         expect_count(file, found.labels.len(), &data, rows)?;
         let is_same_file = keys.iter().any(|key| found.keys.iter().any(|other| key.origin == other.origin));
-        if let Some(key) = keys::out_of_order(&found.keys)?.filter(|_| !is_same_file) {
+        if let Some(key) = matching::out_of_order(&found.keys)?.filter(|_| !is_same_file) {
             return Err(Error::invalid(format!(
                 "{}: {key} is out of order, and {} has no such ids to match it by; sort the labels as the data is, or if \
                  both are in one order, pass --field label=FILE:COLUMN in place of --labels",
                 names[1], names[0]
             )));
         }
+        notes.extend((!found.keys.is_empty()).then(|| format!("the rows of {} are matched by position", names[1])));
         (0..rows).collect()
     };
     let mut rest = &order[..];

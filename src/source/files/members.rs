@@ -1,6 +1,6 @@
 //! Which files of a folder or a pattern are its data, and their order. Nothing else lists a user's folder.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -13,9 +13,10 @@ use super::image::has_image_extension;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
-/// What macOS, Windows and network drives leave in folders: metadata, thumbnails and deleted files.
+/// What macOS, Windows, Python and network drives leave in folders: metadata, thumbnails and deleted files.
 const SYSTEM_NAMES: &[&str] = &[
     "__MACOSX",
+    "__pycache__",
     "$RECYCLE.BIN",
     "System Volume Information",
     "Thumbs.db",
@@ -43,32 +44,47 @@ pub(super) fn is_pattern(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'*')) && !path.exists()
 }
 
-/// A name in a form that sorts by the values of its numbers: each run of digits follows its length.
+/// A name in a form that sorts by the values of its numbers, which may be negative or have a fraction.
 fn by_numbers(name: &[u8]) -> Vec<u8> {
+    let runs = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).collect_vec();
+    // Numbers with several dots between them, as in `1.2.840`, are no fractions.
+    let is_dot = |at: usize| at > 0 && at + 1 < runs.len() && runs[at] == b".";
+    let has_fraction = |at: usize| is_dot(at + 1) && !is_dot(at + 3) && !is_dot(at.saturating_sub(1));
     let mut key = Vec::new();
-    for run in name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
+    let mut at = 0;
+    while let Some(&run) = runs.get(at) {
         if run[0].is_ascii_digit() {
-            key.extend([b'0', (run.len() - zeros) as u8]);
+            // A hyphen after a letter or a digit only separates.
+            let is_negative =
+                at > 0 && matches!(runs[at - 1], [.., b'_' | b'=' | b' ', b'-']) || at == 1 && runs[0] == b"-";
+            key.truncate(key.len() - usize::from(is_negative));
+            let whole = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            let fraction = if has_fraction(at) { runs[at + 2] } else { &[] };
+            let size = [&[whole.len() as u8], whole, fraction, &[1]].concat();
+            key.push(if is_negative { b'/' } else { b'0' });
+            key.extend(size.into_iter().map(|byte| if is_negative { !byte } else { byte }));
+            at += if fraction.is_empty() { 0 } else { 2 };
+        } else {
+            key.extend(run);
         }
-        key.extend(&run[zeros..]);
+        at += 1;
     }
     key
 }
 
-/// Sorts files by name, with `z2` before `z10`. Where the names in a folder all have one length, as hashes do, their
-/// digits are not numbers, and they sort as text.
+/// Whether names look like hashes: of one length, and with letters that differ. Their digits are then no numbers.
+fn are_hashes(names: &[&OsStr]) -> bool {
+    let stems = || names.iter().map(|name| name.to_string_lossy().trim_end_matches(char::is_alphabetic).to_owned());
+    let letters = |stem: String| stem.replace(|c: char| !c.is_alphabetic(), "");
+    stems().map(|stem| stem.len()).all_equal() && !stems().map(letters).all_equal()
+}
+
+/// Sorts files by name, with `z2` before `z10`. Hashes sort as text.
 fn sort(files: &mut [PathBuf]) {
-    let mut lengths = HashMap::new();
-    let mut numbered = HashSet::new();
-    for path in files.iter().flat_map(|file| file.ancestors()) {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
-        let length = name.to_string_lossy().trim_end_matches(char::is_alphabetic).len();
-        if *lengths.entry(folder.as_os_str()).or_insert(length) != length {
-            numbered.insert(folder.as_os_str());
-        }
-    }
-    let numbered: HashSet<_> = numbered.into_iter().map(OsStr::to_owned).collect();
+    let entries = files.iter().flat_map(|file| file.ancestors()).unique_by(|path| path.as_os_str());
+    let folders = entries.filter_map(|path| Some((path.parent()?.as_os_str(), path.file_name()?))).into_group_map();
+    let numbered = folders.into_iter().filter(|(_, names)| !are_hashes(names)).map(|(folder, _)| folder.to_owned());
+    let numbered: HashSet<_> = numbered.collect();
     files.sort_by_cached_key(|file| {
         let key_of = |path: &Path| {
             let name = path.file_name()?.as_encoded_bytes();
@@ -231,6 +247,8 @@ mod tests {
         for wanted in [
             &["z0.png", "z2.png", "z09.png", "z10.png", "zb.png"][..],
             &["part.2.parquet", "part.10.parquet"],
+            &["t_-10.npy", "t_-2.5.npy", "t_-2.npy", "t_0.npy", "t_0.25.npy", "t_0.5.npy", "t_1.npy"],
+            &["a-2", "a-10", "r1_c10", "r10_c1", "v1.2.9", "v1.2.10"],
             &["d2/00f.jpg", "d2/123.jpeg", "d2/9ab.jpg", "d10/x9_2", "d10/x9_10", "d10/x10_1"],
         ] {
             let mut files = wanted.iter().rev().map(PathBuf::from).collect_vec();

@@ -17,10 +17,12 @@ mod image;
 mod image_root;
 mod image_table;
 mod inputs;
+mod key_forms;
 mod keys;
 mod label_file;
 mod labels;
 mod lines;
+mod matching;
 mod members;
 mod number;
 mod part;
@@ -46,6 +48,8 @@ use self::content::{Content, content_of};
 use self::members::{Members, is_pattern};
 use self::part::{Home, Part};
 use crate::base::error::{Context, Error, Result};
+use crate::base::text;
+use crate::data::meaning::PLACES;
 use crate::data::{Dtype, Field};
 use crate::formats::foreign::Room;
 use crate::formats::hdf5;
@@ -157,7 +161,7 @@ impl Given {
     fn refuse_choices(&self, request: &DataRequest) -> Result<()> {
         if self.member.is_some() {
             Err(Error::invalid("it has no arrays or columns to name after a colon"))
-        } else if self.one_field || request.ignore_columns.is_empty() {
+        } else if self.one_field || request.ignore_columns.iter().all(|word| PLACES.contains(&&**word)) {
             Ok(())
         } else {
             Err(Error::invalid("it has no columns for --ignore-columns to leave out"))
@@ -188,12 +192,21 @@ fn reached_from(given: &Path) -> Result<Vec<PathBuf>> {
     Ok(WalkDir::new(path).follow_links(true).into_iter().flatten().map(DirEntry::into_path).collect())
 }
 
-/// Opens anything but text. Returns `None` for that, and for a folder of images if `has_list` says that a file lists them.
-fn open_arrays(given: &Given, has_list: bool, request: &DataRequest) -> Result<Option<Part>> {
+/// What a path turned out to be.
+enum Opened {
+    Part(Box<Part>),
+    /// A folder of this many images, which another file lists.
+    Images(u64),
+    /// A file that may be a table or JSON.
+    Other,
+}
+
+/// Opens anything but text. `has_list` says that a file goes with the path which may list its images.
+fn open_arrays(given: &Given, has_list: bool, request: &DataRequest) -> Result<Opened> {
     match arrays::contents(given, request)? {
-        Some(contents) => arrays::choose(contents, given, request).map(Some),
+        Some(contents) => arrays::choose(contents, given, request).map(|part| Opened::Part(part.into())),
         None if given.is_folder() => folder::open(given, has_list, request),
-        None => Ok(None),
+        None => Ok(Opened::Other),
     }
 }
 
@@ -208,12 +221,14 @@ fn open(given: &Given, table: &mut Option<&Path>, request: &DataRequest) -> Resu
         _ if !given.one_field || !path.is_file() || content_of(path, request.encoding)? != Content::Text => {
             open_arrays(given, table.is_some_and(is_list), request)
         }
-        Some(column) => lines::open_column(path, column, request).map(Some),
-        None => lines::open(path, request),
+        Some(column) => lines::open_column(path, column, request).map(|part| Opened::Part(part.into())),
+        None => Ok(lines::open(path, request)?.map_or(Opened::Other, |part| Opened::Part(part.into()))),
     };
-    if let Some(part) = read().in_input(path)? {
-        return Ok(part);
-    }
+    let images = match read().in_input(path)? {
+        Opened::Part(part) => return Ok(*part),
+        Opened::Images(count) => count,
+        Opened::Other => 0,
+    };
     if given.member.is_some() {
         given.refuse_choices(request).in_input(path)?;
     }
@@ -238,5 +253,8 @@ fn open(given: &Given, table: &mut Option<&Path>, request: &DataRequest) -> Resu
             arrays::KINDS
         ))),
     };
-    open_list().in_input(list)
+    let mut part = open_list().in_input(list)?;
+    let unlisted = images.saturating_sub(part.rows);
+    part.notes.extend((unlisted > 0).then(|| format!("its other images, left out: {}", text::count(unlisted))));
+    Ok(part)
 }

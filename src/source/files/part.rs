@@ -7,12 +7,16 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::adapters::{Reordered, Zipped};
-use super::keys::{self, Key};
+use super::keys::Key;
 use super::labels::Labels;
+use super::matching;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
-use crate::data::{Field, Meaning, RowSource, Rows};
+use crate::data::{Attribute, Field, Meaning, RowSource, Rows};
 use crate::formats::foreign::{Classes, ForeignArray, StoredLayout, Unread};
+
+/// Longer text is prose, which is not held in memory to be tried as a key.
+const LONGEST_KEY: usize = 1024;
 
 /// Where the array of one field lies.
 #[derive(Clone)]
@@ -118,17 +122,26 @@ impl Part {
 
     /// The values of its one field as text, or none if they cannot identify rows.
     pub(super) fn key_values(mut self) -> Result<Vec<String>> {
-        let integer = self.fields[0].single_integer();
-        if integer.is_none() && !self.fields[0].is_text() {
+        let field = self.fields[0].clone();
+        if !field.is_text() && (field.dtype().is_none() || !field.shape().is_empty()) {
             return Ok(Vec::new());
         }
-        let rows = self.read_all()?;
-        let batch = rows.batch();
-        let text = |value: &[u8]| match integer {
-            Some(dtype) => dtype.integer(value).to_string(),
+        let text = |value: &[u8]| match field.dtype() {
+            Some(dtype) => Attribute::Numbers(dtype, value.to_vec()).to_string(),
             None => String::from_utf8_lossy(value).trim().to_owned(),
         };
-        Ok((0..batch.rows()).map(|row| text(batch.columns()[0].row(row))).collect())
+        let mut values = Vec::new();
+        for step in crate::data::steps(0..self.rows, 1024) {
+            let mut rows = Rows::new(&self.fields);
+            // A column with a null is no key. If it is a field too, reading that reports the null.
+            let is_read = self.source.read(&step.collect_vec(), &mut rows).is_ok();
+            let batch = rows.batch();
+            if !is_read || (0..batch.rows()).any(|row| batch.columns()[0].row(row).len() > LONGEST_KEY) {
+                return crate::sys::interrupt::check().map(|()| Vec::new());
+            }
+            values.extend((0..batch.rows()).map(|row| text(batch.columns()[0].row(row))));
+        }
+        Ok(values)
     }
 
     /// Its keys, with the names of its files if each row is one.
@@ -170,7 +183,7 @@ impl Part {
         let count = parts.len();
         let mut parts = parts.into_iter().sorted_by_key(|(_, part)| part.is_labels() && part.fields[0].is_text());
         let (first, mut all) = parts.next().ok_or_else(|| Error::invalid("there are no fields"))?;
-        if all.is_labels() && !all.fields[0].is_text() {
+        if all.is_labels() && !all.fields[0].is_text() && all.labels.is_none() {
             all.labels = Some(Labels::read(&mut all)?);
         }
         if count == 1 {
@@ -179,7 +192,7 @@ impl Part {
         all.keys = all.all_keys();
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
         for (place, (name, mut part)) in (2..).zip(parts) {
-            if let Some(matched) = keys::match_rows([&all.keys, &part.all_keys()], [&first, &name])? {
+            if let Some(matched) = matching::match_rows([&all.keys, &part.all_keys()], [&first, &name])? {
                 all.notes.push(matched.note);
                 part = part.reordered(matched.order);
             }

@@ -99,6 +99,14 @@ impl Survey {
 
     /// Whether the last row is called a total and is one. It is refused if only one of the two holds.
     fn ends_in_total(&self, labels: &[String]) -> Result<bool> {
+        let is_total = |label: &&String| label.to_lowercase().trim_end_matches(':').ends_with("total");
+        if let Ok(total) = labels[..labels.len().saturating_sub(1)].iter().filter(is_total).exactly_one()
+            && labels.last() != Some(total)
+        {
+            return Err(Error::invalid(format!(
+                "the row labelled '{total}' may be a total of others; remove it, or pass --keep-labels '*' if it is a row like them"
+            )));
+        }
         let start = String::from_utf8_lossy(&self.last_start);
         let is_new = |(last, others): &(&String, &[String])| !others.contains(last);
         let new_label = labels.split_last().filter(is_new).map(|(last, _)| last.as_str());

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde_json::json;
+
+use super::labels::Encoded;
 use super::{DataRequest, Home, Part, split_member};
 use crate::data::Field;
 use crate::formats::foreign::StoredLayout;
@@ -12,6 +15,8 @@ pub(crate) struct Present {
     pub layout: StoredLayout,
     /// Where the data is in one place: that place, and each field's array below it. Labels that lie elsewhere are left out.
     pub place: Option<(String, BTreeMap<String, String>)>,
+    /// If that place is a folder or a pattern, the JSON that lists its files, so that a reader has the same rows as we do.
+    pub members: Option<String>,
 }
 
 /// As [`Present::place`].
@@ -40,13 +45,20 @@ fn place(part: &Part, format: &str, request: &DataRequest) -> Option<(String, BT
     is_whole.then(|| (if is_npy { ".".to_owned() } else { first.file.to_string_lossy().into_owned() }, arrays))
 }
 
+/// As [`Present::members`]. Where each file is a row, it has the labels too.
+fn members(part: &Part, labels: Option<&Encoded>) -> Option<String> {
+    let whole = |file: &PathBuf| std::path::absolute(file).ok()?.into_os_string().into_string().ok();
+    let files: Vec<_> = part.files.iter().map(whole).collect::<Option<_>>()?;
+    let numbers = labels.filter(|_| !part.is_table).and_then(|Encoded { field, bytes, .. }| {
+        let dtype = field.single_integer()?;
+        Some(bytes.chunks(dtype.size()).map(|label| dtype.integer(label)).collect::<Vec<_>>())
+    });
+    Some(json!({"files": files, "labels": numbers}).to_string())
+}
+
 impl Present {
     /// `None` unless all parts are arrays in one layout of a format of ours, whose rows the options leave as they are.
-    pub(super) fn of(
-        parts: &[(PathBuf, Part)],
-        _labels: Option<&super::labels::Encoded>,
-        request: &DataRequest,
-    ) -> Option<Self> {
+    pub(super) fn of(parts: &[(PathBuf, Part)], labels: Option<&Encoded>, request: &DataRequest) -> Option<Self> {
         let (_, first) = parts.first()?;
         let is_reshaped = request.shape.as_ref().is_some_and(|shape| shape != first.fields[0].shape());
         // Files that are named one by one are shards, of which each has chunks and rows of its own.
@@ -64,6 +76,10 @@ impl Present {
         let place = place(first, layout.format, request).filter(|_| {
             parts.len() == 1 && request.wanted_labels().is_empty() && first.bad.as_ref().is_none_or(Vec::is_empty)
         });
-        Some(Self { layout, place })
+        if first.files.is_empty() || place.is_none() {
+            return Some(Self { layout, place, members: None });
+        }
+        let members = members(first, labels);
+        Some(Self { layout, place: place.filter(|_| members.is_some()), members })
     }
 }

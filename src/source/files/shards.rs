@@ -7,13 +7,13 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
+use super::class_folders::is_split;
 use super::content::{Content, content_of};
 use super::members::Members;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::formats::foreign::{Contents, Unread};
 use crate::formats::{arrow, parquet, tfrecord, webdataset};
-use crate::source::USUAL_PARTS;
 
 /// Opens files of one format as one dataset. `folder` is the one that the user named, if any.
 pub(super) fn open(content: Content, paths: Vec<PathBuf>, folder: Option<&Path>) -> Result<Contents> {
@@ -49,20 +49,28 @@ fn saved_files(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
     Ok(state["_data_files"].as_array().and_then(|files| files.iter().map(name).collect()))
 }
 
-fn refuse_splits(names: &[PathBuf]) -> Result<()> {
-    let names = names.iter().map(|name| name.to_string_lossy().to_lowercase()).collect_vec();
-    let words = names.iter().flat_map(|name| name.split(|letter: char| !letter.is_alphabetic()));
-    match &words.filter(|word| USUAL_PARTS.contains(word)).unique().collect_vec()[..] {
-        splits @ [_, _, ..] => Err(mixed("splits", splits)),
+fn refuse_splits(members: &Members, names: &[PathBuf]) -> Result<()> {
+    let texts = names.iter().map(|name| name.to_string_lossy()).collect_vec();
+    let words = texts.iter().flat_map(|name| name.split(|letter: char| !letter.is_alphabetic()));
+    match &words.filter(|word| is_split(&word.to_lowercase())).unique_by(|word| word.to_lowercase()).collect_vec()[..] {
+        splits @ [first, _, ..] => {
+            let one = texts.iter().find_map(|name| Some(name.split_at(name.find(first)? + first.len())));
+            let (start, rest) = one.unwrap_or_default();
+            let start = if rest.contains('/') {
+                format!("{start}{}", rest.split('/').next().unwrap_or_default())
+            } else {
+                format!("{start}*")
+            };
+            Err(mixed("splits", splits, &members.folder.join(start)))
+        }
         _ => Ok(()),
     }
 }
 
-fn mixed(what: &str, names: &[impl AsRef<str>]) -> Error {
-    Error::invalid(format!(
-        "it holds the {what} {}, which would be mixed; name one's folder, or its files as in 'FOLDER/train-*'",
-        text::list(names, "and")
-    ))
+/// `one` is the folder or the pattern of one of the `names`.
+fn mixed(what: &str, names: &[impl AsRef<str>], one: &Path) -> Error {
+    let names = text::list(names, "and");
+    Error::invalid(format!("it holds the {what} {names}, which would be mixed; name one, as in '{}'", one.display()))
 }
 
 /// Refuses a repository whose dataset card declares several configurations, and whose files are those of more than one.
@@ -71,7 +79,11 @@ fn refuse_configurations(members: &Members, names: &[PathBuf]) -> Result<()> {
     let declared = card.lines().filter_map(|line| line.trim_start_matches([' ', '-']).strip_prefix("config_name:"));
     let declared = declared.map(|name| name.trim_matches([' ', '\'', '"'])).unique().collect_vec();
     let is_mixed = declared.len() > 1 && !names.iter().map(|name| name.parent()).all_equal();
-    if is_mixed { Err(mixed("configurations", &declared)) } else { Ok(()) }
+    if is_mixed {
+        Err(mixed("configurations", &declared, &members.folder.join(names[0].parent().unwrap_or(&names[0]))))
+    } else {
+        Ok(())
+    }
 }
 
 /// Checks shards that are named like `train-00002-of-00008` against that count. A pattern may pick some of them.
@@ -151,13 +163,13 @@ pub(super) fn of_dataset(members: &Members, mut names: Vec<PathBuf>, content: Co
     }
     if saved.len() > 1 {
         saved.sort();
-        return Err(mixed("splits", &saved));
+        return Err(mixed("splits", &saved, &members.folder.join(&saved[0])));
     }
     if names.is_empty() {
         return Err(Error::invalid("its only shards are caches, or have names that start with _ and so are no data"));
     }
     if !members.is_pattern {
-        refuse_splits(&names)?;
+        refuse_splits(members, &names)?;
         refuse_configurations(members, &names)?;
     }
     check_counts(&names, members.is_pattern)?;

@@ -32,9 +32,12 @@ fn keys_of(columns: &Rc<dyn Columns>, names: &[String], rows: u64, given: &Given
     let of_column = |(column, name): (usize, &String)| {
         let role = if name == INDEX { Role::Index } else { Role::Column(name.clone()) };
         let columns = columns.clone();
-        let read = move || match columns.field(column) {
-            Ok(field) => Part::new("", vec![field.clone()], rows, columns.source(vec![(column, field)])).key_values(),
-            Err(_) => Ok(Vec::new()),
+        let read = move || match (columns.special_key(column)?, columns.field(column)) {
+            (Some(values), _) => Ok(values),
+            (_, Ok(field)) => {
+                Part::new("", vec![field.clone()], rows, columns.source(vec![(column, field)])).key_values()
+            }
+            _ => Ok(Vec::new()),
         };
         Key::new(role, &given.path, read)
     };
@@ -43,7 +46,13 @@ fn keys_of(columns: &Rc<dyn Columns>, names: &[String], rows: u64, given: &Given
     let records = columns.clone();
     let records = Key::new(Role::Files, &given.path, move || records.record_names());
     let records = columns.names_records().then_some(records);
-    names.iter().enumerate().filter(is_key).map(of_column).chain(records).collect()
+    let range = columns.range_index(rows).map(|(start, step)| {
+        let read = move || {
+            Ok((0..i128::from(rows)).map(|row| (i128::from(start) + row * i128::from(step)).to_string()).collect())
+        };
+        Key::new(Role::Index, &given.path, read)
+    });
+    names.iter().enumerate().filter(is_key).map(of_column).chain(records).chain(range).collect()
 }
 
 /// The column that `given` names, or else all that the user has not left out, under their own names.

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::nested::{Class, Nested};
-use super::schema;
+use super::{keys, schema};
 use crate::base::error::{Context, Error, Result, without_panics};
 use crate::base::text;
 use crate::data::{Field, RowSource, Rows};
@@ -102,7 +102,19 @@ pub(in crate::formats) fn open(paths: Vec<PathBuf>, format: &str, open: Open) ->
         let (own, before) = (other.as_ref().unwrap_or(&first), chunks.len());
         if classes(&own.schema()) != classes(&schema) || schema::described(&own.schema()) != schema::described(&schema)
         {
-            return Err(Error::invalid(format!("{} has other columns than {}", path.display(), paths[0].display())));
+            let [own, others] = [own.schema(), schema].map(|schema| {
+                schema
+                    .fields()
+                    .iter()
+                    .map(|column| format!("{} ({})", column.name(), column.data_type()))
+                    .take(12)
+                    .join(", ")
+            });
+            return Err(Error::invalid(format!(
+                "{} has other columns than {}: {own}, and not {others}; save all with one schema",
+                path.display(),
+                paths[0].display()
+            )));
         }
         if let Some((ours, theirs)) =
             named.iter().zip(class_names(&own.schema())).find(|(ours, theirs)| *ours != theirs)
@@ -283,6 +295,26 @@ impl Columns for Rc<Files> {
             }
         }
         Ok((0..).zip(categories).collect())
+    }
+
+    fn special_key(&self, column: usize) -> Result<Option<Vec<String>>> {
+        let data_type = self.schema.field(column).data_type();
+        if !data_type.is_temporal() && Class::of(data_type) != Some(Class::File) {
+            return Ok(None);
+        }
+        let mut values = Vec::new();
+        for &chunk in &self.chunks {
+            let mut batches = self.cursor(chunk, &[column])?.batches;
+            while let Some(batch) = without_panics(|| batches.next().transpose())? {
+                let Some(more) = keys::texts(batch.column(0))? else { return Ok(None) };
+                values.extend(more);
+            }
+        }
+        Ok(Some(values))
+    }
+
+    fn range_index(&self, rows: u64) -> Option<(i64, i64)> {
+        keys::range_index(&metadata(&self.schema, "pandas"), rows)
     }
 
     fn source(&self, chosen: Vec<Chosen>) -> Box<dyn RowSource> {

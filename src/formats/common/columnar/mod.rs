@@ -1,6 +1,7 @@
 //! What Parquet and Arrow IPC share: a store is one file, or a folder of them, in which a chunk is a row group or a record batch.
 
 pub(in crate::formats) mod foreign;
+mod keys;
 mod nested;
 pub(in crate::formats) mod read;
 pub(in crate::formats) mod schema;
