@@ -7,7 +7,7 @@ use crate::backend::{Spec, Tuning};
 use crate::base::console::{self, say};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
-use crate::convert::{self, Batching, Conversion, Job, Order, Output, Split, Target};
+use crate::convert::{self, Batching, Conversion, Job, Order, Origin, Output, Split, Target};
 use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::plan::{self, Options};
@@ -15,7 +15,7 @@ use crate::runner;
 use crate::source::DataRequest;
 use crate::storage::{OpenStorage, Storage, scheme};
 use crate::sys::cluster::Launch;
-use crate::sys::interrupt;
+use crate::sys::{interrupt, limits};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
@@ -60,6 +60,16 @@ fn open_storage(out: &Path, options: &Options) -> Result<OpenStorage> {
         .open()
 }
 
+/// Lowers `--memory` to a quarter of any limit on address space, which the program, its threads and every mapped file
+/// count against too.
+fn within_address_space(options: &Options) -> Options {
+    let mut options = options.clone();
+    if let Some(limit) = limits::address_space() {
+        options.data.memory = Some(options.data.memory().min(limit / 4));
+    }
+    options
+}
+
 pub(super) fn run(
     registry: &Registry,
     arguments: &Arguments,
@@ -74,6 +84,8 @@ pub(super) fn run(
     if let Some(option) = options.layout.option.iter().find(|option| option.backend != *name) {
         return Err(Error::invalid(format!("--option {}.{} has no effect on {name}", option.backend, option.key)));
     }
+    limits::supervise(|| open_storage(out, options).iter().for_each(|storage| Output::sweep_beside(&storage.root)))?;
+    let options = &within_address_space(options);
     if let Some(&threads) = options.layout.threads.first() {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads as usize)
@@ -87,6 +99,7 @@ pub(super) fn run(
     }
     let job = arguments.job.or(launch.map(|launch| Job { index: launch.rank as u64, count: launch.size as u64 }));
     if let Some(launch) = launch.filter(|_| arguments.job.is_none()) {
+        launch.refuse_shell()?;
         say!("This job writes only its share of the shards: {launch}");
     }
     if job.is_some() && options.running.s3_endpoint.as_deref() == Some("embedded") {
@@ -161,12 +174,17 @@ fn convert(
     }
     backend.setup()?;
 
-    let mut conversion = Conversion { backend, python, source, targets, output, job, memory, scratch };
-    let (rows, bar) = (conversion.rows(), runner::progress_bar(conversion.rows() * 2));
+    let origin = Origin::new(options.data.arguments(), &inputs);
+    let mut conversion = Conversion { backend, python, source, origin, targets, output, job, memory, scratch };
+    let share = conversion.rows();
+    let bar = runner::progress_bar(share * 2);
     let converted = conversion.run(&bar);
     bar.finish_and_clear();
-    converted?;
+    let rows = converted?;
 
+    if rows < share {
+        console::print(format!("Kept this job's finished shards, with {}", text::counted(share - rows, "row")))?;
+    }
     if rows == 0 {
         return console::print("This job has no shards to write.").map(|()| Exit::Fine);
     }
@@ -175,7 +193,7 @@ fn convert(
         .map(|(bytes, files)| format!(": {} in {}", text::bytes(bytes), text::counted(files, "file")))
         .unwrap_or_default();
     console::print(format!("Wrote and verified {} as {name} at {out}{size}", text::counted(rows, "row")))?;
-    if let Some(job) = job.filter(|_| rows < conversion.source.rows()) {
+    if let Some(job) = job.filter(|_| share < conversion.source.rows()) {
         let all = text::count(conversion.source.rows());
         console::print(format!(
             "That is job {}/{}. The store has its {all} rows once every job has run.",

@@ -32,7 +32,7 @@ use crate::model::record::{Record, Status};
 use crate::plan::{self, Options, Section};
 use crate::runner::{Host, ThisMachine};
 use crate::sys::cluster::{Launch, World};
-use crate::sys::interrupt;
+use crate::sys::{interrupt, limits};
 
 /// A fair, verified benchmark of array storage formats.
 #[derive(Parser)]
@@ -88,7 +88,12 @@ fn start_logging(verbosity: u8) {
 pub(crate) fn main(registry: &Registry) -> Result<Exit> {
     let matches = command().get_matches();
     start_logging(matches.get_count("verbose"));
-    dispatch(registry, &ThisMachine, &matches, Launch::detect())
+    let launch = Launch::detect();
+    // `convert` has its partial store to remove after a crash, and an MPI rank must be the process that was launched.
+    if matches.subcommand_name() != Some("convert") && launch.is_none() {
+        limits::supervise(|| ())?;
+    }
+    dispatch(registry, &ThisMachine, &matches, launch)
 }
 
 /// `registry` with the Python files that `sections` name, which from now on name those backends.

@@ -1,9 +1,10 @@
 //! An output in a bucket. S3 cannot rename, so a store is copied into place inside the server.
 
 use super::output::taken;
+use super::staging::Staging;
 use crate::base::error::{Context, Error, Result};
-use crate::storage::overlap;
 use crate::storage::s3::Object;
+use crate::storage::{Entry, overlap};
 use crate::sys::interrupt;
 
 /// Whether a reader needs this file to open the store at all.
@@ -12,28 +13,32 @@ fn is_metadata(name: &str) -> bool {
     name.rsplit('.').next() == Some("json") || name.split('/').any(marks)
 }
 
-/// Copies a store from `from` to `to`, the metadata last, so that the store opens only once it is whole. With `force`,
-/// whatever is at `to` is first deleted, and `replacing` is called just before the deletion.
-pub(super) fn place(from: &Object, to: &Object, force: bool, replacing: impl FnOnce()) -> Result<()> {
-    let (files, old) = (from.list().context(|| from)?, to.list().context(|| to)?);
-    if !old.is_empty() {
-        if !force {
-            return Err(taken(to));
-        }
-        interrupt::check()?;
-        replacing();
-        let (metadata, data): (Vec<_>, Vec<_>) =
-            old.into_iter().map(|(name, _)| name).partition(|name| is_metadata(name));
-        to.delete(metadata).and_then(|()| to.delete(data)).context(|| to)?;
+/// Copies a store from `from` to `to`, the metadata last, so that the store opens only once it is whole. With `replace`,
+/// whatever is at `to` is first deleted, unless one object takes the place of another.
+pub(super) fn place(from: &Object, to: &Object, staging: &Staging, replace: bool) -> Result<()> {
+    let files = from.list().context(|| from)?;
+    let old = to.list().context(|| to)?;
+    if !old.is_empty() && !replace {
+        return Err(taken(to));
     }
-    let copy = |(name, size): &(String, u64)| {
+    let copy = |Entry { name, size, .. }: &Entry| {
         interrupt::check()?;
         from.join(name).copy(*size, &to.join(name)).context(|| to.join(name))
     };
-    let (metadata, data): (Vec<_>, Vec<_>) = files.iter().partition(|(name, _)| is_metadata(name));
-    let copied = overlap(data, copy).and_then(|_| overlap(metadata, copy));
-    copied.map(drop).map_err(|error: Error| match to.delete(files.iter().map(|(name, _)| name.clone())) {
-        Ok(()) => error,
-        Err(_) => Error::failed(format!("{error}; a part of the store may be left at {to}")),
-    })
+    if files.iter().chain(&old).all(|entry| entry.name.is_empty()) {
+        return files.iter().try_for_each(copy);
+    }
+    if !old.is_empty() {
+        interrupt::check()?;
+        staging.keep()?;
+        let (metadata, data): (Vec<_>, Vec<_>) =
+            old.into_iter().map(|entry| entry.name).partition(|name| is_metadata(name));
+        to.delete(metadata).and_then(|()| to.delete(data)).context(|| to)?;
+    }
+    let (metadata, data): (Vec<_>, Vec<_>) = files.iter().partition(|entry| is_metadata(&entry.name));
+    match overlap(data, copy).and_then(|_| overlap(metadata, copy)) {
+        Ok(_) => staging.release(),
+        Err(error) if to.delete(files.iter().map(|entry| entry.name.clone())).is_ok() => Err(error),
+        Err(error) => Err(Error::failed(format!("{error}; a part of the store may be left at {to}"))),
+    }
 }

@@ -32,6 +32,15 @@ pub(super) struct Feed<'a> {
 }
 
 impl Feed<'_> {
+    /// Passes over the rows before `place` that have not been taken.
+    pub(super) fn skip_to(&mut self, place: u64) -> Result<()> {
+        let Some(merge) = &mut self.merge else { return Ok(()) };
+        while merge.next.peek().is_some_and(|&Reverse((next, _))| next < place) {
+            merge.pop(self.source.fields(), &mut Rows::new(self.source.fields()))?;
+        }
+        Ok(())
+    }
+
     pub(super) fn read(&mut self, places: Range<u64>) -> Result<Rows> {
         let Some(order) = &self.target.order else { return self.target.read(self.source, &places.collect_vec()) };
         let mut out = Rows::new(self.source.fields());

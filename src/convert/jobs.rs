@@ -1,32 +1,21 @@
 //! A conversion that several jobs share, each writing some of the shards into one folder.
 //!
-//! The jobs do not talk to each other, and leave nothing in the folder but the store. To check that the shards already
-//! there belong to the same conversion, a job writes a sample of them again and compares the bytes.
+//! The jobs do not talk to each other, and leave nothing in the folder but the store. The first to finish a shard claims
+//! the folder with the store's `fields.json`, which holds a digest of the conversion. A job adds shards only beside its
+//! own digest, so a shard that is there is finished, and belongs to that conversion.
 
-use std::collections::BTreeSet;
-use std::io::Read;
 use std::ops::Range;
 
-use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
 use super::feed::{Feed, Merge};
-use super::output::taken;
-use super::{Conversion, Target, replace};
+use super::staging::Staging;
+use super::{Conversion, Target, origin, output, receipt, replace};
 use crate::backend::Spec;
-use crate::base::error::{Context, Error, Result};
-use crate::data::Codec;
-use crate::formats;
-use crate::formats::{Backend, Format};
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::formats::{Backend, FIELDS_FILE};
 use crate::storage::{Listing, Location};
-
-/// How many of the other jobs' shards are spot-checked, each on about its first [`SAMPLE_SIZE`] bytes. The shard with
-/// the highest number is also compared, in full.
-const SAMPLES: usize = 16;
-const SAMPLE_SIZE: u64 = 1 << 20;
-/// No format ends a shard with more bytes than this after its last row.
-const TRAILER: u64 = 1024;
 
 /// One job of several that share a conversion.
 #[derive(Clone, Copy, Debug)]
@@ -53,165 +42,190 @@ fn shard_number(name: &str) -> Option<u64> {
     name.split_once('.')?.0.parse().ok()
 }
 
-pub(super) fn foreign(folder: &Location, what: &str) -> Error {
+fn foreign(folder: &Location, what: &str) -> Error {
     Error::invalid(format!(
         "{folder} holds {what}, which is no part of this conversion; remove the old shards, or use another --out"
     ))
 }
 
-fn same_bytes(mut a: impl Read, mut b: impl Read) -> std::io::Result<bool> {
-    loop {
-        let (mut of_a, mut of_b) = (Vec::new(), Vec::new());
-        a.by_ref().take(SAMPLE_SIZE).read_to_end(&mut of_a)?;
-        b.by_ref().take(SAMPLE_SIZE).read_to_end(&mut of_b)?;
-        if of_a != of_b || of_a.is_empty() {
-            return Ok(of_a == of_b);
-        }
-    }
+fn other_conversion(folder: &Location) -> Error {
+    Error::invalid(format!(
+        "{folder} was begun with other data, other options or another release; delete it and run every job again, or use \
+         another --out. Copies of large inputs count as the same data only if they keep their times, as with `cp -p`"
+    ))
+}
+
+/// What a job finds in the output.
+enum Found {
+    /// Nothing but what jobs of this conversion have written, if anything.
+    Ours(Listing),
+    /// Files of another conversion, all under names that this job writes.
+    Replaceable(Listing),
 }
 
 impl Conversion<'_> {
-    pub(super) fn run_job(&mut self, job: Job, bar: &ProgressBar) -> Result<()> {
+    /// Writes those of the job's shards that are missing, or with `--force` all of them. Returns their rows.
+    pub(super) fn run_job(&mut self, job: Job, bar: &ProgressBar) -> Result<u64> {
         if self.rows() == 0 {
-            return Ok(());
+            return Ok(0);
         }
-        let mut alone = !self.check_others(job)?;
-        self.check_own(job, alone)?;
-        let shards = self
-            .targets
-            .iter()
-            .enumerate()
-            .flat_map(|(index, target)| job.shards(target).map(move |shard| (index, shard)));
-        let mut merge = None;
-        for (turn, (index, shard)) in shards.collect_vec().into_iter().enumerate() {
-            let (target, staging) = (&self.targets[index], self.output.stage()?);
-            let (folder, files) = (target.under(&self.output.location()), self.files(target, shard));
-            // A shuffle goes through the source once for all of this job's shards of a target.
-            let own = job.shards(target);
-            if shard == own.start {
-                let rows = target.rows_of(own.start).start..target.rows_of(own.end - 1).end;
-                merge = Merge::for_rows(target, &mut self.source, rows, self.memory, &self.scratch)?;
+        let digest = self.digest()?;
+        let found = self.survey(job, &digest)?;
+        let is_finished = |target: &Target, shard: u64| match &found {
+            Found::Ours(there) if !self.output.force => {
+                self.files(target, shard).iter().all(|name| there.names.contains(&target.path_of(name)))
             }
+            _ => false,
+        };
+        let missing = |target| job.shards(target).filter(|&shard| !is_finished(target, shard)).collect_vec();
+        let missing = self.targets.iter().map(missing).collect_vec();
+        let rows_of = |(target, shards): (&Target, &Vec<u64>)| {
+            shards.iter().map(|&shard| target.rows_of(shard).count() as u64).sum::<u64>()
+        };
+        let rows = self.targets.iter().zip(&missing).map(rows_of).sum();
+        bar.set_length(rows * 2);
+        for (index, shards) in missing.iter().enumerate() {
+            self.write_shards(job, index, shards, &digest, bar)?;
+        }
+        if rows > 0 && self.digest()? != digest {
+            let place = self.output.location();
+            return Err(Error::invalid(format!(
+                "an input changed while this job read it; delete {place}, and run every job again"
+            )));
+        }
+        Ok(rows)
+    }
+
+    /// Writes and publishes some rising `shards` of the target `index`.
+    fn write_shards(&mut self, job: Job, index: usize, shards: &[u64], digest: &str, bar: &ProgressBar) -> Result<()> {
+        let Some((&first, &last)) = shards.first().zip(shards.last()) else { return Ok(()) };
+        let target = &self.targets[index];
+        let folder = target.under(&self.output.location());
+        // A shuffle goes through the source once for all of these shards.
+        let rows = target.rows_of(first).start..target.rows_of(last).end;
+        let mut merge = Merge::for_rows(target, &mut self.source, rows, self.memory, &self.scratch)?;
+        let staging = self.output.stage()?;
+        let store = staging.store();
+        for &shard in shards {
             let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
-            target.write(self.backend, None, &mut feed, target.rows_of(shard), &staging.store(), bar)?;
-            self.output.publish_shard(&staging, &folder, &files, self.source.classes(), alone)?;
-            // Two jobs may both have found the output empty. Checking again after the first shard lets the later job
-            // see the other's shard, and withdraw its own if the two belong to different conversions.
-            if turn == 0 && alone {
-                let withdraw = |_: &Error| files.iter().rev().for_each(|name| folder.join(name).clean_up());
-                alone = !self.check_others(job).inspect_err(withdraw)?;
+            feed.skip_to(target.rows_of(shard).start)?;
+            target.write(self.backend, None, &mut feed, target.rows_of(shard), &store, bar)?;
+            if shard == first {
+                self.claim(job, &folder, digest, &staging)?;
             }
+            // Someone may delete the folder, or replace it with `--force`, while this job runs.
+            let check = || match origin::recorded(&folder).at(&folder)? {
+                Some(found) if found == digest => Ok(()),
+                _ => Err(other_conversion(&folder)),
+            };
+            check()?;
+            let files = self.files(target, shard);
+            files.iter().try_for_each(|name| output::place(&store.join(name), &folder.join(name), &staging, true))?;
+            if let Err(error) = check() {
+                if error.kind() == ErrorKind::Invalid {
+                    files.iter().rev().for_each(|name| folder.join(name).clean_up());
+                }
+                return Err(error);
+            }
+            store.remove().at(&store)?;
         }
         Ok(())
     }
 
-    /// The backend's format. The fallback is never used, since [`Job::suits`] admits only built-in formats.
-    fn format(&self) -> &'static dyn Format {
-        self.backend.format().unwrap_or(&formats::raw::Raw)
+    /// Makes `folder` this conversion's, with the description of the store in `staging`.
+    fn claim(&self, job: Job, folder: &Location, digest: &str, staging: &Staging) -> Result<()> {
+        if let Found::Replaceable(old) = self.survey(job, digest)? {
+            // The old descriptions go last, so that no old shard is ever beside a new digest.
+            for name in
+                old.names.iter().filter(|name| !name.ends_with('/')).sorted_by_key(|name| name.ends_with(FIELDS_FILE))
+            {
+                old.file(name).remove().at(&old.file(name))?;
+            }
+        }
+        let description = origin::record(&staging.store(), digest)?;
+        if !output::claim(&folder.join(FIELDS_FILE), &description, staging)? {
+            return Err(other_conversion(folder));
+        }
+        // A job of another conversion may have claimed another part of a split at the same moment.
+        let Found::Ours(there) = self.survey(job, digest)? else {
+            return Err(other_conversion(&self.output.location()));
+        };
+        receipt::detach(&there.root);
+        self.output.with_classes(self.source.classes(), staging, || Ok(()))
     }
 
     fn files(&self, target: &Target, shard: u64) -> Vec<String> {
-        self.format().shard_files(&target.spec, shard).unwrap_or_default()
+        self.backend.format().and_then(|format| format.shard_files(&target.spec, shard)).unwrap_or_default()
     }
 
-    /// Whether one of this conversion's jobs writes a shard or an index with this name.
-    fn writes(&self, target: &Target, name: &str) -> bool {
-        let has = |shard| shard < target.shards() && self.files(target, shard).iter().any(|own| own == name);
-        shard_number(name).is_some_and(has)
-    }
-
-    /// If this conversion writes the file `name`, a path relative to the output, returns the file's target and its name
-    /// within that target's folder.
-    fn owner<'n>(&self, name: &'n str) -> Option<(&Target, &'n str)> {
+    /// If this conversion writes the file `name`, a path relative to the output, returns the file's target and the number
+    /// of its shard, if it is part of one.
+    fn owner(&self, name: &str) -> Option<(&Target, Option<u64>)> {
         self.targets.iter().find_map(|target| {
-            let file = name.strip_prefix(&target.name.as_ref().map(|part| format!("{part}/")).unwrap_or_default())?;
+            let file = name.strip_prefix(&target.path_of(""))?;
             // Another job may just have made the part's folder, which is then listed as empty.
-            let is_folder = file.is_empty() && !name.is_empty();
-            (is_folder || Some(file) == self.format().shared_file() || self.writes(target, file))
-                .then_some((target, file))
+            if file == FIELDS_FILE || file.is_empty() && !name.is_empty() {
+                return Some((target, None));
+            }
+            let has = |&shard: &u64| shard < target.shards() && self.files(target, shard).iter().any(|own| own == file);
+            shard_number(file).filter(has).map(|shard| (target, Some(shard)))
         })
     }
 
-    /// Refuses an output in which this job may not put its files. `alone` says that no other job's shards are there.
-    fn check_own(&self, job: Job, alone: bool) -> Result<()> {
-        let (place, fields) = (self.output.location(), self.source.fields());
-        let old = Listing::of(&place).at(&place)?;
-        let only = |keep: &dyn Fn(&str) -> bool| {
-            let names = old.names.iter().filter(|name| keep(name)).cloned().collect();
-            let some = Listing { root: place.clone(), names, special: None };
-            let in_parts = some.pick_in_folders(|_, part| replace::store_files(part, fields));
-            (BTreeSet::from_iter([replace::store_files(&some, fields), in_parts].concat()), some.names)
+    /// Refuses an output that holds another store, or shards that readers would take for this conversion's. No job deletes
+    /// another's files, even with `--force`.
+    fn survey(&self, job: Job, digest: &str) -> Result<Found> {
+        let place = self.output.location();
+        // The output may be a link to the folder that the jobs share.
+        let resolved = place.local().and_then(|path| path.canonicalize().ok()).map(Location::Local);
+        let all = Listing::of(resolved.as_ref().unwrap_or(&place)).at(&place)?;
+        let others = all.only(|name| self.owner(name).is_none());
+        let store_files =
+            |listing: &Listing| Vec::from_iter(replace::recognize(listing).into_iter().flat_map(|(_, files)| files));
+        let is_numbered = |name: &String| {
+            let mut files = self.targets.iter().filter_map(|target| name.strip_prefix(&target.path_of("")));
+            files.any(|file| shard_number(file).is_some())
         };
-        let is_shard = |name: &&String| shard_number(name.rsplit('/').next().unwrap_or(name)).is_some();
-        let (other_stores, _) = only(&|name| self.owner(name).is_none());
-        if let Some(name) = other_stores.iter().find(|name| is_shard(name) || !name.contains('/')) {
-            return Err(foreign(&place, name));
-        }
-        if !alone && !self.output.has_classes(self.source.classes()) {
-            return Err(foreign(&place, "a dataset of other classes"));
-        }
-        let is_own = |(target, file): (&Target, &str)| {
-            shard_number(file).is_some_and(|shard| job.shards(target).contains(&shard))
-        };
-        if !self.output.force {
-            let there = old.names.iter().rfind(|name| self.owner(name).is_some_and(is_own));
-            return there.map_or(Ok(()), |name| Err(taken(place.join(name))));
-        }
-        let (known, replaced) = only(&|name| {
-            self.owner(name).is_some_and(|owner| is_own(owner) || Some(owner.1) == self.format().shared_file())
+        let in_parts = others.pick_in_folders(|_, part| store_files(part));
+        let of_other_split = in_parts.into_iter().filter(|name| {
+            name.rsplit('/').next().is_some_and(|file| file == FIELDS_FILE || shard_number(file).is_some())
         });
-        // An index file cannot be recognised by its content, only by the shard beside it. That shard is missing if a
-        // job was killed between placing the two, so `.idx` files are accepted by name.
-        let is_known =
-            |name: &str| known.contains(name) || !replaced.contains(name) || name.rsplit('.').next() == Some("idx");
-        replace::refuse_others(&old, |name| self.owner(name).is_some() && is_known(name))
-    }
-
-    /// Refuses shards of another conversion, which readers would take for ours. No job deletes
-    /// another's files, even with `--force`. Returns whether other jobs' shards are there.
-    fn check_others(&mut self, job: Job) -> Result<bool> {
-        (0..self.targets.len()).try_fold(false, |found, index| Ok(self.check_others_in(job, index)? || found))
-    }
-
-    fn check_others_in(&mut self, job: Job, index: usize) -> Result<bool> {
-        let target = &self.targets[index];
-        let folder = target.under(&self.output.location());
-        let names = BTreeSet::from_iter(folder.names().at(&folder)?);
-        if let Some(name) = names.iter().find(|name| shard_number(name).is_some() && !self.writes(target, name)) {
-            return Err(foreign(&folder, name));
+        let numbered =
+            others.names.iter().chain(&all.special).filter(|name| name.is_empty() || is_numbered(name)).cloned();
+        if let Some(name) = numbered.chain(store_files(&others)).chain(of_other_split).next() {
+            return Err(if name.is_empty() {
+                foreign(&place, "something other than a folder")
+            } else {
+                foreign(&place, &name)
+            });
         }
-        let numbered = names.iter().filter_map(|name| Some((shard_number(name)?, name)));
-        let others = numbered
-            .filter(|(shard, name)| {
-                !job.shards(target).contains(shard) && self.files(target, *shard).last() == Some(name)
-            })
-            .collect_vec();
-        let Some((last, rest)) = others.split_last() else { return Ok(false) };
-        let samples = rest.iter().step_by(rest.len().div_ceil(SAMPLES).max(1)).map(|shard| (shard, SAMPLE_SIZE));
-        for ((shard, name), size) in samples.chain([(last, u64::MAX)]) {
-            if !self.would_write(index, *shard, size)? {
-                return Err(foreign(&folder, name).about("other data, or another layout"));
+        let there = all.only(|name| self.owner(name).is_some());
+        let mut is_ours = true;
+        for target in &self.targets {
+            let folder = target.under(&place);
+            if there
+                .names
+                .iter()
+                .any(|name| name.strip_prefix(&target.path_of("")).is_some_and(|file| !file.is_empty()))
+            {
+                is_ours &= origin::recorded(&folder).at(&folder)?.is_some_and(|found| found == digest);
             }
         }
-        Ok(true)
-    }
-
-    /// Whether a shard in the output starts with the `size` bytes or so that this conversion would put in it.
-    fn would_write(&mut self, index: usize, shard: u64, size: u64) -> Result<bool> {
-        let (target, staging) = (&self.targets[index], self.output.stage()?);
-        let format = self.format();
-        let all = target.rows_of(shard);
-        let rows = all.start..all.start.saturating_add((size / self.source.row_size()?).max(1)).min(all.end);
-        let sample = target.write_sample(format, &mut self.source, rows.clone(), &staging.store())?;
-        let ours = staging
-            .store()
-            .join(self.format().shard_files(&sample, shard).unwrap_or_default().pop().unwrap_or_default());
-        let theirs = target.under(&self.output.location()).join(self.files(target, shard).pop().unwrap_or_default());
-
-        let length: u64 = ours.files().at(&ours)?.iter().map(|(_, length)| length).sum();
-        let length = if rows == all { u64::MAX } else { length.saturating_sub(TRAILER) };
-        let found = theirs.stream().at(&theirs)?;
-        let found = if target.spec.codec == Codec::None { found } else { Box::new(MultiGzDecoder::new(found)) };
-        same_bytes(ours.stream().at(&ours)?.take(length), found.take(length)).at(&theirs)
+        if is_ours {
+            return Ok(Found::Ours(there));
+        }
+        let is_own =
+            |(target, shard): (&Target, Option<u64>)| shard.is_none_or(|shard| job.shards(target).contains(&shard));
+        if !there.names.iter().filter_map(|name| self.owner(name)).all(is_own) {
+            return Err(other_conversion(&place));
+        }
+        if !self.output.force {
+            return Err(Error::invalid(format!(
+                "{place} was begun with other data or options; pass --force to replace it"
+            )));
+        }
+        // An index is recognized by the shard beside it, which is missing if a job was killed between placing the two.
+        self.check_stores(&there.only(|name| name.rsplit('.').next() != Some("idx")), false)?;
+        Ok(Found::Replaceable(there))
     }
 }

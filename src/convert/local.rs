@@ -8,6 +8,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use super::output::taken;
+use super::staging::Staging;
 use crate::base::error::{Context, Error, Result};
 
 fn exists(path: &Path) -> bool {
@@ -48,24 +49,50 @@ pub(super) fn resolve(given: &Path, shared: bool, inputs: &[PathBuf]) -> Result<
     Ok((resolved.join(rest), name.to_owned()))
 }
 
-/// Renames `from` to `to`, and syncs the folder so that the rename is durable. Without `aside`, an existing `to` is an
-/// error. With `aside`, it is replaced: in one rename if both are files, and otherwise after moving it to `aside`.
-pub(super) fn place(from: &Path, to: &Path, aside: Option<&Path>) -> Result<()> {
+fn is_unsupported(error: Errno) -> bool {
+    [Errno::INVAL, Errno::NOSYS, Errno::OPNOTSUPP].contains(&error)
+}
+
+/// Renames `from` to `to`, unless something is there.
+fn add(from: &Path, to: &Path) -> Result<()> {
+    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        Err(Errno::EXIST) => Err(taken(to.display())),
+        // NFS and some other file systems lack that flag. A link is never made over a file either.
+        Err(error) if is_unsupported(error) => match fs::hard_link(from, to) {
+            Ok(()) => fs::remove_file(from).at(from),
+            Err(_) if exists(to) => Err(taken(to.display())),
+            Err(_) => fs::rename(from, to).at(to),
+        },
+        renamed => renamed.at(to),
+    }
+}
+
+/// Puts `from` in the place of `to`, so that a reader finds one of the two at every moment. The old one is left in
+/// `staging`, if anywhere.
+fn swap(from: &Path, to: &Path, staging: &Staging) -> Result<()> {
+    if from.is_file() && to.is_file() {
+        return fs::rename(from, to).at(to);
+    }
+    match renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE) {
+        // Where the file system cannot exchange two names, it takes two steps.
+        Err(error) if is_unsupported(error) => {
+            let aside = staging.aside().address();
+            staging.keep()?;
+            let moved = fs::rename(to, &aside)
+                .and_then(|()| fs::rename(from, to).inspect_err(|_| drop(fs::rename(&aside, to))));
+            if exists(to) {
+                staging.release()?;
+            }
+            moved.at(to)
+        }
+        swapped => swapped.at(to),
+    }
+}
+
+/// Moves `from` to `to`, and syncs the folder so that the move is durable. An existing `to` is an error without `replace`.
+pub(super) fn place(from: &Path, to: &Path, staging: &Staging, replace: bool) -> Result<()> {
     let folder = to.parent().unwrap_or(Path::new("/"));
     fs::create_dir_all(folder).at(folder)?;
-    match aside.filter(|_| exists(to)) {
-        Some(_) if from.is_file() && to.is_file() => fs::rename(from, to).at(to)?,
-        Some(aside) => {
-            fs::rename(to, aside).at(to)?;
-            fs::rename(from, to).or_else(|error| fs::rename(aside, to).and(Err(error))).at(to)?;
-        }
-        None => match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-            Err(Errno::EXIST) => return Err(taken(to.display())),
-            // NFS and some other file systems do not support `RENAME_NOREPLACE`.
-            Err(Errno::INVAL | Errno::NOSYS) if exists(to) => return Err(taken(to.display())),
-            Err(Errno::INVAL | Errno::NOSYS) => fs::rename(from, to).at(to)?,
-            renamed => renamed.at(to)?,
-        },
-    }
+    if replace && exists(to) { swap(from, to, staging) } else { add(from, to) }?;
     File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
 }

@@ -1,16 +1,20 @@
 //! Writing a dataset as a store to keep: streamed, verified, and in place only once it is whole.
 
 mod bucket;
+mod classes;
 mod feed;
 mod jobs;
 mod local;
 pub(crate) mod meaning;
 mod order;
+mod origin;
 mod output;
 mod python;
+mod receipt;
 mod rechunk;
 mod replace;
 mod split;
+mod staging;
 mod target;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +22,7 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 pub(crate) use jobs::Job;
 pub(crate) use order::Order;
+pub(crate) use origin::Origin;
 pub(crate) use output::Output;
 pub(crate) use split::Split;
 pub(crate) use target::{Batching, Target};
@@ -32,6 +37,7 @@ pub(crate) struct Conversion<'a> {
     /// The user's `--python`.
     pub python: Option<&'a Path>,
     pub source: RowStream,
+    pub origin: Origin,
     pub targets: Vec<Target>,
     pub output: Output,
     pub job: Option<Job>,
@@ -50,25 +56,36 @@ impl Conversion<'_> {
         self.targets.iter().map(of_target).sum()
     }
 
-    /// Writes, verifies and publishes the output. The bar advances once for each row written, and
-    /// again as the row is verified.
-    pub(crate) fn run(&mut self, bar: &ProgressBar) -> Result<()> {
+    /// Writes, verifies and publishes the output, and returns the number of rows written. The bar advances once for each
+    /// row written, and again as the row is verified.
+    pub(crate) fn run(&mut self, bar: &ProgressBar) -> Result<u64> {
+        let row_size = self.source.row_size()?;
+        self.targets.iter().try_for_each(|target| target.check_uploads(self.backend, row_size))?;
+        self.output.sweep();
         self.output.check_classes(self.source.classes())?;
         self.refuse_to_replace_inputs()?;
         if let Some(job) = self.job {
             return self.run_job(job, bar);
         }
-        self.refuse_to_replace_strangers(None)?;
+        let old = self.refuse_to_replace_strangers(None)?;
+        // A store that jobs could have written gets the digest that they would give it.
+        let digest = Job::suits(self.backend, &self.targets[0].spec).then(|| self.digest()).transpose()?;
         let staging = self.output.stage()?;
         for target in &self.targets {
             let rows = 0..target.spec.rows;
+            let place = target.under(&staging.store());
             bar.set_message("reading");
             let mut merge = Merge::for_rows(target, &mut self.source, rows.clone(), self.memory, &self.scratch)?;
             let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
-            target.write(self.backend, self.python, &mut feed, rows, &target.under(&staging.store()), bar)?;
+            target.write(self.backend, self.python, &mut feed, rows, &place, bar)?;
+            digest.as_ref().map(|digest| origin::record(&place, digest)).transpose()?;
         }
+        receipt::attach(&staging.store())?;
         // Check again: writing may have taken hours, in which anything can have been put at the output's location.
-        self.refuse_to_replace_strangers(Some(&staging))?;
-        self.output.publish(&staging, self.source.classes())
+        self.refuse_to_replace_strangers(old)?;
+        self.output.with_classes(self.source.classes(), &staging, || {
+            output::place(&staging.store(), &self.output.location(), &staging, self.output.force)
+        })?;
+        Ok(self.rows())
     }
 }

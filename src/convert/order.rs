@@ -77,7 +77,7 @@ mod tests {
         assert!((900..1100).contains(&classes[..10_000].iter().filter(|&&class| class == 0).count()));
     }
 
-    /// Jobs of one conversion may be of different releases.
+    /// A seed gives the same store in every release.
     #[test]
     fn the_order_is_frozen() {
         assert_eq!([0, 1, 2].map(|place| Order::new(70_000, 0).row_at(place)), [41_077, 10_228, 25_997]);

@@ -1,73 +1,56 @@
-//! What `--force` may replace: one store, or the parts of a split, and nothing that is being read.
+//! What `--force` may replace: a store that `convert` wrote and nobody added to, or one of the same format that has no
+//! array which the new one lacks. It never replaces anything that is being read.
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use walkdir::WalkDir;
 
 use super::Conversion;
-use super::output::Staging;
-use crate::base::error::{Context, Error, Result};
-use crate::data::Field;
-use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
-use crate::formats;
+use super::receipt::{self, State};
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::base::text;
+use crate::formats::{self, Format};
 use crate::source::USUAL_PARTS;
 use crate::storage::Listing;
-
-/// The fields that an earlier conversion of other data may have had.
-const USUAL_FIELDS: [&str; 4] = [Field::IMAGE, Field::LABEL, "meta", "embedding"];
 
 /// A file's device and inode numbers, which identify it under any name and through any link or mount.
 fn identity(path: &Path) -> Option<(u64, u64)> {
     path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
+fn refusal(obstacle: &str) -> Error {
+    Error::invalid(format!("{obstacle}, so --force does not replace it; move or delete it, or pass another --out"))
+}
+
 /// Refuses a listing that has anything for which `may_go` is false.
 pub(super) fn refuse_others(listing: &Listing, may_go: impl Fn(&str) -> bool) -> Result<()> {
     let root = &listing.root;
-    let obstacle = match (listing.special.as_deref(), listing.names.iter().find(|name| !may_go(name))) {
+    Err(refusal(&match (listing.special.as_deref(), listing.names.iter().find(|name| !may_go(name))) {
         (Some(""), _) => format!("{root} is a link or a special file"),
         (Some(name), _) => format!("{root} holds {name}, which is a link or a special file"),
         (None, Some(name)) if name.is_empty() => format!("{root} is a file that is no known store"),
         (None, Some(name)) => format!("{root} holds {name}, which is not known as part of a store there"),
         (None, None) => return Ok(()),
-    };
-    Err(Error::invalid(format!("{obstacle}; --force replaces only a store, so move it away, or pass another --out")))
+    }))
 }
 
-/// Whether the old single-file store has the same first four bytes, or the same length, as the new one. The file's name
-/// proves nothing about its format, since the user chose the name.
-fn is_like(old: &Listing, new: &Listing) -> bool {
-    let length = |listing: &Listing| listing.root.files().ok()?.pop().map(|(_, length)| length);
-    old.head("", 4) == new.head("", 4) || length(old).is_some_and(|old| Some(old) == length(new))
+/// The built-in format that most of a listing's files belong to, and those files.
+pub(super) fn recognize(listing: &Listing) -> Option<(&'static dyn Format, BTreeSet<String>)> {
+    let found = formats::BUILT_IN.iter().map(|&format| (format, BTreeSet::from_iter(format.store_files(listing))));
+    found.filter(|(_, files)| !files.is_empty()).max_by_key(|(_, files)| files.len())
 }
 
-/// The files of a listing that belong to one store of a built-in format, known by their content.
-pub(super) fn store_files(listing: &Listing, fields: &[Field]) -> Vec<String> {
-    let found = formats::BUILT_IN.iter().filter_map(|format| format.store_files(listing, fields));
-    found.max_by_key(Vec::len).unwrap_or_default()
-}
-
-/// Removes from `files` the arrays that someone has added to a store that we wrote, so that `--force` refuses to delete
-/// them. A store counts as ours if it has a folder named after one of `fields`. Any folder in it counts as added,
-/// unless it is named after one of `fields` or `USUAL_FIELDS`, or starts with `__` as TileDB's folders do.
-/// A Zarr store that lists its arrays is ours, and any other in it was added.
-fn without_added_arrays(mut files: Vec<String>, listing: &Listing, fields: &[Field]) -> Vec<String> {
-    let folder = |name: &str| name.split_once('/').map(|(folder, _)| folder.to_owned());
-    let is_field = |folder: &str| fields.iter().any(|field| field.name() == folder);
-    let roots = [listing.json("zarr.json")["attributes"].take(), listing.json(".zattrs")];
-    let lists =
-        roots.iter().flat_map(|root| [&root[OWN_FIELDS], &root[OWN_COORDINATES]]).filter_map(|list| list.as_str());
-    let listed: Vec<_> = lists.flat_map(str::split_whitespace).collect();
-    if !listed.is_empty() {
-        files.retain(|name| folder(name).is_none_or(|folder| listed.contains(&&*folder)));
-    } else if files.iter().filter_map(|name| folder(name)).any(|folder| is_field(&folder)) {
-        let is_ours =
-            |folder: String| is_field(&folder) || USUAL_FIELDS.contains(&&*folder) || folder.starts_with("__");
-        files.retain(|name| folder(name).is_none_or(is_ours));
+/// The first few of these names, for a message.
+fn some_of<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    let mut names = names.cloned().collect_vec();
+    if names.len() > 6 {
+        let more = names.split_off(5).len();
+        names.push(format!("{more} more"));
     }
-    files
+    text::list(&names, "and")
 }
 
 impl Conversion<'_> {
@@ -91,52 +74,84 @@ impl Conversion<'_> {
         }
     }
 
-    /// Refuses to replace anything but a store or the parts of a split. For a backend that is not built in, a
-    /// store's file names are learnt from the new store in `staging`. Until that exists, only links and
-    /// special files are refused.
-    pub(super) fn refuse_to_replace_strangers(&self, staging: Option<&Staging>) -> Result<()> {
+    /// Refuses to replace anything but a store or the parts of a split that the rule allows. Returns the state that
+    /// passed, which passes again without another look if it is given as `passed`.
+    pub(super) fn refuse_to_replace_strangers(&self, passed: Option<State>) -> Result<Option<State>> {
         if !self.output.force {
-            return Ok(());
+            return Ok(None);
         }
-        let (place, fields) = (self.output.location(), self.source.fields());
+        let place = self.output.location();
         let old = Listing::of(&place).at(&place)?;
-        // The file names to accept besides the files that are recognised by content. The list is empty for a format
-        // that can recognise its own files, and `None` if the names have to be learnt from `staging`.
-        let known_names = self.backend.format().and_then(|format| {
-            format
-                .file_names(fields)
-                .or_else(|| format.store_files(&Listing::empty(&place), fields).map(|_| Vec::new()))
-        });
-        let unmarked = match (known_names, staging) {
-            (Some(names), _) => names,
-            (None, None) => return refuse_others(&old, |_| true),
-            (None, Some(staging)) => {
-                let stores = self.targets.iter().map(|target| Listing::of(&target.under(&staging.store())));
-                let stores = stores.collect::<Result<Vec<_>, _>>().at(&staging.store())?;
-                let names = stores.iter().flat_map(|new| new.names.iter().map(move |name| (new, name)));
-                let is_part = self.targets[0].name.is_some();
-                let counts = |(new, name): &(&Listing, &String)| !name.is_empty() || is_part || is_like(&old, new);
-                names.filter(counts).map(|(_, name)| name.clone()).collect()
-            }
-        };
-        let store_files = |listing: &Listing| {
-            let named = unmarked.iter().filter(|name| listing.names.contains(*name)).cloned().collect();
-            without_added_arrays(
-                std::cmp::max_by_key(self::store_files(listing, fields), named, Vec::len),
-                listing,
-                fields,
-            )
-        };
-        let mut own = BTreeSet::from_iter(store_files(&old));
+        refuse_others(&old, |_| true)?;
+        let state = State::of(&old)?;
+        let written = receipt::read(&place);
+        if ![passed, written].contains(&Some(state)) {
+            self.check_stores(&old, written.is_some())?;
+        }
+        Ok(Some(state))
+    }
+
+    /// Judges what is at the output by its content. `has_changed` says that it is not as `convert` left it.
+    pub(super) fn check_stores(&self, old: &Listing, has_changed: bool) -> Result<()> {
         // A folder of stores may be an earlier split or someone's collection. It counts as a split only if each store
         // has a usual name, or that of one of this conversion's parts.
-        if own.is_empty() {
-            for part in self.targets.iter().filter_map(|target| target.name.as_deref()).chain(USUAL_PARTS) {
-                let name_in_split =
-                    |name: String| if name.is_empty() { part.to_owned() } else { format!("{part}/{name}") };
-                own.extend(store_files(&old.at(part)).into_iter().map(name_in_split));
-            }
+        let parts =
+            self.targets.iter().filter_map(|target| target.name.as_deref()).chain(USUAL_PARTS).unique().collect_vec();
+        let is_in_part = |name: &str| name.split('/').next().is_some_and(|first| parts.contains(&first));
+        let fields = self.unmarked_files(None);
+        let has_parts = old.names.iter().any(|name| is_in_part(name) && !fields.contains(name));
+        if !has_parts || recognize(old).is_some() {
+            return self.check_store(old, None, has_changed);
         }
-        refuse_others(&old, |name| own.contains(name))
+        refuse_others(old, is_in_part)?;
+        parts.iter().try_for_each(|part| self.check_store(&old.at(part), Some(part), has_changed))
+    }
+
+    /// The format of the new store that is this `part` of a split, or the whole output, and the names of its arrays.
+    fn successor(&self, part: Option<&str>) -> Option<(&'static dyn Format, Vec<String>)> {
+        let target = self.targets.iter().find(|target| target.name.as_deref() == part)?;
+        let format = self.backend.format()?;
+        let meaning = self.source.meaning();
+        let mut arrays = format.array_names(&target.spec.fields);
+        if self.backend.meaning_files(&target.spec, &meaning).is_some() {
+            arrays.extend(meaning.coordinates.into_keys());
+        }
+        Some((format, arrays))
+    }
+
+    /// The names of the new store's files, if its format leaves no mark in them. Old files of these names are its arrays.
+    fn unmarked_files(&self, part: Option<&str>) -> Vec<String> {
+        self.successor(part).and_then(|(format, _)| format.file_names(self.source.fields())).unwrap_or_default()
+    }
+
+    fn check_store(&self, old: &Listing, part: Option<&str>, has_changed: bool) -> Result<()> {
+        let Some((format, files)) = recognize(old) else {
+            let files = self.unmarked_files(part);
+            return refuse_others(old, |name| files.iter().any(|file| file == name));
+        };
+        refuse_others(old, |name| files.contains(name))?;
+        let root = &old.root;
+        let name = format.name();
+        let found = format.inventory(old).map_err(|error| match error.kind() {
+            ErrorKind::Interrupted => error,
+            _ => refusal(&format!("{root} cannot be read as {name} ({error})")),
+        })?;
+        if found.is_ours && !has_changed {
+            return Ok(());
+        }
+        let Some((_, new)) = self.successor(part).filter(|(new, _)| new.name() == name) else {
+            let arrays = some_of(found.arrays.iter());
+            let doubt = if has_changed {
+                "the output has changed since convert wrote it"
+            } else {
+                "nothing shows that convert wrote it so"
+            };
+            return Err(refusal(&format!("{root} holds {arrays} as {name}, and {doubt}")));
+        };
+        let lacking = found.arrays.iter().filter(|array| !new.contains(array)).collect_vec();
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        Err(refusal(&format!("{root} holds {}, which the new store lacks", some_of(lacking.into_iter()))))
     }
 }

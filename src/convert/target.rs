@@ -9,10 +9,10 @@ use itertools::Itertools;
 use super::feed::Feed;
 use super::order::Order;
 use super::rechunk::{self, Rechunking};
-use crate::backend::{ArrayBackend, SMALLEST_BATCH, Settings, Spec};
+use crate::backend::{ArrayBackend, RAW, SMALLEST_BATCH, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{BatchMut, Codec, ColumnMut, Fingerprint, Meaning, Rows, aligned, steps};
+use crate::data::{BatchMut, ColumnMut, Fingerprint, Meaning, Rows, aligned, steps};
 use crate::formats::{Backend, Implementation};
 use crate::measure::store;
 use crate::source::RowStream;
@@ -76,7 +76,7 @@ impl Batching {
         }
         let parts = band.div_ceil(memory.max(row_size));
         let warning = format!(
-            "the {name}s of {} take {}, over --memory, so each is written {parts} times, and TileDB keeps every copy",
+            "the {name}s of {} take {}, over --memory, so each is written {parts} times, which is slow, and TileDB keeps every copy",
             text::counted(shape[0], "row"),
             text::bytes(band),
         );
@@ -122,9 +122,35 @@ impl Target {
         self.name.as_ref().map_or_else(|| folder.clone(), |name| folder.join(name))
     }
 
+    /// The path within the output of this store's file `name`.
+    pub(super) fn path_of(&self, name: &str) -> String {
+        self.name.as_ref().map_or_else(|| name.to_owned(), |part| format!("{part}/{name}"))
+    }
+
     /// The rows of each batch within `rows`.
     pub(super) fn batches(&self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         aligned(rows, self.batching.boundary).flat_map(|rows| steps(rows, self.batching.rows))
+    }
+
+    /// Refuses a store on S3 that would have an object too large to upload, which would fail only hours later.
+    pub(super) fn check_uploads(&self, backend: &Backend, row_size: u64) -> Result<()> {
+        let Some(format) = backend.format().filter(|_| self.spec.url().is_some()) else { return Ok(()) };
+        let size = format.largest_file(&self.spec, self.batching.rows, row_size);
+        let limit = format.largest_upload(&self.spec);
+        if size <= limit {
+            return Ok(());
+        }
+        let way_out = match format.name() {
+            RAW => "use a format that has shards, such as zarr",
+            "tiledb" => "raise --option tiledb.vfs.s3.multipart_part_size, or pass --option tiledb.order=row-major",
+            _ => "make the objects smaller with --shard or --chunk",
+        };
+        Err(Error::invalid(format!(
+            "an object of {} would take {} before compression, over the limit of {} for an upload to S3; {way_out}",
+            self.spec.location,
+            text::bytes(size),
+            text::bytes(limit)
+        )))
     }
 
     /// Reads some of this store's rows from the data, by their rising numbers before any shuffle.
@@ -173,21 +199,6 @@ impl Target {
                 settle().and_then(|()| self.verify(backend, &spec, written, bar))
             }
         }
-    }
-
-    /// Writes only `rows`, the first rows of a shard, without compression, as a sample to compare with another job's
-    /// shard. Returns the sample's spec.
-    pub(super) fn write_sample(
-        &self,
-        backend: &dyn ArrayBackend,
-        source: &mut RowStream,
-        rows: Range<u64>,
-        location: &Location,
-    ) -> Result<Spec> {
-        let (location, codec) = (location.clone(), Codec::None);
-        let spec = Spec { location, first_row: rows.start, rows: rows.end, codec, ..self.spec.clone() };
-        self.append(backend, &mut Feed { target: self, source, merge: None }, &spec, rows, &ProgressBar::hidden())
-            .map(|_| spec)
     }
 
     fn append(

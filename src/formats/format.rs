@@ -1,11 +1,12 @@
 //! What the crate knows of its own formats, beyond the public [`ArrayBackend`].
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::backend::{ArrayBackend, Code, Settings, Spec};
 use crate::base::error::Result;
 use crate::data::{Field, Meaning, Requests};
-use crate::storage::Listing;
+use crate::storage::{Listing, s3};
 
 /// A store that is being written in any order. It is given each element once, in boxes of whole chunks and shards.
 pub(crate) trait BoxWriter {
@@ -17,6 +18,23 @@ pub(crate) trait BoxWriter {
 
 /// Makes an empty store whose fields are all arrays, and whose chunks split rows.
 pub(crate) type CreateInBoxes = fn(&Spec) -> Result<Box<dyn BoxWriter>>;
+
+/// What a store holds, which decides whether `--force` may replace it.
+#[derive(Default)]
+pub(crate) struct Inventory {
+    /// The names of its arrays or columns. That of a group ends in a slash.
+    pub arrays: BTreeSet<String>,
+    /// Whether it has our list of its arrays, and just those. Other programs copy the list into stores of other arrays.
+    pub is_ours: bool,
+}
+
+impl Inventory {
+    /// `listed` are the arrays that our metadata in the store names.
+    pub(super) fn new(arrays: BTreeSet<String>, listed: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let listed: BTreeSet<String> = listed.into_iter().map(Into::into).collect();
+        Self { is_ours: !listed.is_empty() && listed == arrays, arrays }
+    }
+}
 
 /// Every method has a default, which is what holds for a backend from outside the crate.
 pub(crate) trait Format: ArrayBackend {
@@ -36,24 +54,29 @@ pub(crate) trait Format: ArrayBackend {
         None
     }
 
-    /// The files of a listing that belong to one store, known by their content, or `None` if the
-    /// format leaves no mark. `fields` are for a format whose files are named after them.
-    fn store_files(&self, _listing: &Listing, _fields: &[Field]) -> Option<Vec<String>> {
-        None
+    /// The files of a listing that belong to one store, known by their names and their first bytes.
+    fn store_files(&self, _listing: &Listing) -> Vec<String> {
+        Vec::new()
     }
 
-    /// The names of a store's files, where the fields alone decide them.
+    /// What a store holds. The listing has nothing but its [`Format::store_files`].
+    fn inventory(&self, _listing: &Listing) -> Result<Inventory> {
+        Ok(Inventory::default())
+    }
+
+    /// The names that these fields have in an [`Inventory`].
+    fn array_names(&self, fields: &[Field]) -> Vec<String> {
+        fields.iter().map(|field| field.name().to_owned()).collect()
+    }
+
+    /// The names of a store's files, for a format that leaves no mark in them.
     fn file_names(&self, _fields: &[Field]) -> Option<Vec<String>> {
         None
     }
 
-    /// The names of one shard's files, the shard itself last, if jobs can write shards separately.
+    /// The names of one shard's files, the shard itself last, if jobs can write shards separately. Such a
+    /// format describes its stores in `fields.json`.
     fn shard_files(&self, _spec: &Spec, _shard: u64) -> Option<Vec<String>> {
-        None
-    }
-
-    /// The name of a file that describes all shards, which every job writes alike.
-    fn shared_file(&self) -> Option<&'static str> {
         None
     }
 
@@ -104,6 +127,17 @@ pub(crate) trait Format: ArrayBackend {
     /// About the disk space of a store that does not compress, written `batch` rows at a time.
     fn estimate_size(&self, spec: &Spec, _batch: u64, row_size: u64) -> u64 {
         spec.rows.saturating_mul(row_size)
+    }
+
+    /// About the size before compression of the largest file that `convert` writes, `batch` rows at a time. It is 0
+    /// where no file can reach a limit of S3.
+    fn largest_file(&self, _spec: &Spec, _batch: u64, _row_size: u64) -> u64 {
+        0
+    }
+
+    /// The largest object that it can upload to S3.
+    fn largest_upload(&self, _spec: &Spec) -> u64 {
+        s3::MOST_PARTS * s3::PART as u64
     }
 
     /// Those of a store's files whose number grows with its rows, when it is written `batch` rows at a time.

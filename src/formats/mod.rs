@@ -14,7 +14,7 @@ pub(crate) mod table;
 pub(crate) mod tiff;
 
 pub(crate) use common::described::FIELDS_FILE;
-pub(crate) use format::{BoxWriter, CreateInBoxes, Format};
+pub(crate) use format::{BoxWriter, CreateInBoxes, Format, Inventory};
 pub(crate) use registry::{Backend, Implementation, Registry};
 
 /// Declares each format's module, and its place in [`BUILT_IN`].

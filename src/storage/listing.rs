@@ -64,12 +64,26 @@ impl Listing {
         Self { root: self.root.join(name), names, special: None }
     }
 
+    /// The part of the listing whose names `keep` accepts.
+    pub(crate) fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
+        Self { names: self.names.iter().filter(|name| keep(name)).cloned().collect(), ..Self::empty(&self.root) }
+    }
+
+    /// The names of the folders directly under the root.
+    pub(crate) fn folders(&self) -> BTreeSet<&str> {
+        self.names.iter().filter_map(|name| Some(name.split_once('/')?.0)).collect()
+    }
+
+    /// Where a listed name is.
+    pub(crate) fn file(&self, name: &str) -> Location {
+        if name.is_empty() { self.root.clone() } else { self.root.join(name) }
+    }
+
     /// Calls `pick` with the name and the listing of each folder directly under the root. Returns the paths that it
     /// picks, made relative to the root.
     pub(crate) fn pick_in_folders(&self, pick: impl Fn(&str, &Self) -> Vec<String>) -> Vec<String> {
-        let folders: BTreeSet<&str> = self.names.iter().filter_map(|name| Some(name.split_once('/')?.0)).collect();
         let picked = |folder| pick(folder, &self.at(folder)).into_iter().map(move |name| format!("{folder}/{name}"));
-        folders.into_iter().flat_map(picked).collect()
+        self.folders().into_iter().flat_map(picked).collect()
     }
 
     /// The names that a regular expression matches whole.
@@ -82,7 +96,7 @@ impl Listing {
     /// A file's bytes from its start, unless it is not there or cannot be read.
     pub(crate) fn open(&self, name: &str) -> Option<Box<dyn Read>> {
         self.names.get(name)?;
-        if name.is_empty() { self.root.stream() } else { self.root.join(name).stream() }.ok()
+        self.file(name).stream().ok()
     }
 
     /// Up to `size` bytes from a file's start, and none if it cannot be read.

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind::NotFound, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use walkdir::WalkDir;
@@ -20,6 +21,15 @@ pub(crate) enum Location {
     Local(PathBuf),
     /// An object, or the prefix of several.
     S3(Object),
+}
+
+/// A file or an object, as a folder or a bucket lists it.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    /// Its path below the location that was listed.
+    pub name: String,
+    pub size: u64,
+    pub modified: SystemTime,
 }
 
 /// The scheme of a path that is really a URL.
@@ -132,8 +142,20 @@ impl Location {
         }
     }
 
+    pub(crate) fn size(&self) -> io::Result<u64> {
+        match self {
+            Self::Local(path) => Ok(path.metadata()?.len()),
+            Self::S3(object) => object.size(),
+        }
+    }
+
     /// The relative path and the size of every file at or under this location.
     pub(crate) fn files(&self) -> io::Result<Vec<(String, u64)>> {
+        Ok(self.entries()?.into_iter().map(|entry| (entry.name, entry.size)).collect())
+    }
+
+    /// Every file at or under this location.
+    pub(crate) fn entries(&self) -> io::Result<Vec<Entry>> {
         let path = match self {
             Self::Local(path) => path,
             Self::S3(object) => return object.list(),
@@ -142,21 +164,23 @@ impl Location {
         for entry in WalkDir::new(path) {
             let entry = entry?;
             if entry.file_type().is_file() {
-                let name = entry.path().strip_prefix(path).unwrap_or(entry.path());
-                files.push((name.to_string_lossy().into_owned(), entry.metadata()?.len()));
+                let name = entry.path().strip_prefix(path).unwrap_or(entry.path()).to_string_lossy().into_owned();
+                let metadata = entry.metadata()?;
+                files.push(Entry { name, size: metadata.len(), modified: metadata.modified()? });
             }
         }
         Ok(files)
     }
 
-    /// The entries of this folder, or on S3 all objects under this prefix. A missing folder has none. Other processes
-    /// may add and remove entries during the call.
-    pub(crate) fn names(&self) -> io::Result<Vec<String>> {
-        match self.local().map(fs::read_dir) {
-            None => Ok(self.files()?.into_iter().map(|(name, _)| name).collect()),
-            Some(Err(error)) if error.kind() == NotFound => Ok(Vec::new()),
-            Some(entries) => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
-        }
+    /// The folders directly in this one whose names start with `stem`. Links to folders are left out.
+    pub(crate) fn folders_named(&self, stem: &str) -> io::Result<Vec<Self>> {
+        let entries = match self {
+            Self::Local(path) => fs::read_dir(path)?.flatten(),
+            Self::S3(object) => return Ok(object.folders_named(stem)?.into_iter().map(Self::S3).collect()),
+        };
+        let named = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(stem.as_bytes()));
+        let folders = named.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        Ok(folders.map(|entry| Self::Local(entry.path())).collect())
     }
 
     /// Deletes a store of ours, if it is there.

@@ -9,7 +9,7 @@ pub(crate) mod s3;
 mod under_test;
 
 pub(crate) use listing::Listing;
-pub(crate) use location::{Location, RandomAccessFile, Sink, scheme};
+pub(crate) use location::{Entry, Location, RandomAccessFile, Sink, scheme};
 pub(crate) use overlap::{IN_FLIGHT, overlap, waiting};
 pub(crate) use packed::{PackedFile, Packing};
 pub(crate) use under_test::{OpenStorage, Storage};

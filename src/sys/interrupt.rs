@@ -3,13 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use rustix::process::{Resource, getrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text;
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static FILE_TOO_LARGE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// From now on SIGINT, SIGTERM and SIGHUP do not kill the process, and only make [`check`] fail.
+/// From now on SIGINT, SIGTERM, SIGHUP and SIGXFSZ do not kill the process, and only make [`check`] fail.
 pub(crate) fn catch() -> Result<()> {
     // SIGHUP is left alone if it is already ignored, as it is under nohup.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -18,9 +21,17 @@ pub(crate) fn catch() -> Result<()> {
     for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }
+    signal_hook::flag::register(SIGXFSZ, FILE_TOO_LARGE.clone())?;
     Ok(())
 }
 
 pub(crate) fn check() -> Result<()> {
+    if FILE_TOO_LARGE.load(Ordering::Relaxed) {
+        let limit = getrlimit(Resource::Fsize).current.map(|limit| format!(" of {}", text::bytes(limit)));
+        return Err(Error::failed(format!(
+            "a file is too large for the limit{} on a file's size; raise `ulimit -f`, or make smaller files with --shard or --chunk",
+            limit.unwrap_or_default()
+        )));
+    }
     if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
 }

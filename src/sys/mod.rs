@@ -7,5 +7,6 @@ pub(crate) mod clock;
 pub(crate) mod cluster;
 pub(crate) mod environment;
 pub(crate) mod interrupt;
+pub(crate) mod limits;
 pub(crate) mod machine;
 pub(crate) mod os;

@@ -1,6 +1,10 @@
 //! `convert`.
 
-use crate::support::{Place, Ran, example};
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{ARRAYBENCH, Place, Ran, example, wait_until};
 
 #[test]
 fn a_split_puts_each_row_in_one_part() {
@@ -74,4 +78,56 @@ fn a_store_that_reads_back_wrong_never_appears() {
         .exits(1)
         .says("wrong data");
     assert!(place.bytes("out") == old && place.list("") == ["out"]);
+}
+
+/// A conversion that is stopped while it writes. It is killed when this is dropped.
+pub(crate) struct Stopped(Child);
+
+impl Stopped {
+    /// It takes far longer than any test, and stores little.
+    pub(crate) const ARGUMENTS: &str = "convert --data digits --rows 100000000 --chunk 100 --backend zarr --codec zstd";
+
+    /// Starts the command, and stops it once its partial store in `folder` has data.
+    pub(crate) fn start(command: &mut Command, place: &Place, folder: &str) -> Self {
+        let partial = || place.list(folder).into_iter().filter(|name| name.starts_with(".arraybench-partial-"));
+        let before: Vec<_> = partial().collect();
+        let stopped = Self(command.spawn().unwrap());
+        let has_data =
+            |name: String| !before.contains(&name) && place.path(folder).join(name).join("store/image").exists();
+        wait_until("it writes", || partial().any(has_data));
+        kill_process(Pid::from_child(&stopped.0), Signal::STOP).unwrap();
+        stopped
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[test]
+fn the_next_conversion_removes_the_partial_store_of_a_killed_one_and_no_other() {
+    let place = Place::new();
+    place.write(".arraybench-partial-mine/store/notes", "mine");
+    let start =
+        || Stopped::start(&mut place.command(ARRAYBENCH, &format!("{} --out long", Stopped::ARGUMENTS)), &place, "");
+    let convert = || place.arraybench("convert --rows 9 --backend npy --force --out out").exits(0);
+    let running = start();
+    convert();
+    let kept = place.list("");
+    assert_eq!(kept.len(), 3);
+    drop(start());
+    assert_eq!(place.list("").len(), 4);
+    convert();
+    assert_eq!(place.list(""), kept);
+
+    // Another machine's lock may not show here, so its folder stays until nothing has been written for a week.
+    drop(running);
+    place.shell(r#"sed -i 's/"host":"/&other/; s/"boot":"/&other/' .arraybench-partial-*/owner.json"#).exits(0);
+    convert();
+    assert_eq!(place.list(""), kept);
+    place.shell("find .arraybench-partial-* -exec touch -d '8 days ago' {} +").exits(0);
+    convert();
+    assert_eq!(place.list(""), [".arraybench-partial-mine", "out"]);
 }

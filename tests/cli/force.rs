@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use crate::support::{Place, Ran, example};
+use crate::support::{Place, Ran, example, source};
 
 /// Stores that are known by their content, whichever format replaces them.
 const STORES: [&str; 13] = [
@@ -64,7 +64,7 @@ fn thing() -> impl Strategy<Value = Thing> {
 /// Puts a thing at `name`, and returns whether that is now a store and nothing else, or nothing at all.
 fn build(place: &Place, templates: &Place, name: &str, thing: &Thing) -> bool {
     if let Thing::Store(store) | Thing::Littered(store, ..) = thing {
-        Ran::of(place.command("cp", "-r").arg(templates.path(&store.to_string())).arg(name)).exits(0);
+        Ran::of(place.command("cp", "-a").arg(templates.path(&store.to_string())).arg(name)).exits(0);
     }
     match thing {
         Thing::Nothing | Thing::Store(_) => return true,
@@ -127,7 +127,7 @@ fn nothing_but_a_store_is_removed_and_no_input_is_changed() {
         failure_persistence: None,
         ..ProptestConfig::default()
     };
-    let check = |(things, source, linked, out, backend): ([Thing; 4], usize, bool, &str, &str)| {
+    let check = |(things, input, linked, out, backend): ([Thing; 4], usize, bool, &str, &str)| {
         let place = Place::new();
         place.write("data/pixels.csv", format!("label,a\n{}", "1,2\n".repeat(6)));
         place.write("data/labels.csv", "1\n".repeat(6));
@@ -135,9 +135,9 @@ fn nothing_but_a_store_is_removed_and_no_input_is_changed() {
         symlink("nest", place.path("via")).unwrap();
         let is_store: Vec<_> =
             PLACES.iter().zip(&things).map(|(name, thing)| build(&place, &templates, name, thing)).collect();
-        let data = reading(&place, PLACES[source], &things[source], linked);
+        let data = reading(&place, PLACES[input], &things[input], linked);
         let target = PLACES.iter().position(|name| name.rsplit('/').next() == out.rsplit('/').next());
-        let target = target.filter(|&target| is_store[target] && (data.is_none() || target != source));
+        let target = target.filter(|&target| is_store[target] && (data.is_none() || target != input));
 
         let before = place.tree("");
         let data = data.unwrap_or_else(|| "--data data/pixels.csv".to_owned());
@@ -154,27 +154,176 @@ fn nothing_but_a_store_is_removed_and_no_input_is_changed() {
 }
 
 #[test]
-fn files_with_no_mark_are_replaced_only_under_the_names_about_to_be_written() {
+fn a_store_with_no_mark_in_its_files_is_replaced_while_it_is_as_we_left_it() {
     let place = Place::new();
-    let convert =
-        |rest: &str| Ran::of(&mut place.command(example("faulty"), &format!("convert --rows 9 --force {rest}")));
-    for backend in ["raw", "sound"] {
-        convert(&format!("--backend {backend} --out plain")).exits(0);
-        convert(&format!("--backend {backend} --out plain --seed 1")).exits(0);
-        convert("--backend zarr --out plain").exits(2).says("plain holds image");
-        convert(&format!("--backend {backend} --out plain --data radar --shape 4x4"))
-            .exits(2)
-            .says("plain holds label");
-    }
-    let one_file = |rest: &str| {
-        Ran::of(&mut place.command(example("own_backend"), &format!("convert --backend rows --force {rest}")))
+    let convert = |program: &'static str, rest: &str| {
+        Ran::of(&mut place.command(example(program), &format!("convert --rows 9 --force {rest}")))
     };
-    for rest in ["--rows 9", "--rows 9 --seed 1", "--rows 20 --seed 1"] {
-        one_file(&format!("--out rows {rest}")).exits(0);
+    for backend in ["raw", "sound --seed 1", "npy --split a=0.5,b=0.5", "zarr", "sound"] {
+        convert("faulty", &format!("--backend {backend} --out plain")).exits(0);
     }
-    place.write("thesis.tex", "mine");
-    one_file("--rows 9 --out thesis.tex").exits(2).says("thesis.tex is a file that is no known store");
-    assert_eq!(place.list(""), ["plain", "rows", "thesis.tex"]);
+    place.write("plain/image", "corrected");
+    convert("faulty", "--backend zarr --out plain").exits(2).says("plain holds image");
+    convert("faulty", "--backend sound --out plain").exits(2).says("plain holds image");
+    convert("faulty", "--backend raw --out plain --data radar --shape 4x4").exits(2);
+    convert("faulty", "--backend raw --out plain").exits(0);
+
+    for rest in ["", "--seed 1", "--shape 5"] {
+        convert("own_backend", &format!("--backend rows --out rows {rest}")).exits(0);
+    }
+    place.write("mine", place.bytes("rows"));
+    convert("own_backend", "--backend rows --out mine").exits(2).says("mine is a file that is no known store");
+    assert_eq!(place.list(""), ["mine", "plain", "rows"]);
+}
+
+/// Copies a store without its extended attributes, so that only its content shows whose it is.
+fn copy(place: &Place, from: &str, to: &str) {
+    place.shell(&format!("rm -rf {to}; cp -r {from} {to}")).exits(0);
+}
+
+#[test]
+fn a_copy_of_our_store_gives_way_to_other_fields_in_another_format() {
+    let place = Place::new();
+    place.run_python(
+        "import numpy, xarray
+numpy.save('rain.npy', numpy.ones((6, 4)))
+xarray.Dataset({'rain': (('time', 'x'), numpy.ones((6, 4)))}, {'time': range(6)}).to_netcdf('rain.nc')",
+    );
+    for layout in [
+        "zarr",
+        "zarr --option zarr.format=2",
+        "hdf5",
+        "hdf5 --split train=0.5,test=0.5",
+        "tiledb",
+        "tiledb --chunk 2x2",
+        "hub",
+        "npy",
+        "parquet",
+        "arrow --shard 3 --chunk 3",
+        "files",
+        "webdataset --codec gzip",
+        "tfrecord",
+    ] {
+        // Only some formats can hold coordinates.
+        let has_coordinates = ["zarr", "hdf5", "tiledb"].iter().any(|format| layout.starts_with(format));
+        let data = if has_coordinates { "rain.nc:rain" } else { "rain.npy" };
+        place.arraybench(&format!("convert --field rain={data} --force --out ours --backend {layout}")).exits(0);
+        copy(&place, "ours", "copy");
+        place.arraybench("convert --rows 3 --backend raw --force --out copy").exits(0);
+        assert_eq!(place.list("copy"), ["image", "label"], "{layout}");
+    }
+}
+
+#[test]
+fn what_was_added_to_our_store_is_in_the_way_in_every_format() {
+    let place = Place::new();
+    let additions = [
+        ("hdf5", "h5py.File(OUT, 'a')['extra'] = [1]"),
+        ("hdf5", "h5py.File(OUT, 'a').create_group('extra')"),
+        ("hdf5 --split train=0.5,test=0.5", "h5py.File(OUT + '/test', 'a')['extra/deep'] = [1]"),
+        ("zarr", "zarr.open_group(OUT)['extra'] = numpy.ones(2)"),
+        ("zarr --option zarr.format=2", "zarr.open_group(OUT).create_group('extra')"),
+        ("npy", "numpy.save(OUT + '/extra.npy', [1])"),
+        ("parquet", "pq.write_table(wider(pq.read_table(OUT)), OUT)"),
+        (
+            "parquet --chunk 3 --shard 3",
+            "last = OUT + '/0001.parquet'; pq.write_table(wider(pq.read_table(last)), last)",
+        ),
+        ("arrow", "feather.write_feather(wider(feather.read_table(OUT, memory_map=False)), OUT)"),
+        (
+            "webdataset",
+            "with tarfile.open(OUT + '/0000.tar', 'a') as tar: tar.addfile(tarfile.TarInfo('000000005.extra'))",
+        ),
+        ("tfrecord", "w = tfrecord.TFRecordWriter(OUT + '/0001.tfrecord'); w.write({'extra': (1, 'int')}); w.close()"),
+        ("tiledb", "e = tiledb.ArraySchemaEvolution(); e.add_attribute(tiledb.Attr('extra')); e.array_evolve(OUT)"),
+    ];
+    let mut script = "import h5py, numpy, tarfile, tfrecord, tiledb, zarr, pyarrow.parquet as pq
+from pyarrow import feather
+def wider(table): return table.append_column('extra', [range(len(table))])"
+        .to_owned();
+    let convert = |out: &str, layout: &str| {
+        place.arraybench(&format!("convert --rows 6 --shape 4 --force --out {out} --backend {layout}"))
+    };
+    for (number, (layout, addition)) in additions.iter().enumerate() {
+        convert(&number.to_string(), layout).exits(0);
+        script = format!("{script}\nOUT = '{number}'\n{addition}");
+    }
+    place.run_python(&script);
+    for (number, (layout, _)) in additions.iter().enumerate() {
+        let out = number.to_string();
+        copy(&place, &out, "copy");
+        let before = place.tree("");
+        for out in [&out, "copy"] {
+            convert(out, layout).exits(2).says("extra");
+            convert(out, "raw").exits(2);
+        }
+        assert!(place.tree("") == before, "{layout}");
+    }
+}
+
+#[test]
+fn another_programs_store_gives_way_only_to_its_own_format_with_all_its_arrays() {
+    let place = Place::new();
+    let convert = |rest: &str| place.arraybench(&format!("convert --rows 6 --shape 4 --force {rest}"));
+    convert("--backend parquet --out ours.parquet").exits(0);
+    convert("--backend zarr --out ours.zarr").exits(0);
+    convert("--backend hdf5 --out noted").exits(0);
+    place.run_python(
+        "import os, h5py, numpy, pyarrow, tiledb, xarray, zarr, pyarrow.parquet as pq
+for suffix, names in ('', ['image']), ('-more', ['image', 'rain']):
+    data = xarray.Dataset({name: ('row', [1, 2]) for name in names})
+    data.to_netcdf('hdf5' + suffix)
+    data.to_zarr('zarr' + suffix)
+    pq.write_table(pyarrow.table({name: [1] for name in names}), 'parquet' + suffix)
+    os.mkdir('npy' + suffix)
+    for name in names: numpy.save(f'npy{suffix}/{name}.npy', [1])
+    domain = tiledb.Domain(tiledb.Dim('i', (0, 1), 2))
+    tiledb.Array.create('tiledb' + suffix, tiledb.ArraySchema(domain, [tiledb.Attr(name) for name in names]))
+pq.write_table(pq.read_table('ours.parquet')[:2], 'derived.parquet')
+xarray.Dataset({'image': ('row', [1]), 'label': ('row', [1])}, attrs=zarr.open('ours.zarr').attrs).to_netcdf('derived.nc')
+zarr.save_array('lone', numpy.ones(3))
+h5py.File('noted', 'a').attrs['note'] = 'mine'",
+    );
+    let formats = ["hdf5", "zarr", "parquet", "npy", "tiledb"];
+    let before = place.tree("");
+    for format in formats {
+        convert(&format!("--backend {format} --out {format}-more")).exits(2).says("rain, which the new store lacks");
+    }
+    for out in formats.into_iter().chain(["derived.parquet", "derived.nc", "noted"]) {
+        convert(&format!("--backend arrow --out {out}")).exits(2).says("convert wrote it");
+    }
+    convert("--backend zarr --out lone").exits(2).says("an array with no name");
+    convert("--backend zarr --out zarr --split train=0.5,test=0.5").exits(2);
+    assert!(place.tree("") == before);
+    for format in formats {
+        convert(&format!("--backend {format} --out {format}")).exits(0);
+    }
+}
+
+#[test]
+fn the_stores_of_earlier_releases_give_way_to_the_same_fields() {
+    for archive in ["stores-0.1.tar.gz", "stores-0.2.tar.gz"] {
+        let place = Place::new();
+        Ran::of(place.command("tar", "-xzf").arg(source("tests/cli/frozen/v0_2").join(archive))).exits(0);
+        for store in place.list("stores") {
+            place.arraybench(&format!("convert --rows 6 --backend {store} --force --out stores/{store}")).exits(0);
+        }
+    }
+}
+
+#[test]
+fn a_folder_is_there_at_every_moment_of_its_replacement() {
+    let place = Place::new();
+    let convert = || place.arraybench("convert --rows 6 --backend npy --force --out out").exits(0);
+    convert();
+    let file = place.path("out");
+    std::thread::scope(|scope| {
+        let replacing = scope.spawn(|| (0..10).for_each(|_| drop(convert())));
+        while !replacing.is_finished() {
+            assert!(file.is_dir());
+        }
+    });
+    assert_eq!(place.list(""), ["out"]);
 }
 
 #[test]
@@ -241,11 +390,15 @@ fn the_names_of_the_classes_go_with_their_store() {
 
     convert("--data pets.csv --force").exits(0);
     std::fs::remove_dir_all(place.path("out")).unwrap();
-    convert("--rows 9").exits(0).says("out.classes.json is from an earlier store");
+    convert("--rows 9").exits(2).says("out.classes.json is from an earlier store");
+    convert("--rows 9 --force").exits(0);
+    assert_eq!(place.list(""), ["out", "pets.csv"]);
 
-    place.write("new.classes.json", r#"["my", "notes"]"#);
-    place.arraybench("convert --rows 9 --backend npy --out new --force").exits(0);
-    assert!(place.path("new.classes.json").exists());
+    place.write("out.classes.json", r#"["my", "names"]"#);
+    convert("--rows 9 --force").exits(2).says("it holds something else");
+    place.write("out.classes.json", r#"["cat", "dog"]"#);
+    convert("--data pets.csv --force").exits(0);
+    assert_eq!(place.read("out.classes.json"), r#"["cat", "dog"]"#);
 
     place.write("out.classes.json", r#"{"mine": 1}"#);
     convert("--data pets.csv --force").exits(2).says("it holds something else");

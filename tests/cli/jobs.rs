@@ -1,5 +1,7 @@
 //! One conversion, shared among jobs.
 
+use std::os::unix::fs::MetadataExt;
+
 use crate::support::{ARRAYBENCH, Place, Ran};
 
 #[test]
@@ -28,7 +30,7 @@ fn jobs_together_give_the_same_bytes_as_one() {
             place.tree("one").keys().filter(|name| name.contains(".tar") || name.contains(".tfrecord")).count(),
             shards
         );
-        place.arraybench(&format!("{convert} --out many --job 9/10")).exits(2).says("--force");
+        place.arraybench(&format!("{convert} --out many --job 9/10")).exits(0).prints("no shards to write");
         place.arraybench(&format!("{convert} --out many --job 9/10 --force")).exits(0);
         assert!(place.tree("many") == place.tree("one") && place.list("") == ["many", "one"]);
     }
@@ -43,6 +45,7 @@ fn a_job_never_leaves_another_conversions_shards_among_its_own() {
     convert("--rows 20 --force").exits(2).says("holds 0002.idx");
     convert("--rows 30 --codec gzip").exits(2).says("holds 0000.idx");
     assert_eq!(place.list("out").len(), 7);
+    convert("--rows 30 --seed 1").exits(2).says("--force");
     convert("--rows 30 --seed 1 --force").exits(0);
 }
 
@@ -79,6 +82,100 @@ fn a_job_refuses_shards_of_other_data_or_another_layout_under_the_same_names() {
         assert!(place.tree(&out) == before, "{second}");
         convert(first, "0/2").exits(0);
     }
+}
+
+#[test]
+fn a_job_that_runs_again_writes_only_what_is_missing() {
+    let place = Place::new();
+    place.run_python("import numpy\nnumpy.savez_compressed('x.npz', numpy.arange(120).reshape(60, 2))");
+    let convert = |rest: &str| {
+        place.arraybench(&format!("convert --data x.npz --backend webdataset --shard 10 --shuffle --out out {rest}"))
+    };
+    convert("--job 0/1").exits(0);
+    let whole = place.tree("out");
+    let inodes = || [0, 2, 3, 5].map(|shard| place.path(&format!("out/000{shard}.tar")).metadata().unwrap().ino());
+    let before = inodes();
+    place.shell("rm out/0001.* out/0004.tar").exits(0);
+    convert("--job 0/1").exits(0).prints("finished shards, with 40 rows").prints("verified 20 rows");
+    convert("--job 1/3").exits(0).prints("no shards to write");
+    assert!(place.tree("out") == whole && inodes() == before);
+    place.write("out/0002.tar", "damaged");
+    convert("--job 1/3 --force").exits(0);
+    assert!(place.tree("out") == whole && place.list("") == ["out", "x.npz"]);
+}
+
+#[test]
+fn jobs_agree_wherever_their_inputs_are_and_notice_any_change_in_them() {
+    let place = Place::new();
+    // The large file is sparse, and makes its conversion one whose inputs are known by their sizes and times.
+    place.run_python(
+        "import h5py, numpy, os
+os.mkdir('a')
+numpy.save('a/y.npy', numpy.arange(40))
+numpy.save('a/z.npy', numpy.arange(40) + 1)
+with h5py.File('a/x.h5', 'w') as file: file['u'], file['v'] = numpy.zeros((2, 40, 3))
+with h5py.File('a/large.h5', 'w') as file: file['u'] = numpy.zeros((40, 3))
+os.truncate('a/large.h5', 70_000_000)",
+    );
+    place.shell("cp -a a b; cp -r a fresh; ln -s a link").exits(0);
+    let job = |index: u64, out: &str, data: &str| {
+        place.shell(&format!(
+            r#""$0" convert {data} --backend tfrecord --shard 10 --job {index}/4 --out {out} 2> log{index}"#
+        ))
+    };
+    let moved = place.path("b").display().to_string();
+    for (out, data) in
+        [("small", "--data @/x.h5:u --labels @/y.npy"), ("large", "--data @/large.h5:u --labels @/y.npy")]
+    {
+        for (index, folder) in (0..).zip(["a", "./link/", &moved]) {
+            job(index, out, &data.replace('@', folder)).exits(0);
+        }
+    }
+    job(3, "small", "--data a/x.h5:v --labels a/y.npy").exits(2);
+    job(3, "small", "--data a/x.h5:u --labels a/z.npy").exits(2);
+    place.run_python("import numpy\nnumpy.load('b/y.npy', 'r+')[15] = 0");
+    job(3, "small", "--data b/x.h5:u --labels b/y.npy").exits(2);
+    job(3, "large", "--data b/large.h5:u --labels b/y.npy").exits(2);
+    assert!(place.read("log3").contains("other data"));
+    job(3, "small", "--data fresh/x.h5:u --labels fresh/y.npy").exits(0);
+}
+
+#[test]
+fn jobs_notice_an_image_that_moved_to_another_class() {
+    let place = Place::new();
+    place.run_python(
+        "import os
+from PIL import Image
+for name in 'cat/a', 'cat/b', 'dog/c', 'dog/d':
+    os.makedirs('photos/' + name[:3], exist_ok=True)
+    Image.new('L', (2, 2)).save(f'photos/{name}.png')",
+    );
+    let job = |job: &str| {
+        place.arraybench(&format!(
+            "convert --data photos --shuffle --backend webdataset --shard 2 --out out --job {job}"
+        ))
+    };
+    job("0/2").exits(0);
+    place.shell("mv photos/cat/b.png photos/dog").exits(0);
+    job("1/2").exits(2).says("other data");
+}
+
+#[test]
+fn the_shell_of_srun_is_not_taken_for_one_of_many_jobs() {
+    let place = Place::new();
+    let convert = r#""$0" convert --rows 40 --shard 10 --backend webdataset"#;
+    for variables in ["SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "PMI_RANK=0 PMI_SIZE=2"] {
+        let in_shell = |rest: &str| place.shell(&format!("export SLURM_PTY_PORT=1 {variables}; {convert} {rest}"));
+        in_shell("--out never").exits(2).says("srun --pty");
+        in_shell("--out whole --job 0/1").exits(0);
+    }
+    // The ranks of an `srun` that is typed in that shell inherit the variable.
+    place.shell(&format!(
+        r#"cp /bin/sh slurmstepd; SLURM_PTY_PORT=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 ./slurmstepd -c '{convert} --out half; exit $?' "$0""#
+    ))
+    .exits(0)
+    .prints("job 1/2");
+    assert_eq!(place.list(""), ["half", "slurmstepd", "whole"]);
 }
 
 #[test]

@@ -113,3 +113,49 @@ fn a_folder_whose_name_is_not_utf8_is_named_as_the_cause() {
     place.shell(&format!(r#"{run}; cd "$f"; run"#)).exits(2).says("is not UTF-8");
     place.shell(&format!(r#"{run}; run --out "$f" --trials 1"#)).exits(0);
 }
+
+#[test]
+fn a_wide_table_converts_within_the_usual_limit_of_open_files() {
+    let place = Place::new();
+    place.run_python("import pyarrow, pyarrow.parquet as pq\npq.write_table(pyarrow.table({f'c{n}': range(120) for n in range(200)}), 'wide')");
+    for (number, layout) in [
+        "zarr --chunk 10",
+        "zarr --chunk 5 --shard 10 --codec zstd",
+        "zarr --chunk 10 --tuning tuned",
+        "tiledb --chunk 10",
+        "hub --chunk 20",
+        "npy",
+        "raw",
+    ]
+    .iter()
+    .enumerate()
+    {
+        place.shell(&format!(r#"ulimit -n 1024; "$0" convert --data wide --out {number} --backend {layout}"#)).exits(0);
+    }
+    for backend in ["parquet", "arrow", "arrow --tuning stock", "webdataset"] {
+        let convert = format!("convert --rows 100 --chunk 1 --shard 1 --out shards --force --backend {backend}");
+        place.shell(&format!(r#"ulimit -n 64; "$0" {convert}"#)).exits(0);
+    }
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_named_and_leaves_nothing() {
+    let place = Place::new();
+    for backend in ["npy", "hdf5", "zarr", "parquet", "tiledb", "tfrecord --job 0/1"] {
+        let convert = format!("convert --rows 3000 --out out --backend {backend}");
+        place.shell(&format!(r#"ulimit -f 1000; "$0" {convert}"#)).exits(1).says("raise `ulimit -f`");
+        assert!(place.list("").is_empty(), "{backend}");
+    }
+}
+
+#[test]
+fn a_limit_on_address_space_gives_the_store_or_an_error() {
+    let place = Place::new();
+    let convert =
+        |rest: &str| place.shell(&format!(r#"ulimit -v 600000; "$0" convert --backend zarr --out out {rest}"#));
+    convert("--rows 2000 --shape 1000x1000 --chunk 2000").exits(1).says("raise `ulimit -v`");
+    convert("--rows 9 --codec nothing").exits(2);
+    assert!(place.list("").is_empty());
+    convert("--rows 2000").exits(0).prints("2,000 rows");
+    convert("--rows 2000").exits(2).says("--force");
+}

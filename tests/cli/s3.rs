@@ -1,8 +1,12 @@
 //! Stores in a bucket: on the embedded server, and on another that can be made to fail.
 
 use std::process::Command;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
+use crate::convert::Stopped;
 use crate::server::{Act, BUSY, KEY_ID, SECRET, Server};
 use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of};
 
@@ -162,7 +166,7 @@ fn a_server_that_goes_away_stays_busy_or_quotes_keys_fails_the_row() {
 #[test]
 fn retries_are_counted() {
     let place = Place::new();
-    let puts = std::sync::atomic::AtomicUsize::new(0);
+    let puts = AtomicUsize::new(0);
     let server = Server::start(&place.path("s3"), move |_, request| {
         let is_first_try = request.method() == "PUT"
             && request.uri().path().ends_with("label")
@@ -242,9 +246,18 @@ fn force_replaces_only_a_store_in_a_bucket() {
     let convert = |rest: &str| {
         Ran::of(&mut on(&server, &place, &format!("convert --rows 30 --force --out s3://bucket/a {rest}")))
     };
-    for backend in
-        ["raw", "raw", "zarr --chunk 7", "hub", "tiledb", "tiledb --chunk 30x7x7", "webdataset", "tfrecord --shard 7"]
-    {
+    for backend in [
+        "raw",
+        "raw",
+        "zarr --chunk 7",
+        "hub",
+        "tiledb",
+        "tiledb --chunk 30x7x7",
+        "parquet --shard 10 --chunk 10",
+        "arrow --shard 10 --chunk 10",
+        "webdataset",
+        "tfrecord --shard 7",
+    ] {
         let refused = backend == "zarr --chunk 7";
         convert(&format!("--backend {backend}")).exits(if refused { 2 } else { 0 });
         if refused {
@@ -271,7 +284,137 @@ fn a_convert_that_fails_leaves_no_part_and_loses_no_store() {
     assert!(objects(&place).is_empty());
     place.write("s3/bucket/a/image", "old");
     Ran::of(&mut on(&server, &place, convert)).exits(1).says("the new store is whole, and is left at s3://bucket/");
-    assert_eq!(objects(&place).len(), 2);
+    let left = objects(&place);
+    assert_eq!(left.iter().filter(|name| name.contains("/store/")).count(), 2);
+    Ran::of(&mut on(&server, &place, "convert --rows 30 --backend raw --out s3://bucket/b")).exits(0);
+    assert!(objects(&place).starts_with(&left));
+}
+
+#[test]
+fn force_spares_what_was_added_to_a_store_in_a_bucket() {
+    let place = Place::new();
+    let server = Server::start(&place.path("s3"), |_, _| Act::Serve);
+    let convert = |backend: &str| {
+        let arguments = format!("convert --rows 6 --force --backend {backend} --out s3://bucket/{backend}");
+        Ran::of(&mut on(&server, &place, &arguments))
+    };
+    let backends = ["parquet", "zarr"];
+    for backend in backends.repeat(2) {
+        convert(backend).exits(0);
+    }
+    place.run_python(
+        "import numpy, zarr, pyarrow.parquet as pq
+pq.write_table(pq.read_table('s3/bucket/parquet').append_column('extra', [range(6)]), 's3/bucket/parquet')
+zarr.open_group('s3/bucket/zarr')['extra'] = numpy.ones(2)",
+    );
+    let before = place.tree("s3/bucket");
+    for backend in backends {
+        convert(backend).exits(2).says("extra, which the new store lacks");
+    }
+    assert!(place.tree("s3/bucket") == before);
+}
+
+#[test]
+fn jobs_in_a_bucket_keep_finished_shards_and_refuse_other_data() {
+    let place = Place::new();
+    let server = Server::start(&place.path("s3"), |_, _| Act::Serve);
+    let job = |rest: &str| {
+        let arguments = format!("convert --rows 40 --shard 10 --backend webdataset --out s3://bucket/a --job {rest}");
+        Ran::of(&mut on(&server, &place, &arguments))
+    };
+    job("0/2").exits(0);
+    job("1/2 --seed 1").exits(2).says("other data");
+    job("0/1").exits(0).prints("finished shards, with 20 rows");
+    job("0/1 --seed 1 --force").exits(0);
+    assert_eq!(objects(&place).len(), 9);
+}
+
+#[test]
+fn a_conversion_outlasts_a_busy_server() {
+    let place = Place::new();
+    std::thread::scope(|scope| {
+        for backend in ["zarr", "tiledb"] {
+            let place = &place;
+            scope.spawn(move || {
+                let since = OnceLock::new();
+                let server = Server::start(&place.path(backend), move |_, request| {
+                    let is_data = request.method() == "PUT" && request.uri().path().contains("/store/");
+                    if is_data && since.get_or_init(Instant::now).elapsed() < Duration::from_secs(4) {
+                        BUSY
+                    } else {
+                        Act::Serve
+                    }
+                });
+                let arguments = format!("convert --rows 30 --backend {backend} --out s3://bucket/a");
+                Ran::of(&mut on(&server, place, &arguments)).exits(0);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_conversion_outlasts_a_stalled_upload() {
+    let place = Place::new();
+    let puts = AtomicUsize::new(0);
+    let server = Server::start(&place.path("s3"), move |_, request| {
+        let is_data = request.method() == "PUT" && request.uri().path().ends_with("/label");
+        if is_data && puts.fetch_add(1, SeqCst) == 0 { Act::Stall } else { Act::Serve }
+    });
+    let mut convert = on(&server, &place, "convert --rows 30 --backend raw --out s3://bucket/a");
+    Ran::of(convert.env("AWS_TIMEOUT", "3s")).exits(0);
+    assert_eq!(objects(&place), ["a/image", "a/label"]);
+}
+
+#[test]
+fn a_server_that_was_never_there_gets_three_attempts() {
+    let place = Place::new();
+    let server = Server::start(&place.path("s3"), |_, _| Act::Serve);
+    let mut convert = on(&server, &place, "convert --rows 30 --backend raw --out s3://bucket/a");
+    // A socket that is bound and does not listen refuses connections, and keeps its port from other tests.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    Ran::of(convert.env("AWS_ENDPOINT_URL", format!("http://{}", closed.local_addr().unwrap())))
+        .exits(1)
+        .says("after 2 retries");
+}
+
+#[test]
+fn an_object_too_large_for_s3_is_refused_before_any_upload() {
+    let place = Place::new();
+    let server =
+        Server::start(
+            &place.path("s3"),
+            |_, request| {
+                if request.method() == "GET" { Act::Serve } else { Act::Say(403, "") }
+            },
+        );
+    for (layout, limit) in [
+        ("raw", "83.9 GB"),
+        ("parquet", "83.9 GB"),
+        ("arrow", "83.9 GB"),
+        ("tfrecord --shard 90000", "83.9 GB"),
+        ("tiledb", "52.4 GB"),
+        ("zarr --tuning tuned --chunk 1 --shard 5001", "5.00 GB"),
+    ] {
+        let arguments = format!("convert --rows 100000 --shape 1000x1000 --out s3://bucket/a --backend {layout}");
+        Ran::of(&mut on(&server, &place, &arguments)).exits(2).says(&format!("over the limit of {limit}"));
+    }
+}
+
+#[test]
+fn the_next_conversion_removes_the_partial_store_of_a_killed_one_from_a_bucket() {
+    let place = Place::new();
+    let server = Server::start(&place.path("s3"), |_, _| Act::Serve);
+    place.write("s3/bucket/p/.arraybench-partial-mine/store/notes", "mine");
+    let convert = || Ran::of(&mut on(&server, &place, "convert --rows 9 --backend raw --force --out s3://bucket/p/a"));
+    let owners = || objects(&place).iter().filter(|name| name.ends_with("owner.json")).count();
+    let mut long = on(&server, &place, &format!("{} --out s3://bucket/p/long", Stopped::ARGUMENTS));
+    let running = Stopped::start(&mut long, &place, "s3/bucket/p");
+    convert().exits(0);
+    assert_eq!(owners(), 1);
+    drop(running);
+    convert().exits(0);
+    assert_eq!(objects(&place), ["p/.arraybench-partial-mine/store/notes", "p/a/image", "p/a/label"]);
 }
 
 #[test]

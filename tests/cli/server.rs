@@ -24,6 +24,8 @@ pub(crate) enum Act {
     Say(u16, &'static str),
     /// Closes the connection.
     HangUp,
+    /// Never answers.
+    Stall,
 }
 
 pub(crate) const BUSY: Act = Act::Say(503, "<Error><Code>ServiceUnavailable</Code></Error>");
@@ -55,6 +57,7 @@ async fn answer(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
         }
         Act::Say(status, body) => return Ok(Response::builder().status(status).body(body.to_owned().into()).unwrap()),
         Act::HangUp => return Err("gone"),
+        Act::Stall => std::future::pending().await,
     }
     // s3s-fs cannot list unfinished uploads, and no test here leaves one.
     if request.method() == "GET" && request.uri().query().is_some_and(|query| query.contains("uploads=")) {

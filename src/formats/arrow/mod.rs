@@ -5,6 +5,7 @@ pub(crate) mod foreign;
 mod read;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::IpcWriteOptions;
@@ -16,8 +17,8 @@ use super::common::columnar::write::{Chunk, FileWriter, Output};
 use super::common::columnar::{self, Layout};
 use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, Field};
-use crate::formats::Format;
+use crate::data::Codec;
+use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 
 pub(crate) const MAGIC: &[u8] = b"ARROW1";
@@ -88,8 +89,25 @@ impl Format for Arrow {
         })
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(columnar::store_files(listing, NAME, MAGIC))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        columnar::store_files(listing, NAME, MAGIC)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        columnar::inventory(listing, |place| {
+            let size = place.size()?;
+            let file = place.open()?;
+            let read = |range: Range<u64>| {
+                let mut bytes = vec![0; (range.end - range.start) as usize];
+                file.read_exact_at(&mut bytes, range.start)?;
+                Ok(bytes.into())
+            };
+            Ok(footer::Footer::read(size, read)?.schema)
+        })
+    }
+
+    fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        columnar::largest_file(spec, row_size)
     }
 
     fn pads_chunks(&self) -> bool {

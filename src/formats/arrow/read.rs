@@ -15,10 +15,10 @@ use crate::backend::Spec;
 use crate::base::error::{Error, Result};
 use crate::data::{Field, aligned};
 use crate::formats::common::columnar::read::{Decoded, FileReader, Take, decoded};
-use crate::formats::common::columnar::schema;
+use crate::formats::common::columnar::{Layout, schema};
 use crate::storage::Location;
 use crate::storage::s3::Object;
-use crate::sys::os;
+use crate::sys::{limits, os};
 
 /// From this size on, a row takes up much of what the kernel reads ahead for it.
 const LARGE_ROW: u64 = 32 << 10;
@@ -36,7 +36,9 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn of(spec: &Spec) -> Self {
-        let mmap = spec.tuned() && spec.url().is_none();
+        // The usual reader holds its file open, and a map does not. Timed reads keep to their tuning.
+        let has_too_many_files = Layout::of(spec, super::NAME).files() > limits::files_to_keep_open() as u64;
+        let mmap = (spec.tuned() || has_too_many_files && spec.access.is_none()) && spec.url().is_none();
         let has_views = mmap && spec.is_plain();
         let is_scattered = spec
             .access

@@ -22,10 +22,16 @@ pub(super) use options::{
 };
 
 use crate::backend::Spec;
-use crate::data::{Codec, Requests};
+use crate::data::{Codec, Field, Requests};
 
 /// The version of a format that arraybench implements itself.
 pub(super) const OWN_VERSION: &str = concat!("arraybench ", env!("CARGO_PKG_VERSION"));
+
+/// The bytes of a row's largest field, where a mean row has `row_size`. Fields that vary in size count as one.
+pub(super) fn largest_field(spec: &Spec, row_size: u64) -> u64 {
+    let fixed = spec.fields.iter().filter_map(Field::row_size).map(|size| size as u64);
+    fixed.clone().fold(row_size.saturating_sub(fixed.sum()), u64::max)
+}
 
 /// The name of one of `count` shards. Names have one length, so that they sort in order.
 pub(super) fn shard_name(shard: u64, count: u64, extension: &str) -> String {

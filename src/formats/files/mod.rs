@@ -15,7 +15,7 @@ use super::npy::row::Coder;
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::data::{Batch, Column, ColumnMut, Field, Selection, default_field};
-use crate::formats::Format;
+use crate::formats::{Format, Inventory};
 use crate::storage::{Listing, Location, Sink};
 
 pub(crate) const NAME: &str = "files";
@@ -168,8 +168,8 @@ impl Format for Files {
         false
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        let Some(fields) = described::listed(listing, NAME) else { return Some(Vec::new()) };
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        let Some(fields) = described::listed(listing, NAME) else { return Vec::new() };
         let of_field = |field: &Field| {
             let (rows, extension) = (listing.at(field.name()), regex::escape(field.extension().unwrap_or("npy")));
             let names = rows.matching(&format!(r"\d{{4,}}/\d{{9,}}\.{extension}")).into_iter();
@@ -177,7 +177,13 @@ impl Format for Files {
                 .filter(|name| is_scalar(field) && rows.names.is_empty() && listing.names.contains(name));
             names.map(|name| format!("{}/{name}", field.name())).chain(table).collect::<Vec<_>>()
         };
-        Some(fields.iter().flat_map(of_field).chain([FIELDS_FILE.to_owned()]).collect())
+        fields.iter().flat_map(of_field).chain([FIELDS_FILE.to_owned()]).collect()
+    }
+
+    /// Only the listed fields' files count as the store's, so it has no others.
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        let listed = self.array_names(&described::listed(listing, NAME).unwrap_or_default());
+        Ok(Inventory { arrays: listed.into_iter().collect(), is_ours: true })
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

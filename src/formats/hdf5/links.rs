@@ -122,7 +122,10 @@ pub(crate) fn linked_files(path: &Path, member: Option<&str>) -> Result<Vec<Path
         if datasets.is_empty() {
             datasets = Members::of(&file)?.datasets;
         }
-        files.extend(std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(|open| open.path().read_link().ok()));
+        let open = std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(|open| open.path().read_link().ok());
+        // Other files are open too, such as the log that standard error goes to.
+        let open = open.filter(|path| path.is_file()).collect_vec();
+        files.extend(open.into_iter().filter(|path| builder.open(path).is_ok()));
         for (_, dataset) in datasets {
             let (holder, properties) = (PathBuf::from(dataset.filename()), dataset.dcpl().explained()?);
             files.extend(properties.external().iter().flat_map(|storage| candidates(&holder, &storage.name)));

@@ -22,9 +22,10 @@ use self::calls::Explained;
 use self::tuning::Config;
 use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_method_is_open};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
-use crate::base::error::{Context, Result};
-use crate::data::{Codec, Field, Meaning, Requests, default_field};
-use crate::formats::{CreateInBoxes, Format};
+use crate::base::error::{Context, Error, Result};
+use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
+use crate::data::{Attribute, Codec, Meaning, Requests, default_field};
+use crate::formats::{CreateInBoxes, Format, Inventory};
 use crate::storage::Listing;
 
 /// The bytes with which a file starts, after any block of the user's own.
@@ -105,9 +106,23 @@ impl Format for Hdf5 {
         tuning::lines(settings, reads)
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
         // The store is the file at the root, whose name in the listing is empty.
-        Some(Vec::from_iter((listing.head("", SIGNATURE.len() as u64) == SIGNATURE).then(String::new)))
+        Vec::from_iter((listing.head("", SIGNATURE.len() as u64) == SIGNATURE).then(String::new))
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        let path = listing.root.local().ok_or_else(|| Error::failed("HDF5 cannot read from S3"))?;
+        let file = hdf5_metno::File::open(path).explained()?;
+        let name = |name: String| match file.dataset(&name) {
+            Ok(dataset) => (!scales::is_bare_dimension(&dataset)).then_some(name),
+            Err(_) => Some(name + "/"),
+        };
+        let arrays = file.member_names().explained()?.into_iter().filter_map(name).collect();
+        // NetCDF's library marks the files that it creates, into which xarray copies our lists.
+        let keys = [OWN_FIELDS, OWN_COORDINATES].into_iter().filter(|_| file.attr("_NCProperties").is_err());
+        let lists: Vec<_> = keys.filter_map(|key| attributes::read_one(&file, key)).collect();
+        Ok(Inventory::new(arrays, lists.iter().flat_map(Attribute::words)))
     }
 
     fn create_in_boxes(&self) -> Option<CreateInBoxes> {

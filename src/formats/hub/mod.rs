@@ -19,8 +19,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::meaning::OWN_FIELDS;
 use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress, default_field};
-use crate::formats::Format;
 use crate::formats::common::planner;
+use crate::formats::{Format, Inventory};
 use crate::storage::{Listing, Location, RandomAccessFile};
 
 const META: &str = "meta.json";
@@ -117,8 +117,28 @@ impl Format for Hub {
         Code::Own
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(store_files(listing))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        store_files(listing)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        let meta = listing.json(META);
+        let tensors = meta[".hub.dynamic_tensor"].as_object().into_iter().flat_map(serde_json::Map::keys);
+        let arrays = tensors.map(|name| name.trim_start_matches('/').to_owned()).collect();
+        let listed = meta["meta_info"][OWN_FIELDS].as_array().into_iter().flatten().filter_map(Value::as_str);
+        Ok(Inventory::new(arrays, listed))
+    }
+
+    /// A store to keep lists even the usual fields, which shows that it is ours.
+    fn describe(&self, spec: &Spec) -> Result<()> {
+        let path = spec.location.join(META);
+        let mut meta = metadata(spec);
+        meta["meta_info"][OWN_FIELDS] = json!(self.array_names(&spec.fields));
+        path.write(meta.to_string().as_bytes()).at(&path)
+    }
+
+    fn largest_file(&self, spec: &Spec, _: u64, _: u64) -> u64 {
+        spec.fields.iter().map(|field| chunks::grid(spec, field).chunk_size() as u64).max().unwrap_or(0)
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

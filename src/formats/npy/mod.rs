@@ -18,8 +18,8 @@ use crate::backend::{ArrayBackend, Code, Feature, Reader, Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Dtype, Field, Selection, default_field};
-use crate::formats::Format;
 use crate::formats::common::planner;
+use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 use crate::sys::os;
 
@@ -94,12 +94,17 @@ impl Format for Npy {
         Code::Own
     }
 
-    /// Any folder may hold arrays, so only those of these fields are taken for a store.
-    fn store_files(&self, listing: &Listing, fields: &[Field]) -> Option<Vec<String>> {
-        let is_array = |name: &String| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC;
-        let own = described::listed(listing, self.name());
-        let arrays = own.as_deref().unwrap_or(fields).iter().map(file_name).filter(is_array);
-        Some(arrays.chain(own.is_some().then(|| described::FIELDS_FILE.to_owned())).collect())
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        let mut files = listing.matching(r"[^/]+\.npy");
+        files.retain(|name| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC);
+        files.extend(described::listed(listing, self.name()).map(|_| described::FIELDS_FILE.to_owned()));
+        files
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        let arrays = listing.names.iter().filter_map(|name| name.strip_suffix(".npy")).map(str::to_owned);
+        let listed = described::listed(listing, self.name()).unwrap_or_default();
+        Ok(Inventory::new(arrays.collect(), listed.iter().map(Field::name)))
     }
 
     fn describe(&self, spec: &Spec) -> Result<()> {

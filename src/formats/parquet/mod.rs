@@ -14,7 +14,7 @@ use super::common::{Options, READ_METHOD_SETTING, Setting, read_method_is_open};
 use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field};
-use crate::formats::Format;
+use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 
 pub(crate) const MAGIC: &[u8] = b"PAR1";
@@ -132,8 +132,16 @@ impl Format for Parquet {
         Some(writing + if reads { &reading } else { "\n// Row groups on threads: ArrowRowGroupWriterFactory" })
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(columnar::store_files(listing, NAME, MAGIC))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        columnar::store_files(listing, NAME, MAGIC)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        columnar::inventory(listing, read::schema_of)
+    }
+
+    fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        columnar::largest_file(spec, row_size)
     }
 
     fn pads_chunks(&self) -> bool {

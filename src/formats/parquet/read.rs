@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{
@@ -69,6 +70,20 @@ fn fetch_metadata(object: &Object, policy: PageIndexPolicy) -> Result<parquet::f
             DecodeResult::Finished => return Err(Error::failed("it has no metadata")),
         };
     }
+}
+
+/// A file's columns. Metadata that another library has copied into the file is left out.
+pub(super) fn schema_of(file: Location) -> Result<SchemaRef> {
+    let options = ArrowReaderOptions::new();
+    let footer = match file {
+        Location::Local(path) => ArrowReaderMetadata::load(&std::fs::File::open(path)?, options),
+        Location::S3(object) => {
+            ArrowReaderMetadata::try_new(fetch_metadata(&object, PageIndexPolicy::Skip)?.into(), options)
+        }
+    };
+    let footer = footer.map_err(Error::failed)?;
+    let is_our_library = footer.metadata().file_metadata().created_by().is_some_and(|by| by.starts_with("parquet-rs"));
+    Ok(if is_our_library { footer.schema().clone() } else { Schema::new(footer.schema().fields().clone()).into() })
 }
 
 impl File {

@@ -95,6 +95,10 @@ impl Format for Raw {
         Some(fields.iter().map(|field| field.name().to_owned()).chain(ends).collect())
     }
 
+    fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        super::common::largest_field(spec, row_size).saturating_mul(spec.rows)
+    }
+
     fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
         if requests.is_some() && spec.url().is_none() {
             return 1;

@@ -14,7 +14,7 @@ use super::common::{OWN_VERSION, gzip_revision};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
-use crate::formats::Format;
+use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 
 /// The length as a `u64`, and its checksum.
@@ -95,16 +95,28 @@ impl Format for TfRecord {
         Code::Own
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(store_files(listing))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        store_files(listing)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        let described = listing.json(FIELDS_FILE);
+        let fields = described["fields"].as_array().into_iter().flatten();
+        let listed = fields.filter_map(|field| field["name"].as_str()).map(str::to_owned).collect();
+        records::inventory(listing, &Frames, listed, |record, keys| {
+            example::each_feature(message(record)?, |key, _| {
+                keys.insert(String::from_utf8_lossy(key).into_owned());
+                Ok(())
+            })
+        })
+    }
+
+    fn largest_file(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
+        self.estimate_size(&records::one_shard(spec), batch, row_size)
     }
 
     fn describe(&self, spec: &Spec) -> Result<()> {
         write_fields(spec, spec.rows)
-    }
-
-    fn shared_file(&self) -> Option<&'static str> {
-        Some(FIELDS_FILE)
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

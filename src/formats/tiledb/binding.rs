@@ -315,6 +315,21 @@ impl Array {
         (0..rank).map(of_dimension).collect()
     }
 
+    pub(super) fn attribute_names(&self) -> Result<Vec<String>> {
+        let context = &self.context;
+        let schema = make!(context, array_get_schema(self.handle.object), array_schema_free)?;
+        let mut count = 0;
+        call!(context, array_schema_get_attribute_num(schema.object, &raw mut count))?;
+        let name = |index: u32| {
+            let attribute =
+                make!(context, array_schema_get_attribute_from_index(schema.object, index), attribute_free)?;
+            let mut name = null();
+            call!(context, attribute_get_name(attribute.object, &raw mut name))?;
+            Ok(unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
+        };
+        (0..count).map(name).collect()
+    }
+
     /// The type of each of an attribute's filters, with its level if it is a [`Compressor`].
     pub(super) fn filters(&self, name: &str) -> Result<Vec<(u32, i32)>> {
         let (context, mut count) = (&self.context, 0);

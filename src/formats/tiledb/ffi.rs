@@ -71,6 +71,9 @@ api! {
     array_get_schema(Object, Object, Out) -> i32;
     array_schema_get_domain(Object, Object, Out) -> i32;
     array_schema_get_attribute_from_name(Object, Object, Text, Out) -> i32;
+    array_schema_get_attribute_num(Object, Object, *mut u32) -> i32;
+    array_schema_get_attribute_from_index(Object, Object, u32, Out) -> i32;
+    attribute_get_name(Object, Object, *mut Text) -> i32;
     domain_get_ndim(Object, Object, *mut u32) -> i32;
     domain_get_dimension_from_index(Object, Object, u32, Out) -> i32;
     dimension_get_type(Object, Object, *mut u32) -> i32;

@@ -11,7 +11,7 @@ mod read;
 mod s3;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use self::binding::Context;
@@ -19,7 +19,7 @@ use super::common::{CheckedReader, Options, Setting, chunks, described};
 use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field, Meaning, Requests, default_field};
-use crate::formats::{CreateInBoxes, Format};
+use crate::formats::{CreateInBoxes, Format, Inventory};
 use crate::storage::{Listing, Location};
 
 /// Ours, and then the library's own. Any other of its `sm.` and `vfs.` keys is an option too.
@@ -134,7 +134,11 @@ impl Config {
 }
 
 fn uri(spec: &Spec) -> Result<String> {
-    let Location::Local(path) = &spec.location else { return Ok(spec.location.to_string()) };
+    uri_of(&spec.location)
+}
+
+fn uri_of(location: &Location) -> Result<String> {
+    let Location::Local(path) = location else { return Ok(location.to_string()) };
     let path = std::path::absolute(path)?.into_os_string().into_string();
     path.map_err(|path| Error::unsupported(format!("TileDB needs a UTF-8 path, and {} is not one", path.display())))
 }
@@ -154,6 +158,26 @@ fn store_files(listing: &Listing) -> Vec<String> {
     } else {
         own
     }
+}
+
+/// The attributes of an array, or those of a group's arrays. In a group of ours, each array has one, of its own name.
+fn inventory(listing: &Listing) -> Result<Inventory> {
+    let connection = listing.root.object().map(s3::connection).transpose()?.unwrap_or_default();
+    let settings = connection.iter().map(|(key, value)| (*key, value.as_str()));
+    let context = Context::new(settings.chain([("sm.enable_signal_handlers", "false")]))?;
+    let mut members = Vec::from_iter(listing.folders().into_iter().filter(|folder| !folder.starts_with("__")));
+    if !listing.names.contains("__tiledb_group.tdb") {
+        members = vec![""];
+    }
+    let mut arrays = BTreeSet::new();
+    let mut listed = Vec::<Field>::new();
+    for member in members {
+        let array = context.open(&uri_of(&listing.file(member))?, binding::Mode::Read)?;
+        let path = |name: String| if member.is_empty() || member == name { name } else { format!("{member}/{name}") };
+        arrays.extend(array.attribute_names()?.into_iter().map(path));
+        listed.append(&mut serde_json::from_str(&array.metadata("fields")?.unwrap_or_default()).unwrap_or_default());
+    }
+    Ok(Inventory::new(arrays, listed.iter().map(Field::name)))
 }
 
 /// Whether a store to keep needs more metadata than its writer gave it. A group does not record the order of its arrays.
@@ -235,8 +259,22 @@ impl Format for TileDb {
         (matches!(requests, Some(Requests::Regions(_))) && settings.get("cell") == Some("element")).into()
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(store_files(listing))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        store_files(listing)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        inventory(listing)
+    }
+
+    fn largest_file(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
+        let in_one_fragment = Config::of(spec).is_ok_and(|config| config.global_order || config.consolidate);
+        let rows = if in_one_fragment { spec.rows } else { batch.min(spec.rows) };
+        super::common::largest_field(spec, row_size).saturating_mul(rows)
+    }
+
+    fn largest_upload(&self, spec: &Spec) -> u64 {
+        s3::largest_upload(spec)
     }
 
     fn create_in_boxes(&self) -> Option<CreateInBoxes> {

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::data::Field;
 use crate::data::grid::Grid;
 use crate::storage::IN_FLIGHT;
-use crate::storage::s3::{METADATA_SWITCH, Object, PART, PARTS_IN_FLIGHT};
+use crate::storage::s3::{METADATA_SWITCH, MOST_PARTS, Object, PART, PARTS_IN_FLIGHT};
 
 /// Whether each of a field's files is sure to be no larger than about one part.
 fn is_small(spec: &Spec, field: &Field) -> bool {
@@ -27,6 +27,12 @@ pub(super) fn tune(spec: &Spec, settings: &mut BTreeMap<String, String>) {
     for (key, value) in [("sm.io_concurrency_level", IN_FLIGHT), (buffer[0], PARTS_IN_FLIGHT)] {
         settings.entry(key.to_owned()).or_insert_with(|| value.to_string());
     }
+}
+
+/// As [`crate::formats::Format::largest_upload`]. The library's parts have 5 MiB, unless an option says otherwise.
+pub(super) fn largest_upload(spec: &Spec) -> u64 {
+    let part = spec.options.get("vfs.s3.multipart_part_size").and_then(|size| size.parse().ok());
+    MOST_PARTS.saturating_mul(part.unwrap_or(5 << 20))
 }
 
 /// Whether an option's value may be a secret, which would then be in the case's id.
@@ -49,6 +55,8 @@ pub(super) fn connection(store: &Object) -> Result<Vec<(&'static str, String)>> 
         ("vfs.s3.aws_secret_access_key", credential.secret_key.clone()),
         // Its own limit on silence is 3 s, where the other backends have 30.
         ("vfs.s3.request_timeout_ms", "30000".to_owned()),
+        // Its pauses double from 50 ms on, so these retries last for about a minute, as the other backends' do.
+        ("vfs.s3.connect_max_tries", "11".to_owned()),
     ];
     settings.extend(credential.token.clone().map(|token| ("vfs.s3.aws_session_token", token)));
     settings.extend(access.get("AWS_CA_BUNDLE").map(|bundle| ("ssl.ca_file", bundle.to_owned())));

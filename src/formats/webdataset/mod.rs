@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) use self::tar::is_header as is_tar;
-use self::tar::{BLOCK, Tar};
+use self::tar::{BLOCK, Entry, Tar};
 use super::common::described::{self, FIELDS_FILE};
 use super::common::{OWN_VERSION, gzip_revision, records};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::Result;
 use crate::data::{Field, Requests, default_field};
-use crate::formats::Format;
+use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 
 const NAME: &str = "webdataset";
@@ -78,8 +78,28 @@ impl Format for WebDataset {
         Code::Own
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(store_files(listing))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        store_files(listing)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        let listed = self.array_names(&described::listed(listing, NAME).unwrap_or_default());
+        records::inventory(listing, &Tar::default(), listed, |record, keys| {
+            let mut at = 0;
+            while let Entry::File { name, dot, end, .. } = tar::next_file(record, at)? {
+                keys.insert(String::from_utf8_lossy(&name[dot + 1..]).into_owned());
+                at = end;
+            }
+            Ok(())
+        })
+    }
+
+    fn array_names(&self, fields: &[Field]) -> Vec<String> {
+        Tar::new(fields).suffixes().cloned().collect()
+    }
+
+    fn largest_file(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
+        self.estimate_size(&records::one_shard(spec), batch, row_size)
     }
 
     /// A shard does not say which field a member like `0.jpg` is, nor what type a class had.
@@ -89,10 +109,6 @@ impl Format for WebDataset {
 
     fn description_files(&self, _: &Spec) -> u64 {
         1
-    }
-
-    fn shared_file(&self) -> Option<&'static str> {
-        Some(FIELDS_FILE)
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

@@ -15,6 +15,7 @@ use crate::data::{Codec, Field};
 use crate::formats::common::addressed::{Address, ChunkIndex, StoreFile};
 use crate::formats::common::chunks;
 use crate::storage::Location;
+use crate::sys::limits;
 
 /// The memory maps that all fields keep. A map needs no descriptor, and Linux allows a process 65,530.
 const MOST_MAPS: usize = 16_384;
@@ -24,6 +25,8 @@ const ABSENT: [u64; 2] = [u64::MAX; 2];
 /// The offset and the size of each chunk in a shard.
 type ShardIndex = Vec<[u64; 2]>;
 
+type OpenFiles = LruCache<u64, Option<Arc<StoreFile>>>;
+
 pub(super) struct Files {
     array: OpenArray,
     root: Location,
@@ -32,7 +35,8 @@ pub(super) struct Files {
     chunks: Grid,
     /// The grid of the shards, and the index of each once it has been touched.
     shards: Option<(Grid, Vec<OnceLock<Result<ShardIndex>>>)>,
-    open: Mutex<LruCache<u64, Option<Arc<StoreFile>>>>,
+    /// `None` if there are too many fields for each to keep a file open.
+    open: Option<Mutex<OpenFiles>>,
 }
 
 /// Reads the index at the end of a shard of `count` chunks. Its CRC-32C follows it.
@@ -52,7 +56,8 @@ fn read_index(shard: &StoreFile, count: usize) -> Result<ShardIndex> {
 impl Files {
     pub(super) fn new(array: OpenArray, spec: &Spec, config: &Config, field: &Field) -> Self {
         let shards = metadata::shard_shape(spec, field).map(|shape| Grid::new(field, spec.rows, shape));
-        let kept = if config.mmap { MOST_MAPS / spec.fields.len() } else { config.open_files };
+        let share = if config.mmap { MOST_MAPS } else { limits::files_to_keep_open() } / spec.fields.len();
+        let kept = if config.mmap { share } else { share.min(config.open_files.max(1)) };
         let chunks = chunks::grid(spec, field);
         let kept = kept.min(shards.as_ref().unwrap_or(&chunks).chunks() as usize);
         Self {
@@ -62,15 +67,15 @@ impl Files {
             mmap: config.mmap,
             chunks,
             shards: shards.map(|grid| (grid.clone(), vec![OnceLock::new(); grid.chunks() as usize])),
-            open: Mutex::new(LruCache::new(NonZeroUsize::new(kept).unwrap_or(NonZeroUsize::MIN))),
+            open: NonZeroUsize::new(kept).map(|kept| Mutex::new(LruCache::new(kept))),
         }
     }
 
     /// The file at this place in `grid`, unless it was never stored.
     fn file(&self, grid: &Grid, number: u64) -> Result<Option<Arc<StoreFile>>> {
-        let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = open().get(&number) {
-            return Ok(file.clone());
+        let open = || self.open.as_ref().map(|open| open.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(file) = open().and_then(|mut open| open.get(&number).cloned()) {
+            return Ok(file);
         }
         let path = self.root.join(self.array.chunk_key(&grid.coordinates(number)).as_str());
         let file = match StoreFile::open(path.clone(), self.mmap) {
@@ -78,7 +83,7 @@ impl Files {
             opened => Some(Arc::new(opened.at(&path)?)),
         };
         // The file that this one pushes out is closed after the lock is released.
-        let _pushed_out = open().push(number, file.clone());
+        let _pushed_out = open().and_then(|mut open| open.push(number, file.clone()));
         Ok(file)
     }
 }

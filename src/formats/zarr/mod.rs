@@ -23,9 +23,10 @@ use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::grid::Grid;
+use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
 use crate::data::{Codec, Field, Meaning, Requests, default_field};
-use crate::formats::{CreateInBoxes, Format};
-use crate::storage::Listing;
+use crate::formats::{CreateInBoxes, Format, Inventory};
+use crate::storage::{Listing, s3};
 
 /// The crate reports no version of its own, so Cargo.toml pins it to this one.
 const FILESYSTEM_VERSION: &str = "0.3.14";
@@ -45,6 +46,18 @@ fn store_files(listing: &Listing) -> Vec<String> {
         format!(r"\d+([./]\d+){{{}}}|(\d+/)+", rank.saturating_sub(1))
     };
     [metadata, listing.matching(&chunks)].concat()
+}
+
+fn inventory(listing: &Listing) -> Inventory {
+    let is_array = |node: &Listing| node.names.contains(".zarray") || node.json("zarr.json")["shape"].is_array();
+    if is_array(listing) {
+        return Inventory { arrays: ["an array with no name".to_owned()].into(), is_ours: false };
+    }
+    let name = |folder: &str| if is_array(&listing.at(folder)) { folder.to_owned() } else { format!("{folder}/") };
+    let roots = [listing.json("zarr.json")["attributes"].take(), listing.json(".zattrs")];
+    let lists = roots.iter().flat_map(|root| [&root[OWN_FIELDS], &root[OWN_COORDINATES]]);
+    let listed = lists.filter_map(|list| list.as_str()).flat_map(str::split_whitespace);
+    Inventory::new(listing.folders().into_iter().map(name).collect(), listed)
 }
 
 pub(super) struct Zarr;
@@ -124,8 +137,29 @@ impl Format for Zarr {
         tuning::lines(settings, reads)
     }
 
-    fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
-        Some(store_files(listing))
+    fn store_files(&self, listing: &Listing) -> Vec<String> {
+        store_files(listing)
+    }
+
+    fn inventory(&self, listing: &Listing) -> Result<Inventory> {
+        Ok(inventory(listing))
+    }
+
+    fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
+        let rows = spec.shard.as_ref().unwrap_or(&spec.chunk)[0];
+        let of_field = |field: &Field| match field.dtype() {
+            Some(dtype) => {
+                spec.shard(field).unwrap_or_else(|| spec.chunk(field)).iter().product::<u64>() * dtype.size() as u64
+            }
+            None => rows.saturating_mul(row_size),
+        };
+        spec.fields.iter().map(of_field).max().unwrap_or(0)
+    }
+
+    /// zarrs' own store sends each object in one request.
+    fn largest_upload(&self, spec: &Spec) -> u64 {
+        let is_direct = Config::of(spec).is_ok_and(|(config, _)| config.direct_chunks);
+        if is_direct { s3::MOST_PARTS * s3::PART as u64 } else { s3::LARGEST_REQUEST }
     }
 
     fn create_in_boxes(&self) -> Option<CreateInBoxes> {

@@ -14,6 +14,7 @@ use crate::data::grid::Grid;
 use crate::data::{Access, Codec};
 use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set};
 use crate::storage::Location;
+use crate::sys::limits;
 
 const SETTINGS: &[Setting] = &[
     Setting::new("format", "3", "3"),
@@ -90,7 +91,7 @@ impl Config {
             may_use_direct_io,
             v2: settings.choice("format", &["2", "3"])? == "2",
             separator: settings.choice("separator", &[".", "/"])?,
-            open_files: settings.count("open_files")?,
+            open_files: settings.count("open_files")?.min(limits::files_to_keep_open()),
             per_chunk: settings.flag("per_chunk")? || direct_chunks,
             partial_encoding: settings.flag("partial_encoding")?,
             direct_chunks,

@@ -9,12 +9,18 @@ use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
 use super::access::{Access, KEY_ID, METADATA_SWITCH, SECRET_KEY};
-use super::transport::{Connector, LONGEST};
+use super::transport::Connector;
 use crate::base::error::{Context, Error, Result};
 use crate::storage::waiting;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const ATTEMPTS: usize = 6;
+/// With the pauses of [`BACKOFF`], the attempts last for about a minute.
+const ATTEMPTS: usize = 30;
+/// Each pause is random, up to `base` times the last. With object_store's base of 2, the pauses often stay short.
+const BACKOFF: BackoffConfig =
+    BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(3), base: 4.0 };
+/// A retry carries the first attempt's signature, which S3 accepts for 15 minutes.
+const LAST_RETRY: Duration = Duration::from_mins(14);
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(rayon::current_num_threads()).enable_all().build());
@@ -85,9 +91,9 @@ impl Client {
         let options = options(access, endpoint.as_deref())?;
         let attempts = access.get("AWS_MAX_ATTEMPTS").map(str::parse).transpose().context(|| "AWS_MAX_ATTEMPTS")?;
         let retry = RetryConfig {
-            backoff: BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() },
+            backoff: BACKOFF,
             max_retries: attempts.unwrap_or(ATTEMPTS).saturating_sub(1),
-            retry_timeout: LONGEST,
+            retry_timeout: LAST_RETRY,
         };
         let known = access.variables().filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
         // Request bodies go unsigned, as in TileDB's client. Over HTTPS, TLS protects them.

@@ -19,6 +19,8 @@ pub(super) fn refusal(status: &str, body: &str) -> io::Error {
         (Some("AuthorizationHeaderMalformed"), _) | (_, "301") => (ErrorKind::Other, "; check AWS_REGION".to_owned()),
         (_, "401" | "403") => (ErrorKind::PermissionDenied, format!("; check {KEY_ID}, {SECRET_KEY} and their rights")),
         (_, "404") => (ErrorKind::NotFound, String::new()),
+        (_, "412") => (ErrorKind::AlreadyExists, String::new()),
+        (_, "501") => (ErrorKind::Unsupported, String::new()),
         _ => (ErrorKind::Other, String::new()),
     };
     let code = code.map(|code| format!(" ({code})")).unwrap_or_default();

@@ -21,17 +21,18 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AwsCredential};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
-use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
 pub(crate) use traffic::{CLIENT, Traffic, TrafficCounter, content_length};
-pub(crate) use upload::{PART, PARTS_IN_FLIGHT, Upload};
+pub(crate) use upload::{MOST_PARTS, PART, PARTS_IN_FLIGHT, Upload};
 
 use self::client::Client;
 pub(crate) use self::client::block_on;
 pub(crate) use self::failure::reword;
+use super::Entry;
 use crate::base::error::{Error, Result};
 
-/// S3 copies an object of up to 5 GB in one request.
-const LARGEST_COPY: u64 = 5_000_000_000;
+/// The largest object that S3 takes or copies in one request.
+pub(crate) const LARGEST_REQUEST: u64 = 5_000_000_000;
 
 /// `bytes` random bytes from the operating system, in hexadecimal.
 pub(crate) fn random_hex(bytes: usize) -> io::Result<String> {
@@ -158,9 +159,19 @@ impl Object {
         upload.push(bytes).and_then(|()| upload.finish())
     }
 
+    /// Writes a small object, and fails with `AlreadyExists` if there is one, even if another process is writing it now.
+    pub(crate) fn put_new(&self, bytes: Bytes) -> io::Result<()> {
+        let (store, key) = self.store()?;
+        match self.wait(store.put_opts(&key, bytes.clone().into(), PutMode::Create.into())) {
+            // Some servers have no conditional writes.
+            Err(error) if error.kind() == ErrorKind::Unsupported && self.list()?.is_empty() => self.put(bytes),
+            written => written.map(drop),
+        }
+    }
+
     /// Copies an object of `size` bytes: on the server, or through this process if it is too large for one request.
     pub(crate) fn copy(&self, size: u64, to: &Self) -> io::Result<()> {
-        if size > LARGEST_COPY {
+        if size > LARGEST_REQUEST {
             let mut sink = super::Sink::Object(Box::new(Upload::new(to.clone())));
             let copied = io::copy(&mut self.stream()?, &mut sink).and_then(|_| sink.finish());
             return copied.inspect_err(|_| drop(to.abort_uploads()));
@@ -175,16 +186,36 @@ impl Object {
         if rest.is_empty() || self.key.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
-    /// The relative name and the size of each object at or under this prefix.
-    pub(crate) fn list(&self) -> io::Result<Vec<(String, u64)>> {
+    /// The prefixes directly under this one whose last part starts with `stem`.
+    pub(super) fn folders_named(&self, stem: &str) -> io::Result<Vec<Self>> {
+        let start = self.join(stem).key;
+        let mut folders = Vec::new();
+        let mut page_token = None;
+        loop {
+            let options = PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
+            let page = self.wait(self.store()?.0.list_paginated(Some(&start), options))?;
+            let names = page.result.common_prefixes.iter().filter_map(Key::filename);
+            folders.extend(names.filter(|name| name.starts_with(stem)).map(|name| self.join(name)));
+            page_token = page.page_token.filter(|token| !token.is_empty());
+            if page_token.is_none() {
+                return Ok(folders);
+            }
+        }
+    }
+
+    /// Each object at or under this prefix.
+    pub(crate) fn list(&self) -> io::Result<Vec<Entry>> {
         let (store, mut found) = (self.store()?.0, Vec::new());
         let mut page = |prefix: &str, max_keys, page_token| {
             let options = PaginatedListOptions { max_keys, page_token, ..PaginatedListOptions::default() };
             let page = self.wait(store.list_paginated(Some(prefix), options))?;
-            let named =
-                page.result.objects.iter().filter_map(|one| Some((self.within(one.location.as_ref())?, one.size)));
+            let named = page.result.objects.iter().filter_map(|one| Some((self.within(one.location.as_ref())?, one)));
             let wanted = named.filter(|(name, _)| max_keys.is_none() || name.is_empty());
-            found.extend(wanted.map(|(name, size)| (name.to_owned(), size)));
+            found.extend(wanted.map(|(name, one)| Entry {
+                name: name.to_owned(),
+                size: one.size,
+                modified: one.last_modified.into(),
+            }));
             io::Result::Ok(page.page_token.filter(|token| !token.is_empty()))
         };
         // Listing the bare prefix `data` would also return `data2/...`, of which there may be any number. So ask for
@@ -202,7 +233,7 @@ impl Object {
     }
 
     pub(crate) fn remove(&self) -> io::Result<()> {
-        self.delete(self.list()?.into_iter().map(|(name, _)| name))
+        self.delete(self.list()?.into_iter().map(|entry| entry.name))
     }
 
     /// Deletes the objects with these names, which are relative to this prefix.

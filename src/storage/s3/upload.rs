@@ -14,7 +14,9 @@ use serde::Deserialize;
 
 use super::{Object, block_on, failure};
 
-/// The size of one part of a multipart upload. S3 takes 10,000 parts, and so an object of up to 83 GB.
+/// The most parts that S3 takes for one object.
+pub(crate) const MOST_PARTS: u64 = 10_000;
+/// The size of one part of a multipart upload.
 pub(crate) const PART: usize = 8 << 20;
 pub(crate) const PARTS_IN_FLIGHT: usize = 8;
 

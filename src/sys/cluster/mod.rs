@@ -54,6 +54,21 @@ impl Launch {
             .find_map(|variables @ [rank, size]| Some(Self { rank: number(rank)?, size: number(size)?, variables }));
         launch.filter(|launch| launch.size > 1 && launch.rank < launch.size)
     }
+
+    /// Refuses a process that may be alone. The shell of `srun --pty` is a rank, and hands its variables to every
+    /// command that is typed there, although no other rank runs that command.
+    pub(crate) fn refuse_shell(&self) -> Result<()> {
+        let parent = std::fs::read_to_string(format!("/proc/{}/comm", std::os::unix::process::parent_id()));
+        let is_launched = self.variables[0].starts_with("OMPI")
+            || parent.is_ok_and(|name| ["slurmstepd", "hydra_pmi_proxy"].contains(&name.trim()));
+        if is_launched || std::env::var_os("SLURM_PTY_PORT").is_none() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "SLURM_PTY_PORT says that this is the shell of `srun --pty`, where no other rank would write the rest of the rows. \
+             {self}; if all ranks do run this command, pass --job I/N, or unset SLURM_PTY_PORT"
+        )))
+    }
 }
 
 /// What planning needs to know of the ranks.

@@ -8,9 +8,12 @@ pub(in crate::formats) mod write;
 
 use std::ops::Range;
 
+use arrow_schema::SchemaRef;
+
 use crate::backend::{Spec, refuse};
-use crate::base::error::Result;
+use crate::base::error::{Result, without_panics};
 use crate::data::default_field;
+use crate::formats::Inventory;
 use crate::storage::{Listing, Location};
 
 /// Which rows are in which file.
@@ -59,6 +62,25 @@ pub(in crate::formats) fn store_files(listing: &Listing, extension: &str, magic:
     let mut files = listing.matching(&format!(r"(\d{{4,}}\.{extension})?"));
     files.retain(|name| listing.head(name, magic.len() as u64) == magic);
     files
+}
+
+/// The columns of all of a store's files. `schema_of` reads one file's schema.
+pub(in crate::formats) fn inventory(
+    listing: &Listing,
+    schema_of: impl Fn(Location) -> Result<SchemaRef>,
+) -> Result<Inventory> {
+    let mut inventory = Inventory { is_ours: true, ..Inventory::default() };
+    for name in &listing.names {
+        let schema = without_panics(|| schema_of(listing.file(name)))?;
+        inventory.arrays.extend(schema.fields().iter().map(|column| column.name().clone()));
+        inventory.is_ours &= schema::is_ours(&schema);
+    }
+    Ok(inventory)
+}
+
+/// As [`crate::formats::Format::largest_file`].
+pub(in crate::formats) fn largest_file(spec: &Spec, row_size: u64) -> u64 {
+    spec.shard.as_ref().map_or(spec.rows, |shard| shard[0].min(spec.rows)).saturating_mul(row_size)
 }
 
 /// Python that reads a store's first row through `pyarrow.dataset`, which knows the format as `format`.

@@ -57,6 +57,13 @@ pub(in crate::formats) fn expect(schema: &Schema, fields: &[Field]) -> Result<()
     Err(Error::failed(format!("its columns are not {}", itertools::join(fields, ", "))))
 }
 
+/// Whether the metadata lists the fields, and the columns are just those.
+pub(super) fn is_ours(schema: &Schema) -> bool {
+    let fields = schema.metadata().get(KEY).and_then(|text| serde_json::from_str::<Vec<Field>>(text).ok());
+    fields
+        .is_some_and(|fields| fields.iter().all(|field| check_field(field).is_ok()) && expect(schema, &fields).is_ok())
+}
+
 /// For each column, the field that the metadata gives it. Other programs copy metadata into files whose columns they have changed.
 pub(super) fn described(schema: &Schema) -> Vec<Option<Field>> {
     let fields = schema.metadata().get(KEY).and_then(|text| serde_json::from_str::<Vec<Field>>(text).ok());

@@ -11,6 +11,7 @@ use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::data::{ColumnMut, Selection, aligned};
 use crate::formats::common::{ReadSelection, in_order, planner};
 use crate::storage::RandomAccessFile;
+use crate::sys::limits;
 
 /// With more shards than this, none is kept open.
 const OPEN_FILES: u64 = 256;
@@ -77,7 +78,7 @@ impl<F: RecordFormat> IndexedReader<F> {
             return Err(Error::failed(format!("the file is cut off at offset {size}; its index needs {needed} bytes"))
                 .about(path));
         }
-        if self.layout.shards() > OPEN_FILES {
+        if self.layout.shards() > OPEN_FILES.min(limits::files_to_keep_open() as u64) {
             file.close();
         }
         Ok(Shard { file, offsets })

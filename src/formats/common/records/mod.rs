@@ -8,6 +8,7 @@ mod indexed;
 mod stream;
 mod write;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::ops::Range;
 
@@ -15,9 +16,11 @@ use flate2::read::MultiGzDecoder;
 
 use super::{CheckedReader, Medium, Options};
 use crate::backend::{DEFAULT_SHARD, Reader, Settings, Spec, Writer, refuse};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, Codec, ColumnMut, Requests};
+use crate::formats::{FIELDS_FILE, Inventory};
 use crate::storage::{Listing, Location};
+use crate::sys::interrupt;
 
 const INDEX: &str = "idx";
 
@@ -92,6 +95,40 @@ pub(in crate::formats) fn growing_files<F: RecordFormat>(spec: &Spec) -> u64 {
     spec.rows.div_ceil(Layout::rows_per_shard(spec)) * shard_files::<F>(spec, 0).len() as u64
 }
 
+fn unpacked<F: RecordFormat>(listing: &Listing, shard: &str) -> Option<Box<dyn Read>> {
+    let file = listing.open(shard)?;
+    Some(if shard.ends_with(F::EXTENSION) { file } else { Box::new(MultiGzDecoder::new(file)) })
+}
+
+/// As [`crate::formats::Format::inventory`]. Any record may have keys of its own, so this reads them all. `add_keys`
+/// collects those of one record, and `listed` are those of the fields in `fields.json`.
+pub(in crate::formats) fn inventory<F: RecordFormat>(
+    listing: &Listing,
+    format: &F,
+    listed: Vec<String>,
+    add_keys: impl Fn(&[u8], &mut BTreeSet<String>) -> Result<()>,
+) -> Result<Inventory> {
+    let mut keys = BTreeSet::from_iter(listed.clone());
+    let mut rows = 0;
+    for name in listing.names.iter().filter(|name| name.contains(F::EXTENSION)) {
+        let file = unpacked::<F>(listing, name).ok_or("it cannot be opened").context(|| name)?;
+        let mut stream = stream::Stream::new(file);
+        while let Some(record) = stream.next(format).context(|| name)? {
+            interrupt::check()?;
+            add_keys(record, &mut keys).context(|| name)?;
+            rows += 1;
+        }
+    }
+    // A store whose jobs have not all run has fewer rows than it lists.
+    let has_no_added_rows = listing.json(FIELDS_FILE)["rows"].as_u64().is_some_and(|listed| rows <= listed);
+    Ok(Inventory::new(keys, listed.into_iter().filter(|_| has_no_added_rows)))
+}
+
+/// The layout of a store's first shard, which no other is larger than.
+pub(in crate::formats) fn one_shard(spec: &Spec) -> Spec {
+    Spec { rows: Layout::rows_per_shard(spec).min(spec.rows), ..spec.clone() }
+}
+
 /// The numbered shards whose first `size` bytes, once unpacked, `is_ours` accepts, and their indexes.
 pub(in crate::formats) fn store_files<F: RecordFormat>(
     listing: &Listing,
@@ -99,8 +136,7 @@ pub(in crate::formats) fn store_files<F: RecordFormat>(
     is_ours: impl Fn(&[u8]) -> bool,
 ) -> Vec<String> {
     let starts_well = |name: &String| {
-        let unpack = |file| Box::new(MultiGzDecoder::new(file)) as Box<dyn Read>;
-        let file = listing.open(name).map(|file| if name.ends_with(F::EXTENSION) { file } else { unpack(file) });
+        let file = unpacked::<F>(listing, name);
         let mut head = Vec::new();
         file.is_some_and(|file| file.take(size).read_to_end(&mut head).is_ok()) && is_ours(&head)
     };
