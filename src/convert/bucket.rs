@@ -13,8 +13,8 @@ fn is_metadata(name: &str) -> bool {
     name.rsplit('.').next() == Some("json") || name.split('/').any(marks)
 }
 
-/// Copies a store from `from` to `to`, the metadata last, so that the store opens only once it is whole. With `replace`,
-/// whatever is at `to` is first deleted, unless one object takes the place of another.
+/// Copies a store from `from` to `to`, the metadata last, so that the store opens only once it is whole. With
+/// `replace`, whatever is at `to` is first deleted, unless one object takes the place of another.
 pub(super) fn place(from: &Object, to: &Object, staging: &Staging, replace: bool) -> Result<()> {
     let files = from.list().context(|| from)?;
     let old = to.list().context(|| to)?;

@@ -13,8 +13,8 @@ fn text_of(classes: &[String]) -> String {
 }
 
 impl Output {
-    /// Refuses a file of class names that is wrong for a store of `classes`, unless `--force` may remove it. Returns the
-    /// names in such a file. Only a list that is formatted just as we write it is known to be ours.
+    /// Refuses a file of class names that is wrong for a store of `classes`, unless `--force` may remove it. Returns
+    /// the names in such a file. Only a list that is formatted just as we write it is known to be ours.
     pub(super) fn check_classes(&self, classes: &[String]) -> Result<Option<Vec<String>>> {
         let place = self.classes();
         let file = Listing::of(&place).at(&place)?;
@@ -35,8 +35,8 @@ impl Output {
         }
     }
 
-    /// Calls `publish` to put a store of `classes` in place, and writes their names beside it. The old names go first and
-    /// the new ones come last, so that even a kill leaves no store beside another's names.
+    /// Calls `publish` to put a store of `classes` in place, and writes their names beside it. The old names go first
+    /// and the new ones come last, so that even a kill leaves no store beside another's names.
     pub(super) fn with_classes(
         &self,
         classes: &[String],

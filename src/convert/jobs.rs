@@ -1,8 +1,8 @@
 //! A conversion that several jobs share, each writing some of the shards into one folder.
 //!
-//! The jobs do not talk to each other, and leave nothing in the folder but the store. The first to finish a shard claims
-//! the folder with the store's `fields.json`, which holds a digest of the conversion. A job adds shards only beside its
-//! own digest, so a shard that is there is finished, and belongs to that conversion.
+//! The jobs do not talk to each other, and leave nothing in the folder but the store. The first to finish a shard
+//! claims the folder with the store's `fields.json`, which holds a digest of the conversion. A job adds shards only
+//! beside its own digest, so a shard that is there is finished, and belongs to that conversion.
 
 use std::ops::Range;
 
@@ -50,8 +50,8 @@ fn foreign(folder: &Location, what: &str) -> Error {
 
 fn other_conversion(folder: &Location) -> Error {
     Error::invalid(format!(
-        "{folder} was begun with other data, other options or another release; delete it and run every job again, or use \
-         another --out. Copies of large inputs count as the same data only if they keep their times, as with `cp -p`"
+        "{folder} was begun with other data, other options or another release; delete it and run every job again, \
+         or use another --out. Copies of large inputs are the same data only if they keep their times, as with `cp -p`"
     ))
 }
 
@@ -158,8 +158,8 @@ impl Conversion<'_> {
         self.backend.format().and_then(|format| format.shard_files(&target.spec, shard)).unwrap_or_default()
     }
 
-    /// If this conversion writes the file `name`, a path relative to the output, returns the file's target and the number
-    /// of its shard, if it is part of one.
+    /// If this conversion writes the file `name`, a path relative to the output, returns the file's target and the
+    /// number of its shard, if it is part of one.
     fn owner(&self, name: &str) -> Option<(&Target, Option<u64>)> {
         self.targets.iter().find_map(|target| {
             let file = name.strip_prefix(&target.path_of(""))?;
@@ -172,51 +172,46 @@ impl Conversion<'_> {
         })
     }
 
-    /// Refuses an output that holds another store, or shards that readers would take for this conversion's. No job deletes
-    /// another's files, even with `--force`.
+    /// The first file that this conversion does not write, and that belongs to another store or that a reader would
+    /// take for one of our shards. Other files, such as logs, may stay.
+    fn stranger(&self, all: &Listing) -> Option<String> {
+        let others = all.only(|name| self.owner(name).is_none());
+        let is_numbered = |name: &&String| {
+            let mut files = self.targets.iter().filter_map(|target| name.strip_prefix(&target.path_of("")));
+            files.any(|file| shard_number(file).is_some())
+        };
+        let store_files = |listing: &Listing| replace::recognize(listing).map(|(_, files)| files).unwrap_or_default();
+        let of_other_split = |_: &str, part: &Listing| {
+            store_files(part).into_iter().filter(|name| name == FIELDS_FILE || shard_number(name).is_some()).collect()
+        };
+        let numbered = others.names.iter().chain(&all.special).find(is_numbered).cloned();
+        numbered.or_else(|| store_files(&others).pop_first()).or_else(|| others.pick_in_folders(of_other_split).pop())
+    }
+
+    /// Refuses an output to which this job may not add. No job deletes another's files, even with `--force`.
     fn survey(&self, job: Job, digest: &str) -> Result<Found> {
         let place = self.output.location();
         // The output may be a link to the folder that the jobs share.
         let resolved = place.local().and_then(|path| path.canonicalize().ok()).map(Location::Local);
         let all = Listing::of(resolved.as_ref().unwrap_or(&place)).at(&place)?;
-        let others = all.only(|name| self.owner(name).is_none());
-        let store_files =
-            |listing: &Listing| Vec::from_iter(replace::recognize(listing).into_iter().flat_map(|(_, files)| files));
-        let is_numbered = |name: &String| {
-            let mut files = self.targets.iter().filter_map(|target| name.strip_prefix(&target.path_of("")));
-            files.any(|file| shard_number(file).is_some())
-        };
-        let in_parts = others.pick_in_folders(|_, part| store_files(part));
-        let of_other_split = in_parts.into_iter().filter(|name| {
-            name.rsplit('/').next().is_some_and(|file| file == FIELDS_FILE || shard_number(file).is_some())
-        });
-        let numbered =
-            others.names.iter().chain(&all.special).filter(|name| name.is_empty() || is_numbered(name)).cloned();
-        if let Some(name) = numbered.chain(store_files(&others)).chain(of_other_split).next() {
-            return Err(if name.is_empty() {
-                foreign(&place, "something other than a folder")
-            } else {
-                foreign(&place, &name)
-            });
+        if all.names.contains("") {
+            return Err(Error::invalid(format!("{place} is a file, and jobs need a folder; use another --out")));
+        }
+        if let Some(name) = self.stranger(&all) {
+            return Err(foreign(&place, &name));
         }
         let there = all.only(|name| self.owner(name).is_some());
+        let files = there.names.iter().filter(|name| !name.ends_with('/'));
+        let owners = files.filter_map(|name| self.owner(name)).collect_vec();
         let mut is_ours = true;
-        for target in &self.targets {
+        for target in owners.iter().map(|(target, _)| target).unique_by(|target| &target.name) {
             let folder = target.under(&place);
-            if there
-                .names
-                .iter()
-                .any(|name| name.strip_prefix(&target.path_of("")).is_some_and(|file| !file.is_empty()))
-            {
-                is_ours &= origin::recorded(&folder).at(&folder)?.is_some_and(|found| found == digest);
-            }
+            is_ours &= origin::recorded(&folder).at(&folder)?.is_some_and(|found| found == digest);
         }
         if is_ours {
             return Ok(Found::Ours(there));
         }
-        let is_own =
-            |(target, shard): (&Target, Option<u64>)| shard.is_none_or(|shard| job.shards(target).contains(&shard));
-        if !there.names.iter().filter_map(|name| self.owner(name)).all(is_own) {
+        if owners.iter().any(|(target, shard)| shard.is_some_and(|shard| !job.shards(target).contains(&shard))) {
             return Err(other_conversion(&place));
         }
         if !self.output.force {

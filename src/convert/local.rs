@@ -89,7 +89,8 @@ fn swap(from: &Path, to: &Path, staging: &Staging) -> Result<()> {
     }
 }
 
-/// Moves `from` to `to`, and syncs the folder so that the move is durable. An existing `to` is an error without `replace`.
+/// Moves `from` to `to`, and syncs the folder so that the move is durable. An existing `to` is an error without
+/// `replace`.
 pub(super) fn place(from: &Path, to: &Path, staging: &Staging, replace: bool) -> Result<()> {
     let folder = to.parent().unwrap_or(Path::new("/"));
     fs::create_dir_all(folder).at(folder)?;

@@ -56,8 +56,8 @@ impl Conversion<'_> {
         self.targets.iter().map(of_target).sum()
     }
 
-    /// Writes, verifies and publishes the output, and returns the number of rows written. The bar advances once for each
-    /// row written, and again as the row is verified.
+    /// Writes, verifies and publishes the output, and returns the number of rows written. The bar advances once for
+    /// each row written, and again as the row is verified.
     pub(crate) fn run(&mut self, bar: &ProgressBar) -> Result<u64> {
         let row_size = self.source.row_size()?;
         self.targets.iter().try_for_each(|target| target.check_uploads(self.backend, row_size))?;
@@ -69,7 +69,8 @@ impl Conversion<'_> {
         }
         let old = self.refuse_to_replace_strangers(None)?;
         // A store that jobs could have written gets the digest that they would give it.
-        let digest = Job::suits(self.backend, &self.targets[0].spec).then(|| self.digest()).transpose()?;
+        let digest = Job::suits(self.backend, &self.targets[0].spec).then(|| self.begin_digest()).transpose()?;
+        let digest = digest.map(|finish| std::thread::Builder::new().spawn(finish)).transpose()?;
         let staging = self.output.stage()?;
         for target in &self.targets {
             let rows = 0..target.spec.rows;
@@ -78,7 +79,12 @@ impl Conversion<'_> {
             let mut merge = Merge::for_rows(target, &mut self.source, rows.clone(), self.memory, &self.scratch)?;
             let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
             target.write(self.backend, self.python, &mut feed, rows, &place, bar)?;
-            digest.as_ref().map(|digest| origin::record(&place, digest)).transpose()?;
+        }
+        if let Some(thread) = digest {
+            let digest = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            for target in &self.targets {
+                origin::record(&target.under(&staging.store()), &digest)?;
+            }
         }
         receipt::attach(&staging.store())?;
         // Check again: writing may have taken hours, in which anything can have been put at the output's location.

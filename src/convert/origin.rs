@@ -29,6 +29,7 @@ const FEW_FILES: usize = 1000;
 const FEW_BYTES: u64 = 64 << 20;
 
 /// What the user said about the data.
+#[derive(Clone)]
 pub(crate) struct Origin {
     /// The flags that choose and read the data, with their values.
     arguments: Vec<(String, Option<String>)>,
@@ -97,6 +98,11 @@ fn checksum(path: &Path) -> io::Result<u64> {
 
 impl Conversion<'_> {
     pub(super) fn digest(&self) -> Result<String> {
+        self.begin_digest()?()
+    }
+
+    /// Returns the slow part of [`Conversion::digest`], the look at every input, for another thread to do.
+    pub(super) fn begin_digest(&self) -> Result<impl FnOnce() -> Result<String> + use<>> {
         let mut digest = Sha256::new();
         let mut add = |part: &dyn std::fmt::Debug| digest.update(format!("{part:?}\n"));
         add(&(env!("CARGO_PKG_VERSION"), self.backend.name(), self.source.fields(), self.source.classes()));
@@ -104,12 +110,13 @@ impl Conversion<'_> {
         if let RowStream::Generated(data, _) = &self.source {
             add(&(data.generator, &data.shape, data.seed, data.labels, data.period()));
         }
-        self.origin.stamps(self.source.files()?)?.iter().for_each(|stamp| add(stamp));
         for target in &self.targets {
             let rows = target.rows.as_deref().map(|rows| crc_fast::checksum(Crc64Nvme, bytemuck::cast_slice(rows)));
             add(&(&target.name, target.spec.rows, rows, &target.order, target.batching.shard, target.spec.codec));
         }
-        Ok(hex::encode(digest.finalize()))
+        let origin = self.origin.clone();
+        let files = self.source.files()?;
+        Ok(move || Ok(hex::encode(digest.chain_update(origin.stamps(files)?.join("\0")).finalize())))
     }
 }
 

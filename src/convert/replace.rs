@@ -119,7 +119,8 @@ impl Conversion<'_> {
         Some((format, arrays))
     }
 
-    /// The names of the new store's files, if its format leaves no mark in them. Old files of these names are its arrays.
+    /// The names of the new store's files, if its format leaves no mark in them. Old files of these names are its
+    /// arrays.
     fn unmarked_files(&self, part: Option<&str>) -> Vec<String> {
         self.successor(part).and_then(|(format, _)| format.file_names(self.source.fields())).unwrap_or_default()
     }

@@ -1,4 +1,5 @@
-//! The hidden folder beside the output in which a store is written, and the removal of those that killed conversions left.
+//! The hidden folder beside the output in which a store is written, and the removal of those that killed conversions
+//! left.
 
 use std::cell::Cell;
 use std::fs::{self, File, TryLockError};

@@ -76,7 +76,7 @@ impl Batching {
         }
         let parts = band.div_ceil(memory.max(row_size));
         let warning = format!(
-            "the {name}s of {} take {}, over --memory, so each is written {parts} times, which is slow, and TileDB keeps every copy",
+            "the {name}s of {} take {}, over --memory, so each is written {parts} times, and TileDB keeps every copy",
             text::counted(shape[0], "row"),
             text::bytes(band),
         );
@@ -234,7 +234,10 @@ impl Target {
             // reader would have to go through the shard's index or gzip stream again.
             let starts_shard = self.batching.shard.is_some_and(|shard| rows.start.is_multiple_of(shard));
             if read > REOPEN_AFTER && (starts_shard || spec.location.local().is_some_and(store::is_mapped)) {
-                (reader, read) = (backend.open(spec)?, 0);
+                // Two maps of the store at once might pass a limit on address space.
+                drop(reader);
+                reader = backend.open(spec)?;
+                read = 0;
             }
             read += sizes.iter().sum::<usize>();
             let mut space = sizes.iter().map(|&size| vec![0xa5; size]).collect_vec();

@@ -29,7 +29,8 @@ pub(crate) fn check() -> Result<()> {
     if FILE_TOO_LARGE.load(Ordering::Relaxed) {
         let limit = getrlimit(Resource::Fsize).current.map(|limit| format!(" of {}", text::bytes(limit)));
         return Err(Error::failed(format!(
-            "a file is too large for the limit{} on a file's size; raise `ulimit -f`, or make smaller files with --shard or --chunk",
+            "a file is too large for the limit{} on a file's size; raise `ulimit -f`, or make smaller files \
+             with --shard or --chunk",
             limit.unwrap_or_default()
         )));
     }

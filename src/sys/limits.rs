@@ -8,6 +8,7 @@ use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGSEGV};
 
 use super::{interrupt, os};
+use crate::base::console::say;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
 
@@ -27,8 +28,8 @@ pub(crate) fn address_space() -> Option<u64> {
 }
 
 /// Under a limit on address space, runs this command again as a child, and exits as the child does. Rust and the C
-/// libraries abort when an allocation fails, and only another process can turn that into an error. `tidy` is called after
-/// such a crash. Without a limit, and in the child, this returns at once.
+/// libraries abort when an allocation fails, and only another process can turn that into an error. `tidy` is called
+/// after such a crash. Without a limit, and in the child, this returns at once.
 pub(crate) fn supervise(tidy: impl FnOnce()) -> Result<()> {
     // The program of a unit test is not the command.
     let is_wanted = !cfg!(test) && std::env::var_os(SUPERVISED).is_none();
@@ -53,6 +54,10 @@ pub(crate) fn supervise(tidy: impl FnOnce()) -> Result<()> {
         std::thread::sleep(Duration::from_millis(10));
     };
     if let Some(code) = status.code().filter(|&code| code != PANICKED) {
+        if code == 1 {
+            // Libraries have many words for a failed allocation, and none of them names the limit.
+            say!("If memory ran out: `ulimit -v` or `ulimit -d` limits this process to {}", text::bytes(limit));
+        }
         std::process::exit(code);
     }
     tidy();
@@ -60,8 +65,8 @@ pub(crate) fn supervise(tidy: impl FnOnce()) -> Result<()> {
         return Err(Error::new(ErrorKind::Interrupted, format!("it was ended by {status}")));
     }
     Err(Error::failed(format!(
-        "it crashed, most likely out of memory under the limit of {} on address space; raise `ulimit -v` or `ulimit -d`, or \
-         lower --memory, --batch, --chunk or --threads",
+        "it crashed, most likely out of memory under the limit of {} on address space; raise `ulimit -v` or \
+         `ulimit -d`, or lower --memory, --batch, --chunk or --threads",
         text::bytes(limit)
     )))
 }

@@ -266,10 +266,12 @@ fn another_programs_store_gives_way_only_to_its_own_format_with_all_its_arrays()
     let place = Place::new();
     let convert = |rest: &str| place.arraybench(&format!("convert --rows 6 --shape 4 --force {rest}"));
     convert("--backend parquet --out ours.parquet").exits(0);
+    convert("--backend arrow --out ours.arrow").exits(0);
     convert("--backend zarr --out ours.zarr").exits(0);
     convert("--backend hdf5 --out noted").exits(0);
     place.run_python(
         "import os, h5py, numpy, pyarrow, tiledb, xarray, zarr, pyarrow.parquet as pq
+from pyarrow import feather
 for suffix, names in ('', ['image']), ('-more', ['image', 'rain']):
     data = xarray.Dataset({name: ('row', [1, 2]) for name in names})
     data.to_netcdf('hdf5' + suffix)
@@ -280,7 +282,10 @@ for suffix, names in ('', ['image']), ('-more', ['image', 'rain']):
     domain = tiledb.Domain(tiledb.Dim('i', (0, 1), 2))
     tiledb.Array.create('tiledb' + suffix, tiledb.ArraySchema(domain, [tiledb.Attr(name) for name in names]))
 pq.write_table(pq.read_table('ours.parquet')[:2], 'derived.parquet')
-xarray.Dataset({'image': ('row', [1]), 'label': ('row', [1])}, attrs=zarr.open('ours.zarr').attrs).to_netcdf('derived.nc')
+feather.write_feather(feather.read_table('ours.arrow')[:2], 'derived.arrow')
+derived = xarray.Dataset({'image': ('row', [1]), 'label': ('row', [1])}, attrs=zarr.open('ours.zarr').attrs)
+derived.to_netcdf('derived.nc')
+derived.to_zarr('derived.zarr')
 zarr.save_array('lone', numpy.ones(3))
 h5py.File('noted', 'a').attrs['note'] = 'mine'",
     );
@@ -289,8 +294,8 @@ h5py.File('noted', 'a').attrs['note'] = 'mine'",
     for format in formats {
         convert(&format!("--backend {format} --out {format}-more")).exits(2).says("rain, which the new store lacks");
     }
-    for out in formats.into_iter().chain(["derived.parquet", "derived.nc", "noted"]) {
-        convert(&format!("--backend arrow --out {out}")).exits(2).says("convert wrote it");
+    for out in formats.into_iter().chain(["derived.parquet", "derived.arrow", "derived.nc", "derived.zarr", "noted"]) {
+        convert(&format!("--backend hub --out {out}")).exits(2).says("convert wrote it");
     }
     convert("--backend zarr --out lone").exits(2).says("an array with no name");
     convert("--backend zarr --out zarr --split train=0.5,test=0.5").exits(2);

@@ -170,16 +170,18 @@ fn the_shell_of_srun_is_not_taken_for_one_of_many_jobs() {
         in_shell("--out whole --job 0/1").exits(0);
     }
     // The ranks of an `srun` that is typed in that shell inherit the variable.
-    place.shell(&format!(
-        r#"cp /bin/sh slurmstepd; SLURM_PTY_PORT=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 ./slurmstepd -c '{convert} --out half; exit $?' "$0""#
-    ))
-    .exits(0)
-    .prints("job 1/2");
+    place
+        .shell(&format!(
+            r#"cp /bin/sh slurmstepd; export SLURM_PTY_PORT=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2
+        ./slurmstepd -c '{convert} --out half; exit $?' "$0""#
+        ))
+        .exits(0)
+        .prints("job 1/2");
     assert_eq!(place.list(""), ["half", "slurmstepd", "whole"]);
 }
 
 #[test]
-fn of_two_conversions_that_start_at_once_at_most_one_stays() {
+fn of_two_conversions_that_start_at_once_just_one_stays() {
     for _ in 0..5 {
         let place = Place::new();
         let convert = |job| {
@@ -192,7 +194,7 @@ fn of_two_conversions_that_start_at_once_at_most_one_stays() {
         });
         let finished = statuses.iter().filter(|&&status| status == Some(0)).count();
         let shards = place.list("out").into_iter().filter(|name| name != "fields.json").count();
-        assert!(finished < 2 && shards == 4 * finished, "{statuses:?}");
+        assert!(finished == 1 && shards == 4, "{statuses:?}");
     }
 }
 

@@ -117,7 +117,10 @@ fn a_folder_whose_name_is_not_utf8_is_named_as_the_cause() {
 #[test]
 fn a_wide_table_converts_within_the_usual_limit_of_open_files() {
     let place = Place::new();
-    place.run_python("import pyarrow, pyarrow.parquet as pq\npq.write_table(pyarrow.table({f'c{n}': range(120) for n in range(200)}), 'wide')");
+    place.run_python(
+        "import pyarrow, pyarrow.parquet as pq
+pq.write_table(pyarrow.table({f'c{n}': range(120) for n in range(200)}), 'wide')",
+    );
     for (number, layout) in [
         "zarr --chunk 10",
         "zarr --chunk 5 --shard 10 --codec zstd",

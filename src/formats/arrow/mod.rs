@@ -94,7 +94,7 @@ impl Format for Arrow {
     }
 
     fn inventory(&self, listing: &Listing) -> Result<Inventory> {
-        columnar::inventory(listing, |place| {
+        let inventory = columnar::inventory(listing, |place| {
             let size = place.size()?;
             let file = place.open()?;
             let read = |range: Range<u64>| {
@@ -103,7 +103,10 @@ impl Format for Arrow {
                 Ok(bytes.into())
             };
             Ok(footer::Footer::read(size, read)?.schema)
-        })
+        })?;
+        // pyarrow copies our metadata along. It pads the magic to 8 bytes, and our library to 64.
+        let is_our_library = listing.names.iter().all(|name| listing.head(name, 12).ends_with(&[0; 4]));
+        Ok(Inventory { is_ours: inventory.is_ours && is_our_library, ..inventory })
     }
 
     fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {

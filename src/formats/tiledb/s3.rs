@@ -56,7 +56,7 @@ pub(super) fn connection(store: &Object) -> Result<Vec<(&'static str, String)>> 
         // Its own limit on silence is 3 s, where the other backends have 30.
         ("vfs.s3.request_timeout_ms", "30000".to_owned()),
         // Its pauses double from 50 ms on, so these retries last for about a minute, as the other backends' do.
-        ("vfs.s3.connect_max_tries", "11".to_owned()),
+        ("vfs.s3.connect_max_tries", "10".to_owned()),
     ];
     settings.extend(credential.token.clone().map(|token| ("vfs.s3.aws_session_token", token)));
     settings.extend(access.get("AWS_CA_BUNDLE").map(|bundle| ("ssl.ca_file", bundle.to_owned())));

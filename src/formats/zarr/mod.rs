@@ -57,7 +57,10 @@ fn inventory(listing: &Listing) -> Inventory {
     let roots = [listing.json("zarr.json")["attributes"].take(), listing.json(".zattrs")];
     let lists = roots.iter().flat_map(|root| [&root[OWN_FIELDS], &root[OWN_COORDINATES]]);
     let listed = lists.filter_map(|list| list.as_str()).flat_map(str::split_whitespace);
-    Inventory::new(listing.folders().into_iter().map(name).collect(), listed)
+    // xarray copies our lists into the stores that it writes. It consolidates their metadata, which we never do.
+    let is_copy =
+        listing.names.contains(".zmetadata") || listing.json("zarr.json").get("consolidated_metadata").is_some();
+    Inventory::new(listing.folders().into_iter().map(name).collect(), listed.filter(|_| !is_copy))
 }
 
 pub(super) struct Zarr;

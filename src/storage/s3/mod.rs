@@ -159,7 +159,8 @@ impl Object {
         upload.push(bytes).and_then(|()| upload.finish())
     }
 
-    /// Writes a small object, and fails with `AlreadyExists` if there is one, even if another process is writing it now.
+    /// Writes a small object, and fails with `AlreadyExists` if there is one, even if another process is writing it
+    /// now.
     pub(crate) fn put_new(&self, bytes: Bytes) -> io::Result<()> {
         let (store, key) = self.store()?;
         match self.wait(store.put_opts(&key, bytes.clone().into(), PutMode::Create.into())) {

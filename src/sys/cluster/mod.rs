@@ -65,8 +65,8 @@ impl Launch {
             return Ok(());
         }
         Err(Error::invalid(format!(
-            "SLURM_PTY_PORT says that this is the shell of `srun --pty`, where no other rank would write the rest of the rows. \
-             {self}; if all ranks do run this command, pass --job I/N, or unset SLURM_PTY_PORT"
+            "SLURM_PTY_PORT says that this is the shell of `srun --pty`, where no other rank would write the other \
+             rows. {self}; if all ranks do run this command, pass --job I/N, or unset SLURM_PTY_PORT"
         )))
     }
 }
