@@ -64,6 +64,11 @@ def members():
     put("hub/train-00000-of-00001.parquet", [1, 2])
     refuses("--data hub", "more than one export")
 
+    put("bricks/part-1.parquet")
+    put("bricks/part-2.parquet")
+    put("bricks/_committed_2", '{"added": ["part-2.parquet"], "removed": ["part-1.parquet"]}')
+    refuses("--data bricks", "part-1.parquet was replaced")
+
     put("splits/X_training.parquet")
     put("splits/X_testing.parquet")
     refuses("--data splits", "as in 'splits/X_testing*'")
@@ -237,6 +242,8 @@ def keys_that_only_their_values_show():
             put(f"{folder}/{name.format(number)}", number)
         put("y.csv", "subject,label\n" + "".join(f"{key.format(number)},{number}\n" for number in (3, 1, 2)))
         gives(f"--data {folder} --labels y.csv", image=pairs(1, 2, 3), label=[1, 2, 3])
+    np.save("x.npy", np.zeros(3))
+    refuses("--field image=c --field x=x.npy --labels y.csv", "x.npy has no key")
     for name in "i/p1/0", "i/p2/0", "m/p2/0", "m/p3/0":
         put(f"{name}.png")
     refuses("--field image=i --field mask=m --label-column none", "i has 'i/p1/0.png' and m does not")

@@ -91,7 +91,7 @@ pub(super) fn attach(file: &Path, parts: &mut [(PathBuf, Part)], request: &DataR
     let keys = Key::of_all(parts.iter().map(|(_, part)| part.all_keys()).collect_vec());
     let mut notes = found.notes.iter().map(|note| format!("{}: {note}", names[1])).collect_vec();
 
-    let order = if let Some(matched) = matching::match_rows([&keys, &found.keys], [&names[0], &names[1]])? {
+    let order = if let Some(matched) = parts[0].1.matching.match_rows([&keys, &found.keys], [&names[0], &names[1]])? {
         notes.push(matched.note);
         matched.order
     } else {

@@ -147,6 +147,38 @@ fn read<'a>(keys: &'a [Key], others: &[Key]) -> Result<Vec<Read<'a>>> {
     read.filter_ok(|read| !read.values.is_empty()).collect()
 }
 
+/// How the sides of one dataset have been matched so far.
+#[derive(Default)]
+pub(super) struct History {
+    /// A side that shares no key with the others, and a side whose key puts it in another order than theirs.
+    by_position: Option<String>,
+    reordered: Option<String>,
+}
+
+impl History {
+    /// As [`match_rows`]. A side without a key is refused where the others come in two orders, since it may follow either.
+    pub(super) fn match_rows(&mut self, keys: [&[Key]; 2], inputs: [&str; 2]) -> Result<Option<Matched>> {
+        if iproduct!(keys[0], keys[1]).any(|(a, b)| a.origin == b.origin && a.origin != Path::new("")) {
+            return Ok(None);
+        }
+        let matched = match_rows(keys, inputs)?;
+        match &matched {
+            Some(matched) if !matched.order.is_sorted() => self.reordered = Some(inputs[1].to_owned()),
+            None if keys.iter().any(|side| !side.is_empty()) => {
+                self.by_position = Some(inputs[usize::from(!keys[0].is_empty())].to_owned());
+            }
+            _ => {}
+        }
+        match self.by_position.as_ref().zip(self.reordered.as_ref()) {
+            Some((keyless, reordered)) => Err(Error::invalid(format!(
+                "{keyless} has no key to match its rows by, and {reordered} is in another order than the rest, so it may \
+                 follow either; save {reordered} in the order of the rest"
+            ))),
+            None => Ok(matched),
+        }
+    }
+}
+
 /// The rows of one input in the order of another's.
 pub(super) struct Matched {
     pub order: Vec<u64>,
@@ -172,10 +204,7 @@ fn by_all_columns(pairs: &[(Relation, [&Read; 2])], inputs: [&str; 2]) -> Option
 }
 
 /// Matches the rows of the second of `inputs` to those of the first. `None` if they share no key, and so go by position.
-pub(super) fn match_rows(keys: [&[Key]; 2], inputs: [&str; 2]) -> Result<Option<Matched>> {
-    if iproduct!(keys[0], keys[1]).any(|(a, b)| a.origin == b.origin && a.origin != Path::new("")) {
-        return Ok(None);
-    }
+fn match_rows(keys: [&[Key]; 2], inputs: [&str; 2]) -> Result<Option<Matched>> {
     let have_keys = keys.iter().all(|side| !side.is_empty());
     let sides = if have_keys { [read(keys[0], keys[1])?, read(keys[1], keys[0])?] } else { [Vec::new(), Vec::new()] };
     let pairs = iproduct!(&sides[0], &sides[1]).map(|(a, b)| (relation(a.key, b.key), [a, b]));

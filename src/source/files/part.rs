@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::adapters::{Reordered, Zipped};
 use super::keys::Key;
 use super::labels::Labels;
-use super::matching;
+use super::matching::History;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::data::{Attribute, Field, Meaning, RowSource, Rows};
@@ -49,6 +49,7 @@ pub(super) struct Part {
     pub bad: Option<Vec<BadRow>>,
     /// What may identify the rows, besides the names of their files.
     pub keys: Vec<Key>,
+    pub matching: History,
     /// The names of the columns that make up the first field, if it is a table's pixels.
     pub pixel_names: Vec<String>,
     /// The variables that it has and no field holds.
@@ -86,6 +87,7 @@ impl Part {
             categories: BTreeMap::new(),
             bad: None,
             keys: Vec::new(),
+            matching: History::default(),
             pixel_names: Vec::new(),
             unread: Vec::new(),
             notes: Vec::new(),
@@ -192,7 +194,7 @@ impl Part {
         all.keys = all.all_keys();
         let mut sources = vec![(std::mem::replace(&mut all.source, Box::new(Zipped(Vec::new()))), all.fields.clone())];
         for (place, (name, mut part)) in (2..).zip(parts) {
-            if let Some(matched) = matching::match_rows([&all.keys, &part.all_keys()], [&first, &name])? {
+            if let Some(matched) = all.matching.match_rows([&all.keys, &part.all_keys()], [&first, &name])? {
                 all.notes.push(matched.note);
                 part = part.reordered(matched.order);
             }

@@ -11,7 +11,7 @@ use super::class_folders::is_split;
 use super::content::{Content, content_of};
 use super::members::Members;
 use crate::base::error::{Context, Error, Result};
-use crate::base::text;
+use crate::base::{text, textfile};
 use crate::formats::foreign::{Contents, Unread};
 use crate::formats::{arrow, parquet, tfrecord, webdataset};
 
@@ -44,7 +44,7 @@ fn saved_files(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
     if !manifest.is_file() || !folder.join("dataset_info.json").is_file() {
         return Ok(None);
     }
-    let state: Value = serde_json::from_str(&crate::base::textfile::read(&manifest)?).at(&manifest)?;
+    let state: Value = serde_json::from_str(&textfile::read(&manifest)?).at(&manifest)?;
     let name = |file: &Value| file["filename"].as_str().map(PathBuf::from);
     Ok(state["_data_files"].as_array().and_then(|files| files.iter().map(name).collect()))
 }
@@ -75,7 +75,7 @@ fn mixed(what: &str, names: &[impl AsRef<str>], one: &Path) -> Error {
 
 /// Refuses a repository whose dataset card declares several configurations, and whose files are those of more than one.
 fn refuse_configurations(members: &Members, names: &[PathBuf]) -> Result<()> {
-    let card = crate::base::textfile::read(&members.folder.join("README.md")).unwrap_or_default();
+    let card = textfile::read(&members.folder.join("README.md")).unwrap_or_default();
     let declared = card.lines().filter_map(|line| line.trim_start_matches([' ', '-']).strip_prefix("config_name:"));
     let declared = declared.map(|name| name.trim_matches([' ', '\'', '"'])).unique().collect_vec();
     let is_mixed = declared.len() > 1 && !names.iter().map(|name| name.parent()).all_equal();
@@ -128,6 +128,23 @@ fn check_summary(members: &Members, names: &[PathBuf]) -> Result<()> {
     }
 }
 
+/// Refuses a file that a later write of Databricks has replaced. It stays in the folder for a while, and pyarrow reads it.
+fn refuse_replaced(members: &Members, names: &[PathBuf]) -> Result<()> {
+    let is_commit =
+        |name: &&PathBuf| name.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_committed_"));
+    for commit in members.files.iter().map(|(name, _)| name).filter(is_commit) {
+        let record: Value = serde_json::from_str(&textfile::read(&members.folder.join(commit))?).unwrap_or_default();
+        let mut removed = record["removed"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        if let Some(name) = removed.find(|name| names.contains(&commit.with_file_name(name))) {
+            return Err(Error::invalid(format!(
+                "{} says that {name} was replaced; remove that file",
+                commit.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Those of the shards `names` that hold the dataset's rows, in their order.
 pub(super) fn of_dataset(members: &Members, mut names: Vec<PathBuf>, content: Content) -> Result<Vec<PathBuf>> {
     let folders = names.iter().filter_map(|name| name.parent()).unique().map(Path::to_owned).collect_vec();
@@ -172,6 +189,7 @@ pub(super) fn of_dataset(members: &Members, mut names: Vec<PathBuf>, content: Co
         refuse_splits(members, &names)?;
         refuse_configurations(members, &names)?;
     }
+    refuse_replaced(members, &names)?;
     check_counts(&names, members.is_pattern)?;
     if content == Content::Parquet {
         check_summary(members, &names)?;
