@@ -11,16 +11,14 @@ import json
 import os
 import platform
 import re
-import select
-import signal
 import socket
 import sys
-import threading
 from typing import Any
 
 from .backend import Backend
 from .errors import BackendError, explain, kind_of
 from .spec import Values, spec_of
+from .supervisor import fork_worker
 
 
 class Parent:
@@ -29,14 +27,6 @@ class Parent:
         self.incoming = self.socket.makefile("rb")
         # A backend that reads standard input must not take our orders.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        threading.Thread(target=self.die_with, daemon=True).start()
-
-    def die_with(self) -> None:
-        """Ends this process when the parent hangs up, even in the middle of a call that never returns."""
-        hangups = select.poll()
-        hangups.register(self.socket, select.POLLRDHUP)
-        hangups.poll()
-        os.kill(os.getpid(), signal.SIGKILL)
 
     def ask(self, reply: str, body: Any = None) -> dict[str, Any]:
         """Sends a reply, and returns the next order."""
@@ -112,6 +102,7 @@ def serve() -> None:
     # Nothing is to be left beside the user's files, and what they print is to be there if they crash.
     sys.dont_write_bytecode = True
     sys.stdout = sys.stderr
+    fork_worker()
     parent = Parent()
     worker, order = Worker(parent), parent.ask("done")
     while True:

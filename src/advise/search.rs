@@ -49,14 +49,18 @@ impl Adviser<'_> {
         if self.question.uses_torch() { SEARCH_FOR_TORCH } else { SEARCH }
     }
 
-    /// `rival` is the merit of the format's best layout so far.
-    fn screen(&self, Untried { position, choice, mut task }: Untried, rival: Merit) -> Result<Probe> {
+    /// `rival` is the merit of the format's best layout so far, and `has_answer` is whether any layout has a figure.
+    fn screen(&self, Untried { position, choice, mut task }: Untried, rival: Merit, has_answer: bool) -> Result<Probe> {
         // A format's first layout gets three times as long, since a timeout would leave the format without a result.
         let share = if rival == Merit::Unmeasured { 3.0 * ONE_LAYOUT } else { ONE_LAYOUT };
         // Python needs seconds to import its library, and some libraries import PyTorch if it is there.
         let least = if task.backend.python().is_some() { 6 + 4 * u64::from(self.question.uses_torch()) } else { 1 };
         task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
         let began = clock::now();
+        if has_answer {
+            // Late advice is better than none. Once there is some, a library that hangs must not overrun the budget.
+            task.timeout = task.timeout.min(self.at(1.0).saturating_duration_since(began).max(Duration::from_secs(2)));
+        }
         let mut run = self.runner.start(&task)?;
         let (start, mut candidate) = (clock::since(began), None);
         for _ in 0..TRIALS {
@@ -103,10 +107,12 @@ impl Adviser<'_> {
         keep: &mut dyn FnMut(&Record) -> Result<()>,
     ) -> Result<Vec<Probe>> {
         let mut probes: Vec<Probe> = Vec::new();
+        let mut has_answer = false;
         let mut screen = |this: &Self, untried: Untried, rival| {
             bar.set_position(clock::since(this.start).as_millis() as u64);
             bar.set_message(text::printable(&format!("searching: {}", untried.task.case.id)));
-            let probe = this.screen(untried, rival)?;
+            let probe = this.screen(untried, rival, has_answer)?;
+            has_answer |= probe.candidate.is_some();
             keep(&probe.record).map(|()| probe)
         };
         for untried in first {

@@ -130,6 +130,13 @@ fn a_format_that_hangs_fails_or_is_missing_is_listed_and_is_not_ruled_out() {
 }
 
 #[test]
+fn a_python_library_that_hangs_gets_only_the_rest_of_a_short_budget() {
+    let time = |trial: &FakeTrial| Ok(if trial.case.backend == "numpy" { 3_600_000 } else { trial.usual_time() });
+    let Asked { advice, spent, .. } = ask(&FakeHost::new(time), 5, &SMALL.replace("zarr", "numpy"), SHUFFLE);
+    assert!(advice.formats[1].status == Standing::OutOfTime && spent <= 1.1, "{spent}");
+}
+
+#[test]
 fn two_terabytes_are_measured_cold_and_get_shards_that_can_be_moved() {
     let suite = "backend = ['zarr', 'webdataset', 'tfrecord']\nrows = 2000000000\nshape = 1000\nmemory = '20MB'\ncodec = 'none'";
     let advice = ask(&FakeHost::new(|_| Ok(100)), 120, suite, SHUFFLE).advice;

@@ -43,6 +43,14 @@ pub(super) struct Arguments {
     options: Options,
 }
 
+impl Arguments {
+    /// How long a Python file may take to load. It is loaded again for the search, so one that takes more than half of
+    /// the budget cannot be measured in time, and the other backends need what is left.
+    pub(super) fn load_limit(&self) -> Duration {
+        (self.budget / 2).max(Duration::from_secs(2))
+    }
+}
+
 /// The Python backends that stand for the backends `given`, or for all formats.
 fn peers_for(given: &[String], registry: &Registry) -> Result<Vec<String>> {
     let peers = || registry.iter().filter(|backend| backend.python().is_some());

@@ -175,7 +175,7 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     report::register_fonts()?;
     cli::start_logging(0);
     let mut sections = plan::sections_of(suite)?;
-    let registry = cli::with_files(registry, &mut sections)?;
+    let registry = cli::with_files(registry, &mut sections, None)?;
     let plan = plan::plan(&sections, &registry)?;
     console::warn(&plan.warnings);
     let tasks = plan.tasks;

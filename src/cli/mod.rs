@@ -20,6 +20,7 @@ mod tests;
 mod trend;
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches, Parser};
 pub use harness::Harness;
@@ -91,19 +92,22 @@ pub(crate) fn main(registry: &Registry) -> Result<Exit> {
     dispatch(registry, &ThisMachine, &matches, Launch::detect())
 }
 
-/// `registry` with the Python files that `sections` name, which from now on name those backends.
-fn with_files(registry: &Registry, sections: &mut [Section]) -> Result<Registry> {
+/// `registry` with the Python files that `sections` name, which from now on name those backends. `load_limit` is how
+/// long a file may take to load, for a verb that has no `--timeout`.
+fn with_files(registry: &Registry, sections: &mut [Section], load_limit: Option<Duration>) -> Result<Registry> {
     let mut registry = registry.clone();
     for Section { options, .. } in sections {
-        registry.add_files(&mut options.backend, options.running.timeout())?;
+        registry.add_files(&mut options.backend, load_limit.unwrap_or(options.running.timeout()))?;
     }
     Ok(registry)
 }
 
 fn dispatch(registry: &Registry, host: &dyn Host, matches: &ArgMatches, launch: Option<Launch>) -> Result<Exit> {
+    let verb = Verb::from_arg_matches(matches).map_err(Error::invalid)?;
+    let load_limit = if let Verb::Advise(arguments) = &verb { Some(arguments.load_limit()) } else { None };
     let grids = || {
         let mut sections = plan::sections(matches.subcommand().map_or(matches, |(_, options)| options))?;
-        with_files(registry, &mut sections).map(|registry| (registry, sections))
+        with_files(registry, &mut sections, load_limit).map(|registry| (registry, sections))
     };
     let one_case = || {
         let (registry, sections) = grids()?;
@@ -111,7 +115,7 @@ fn dispatch(registry: &Registry, host: &dyn Host, matches: &ArgMatches, launch: 
             <[Section; 1]>::try_from(sections).map_err(|_| Error::invalid("this verb takes a suite of one case"))?;
         Ok((registry, section.options))
     };
-    match Verb::from_arg_matches(matches).map_err(Error::invalid)? {
+    match verb {
         Verb::Run(arguments) => {
             let run = |world: Option<&World>| {
                 grids().and_then(|(registry, sections)| run::run(&registry, host, &arguments, sections, world))

@@ -1,16 +1,16 @@
 //! A child process that exchanges lines of JSON with us, over a socket that is its standard input. The messages do not
 //! use standard output, since C libraries and users' code print there.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind as Io, Write};
+use std::io::{BufRead, BufReader, ErrorKind as Io, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,9 @@ use crate::base::text;
 
 /// How often a waiting parent looks for Ctrl-C and at the clock.
 pub(crate) const TICK: Duration = Duration::from_millis(200);
+
+/// How much of a child's output is kept, from its end.
+const KEPT_OUTPUT: usize = 16 << 10;
 
 /// What a child answers: an error of any kind, or else what was expected.
 #[derive(Serialize, Deserialize)]
@@ -41,12 +44,59 @@ pub(crate) fn send(mut socket: impl Write, message: &impl Serialize) -> std::io:
     socket.write_all(&line)
 }
 
+/// Waits a moment for something that is about to happen.
+fn wait_briefly(has_happened: impl Fn() -> bool) {
+    let patience = Instant::now() + Duration::from_secs(2);
+    while !has_happened() && Instant::now() < patience {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// The end of what a child has printed. A thread reads all the time, so that the child never waits on a full pipe.
+struct Output {
+    tail: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Output {
+    fn collect(mut pipe: impl Read + Send + 'static) -> std::io::Result<Self> {
+        let tail = Arc::<Mutex<Vec<u8>>>::default();
+        let shared = Arc::clone(&tail);
+        let read = move || {
+            let mut buffer = vec![0; KEPT_OUTPUT];
+            loop {
+                let size = match pipe.read(&mut buffer) {
+                    Err(error) if error.kind() == Io::Interrupted => continue,
+                    Ok(0) | Err(_) => return,
+                    Ok(size) => size,
+                };
+                let mut tail = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let excess = (tail.len() + size).saturating_sub(KEPT_OUTPUT);
+                tail.drain(..excess);
+                tail.extend_from_slice(&buffer[..size]);
+            }
+        };
+        // A run has a thread for each of its cases, and the usual stacks would count against `ulimit -v`.
+        Ok(Self { tail, reader: std::thread::Builder::new().stack_size(128 << 10).spawn(read)? })
+    }
+
+    /// The lines in the last `size` bytes, of a child that has ended.
+    fn last_lines(&self, size: usize) -> Vec<String> {
+        wait_briefly(|| self.reader.is_finished());
+        let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = String::from_utf8_lossy(&tail[tail.len().saturating_sub(size)..]);
+        lines.lines().map(str::trim).filter(|line| !line.is_empty()).map(text::printable).collect()
+    }
+}
+
 /// A running child process. Dropping this value kills the process, and its process group if it leads one.
 pub(crate) struct Child {
     process: std::process::Child,
     socket: BufReader<UnixStream>,
-    /// An in-memory file that collects the child's standard output and standard error.
-    log: File,
+    /// Its standard output and standard error.
+    output: Output,
+    /// Whether it ends its descendants and then itself when we hang up, and so gets a moment for that before it is killed.
+    pub cleans_up: bool,
 }
 
 impl Child {
@@ -55,14 +105,15 @@ impl Child {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(TICK))?;
         ours.set_write_timeout(Some(limit))?;
-        let log = File::from(memfd_create("arraybench-log", MemfdFlags::CLOEXEC).context(|| "cannot start a worker")?);
+        let (reader, writer) = std::io::pipe()?;
+        let output = Output::collect(reader).context(|| "cannot start a worker")?;
         let path = PathBuf::from(command.get_program());
-        let child = command.stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
+        let child = command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer).spawn();
         let child = child.context(|| format!("cannot start {}", path.display()))?;
         log::debug!("started {} as process {}", path.display(), child.id());
         // `command` still holds the child's end of the socket. While that is open, we see no EOF if the child dies.
         drop(command);
-        Ok(Self { process: child, socket: BufReader::new(ours), log })
+        Ok(Self { process: child, socket: BufReader::new(ours), output, cleans_up: false })
     }
 
     pub(crate) fn send(&mut self, message: &impl Serialize) -> Result<()> {
@@ -99,15 +150,6 @@ impl Child {
         let _ = kill_process(Pid::from_child(&self.process), if paused { Signal::STOP } else { Signal::CONT });
     }
 
-    /// The lines in the last `size` bytes that the child printed.
-    fn last_printed(&self, size: usize) -> Vec<String> {
-        let mut tail = vec![0; size];
-        let start = self.log.metadata().map_or(0, |log| log.len().saturating_sub(size as u64));
-        let read = self.log.read_at(&mut tail, start).unwrap_or(0);
-        let lines = String::from_utf8_lossy(&tail[..read]);
-        lines.lines().map(str::trim).filter(|line| !line.is_empty()).map(text::printable).collect()
-    }
-
     /// Whether the child has exited. The child is left unreaped, so that the id of its process group cannot be reused
     /// before `kill` signals that group.
     fn has_exited(&self) -> bool {
@@ -116,6 +158,9 @@ impl Child {
     }
 
     fn kill(&mut self) -> Option<std::process::ExitStatus> {
+        if self.cleans_up && self.socket.get_ref().shutdown(Shutdown::Both).is_ok() {
+            wait_briefly(|| self.has_exited());
+        }
         // `waitid` fails for a child that is already reaped. Its id may have been reused, so it gets no signal.
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         if waitid(WaitId::Pid(Pid::from_child(&self.process)), options).is_ok() {
@@ -138,12 +183,9 @@ impl Child {
 
     fn cause_of_death(&mut self) -> Error {
         // The socket closes a moment before the exit status is there.
-        let patience = Instant::now() + Duration::from_secs(2);
-        while !self.has_exited() && Instant::now() < patience {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        wait_briefly(|| self.has_exited());
         let status = self.kill().map_or_else(|| "no status".to_owned(), |status| status.to_string());
-        let printed = self.last_printed(600).into_iter().filter(|line| !line.contains("RUST_BACKTRACE"));
+        let printed = self.output.last_lines(600).into_iter().filter(|line| !line.contains("RUST_BACKTRACE"));
         match itertools::join(printed, " ") {
             said if said.is_empty() => Error::failed(format!("the worker crashed ({status})")),
             said => Error::failed(format!("the worker crashed ({status}): {said}")),
@@ -155,7 +197,8 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
         if log::log_enabled!(log::Level::Debug) {
-            self.last_printed(16 << 10)
+            self.output
+                .last_lines(KEPT_OUTPUT)
                 .iter()
                 .for_each(|line| log::debug!("process {} printed: {line}", self.process.id()));
         }
@@ -165,6 +208,15 @@ impl Drop for Child {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_end_of_what_a_child_prints_is_kept() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "yes | head -c 30000000; echo last words >&2"]);
+        let mut child = Child::spawn(command, Duration::from_secs(1)).unwrap();
+        assert!(child.receive::<u8>(Deadline::never()).unwrap_err().to_string().ends_with("y y last words"));
+        assert_eq!(child.output.tail.lock().unwrap().len(), KEPT_OUTPUT);
+    }
 
     #[test]
     fn a_send_to_a_child_that_has_left_gives_the_error_that_it_reported() {

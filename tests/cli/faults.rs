@@ -111,7 +111,7 @@ fn hanging(place: &Place) -> (Child, String) {
     (child, worker)
 }
 
-fn is_running(pid: &str) -> bool {
+pub(crate) fn is_running(pid: &str) -> bool {
     std::fs::read_to_string(Path::new("/proc").join(pid).join("stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 

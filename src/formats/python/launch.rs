@@ -33,6 +33,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "arraybench_worker/reading.py",
     "arraybench_worker/spec.py",
     "arraybench_worker/stopwatch.py",
+    "arraybench_worker/supervisor.py",
     "arraybench_worker/table.py",
     "arraybench_worker/training.py",
     "arraybench_worker/transform.py",

@@ -78,9 +78,14 @@ fn expect_done<T>(reply: Reply<T>) -> Result<T> {
 
 /// A worker that is ready for orders.
 fn greeted(command: Command, deadline: Deadline) -> Result<Child> {
-    let greeted = Child::spawn(command, deadline.limit)
-        .and_then(|mut child| child.receive::<Reply<Value>>(deadline).map(|_| child));
-    greeted.map_err(|error| {
+    let greet = || {
+        let mut child = Child::spawn(command, deadline.limit)?;
+        child.receive::<Reply<Value>>(deadline)?;
+        // By now `python/arraybench_worker/supervisor.py` watches the socket.
+        child.cleans_up = true;
+        Ok(child)
+    };
+    greet().map_err(|error: Error| {
         deadline.check().err().unwrap_or_else(|| Error::unavailable(error.about("Python did not start")))
     })
 }
