@@ -41,6 +41,9 @@ pub(crate) fn sections_of(text: &str) -> Result<Vec<Section>> {
     let mut top: Table = text.parse().map_err(|error: toml::de::Error| Error::invalid(error.to_string().trim_end()))?;
     let cases = top.remove("case").map(Value::try_into::<Vec<Table>>).transpose();
     let cases = cases.map_err(|_| Error::invalid("write each case under [[case]], with two brackets"))?;
+    if top.is_empty() && cases.as_ref().is_none_or(Vec::is_empty) {
+        return Err(Error::invalid("the suite is empty; give it options, or a [[case]]"));
+    }
     let base = Section { name: None, options: Options::default() }.with(top, &[])?;
     match cases {
         Some(cases) if !cases.is_empty() => {
@@ -138,6 +141,9 @@ mod tests {
             ("[[case]]\nout = 'x'", "top of the suite"),
             ("rows = []", "no values"),
             ("rows = ", "line 1"),
+            ("", "the suite is empty"),
+            ("# rows = 1\n", "the suite is empty"),
+            ("case = []", "the suite is empty"),
         ] {
             let error = sections_of(suite).unwrap_err().to_string();
             assert!(error.contains(named), "{error}");

@@ -80,7 +80,7 @@ pub(crate) fn kilobytes(text: &str, key: &str) -> Option<u64> {
 
 /// The type and the options of the file system that holds `path`.
 pub(crate) fn file_system(path: &Path) -> Option<(String, String)> {
-    let path = path.ancestors().find_map(|folder| folder.canonicalize().ok())?;
+    let path = std::path::absolute(path).ok()?.ancestors().find_map(|folder| folder.canonicalize().ok())?;
     let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
     let holders = mounts.lines().filter_map(|line| {
         let [_, point, kind, options, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };

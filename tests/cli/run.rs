@@ -42,6 +42,13 @@ fn a_record_has_resolved_parameters_a_stable_id_and_exact_counts() {
 }
 
 #[test]
+fn a_folder_that_is_not_there_yet_has_the_file_system_of_its_parent() {
+    let [new, present] = ["--dir new/disk", "--dir ."]
+        .map(|dir| Place::new().measure(&format!("--backend raw --rows 9 {dir}"))[0]["run"]["file_system"].clone());
+    assert!(new.is_string() && new == present, "{new}, {present}");
+}
+
+#[test]
 fn batches_capped_to_the_same_size_are_one_case() {
     assert_eq!(Place::new().measure("--backend raw --rows 10").len(), 1);
 }
