@@ -63,11 +63,8 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         add("option", format!("{writer}.{key}={value}"));
     }
     options.layout.tuning.iter().for_each(|tuning| add("tuning", tuning.to_string()));
-    if let Some(url) = options.running.s3_endpoint.clone()
-        && !options.running.storage()?.is_embedded()
-    {
-        add("s3-endpoint", url);
-    }
+    // Without the endpoint, even the embedded one, a bucket of that name at AWS would get the data.
+    options.running.s3_endpoint.iter().for_each(|endpoint| add("s3-endpoint", endpoint.clone()));
     if shuffles(question, own) {
         flags.push(("shuffle".to_owned(), None));
     }
@@ -140,10 +137,10 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     let convert = command(question, own, &params, &spec)?;
 
     let Some(file) = backend.python() else {
-        let local = || backend.python_lines(&Spec { location: copy.clone(), ..spec.clone() }, python);
-        let of_copy = || Some(format!("# Once a copy is downloaded as {name}:\n{}", local()?));
-        let lines = backend.python_lines(&spec, python).or_else(of_copy).filter(|_| !is_present);
-        return Ok(Steps { convert, dataset: None, python: lines });
+        // Each library has its own way to name a server, and would otherwise ask AWS. So the lines open a local copy.
+        let remark = if storage.is_s3() { format!("# Once a copy is downloaded as {name}:\n") } else { String::new() };
+        let lines = backend.python_lines(&Spec { location: copy, ..spec }, python).filter(|_| !is_present);
+        return Ok(Steps { convert, dataset: None, python: lines.map(|lines| remark + &lines) });
     };
     let module = format!("{}{suffix}", file.module_name());
     let place = question.present.as_ref().and_then(|present| present.place.as_ref()).filter(|_| is_present);

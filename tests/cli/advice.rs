@@ -30,6 +30,51 @@ fn the_advised_command_and_python_lines_work() {
 }
 
 #[test]
+fn the_printed_command_names_a_path_with_line_breaks_and_control_characters() {
+    for (shell, name) in [("sh", "-a\n b's 100%\\n\t\u{1b}[0m$(é).npy"), ("bash", "ends\n\n")] {
+        let place = Place::new();
+        place.arraybench("convert --rows 40 --backend npy --out data").exits(0);
+        std::fs::copy(place.path("data/image.npy"), place.path(name)).unwrap();
+        let mut advise = place.command(ARRAYBENCH, "advise --budget 2s --backend webdataset --workload scan");
+        let advice = Ran::of(advise.arg(format!("--data={name}"))).exits(0).stdout;
+        let command = block(&advice, "To write it:").replacen("arraybench", ARRAYBENCH, 1);
+        assert!(!command.contains(char::is_control), "{command}");
+        Ran::of(place.command(shell, "-c").arg(command)).exits(0).prints("Wrote and verified 40 rows");
+    }
+}
+
+#[test]
+fn advice_from_the_embedded_server_sends_nothing_to_another() {
+    let place = Place::new();
+    let ask = "advise --rows 40 --backend zarr --budget 3s --dir s3://demo/try --s3-endpoint embedded";
+    let advice = place.arraybench(ask).exits(0).stdout;
+    let command = block(&advice, "To write it:");
+    // This comes first, since the command must not run without it.
+    assert!(command.contains(" --s3-endpoint embedded "), "{command}");
+    let converted = place.shell(&command.replacen("arraybench", "\"$0\"", 1)).exits(0).stdout;
+    let copy = converted.split_once("its copy is at ").unwrap().1.trim();
+    std::fs::rename(place.path(copy), place.path("dataset-zarr.zarr")).unwrap();
+    let lines = block(&advice, "To open it in Python:");
+    assert!(!lines.contains("s3://"), "{lines}");
+    place.run_python(&(lines + "\nassert row.shape == (28, 28) and row.any()"));
+}
+
+#[test]
+fn the_lines_for_a_dataset_file_give_a_row_in_each_way_of_reading() {
+    let place = Place::new();
+    place.run_python("import numpy as np; np.savez('d.npz', X=np.arange(1, 54) / 7)");
+    for (workload, backend) in [("scan", "tfrecord-py"), ("approx-shuffle", "webdataset-py"), ("shuffle", "h5py")] {
+        let ask = format!("--field X=d.npz:X --workload {workload} --backend {backend} --budget 8s");
+        let (_, advice) = advise(&place, workload, &ask);
+        convert(&place, &advice["winner"]);
+        let is_shuffled = advice["winner"]["convert"].to_string().contains("--shuffle");
+        let wanted = if is_shuffled { "[n / 7 for n in range(1, 54)]" } else { "[1 / 7]" };
+        let lines = advice["winner"]["python"].as_str().unwrap();
+        place.run_python(&format!("{lines}\nassert row.dtype == 'f8' and row in {wanted}"));
+    }
+}
+
+#[test]
 fn advice_on_the_first_rows_says_that_its_command_converts_no_more() {
     let place = Place::new();
     place.arraybench("convert --rows 90 --backend npy --out data").exits(0);

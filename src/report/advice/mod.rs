@@ -127,14 +127,26 @@ fn subject(advice: &Advice) -> String {
     )
 }
 
+/// `word` as a shell reads it, on one line. A line break inside quotes would take in the indent of the next line, and
+/// other control characters do not survive a terminal or a page, so `printf` makes those.
+fn shell_word(word: &str) -> String {
+    if text::printable(word) == word {
+        return shlex::try_quote(word).unwrap_or_default().into_owned();
+    }
+    let escape = |byte: u8| {
+        let is_plain = byte.is_ascii_alphanumeric() || b"./_ ".contains(&byte);
+        if is_plain { char::from(byte).to_string() } else { format!("\\{byte:03o}") }
+    };
+    // `$(...)` drops the line breaks at its end. Older shells lack `$'...'`, so it serves only for those.
+    let start = word.trim_end_matches('\n');
+    format!("\"$(printf '{}')\"{}", start.bytes().map(escape).join(""), r"$'\n'".repeat(word.len() - start.len()))
+}
+
 /// Each thing to do next, as its heading and its code.
 fn next_steps(advice: &Advice) -> Vec<(&'static str, String)> {
     let Some(winner) = &advice.winner else { return Vec::new() };
     let python = winner.details.as_ref().and_then(|details| details.python.clone());
-    let command = winner
-        .convert
-        .as_ref()
-        .map(|words| shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default());
+    let command = winner.convert.as_ref().map(|words| words.iter().map(|word| shell_word(word)).join(" "));
     // Data that stays is read where it is, unless it is in several places.
     let heading = match &python {
         _ if !advice.keep => Some("To write it:"),
