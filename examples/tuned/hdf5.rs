@@ -1,4 +1,4 @@
-//! HDF5 through its C API, with the settings that the report shows for `tuned`.
+//! HDF5 through its C API, with the settings of `tuned`.
 #![allow(unsafe_code)]
 
 mod stopwatch;
@@ -6,7 +6,7 @@ mod stopwatch;
 use std::path::Path;
 use std::ptr::null;
 
-use hdf5_metno::dataset::FillTime;
+use hdf5_metno::dataset::{AllocTime, FillTime};
 use hdf5_metno::{Dataspace, FileBuilder, h5check};
 use hdf5_metno_sys::h5d::{H5Dread, H5Dwrite};
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
@@ -30,19 +30,28 @@ fn select(space: &Dataspace, first: u64, count: u64) -> Result {
     Ok(())
 }
 
+/// The shape of `rows` rows, each of the shape `row`.
+fn shape(rows: usize, row: &[u64]) -> Vec<usize> {
+    std::iter::once(rows).chain(row.iter().map(|&side| side as usize)).collect()
+}
+
 fn write(path: &Path, columns: Columns) -> Result {
-    let (file, rows) = (tuned().create_excl(path)?, columns[1].len());
+    let file = tuned().create_excl(path)?;
+    let rows = columns[1].len();
     let create = |(name, row): (&str, &[u64])| -> Result<_> {
-        let shape = |rows| std::iter::once(rows).chain(row.iter().map(|&side| side as usize)).collect::<Vec<_>>();
-        let dataset =
-            file.new_dataset::<u8>().chunk(shape(CHUNK)).fill_time(FillTime::Never).shape(shape(rows)).create(name)?;
-        Ok((dataset.space()?, Dataspace::try_new(shape(CHUNK))?, dataset))
+        let chunk = shape(CHUNK.min(rows), row);
+        // With no fill and no cache, HDF5 2 loses a dataset of one chunk unless that is allocated first.
+        let builder = file.new_dataset::<u8>().fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early));
+        let dataset = builder.chunk(chunk.clone()).shape(shape(rows, row)).create(name)?;
+        Ok((dataset.space()?, Dataspace::try_new(chunk)?, dataset))
     };
     let datasets: Vec<_> = FIELDS.into_iter().map(create).collect::<Result<_>>()?;
     for first in (0..rows).step_by(CHUNK) {
+        let count = CHUNK.min(rows - first);
         for (((in_file, in_memory, dataset), column), size) in datasets.iter().zip(columns).zip(ROW_SIZES) {
-            select(in_file, first as u64, CHUNK as u64)?;
-            let batch = column[first * size..][..CHUNK * size].as_ptr().cast();
+            select(in_file, first as u64, count as u64)?;
+            select(in_memory, 0, count as u64)?;
+            let batch = column[first * size..][..count * size].as_ptr().cast();
             // SAFETY: `batch` is as large as the selection.
             h5check(unsafe {
                 H5Dwrite(dataset.id(), *H5T_NATIVE_UINT8, in_memory.id(), in_file.id(), H5P_DEFAULT, batch)

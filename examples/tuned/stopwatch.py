@@ -1,13 +1,14 @@
 """What the Python examples share: random rows, and a timer round their `write` and their reads.
 
-Usage: python EXAMPLE NEW_PATH [ROWS]. It prints the milliseconds of each trial, and removes the store.
+Usage: python EXAMPLE NEW_PATH [ROWS] [C|F]. F gives the images in Fortran order.
+It checks every row, prints the milliseconds of each trial, and removes the store.
 """
 
 import os
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +29,31 @@ def sync(store: Path) -> None:
         os.close(descriptor)
 
 
-def run(write: Callable[[str, Columns], None], open_store: Callable[[str], Reader] | None = None) -> None:
-    """`open_store` returns a function from rows to their columns. A library with no random access has none."""
-    store, rows = Path(sys.argv[1]).absolute(), int(sys.argv[2]) if sys.argv[2:] else 70_000
-    if os.path.lexists(store) or rows <= 0 or rows % CHUNK:
-        sys.exit("the path must be new, and the rows a multiple of 7000")
+def expect(found: Columns, columns: Columns, rows: Any) -> None:
+    if not all(np.array_equal(found[name], column[rows]) for name, column in columns.items()):
+        sys.exit("the rows differ from what was written")
+
+
+def run(
+    write: Callable[[str, Columns], None],
+    open_store: Callable[[str], Reader] | None = None,
+    stream: Callable[[str], Iterable[Columns]] | None = None,
+) -> None:
+    """`open_store` returns a function from rows to their columns.
+
+    A library with no random access has `stream` instead, which yields each row in turn.
+    """
+    store = Path(sys.argv[1]).absolute()
+    rows = int(sys.argv[2]) if sys.argv[2:] else 70_000
+    if os.path.lexists(store) or rows <= 0:
+        sys.exit("the path must be new, and the rows 1 or more")
     random = np.random.default_rng(0)
-    columns = {"image": random.integers(256, size=(rows, 28, 28), dtype="uint8")}
+    images = random.integers(256, size=(rows, 28, 28), dtype="uint8")
+    columns = {"image": np.asfortranarray(images) if sys.argv[3:] == ["F"] else images}
     columns["label"] = random.integers(10, size=rows, dtype="uint8")
     requests = random.integers(rows, size=(10, 64))
 
-    # The first trial is a warm-up.
+    # The first trial is a warm-up, which also reads back every row.
     for trial in range(4):
         os.sync()
         start = time.perf_counter()
@@ -50,10 +65,14 @@ def run(write: Callable[[str, Columns], None], open_store: Callable[[str], Reade
             read = open_store(str(store))
             found = [read(request) for request in requests]
             times["shuffle"] = time.perf_counter() - start
-            del read
             for batch, request in zip(found, requests, strict=True):
-                if not all(np.array_equal(batch[name], column[request]) for name, column in columns.items()):
-                    sys.exit("the rows differ from what was written")
+                expect(batch, columns, request)
+            if trial == 0:
+                expect(read(np.arange(rows)), columns, slice(None))
+            del read
+        if stream and trial == 0:
+            for row, sample in zip(range(rows), stream(str(store)), strict=True):
+                expect(sample, columns, row)
         (shutil.rmtree if store.is_dir() else os.remove)(store)
         if trial > 0:
             print("\n".join(f"{workload} {seconds * 1e3:.3f}" for workload, seconds in times.items()))

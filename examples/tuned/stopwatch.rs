@@ -1,6 +1,6 @@
 //! What the Rust examples share: random rows, and a timer round their `write` and their reads. It uses no storage library.
 //!
-//! Usage: `EXAMPLE NEW_PATH [ROWS]`. It prints the milliseconds of each trial, and removes the store.
+//! Usage: `EXAMPLE NEW_PATH [ROWS]`. It checks every row, prints the milliseconds of each trial, and removes the store.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -34,8 +34,8 @@ pub(crate) fn run<R: FnMut(&[u64], [&mut [u8]; 2]) -> Result>(
 ) -> Result {
     let path = std::path::absolute(std::env::args_os().nth(1).ok_or("name a path for the store")?)?;
     let rows: usize = std::env::args().nth(2).map_or(Ok(70_000), |rows| rows.parse())?;
-    if path.symlink_metadata().is_ok() || rows == 0 || !rows.is_multiple_of(CHUNK) {
-        return Err("the path must be new, and the rows a multiple of 7000".into());
+    if path.symlink_metadata().is_ok() || rows == 0 {
+        return Err("the path must be new, and the rows 1 or more".into());
     }
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
     let columns: Columns = ROW_SIZES.map(|size| {
@@ -43,11 +43,13 @@ pub(crate) fn run<R: FnMut(&[u64], [&mut [u8]; 2]) -> Result>(
         random.fill_bytes(bytes);
         &*bytes
     });
-    let requests: Vec<u64> = (0..6400).map(|_| random.next_u64() % rows as u64).collect();
-    let mut found = ROW_SIZES.map(|size| vec![1; requests.len() * size]);
+    let shuffle: Vec<u64> = (0..6400).map(|_| random.next_u64() % rows as u64).collect();
+    let every_row: Vec<u64> = (0..rows as u64).cycle().take(rows.next_multiple_of(64)).collect();
 
-    // The first trial is a warm-up.
+    // The first trial is a warm-up, which reads back every row.
     for trial in 0..4 {
+        let requests = if trial == 0 { &every_row } else { &shuffle };
+        let mut found = ROW_SIZES.map(|size| vec![1; requests.len() * size]);
         rustix::fs::syncfs(File::open(path.parent().unwrap_or(&path))?)?;
         let start = Instant::now();
         write(&path, columns)?;
@@ -70,11 +72,10 @@ pub(crate) fn run<R: FnMut(&[u64], [&mut [u8]; 2]) -> Result>(
         drop(read);
         remove(&path)?;
 
-        for ((found, column), size) in found.iter_mut().zip(columns).zip(ROW_SIZES) {
+        for ((found, column), size) in found.iter().zip(columns).zip(ROW_SIZES) {
             if !requests.iter().map(|&row| &column[row as usize * size..][..size]).eq(found.chunks(size)) {
                 return Err("the rows differ from what was written".into());
             }
-            found.fill(1);
         }
         if trial > 0 {
             println!("write {:.3}\nshuffle {:.3}", written.as_secs_f64() * 1e3, shuffled.as_secs_f64() * 1e3);

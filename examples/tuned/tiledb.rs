@@ -1,4 +1,4 @@
-//! TileDB through its C API, with the settings that the report shows for `tuned`.
+//! TileDB through its C API, with the settings of `tuned`.
 //!
 //! `ARRAYBENCH_TILEDB_LIB` names libtiledb.so. To stay short, it frees only queries and arrays.
 #![allow(unsafe_code)]
@@ -88,7 +88,8 @@ fn submit(ctx: Handle, query: Handle, buffers: [*const [u8]; 2], sizes: &mut [u6
 
 fn write(path: &Path, columns: Columns) -> Result {
     let (ctx, uri, rows) = (context()?, CString::new(path.as_os_str().as_encoded_bytes())?, columns[1].len());
-    let (bounds, tile) = ([0, rows as u64 - 1], CHUNK as u64);
+    let bounds = [0, rows as u64 - 1];
+    let tile = CHUNK.min(rows) as u64;
     let (domain, schema) = (make!(domain_alloc(ctx)), make!(array_schema_alloc(ctx, DENSE)));
     let dimension = make!(dimension_alloc(ctx, c"row".as_ptr(), UINT64, bounds.as_ptr(), &raw const tile));
     call!(domain_add_dimension(ctx, domain, dimension));
@@ -104,14 +105,22 @@ fn write(path: &Path, columns: Columns) -> Result {
     call!(array_create(ctx, uri.as_ptr(), schema));
     let mut array = make!(array_alloc(ctx, uri.as_ptr()));
     call!(array_open(ctx, array, WRITE));
-    let (mut query, mut sizes) = (query(ctx, array, WRITE, GLOBAL_ORDER, &[bounds])?, [0; 2]);
-    for first in (0..rows).step_by(CHUNK) {
-        let batch =
-            [0, 1].map(|field| &raw const columns[field][first * ROW_SIZES[field]..][..CHUNK * ROW_SIZES[field]]);
-        submit(ctx, query, batch, &mut sizes)?;
+    // A query in global order takes only whole tiles. The rows after those get a query of their own.
+    let whole = rows - rows % CHUNK;
+    for (layout, span) in [(GLOBAL_ORDER, 0..whole), (ROW_MAJOR, whole..rows)] {
+        if span.is_empty() {
+            continue;
+        }
+        let mut query = query(ctx, array, WRITE, layout, &[[span.start as u64, span.end as u64 - 1]])?;
+        let mut sizes = [0; 2];
+        for first in span.step_by(CHUNK) {
+            let end = rows.min(first + CHUNK);
+            let batch = [0, 1].map(|field| &raw const columns[field][first * ROW_SIZES[field]..end * ROW_SIZES[field]]);
+            submit(ctx, query, batch, &mut sizes)?;
+        }
+        call!(query_finalize(ctx, query));
+        call!(free query_free(query));
     }
-    call!(query_finalize(ctx, query));
-    call!(free query_free(query));
     call!(array_close(ctx, array));
     call!(free array_free(array));
     Ok(())

@@ -1,10 +1,10 @@
-"""HDF5 through h5py, with the settings that the report shows for `tuned`."""
+"""HDF5 through h5py, with the settings of `tuned`."""
 
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5f, h5p, h5s
+from h5py import h5d, h5f, h5p, h5s
 from stopwatch import CHUNK, Columns, Reader, run
 
 
@@ -20,10 +20,11 @@ def tuned() -> Any:
 def write(path: str, columns: Columns) -> None:
     with h5py.File(h5f.create(path.encode(), h5f.ACC_EXCL, fapl=tuned())) as file:
         for name, column in columns.items():
-            # With no cache, HDF5 2 can lose a dataset of one chunk that it has not filled.
-            fill_time = "never" if len(column) > CHUNK else "alloc"
-            chunks = (CHUNK, *column.shape[1:])
-            dataset = file.create_dataset(name, column.shape, column.dtype, chunks=chunks, fill_time=fill_time)
+            chunks = (min(CHUNK, len(column)), *column.shape[1:])
+            # With no fill and no cache, HDF5 2 loses a dataset of one chunk unless that is allocated first.
+            dcpl = h5p.create(h5p.DATASET_CREATE)
+            dcpl.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+            dataset = file.create_dataset(name, column.shape, column.dtype, chunks=chunks, fill_time="never", dcpl=dcpl)
             for start in range(0, len(column), CHUNK):
                 dataset[start : start + CHUNK] = column[start : start + CHUNK]
 

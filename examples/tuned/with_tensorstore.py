@@ -1,15 +1,17 @@
-"""Zarr through TensorStore, with the settings that the report shows for `tuned`."""
+"""Zarr through TensorStore, with the settings of `tuned`."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorstore as ts
-from stopwatch import CHUNK, THREADS, Columns, Reader, run
+from stopwatch import CHUNK, THREADS, Columns, Reader, run, sync
 
 CONTEXT = ts.Context(
     {
         "data_copy_concurrency": {"limit": THREADS},
         "file_io_concurrency": {"limit": THREADS},
+        # These two are only for a new store, which `write` syncs at its end. Leave them out to change a store.
         "file_io_sync": False,
         "file_io_locking": {"mode": "non_atomic"},
         "file_io_mode": {"mode": "memmap"},
@@ -31,13 +33,15 @@ def write(path: str, columns: Columns) -> None:
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         }
         arrays[name] = ts.open({**place(path, name), "metadata": metadata}, create=True, context=CONTEXT).result()
-    for start in range(0, len(columns["label"]), CHUNK):
-        rows = slice(start, start + CHUNK)
+    count = len(columns["label"])
+    for start in range(0, count, CHUNK):
+        rows = slice(start, min(start + CHUNK, count))
         writes = [
             arrays[n][rows].write(c[rows], can_reference_source_data_indefinitely=True) for n, c in columns.items()
         ]
         for started in writes:
             started.result()
+    sync(Path(path))
 
 
 def open_store(path: str) -> Reader:

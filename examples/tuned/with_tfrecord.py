@@ -1,9 +1,11 @@
 """TFRecord through the `tfrecord` package, which has nothing to tune, and cannot shuffle exactly."""
 
 import os
+from collections.abc import Iterator
 
+import numpy as np
 from stopwatch import Columns, run
-from tfrecord import TFRecordWriter
+from tfrecord import TFRecordWriter, tfrecord_loader
 
 SHARD = 10_000
 
@@ -18,4 +20,10 @@ def write(path: str, columns: Columns) -> None:
         writer.close()
 
 
-run(write)
+def stream(path: str) -> Iterator[Columns]:
+    for name in sorted(os.listdir(path)):
+        for record in tfrecord_loader(f"{path}/{name}", None):
+            yield {"image": np.frombuffer(record["image"], "uint8").reshape(28, 28), "label": record["label"][0]}
+
+
+run(write, stream=stream)

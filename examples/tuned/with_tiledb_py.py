@@ -1,4 +1,4 @@
-"""TileDB through TileDB-Py, with the settings that the report shows for `tuned`."""
+"""TileDB through TileDB-Py, with the settings of `tuned`."""
 
 from typing import Any
 
@@ -13,12 +13,12 @@ CELLS = {"image": np.dtype([("", "uint8")] * 784), "label": np.dtype("uint8")}
 
 def write(path: str, columns: Columns) -> None:
     rows, whole_tiles = len(columns["label"]), tiledb.FilterList([], chunksize=0, ctx=CTX)
-    domain = tiledb.Domain(tiledb.Dim("row", (0, rows - 1), CHUNK, dtype="int64", ctx=CTX), ctx=CTX)
+    domain = tiledb.Domain(tiledb.Dim("row", (0, rows - 1), min(CHUNK, rows), dtype="int64", ctx=CTX), ctx=CTX)
     attributes = [tiledb.Attr(name, dtype=cell, filters=whole_tiles, ctx=CTX) for name, cell in CELLS.items()]
     tiledb.Array.create(path, tiledb.ArraySchema(domain, attributes, ctx=CTX), ctx=CTX)
     with tiledb.open(path, "w", ctx=CTX) as array:
         for start in range(0, rows, CHUNK):
-            batch = slice(start, start + CHUNK)
+            batch = slice(start, min(start + CHUNK, rows))
             array[batch] = {name: column[batch].reshape(-1).view(CELLS[name]) for name, column in columns.items()}
 
 

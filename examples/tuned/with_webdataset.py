@@ -1,9 +1,10 @@
-"""WebDataset through its package, with the settings that the report shows for `tuned`. It cannot shuffle exactly."""
+"""WebDataset through its package, with the settings of `tuned`. It cannot shuffle exactly."""
 
 import os
+from collections.abc import Iterator
 
 from stopwatch import Columns, run
-from webdataset import TarWriter
+from webdataset import TarWriter, WebDataset
 
 SHARD = 10_000
 
@@ -17,4 +18,10 @@ def write(path: str, columns: Columns) -> None:
                 tar.write({"__key__": f"{row:09}", "image.npy": columns["image"][row], "cls": labels[row]})
 
 
-run(write)
+def stream(path: str) -> Iterator[Columns]:
+    shards = [f"{path}/{name}" for name in sorted(os.listdir(path))]
+    for sample in WebDataset(shards, shardshuffle=False).decode():
+        yield {"image": sample["image.npy"], "label": sample["cls"]}
+
+
+run(write, stream=stream)

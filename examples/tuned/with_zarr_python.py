@@ -1,4 +1,4 @@
-"""Zarr through zarr-python, with the settings that the report shows for `tuned`."""
+"""Zarr through zarr-python, with the settings of `tuned`."""
 
 import asyncio
 from collections.abc import Iterable

@@ -1,6 +1,6 @@
-//! Zarr through zarrs, with the settings that the report shows for `tuned`.
+//! Zarr through zarrs, with the settings of `tuned`.
 //!
-//! Set `DIRECT_IO=true` if the report has that line, which depends on the storage.
+//! Set `DIRECT_IO=true` if the report has `direct_io=true`, which depends on the storage.
 #![allow(unsafe_code)]
 
 mod stopwatch;
@@ -34,10 +34,13 @@ fn write(path: &Path, columns: Columns) -> Result {
         Ok(array)
     };
     let arrays: Vec<_> = FIELDS.par_iter().map(create).collect::<Result<_>>()?;
-    for number in 0..rows / CHUNK {
+    for number in 0..rows.div_ceil(CHUNK) {
         (0..FIELDS.len()).into_par_iter().try_for_each(|field| {
             let size = CHUNK * ROW_SIZES[field];
-            let chunk = Bytes::from_static(&columns[field][number * size..][..size]);
+            let rest = &columns[field][number * size..];
+            // The last chunk is stored at its full size too.
+            let padded = || Bytes::from([rest, &vec![0; size - rest.len()]].concat());
+            let chunk = rest.get(..size).map_or_else(padded, Bytes::from_static);
             // SAFETY: uncompressed bytes are their own encoding.
             unsafe { arrays[field].store_encoded_chunk(&chunk_at(number, FIELDS[field].1), chunk) }
         })?;
