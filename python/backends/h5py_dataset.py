@@ -263,7 +263,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         shape = (spec.rows, *field.shape)
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         # HDF5 2 loses the address of a dataset's only chunk if it is first written past the cache.
-        if not settings["fill"] and not is_coded(spec) and not spec.max_rows and field.chunk == shape:
+        if not settings["fill"] and spec.codec == field.filter == "none" and not spec.max_rows and field.chunk == shape:
             properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         return file.create_dataset(
             field.name,

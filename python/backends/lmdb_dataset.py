@@ -56,6 +56,8 @@ def check(spec: Any) -> Settings:
     access, is_array = spec.access, spec.fields[0].kind == "array"
     is_scattered = spec.cache == "cold" and not access.in_order and access.spanned_bytes < LARGE_ROW * access.visits
     settings = SETTINGS | (STOCK if spec.tuning == "stock" else {"read_ahead": not (is_array and is_scattered)})
+    # Without its syncs, a crash can corrupt the whole database, and so the rows that it had before an append.
+    settings |= {"sync": True} if spec.max_rows else {}
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     settings |= {"syncs_itself": "each transaction"} if settings["sync"] else {}
     return settings | ({"train": spec.train} if spec.train else {}) | {"has_no_chunks": True}

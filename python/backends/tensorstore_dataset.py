@@ -81,6 +81,8 @@ def check(spec: Any) -> Settings:
     tuned = {"chunk_cache": spec.access.cache_bytes * 9 // 8 if comes_back else 0, "io_threads": spec.threads}
     stock = STOCK | {"chunk_cache": 0, "io_threads": max(spec.threads, 4)}
     settings = SETTINGS | (stock if spec.tuning == "stock" else tuned) | {"threads": spec.threads}
+    # An append writes files again that hold earlier rows. In place or with no sync, a crash would lose those.
+    settings |= {key: STOCK[key] for key in ("file_io_sync", "file_io_locking") if spec.max_rows}
     settings |= {key: OPTIONS[key](text) for key, text in spec.options.items()}
     if spec.codec == "lz4":
         raise NotImplementedError("no lz4: Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")

@@ -107,6 +107,14 @@ def describe(field: Any) -> dict[str, Any]:
     return {"name": field.name} | (elements if field.kind == "array" else {"shape": [], "ragged": elements})
 
 
+def dimension_name(axis: int, fields: list[Any]) -> str:
+    """Dimensions and attributes share their names, so a dimension gives way to a field."""
+    name = f"axis{axis}" if axis else "row"
+    while any(field.name == name for field in fields):
+        name += "_"
+    return name
+
+
 def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any) -> tuple[Any, dict[str, Any]]:
     """An array that is open for writing, and the type of each of its cells but those of bytes."""
     grouped, (codec, _, level) = settings["cell"] == "element", spec.codec.partition(":")
@@ -123,7 +131,7 @@ def create(uri: str, spec: Any, fields: list[Any], settings: Settings, ctx: Any)
 
     extents = (spec.max_rows or spec.rows, *(fields[0].shape if grouped and types else ()))
     dimensions = [
-        tiledb.Dim(f"axis{index}" if index else "row", (0, extent - 1), tile, dtype=np.int64, ctx=ctx)
+        tiledb.Dim(dimension_name(index, fields), (0, extent - 1), tile, dtype=np.int64, ctx=ctx)
         for index, (extent, tile) in enumerate(zip(extents, fields[0].chunk, strict=False))
     ]
     attributes = [attribute(field.name, field.filter) for field in fields]

@@ -98,6 +98,8 @@ def check(spec: Any) -> Settings:
         raise ValueError("file_buffer must be from 2 bytes to 1GiB")
     if (codec := spec.codec.partition(":")[0]) not in ("none", "gzip"):
         raise NotImplementedError(f"no {codec}: its readers expect gzip or no compression")
+    if hidden := [field.name for field in spec.fields if suffix(spec, field).startswith("_")]:
+        raise NotImplementedError(f"the library does not write the field '{hidden[0]}', since its name starts with _")
     # A shard does not say which field a member like `0.jpg` is, nor what type a class had.
     settings["names"] = {suffix(spec, field): field.name for field in spec.fields if field.kind != "array"}
     settings["label_dtype"] = next((field.dtype for field in spec.fields if suffix(spec, field) == "cls"), "int64")

@@ -31,11 +31,6 @@ pub(crate) trait Format: ArrayBackend {
         false
     }
 
-    /// The few lines with which a program of the user's gets these settings, for a write or for reads.
-    fn tuned_lines(&self, _settings: &Settings, _reads: bool) -> Option<String> {
-        None
-    }
-
     /// The files of a listing that belong to one store, known by their content, or `None` if the
     /// format leaves no mark. `fields` are for a format whose files are named after them.
     fn store_files(&self, _listing: &Listing, _fields: &[Field]) -> Option<Vec<String>> {

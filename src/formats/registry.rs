@@ -110,15 +110,6 @@ impl Backend {
         matches!(self, Self::BuiltIn(format) if format.has_alternative(spec))
     }
 
-    /// As [`Format::tuned_lines`].
-    pub(crate) fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        match self {
-            Self::BuiltIn(format) => format.tuned_lines(settings, reads),
-            Self::Python(backend) => python::tuned_lines(backend.name(), settings, reads),
-            Self::Added(_) | Self::InOtherBuild(_) => None,
-        }
-    }
-
     /// As [`Format::check_requests`], where `processes` share them.
     pub(crate) fn check_requests(
         &self,

@@ -1,4 +1,4 @@
-//! The start of a report: for each workload, which format to use, one plot, and the settings that give the figures.
+//! The start of a report: for each workload, which format to use, and one plot.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -9,7 +9,6 @@ use super::plot::{Chart, DotRow, Dots, Figure, Marker, Scale, Unit};
 use crate::analysis::{Answer, Entry, Ranking};
 use crate::backend::Tuning;
 use crate::base::text;
-use crate::formats::Registry;
 use crate::workload::Workload;
 
 /// One workload's answer, as the page shows it.
@@ -18,8 +17,6 @@ pub(super) struct Card {
     pub heading: String,
     pub verdict: String,
     pub sentences: Vec<String>,
-    /// Each library, from the fastest on, with the lines that tune it.
-    settings: Vec<[String; 2]>,
 }
 
 fn heading(workload: Workload) -> &'static str {
@@ -94,26 +91,14 @@ fn sentences(answer: &Answer) -> Vec<String> {
     sentences
 }
 
-fn settings(answer: &Answer, registry: &Registry) -> Vec<[String; 2]> {
-    let lines = |entry: &Entry| {
-        let (record, layout) = (entry.record, &entry.record.case.params.layout);
-        let is_plainly_tuned = layout.tuning == Tuning::Tuned && layout.option.is_empty() && !record.is_own();
-        let backend = registry.get(&record.case.backend).ok().filter(|_| is_plainly_tuned)?;
-        Some([record.case.backend.clone(), backend.tuned_lines(&record.settings, record.case.workload.reads())?])
-    };
-    let by_time = answer.comparison.timed().sorted_by(|a, b| a.1.median.total_cmp(&b.1.median));
-    by_time.filter_map(|(entry, _)| lines(entry)).collect()
-}
-
 impl Card {
-    pub(super) fn of(answer: &Answer, registry: &Registry) -> Self {
+    pub(super) fn of(answer: &Answer) -> Self {
         let leaders = answer.formats.leaders();
         let is_alone = answer.formats.entries().count() == 1;
         Self {
             heading: heading(answer.comparison.workload).to_owned(),
             verdict: format!("{}{}.", if is_alone { "" } else { "Use " }, names(&leaders, "or")),
             sentences: sentences(answer),
-            settings: settings(answer, registry),
         }
     }
 }

@@ -43,8 +43,6 @@ pub(super) struct Page {
     pub cards: Vec<Card>,
     #[serde(skip)]
     pub headline: Vec<Figure>,
-    /// The shell's line that gives a program the allocator settings of the workers.
-    allocator: Option<String>,
     pub parts: Vec<Part>,
     machine: Vec<(&'static str, String)>,
     /// Each backend's name, version and settings.
@@ -95,12 +93,6 @@ impl Page {
             cautions: super::labels::cautions(records),
             cards: Vec::new(),
             headline: Vec::new(),
-            allocator: records.iter().map(|record| &record.run.allocator).find(|set| !set.is_empty()).map(|set| {
-                let word = |(name, value): (&String, &String)| {
-                    shlex::try_quote(&format!("{name}={value}")).unwrap_or_default().into_owned()
-                };
-                format!("export {}", set.iter().map(word).join(" "))
-            }),
             parts: Vec::new(),
             machine: machine(records),
             libraries: measured.filter_map(library).sorted().dedup().collect(),

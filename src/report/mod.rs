@@ -30,7 +30,6 @@ pub(crate) use table::Table;
 use self::labels::Labels;
 use crate::analysis::{answers, comparisons};
 use crate::base::error::Result;
-use crate::formats::Registry;
 use crate::model::record::Record;
 
 /// The comparison as text for a terminal.
@@ -54,8 +53,8 @@ pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
     let labels = Labels::new(&comparisons);
     let plotter = figures::Plotter::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
-    let (answers, registry) = (answers(&comparisons), Registry::built_in());
-    page.cards = answers.iter().map(|answer| answer::Card::of(answer, &registry)).collect();
+    let answers = answers(&comparisons);
+    page.cards = answers.iter().map(answer::Card::of).collect();
     page.headline = answers.iter().map(|answer| answer::figure(answer, &labels, &plotter.palette)).collect();
     page.parts.push(html::Part { figures: plotter.overviews(&comparisons, false), ..html::Part::default() });
     let ranking = |table| html::Part { table: Some(table), ..html::Part::default() };

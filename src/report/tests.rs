@@ -6,7 +6,6 @@ use super::{claim, text, write};
 use crate::backend::{Code, Tuning};
 use crate::base::error::Error;
 use crate::data::Codec;
-use crate::formats::Registry;
 use crate::model::record::Record;
 use crate::model::testing::record;
 use crate::workload::Workload;
@@ -77,22 +76,6 @@ fn peers_that_tie_through_a_wide_interval_are_not_promised_the_fastest_ones_time
 }
 
 #[test]
-fn each_library_that_the_reference_run_tunes_has_lines_that_show_how() {
-    let stored = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/results/reference/results.jsonl"));
-    let records: Vec<Record> = stored.unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let in_tuning = |tuning| records.iter().filter(move |record| record.case.params.layout.tuning == tuning);
-    let (registry, mut checked) = (Registry::built_in(), 0);
-    for record in in_tuning(Tuning::Tuned).filter(|record| !record.is_own()) {
-        let (name, reads) = (&record.case.backend, record.case.workload.reads());
-        if in_tuning(Tuning::Stock).any(|stock| stock.case.backend == *name) {
-            assert!(registry.get(name).unwrap().tuned_lines(&record.settings, reads).is_some(), "{}", record.case.id);
-            checked += 1;
-        }
-    }
-    assert!(checked >= 42, "{checked}");
-}
-
-#[test]
 fn among_layouts_the_answer_is_the_first_that_ties_with_the_fastest() {
     let layout = |(chunk, first): (u64, u64)| {
         [("zarr", first), ("hdf5", first * 2)].map(|(backend, first)| {
@@ -106,11 +89,10 @@ fn among_layouts_the_answer_is_the_first_that_ties_with_the_fastest() {
 }
 
 #[test]
-fn a_page_starts_with_the_local_answer_and_its_settings_and_leaves_out_empty_plots() {
+fn a_page_starts_with_the_local_answer_ends_with_the_settings_and_leaves_out_empty_plots() {
     let mut hdf5 = timed("hdf5", Tuning::Tuned, Code::Library, 20);
-    hdf5.settings
-        .library
-        .extend([("write_chunk_cache", "77"), ("sieve_buffer", "0")].map(|(k, v)| (k.into(), v.into())));
+    hdf5.backend_version = Some("HDF5 2".to_owned());
+    hdf5.settings.library.insert("chunk_cache".to_owned(), "77".to_owned());
     let mut records =
         vec![timed("hub", Tuning::Tuned, Code::Own, 1), hdf5, timed("zarr", Tuning::Tuned, Code::Library, 40)];
     records[0].case.params.running.dir = Some("s3".to_owned());
@@ -119,8 +101,9 @@ fn a_page_starts_with_the_local_answer_and_its_settings_and_leaves_out_empty_plo
     }
     let folder = tempfile::tempdir().unwrap();
     let page = std::fs::read_to_string(write(&records, folder.path()).unwrap()).unwrap();
-    let places = ["Use hdf5.", "id=\"answer-write", "8191, 77, 0.75", "<td>zarr", "<td>hub", "id=\"storage-1"];
+    let places = ["Use hdf5.", "id=\"answer-write", "<td>zarr", "<td>hub", "id=\"storage-1", "chunk_cache=77"];
     assert!(places.map(|text| page.find(text).unwrap()).is_sorted());
+    assert!(!page.contains("<pre>"), "no test runs code that is made from a record's settings");
     assert!(!page.contains("write-size") && !page.contains("02-write-time"));
 }
 

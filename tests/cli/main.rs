@@ -2,6 +2,7 @@
 
 mod advice;
 mod bench;
+mod children;
 mod convert;
 mod faults;
 mod fetch;
@@ -16,6 +17,7 @@ mod inputs;
 mod installed;
 mod jobs;
 mod limits;
+mod names;
 mod own_file;
 mod peers;
 mod python;

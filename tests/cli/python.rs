@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::Place;
+use crate::support::{Place, source};
 
 /// The backend and codec of each store that Python read, which must be all that were written.
 fn read_by_python(arguments: &str) -> BTreeSet<String> {
@@ -48,6 +48,14 @@ fn shards_and_chunks_that_split_rows() {
     assert_eq!(backends(&pairs), ["hdf5", "hub", "tiledb"]);
     let pairs = read_by_python("--rows 23 --shape 6x6 --batch 10 --chunk 2,2x3x2 --shard 8 --codec none,gzip:1");
     assert_eq!(backends(&pairs), ["arrow", "parquet", "tfrecord", "webdataset", "zarr"]);
+}
+
+#[test]
+fn a_store_of_one_chunk_in_every_tuning() {
+    let peers = "numpy,h5py,zarr-python,tensorstore,tiledb-py,webdataset-py,tfrecord-py,pyarrow-parquet,pyarrow-ipc";
+    let python = source("scripts/python");
+    let layout = "--rows 23 --batch 10 --chunk 23 --tuning stock,tuned,direct";
+    read_by_python(&format!("{layout} --backend raw,zarr,hdf5,tiledb,{peers} --python {}", python.display()));
 }
 
 #[test]

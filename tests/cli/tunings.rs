@@ -119,6 +119,17 @@ fn raw_reads_in_either_way_and_says_which() {
 }
 
 #[test]
+fn an_append_keeps_the_settings_with_which_a_library_protects_earlier_rows() {
+    let work = "--workload write,append --rows 30 --batch 10 --backend tensorstore,lmdb";
+    for record in Place::new().measure(&format!("{work} {}", python())) {
+        let settings = &record["settings"];
+        let is_safe =
+            settings["sync"] == "true" || settings["file_io_sync"] == "true" && settings["file_io_locking"] == "os";
+        assert_eq!(is_safe, record["workload"] == "append", "{record}");
+    }
+}
+
+#[test]
 fn each_librarys_example_writes_and_reads_back_its_rows() {
     let place = Place::new();
     place.arraybench("setup").exits(0);
@@ -129,12 +140,19 @@ fn each_librarys_example_writes_and_reads_back_its_rows() {
     let fetched =
         || cache?.read_dir().ok()?.flatten().map(|entry| entry.path().join("libtiledb.so")).find(|path| path.exists());
     let libtiledb = std::env::var_os("ARRAYBENCH_TILEDB_LIB").map(Into::into).or_else(fetched).unwrap();
-    for name in ["tuned_zarrs", "tuned_hdf5", "tuned_tiledb"] {
-        let mut command = place.command(example(name), "store 14000");
-        Ran::of(command.env("ARRAYBENCH_TILEDB_LIB", &libtiledb)).exits(0).prints("write ").prints("shuffle ");
-    }
-    for library in ["h5py", "tensorstore", "zarr_python", "tiledb_py", "webdataset", "tfrecord"] {
-        place.python(&format!("examples/tuned/with_{library}.py"), "store 7000").exits(0).prints("write ");
+    // Less than a chunk, one chunk, and a last chunk and shard that are not full.
+    for (rows, order) in [(30, "F"), (7000, "C"), (10_050, "F")] {
+        for name in ["tuned_zarrs", "tuned_hdf5", "tuned_tiledb"] {
+            let mut command = place.command(example(name), &format!("store {rows}"));
+            Ran::of(command.env("ARRAYBENCH_TILEDB_LIB", &libtiledb)).exits(0).prints("write ").prints("shuffle ");
+        }
+        for library in ["h5py", "tensorstore", "zarr_python", "tiledb_py", "webdataset", "tfrecord"] {
+            // The formats of records have no chunks, and are slow.
+            if rows != 7000 || !["webdataset", "tfrecord"].contains(&library) {
+                let script = format!("examples/tuned/with_{library}.py");
+                place.python(&script, &format!("store {rows} {order}")).exits(0).prints("write ");
+            }
+        }
     }
     assert!(place.list("").is_empty());
 }

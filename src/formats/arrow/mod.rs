@@ -14,7 +14,7 @@ use super::common::Options;
 use super::common::columnar::read::Effort;
 use super::common::columnar::write::{Chunk, FileWriter, Output};
 use super::common::columnar::{self, Layout};
-use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Feature, Reader, Spec, Writer};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field};
 use crate::formats::Format;
@@ -74,20 +74,6 @@ impl ArrayBackend for Arrow {
 }
 
 impl Format for Arrow {
-    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        let advice = if settings.is_on("read_ahead") { "" } else { "mmap.advise(Advice::Random)?;\n" };
-        Some(match (reads, settings.is_on("mmap")) {
-            (false, _) => "BufWriter::with_capacity(256 << 10, file)".to_owned(),
-            (true, false) => {
-                "// Fetch each record batch's block, and then:\ndecoder.read_record_batch(block, &bytes)".to_owned()
-            }
-            (true, true) => format!(
-                "{advice}let file = Buffer::from(Bytes::from_owner(mmap));\n// With a FileDecoder, which copies nothing:\n\
-                 decoder.read_record_batch(block, &file.slice(offset))"
-            ),
-        })
-    }
-
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {
         Some(columnar::store_files(listing, NAME, MAGIC))
     }

@@ -16,13 +16,14 @@ pub(super) mod records;
 pub(super) mod shapes;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
+use itertools::Itertools;
 pub(super) use medium::{Medium, in_order, with_range};
 pub(super) use options::{
     DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set, read_method_is_open, tuning,
 };
 
 use crate::backend::Spec;
-use crate::data::{Codec, Requests};
+use crate::data::{Codec, Dtype, Field, Requests};
 
 /// The version of a format that arraybench implements itself.
 pub(super) const OWN_VERSION: &str = concat!("arraybench ", env!("CARGO_PKG_VERSION"));
@@ -33,20 +34,16 @@ pub(super) fn shard_name(shard: u64, count: u64, extension: &str) -> String {
     format!("{shard:0digits$}.{extension}")
 }
 
-/// Python that turns `value`, a row's bytes, into its array.
-pub(super) fn python_array(field: &crate::data::Field, value: &str) -> String {
-    match field.dtype() {
-        Some(dtype) if !field.shape().is_empty() => format!(
-            "numpy.frombuffer({value}, \"{}\").reshape({})",
-            dtype.numpy_name(),
-            itertools::join(field.shape(), ", ")
-        ),
-        None if let Some((dtype, shape)) = field.ragged() => format!(
-            "numpy.frombuffer({value}, \"{}\").reshape({})",
-            dtype.numpy_name(),
-            itertools::join(["-1".to_owned()].into_iter().chain(shape.iter().map(u64::to_string)), ", ")
-        ),
-        _ => value.to_owned(),
+/// Python that turns `value`, the bytes of a row, into its array, number or text.
+pub(super) fn python_from_bytes(field: &Field, value: &str) -> String {
+    let numbers = |dtype: Dtype| format!("numpy.frombuffer({value}, \"{}\")", dtype.numpy_name());
+    match (field.dtype(), field.ragged()) {
+        (Some(dtype), _) if field.shape().is_empty() => format!("{}[0]", numbers(dtype)),
+        (Some(dtype), _) => format!("{}.reshape({})", numbers(dtype), field.shape().iter().join(", ")),
+        (None, Some((dtype, []))) => numbers(dtype),
+        (None, Some((dtype, shape))) => format!("{}.reshape(-1, {})", numbers(dtype), shape.iter().join(", ")),
+        (None, None) if field.is_text() => format!("{value}.decode()"),
+        (None, None) => value.to_owned(),
     }
 }
 

@@ -20,7 +20,7 @@ use std::ops::Range;
 
 use self::calls::Explained;
 use self::tuning::Config;
-use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_method_is_open};
+use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, python_from_bytes, read_method_is_open};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
 use crate::base::error::{Context, Result};
 use crate::data::{Codec, Field, Meaning, Requests, default_field};
@@ -74,9 +74,11 @@ impl ArrayBackend for Hdf5 {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), default_field(&spec.fields));
+        let field = default_field(&spec.fields);
         let plugin = if matches!(spec.codec, Codec::None | Codec::Gzip(_)) { "" } else { ", hdf5plugin" };
-        Some(format!("import h5py{plugin}\ndata = h5py.File({path}, \"r\")\nrow = data[\"{}\"][0]", field.name()))
+        let value = format!("data[\"{}\"][0]", field.name());
+        let row = if field.dtype().is_some() { value } else { python_from_bytes(field, &format!("{value}.tobytes()")) };
+        Some(format!("import h5py{plugin}, numpy\ndata = h5py.File({}, \"r\")\nrow = {row}", spec.python_path()))
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
@@ -99,10 +101,6 @@ impl Format for Hdf5 {
 
     fn has_alternative(&self, spec: &Spec) -> bool {
         read_method_is_open(spec) && Config::of(spec).is_ok_and(|(config, _)| config.reads_at_addresses)
-    }
-
-    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        tuning::lines(settings, reads)
     }
 
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {

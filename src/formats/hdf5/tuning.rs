@@ -3,7 +3,7 @@
 use hdf5_metno::FileBuilder;
 
 use super::filters;
-use crate::backend::{Settings, Spec};
+use crate::backend::Spec;
 use crate::base::error::{Error, Result};
 use crate::data::{Access, USUAL_CACHE};
 use crate::formats::common::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, chunks, is_ours_to_set};
@@ -114,21 +114,4 @@ impl Config {
         }
         Ok(builder)
     }
-}
-
-/// As [`crate::formats::Format::tuned_lines`], in C, whose calls every binding has.
-pub(super) fn lines(settings: &Settings, reads: bool) -> Option<String> {
-    let (cache, sieve) =
-        (settings.get(if reads { "chunk_cache" } else { "write_chunk_cache" })?, settings.get("sieve_buffer")?);
-    let rest = if reads {
-        "// One H5Dread per run of rows or region, in\n// rising order, on dataspaces that you keep.\n\
-         // For scalars, one H5Sselect_elements."
-            .to_owned()
-    } else {
-        format!("H5Pset_alignment(fapl, {ALIGN_FROM}, 4096);\nH5Pset_fill_time(dcpl, H5D_FILL_TIME_NEVER);")
-    };
-    Some(format!(
-        "H5Pset_libver_bounds(fapl, H5F_LIBVER_V110,\n    H5F_LIBVER_LATEST);\n\
-         H5Pset_cache(fapl, 0, {CACHE_SLOTS}, {cache}, 0.75);\nH5Pset_sieve_buf_size(fapl, {sieve});\n{rest}"
-    ))
 }

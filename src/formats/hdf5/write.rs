@@ -63,7 +63,7 @@ fn create(file: &File, spec: &Spec, config: &Config, field: &Field, rows: u64) -
     if !config.fill && field.dtype().is_some() {
         builder = builder.fill_time(FillTime::Never);
         // HDF5 2 loses the address of a dataset's only chunk if it is first written past the cache.
-        if spec.is_plain() && !spec.grows && spec.chunk(field) == field.shape_of(spec.rows) {
+        if spec.coding(field).is_plain() && !spec.grows && spec.chunk(field) == field.shape_of(spec.rows) {
             builder = builder.alloc_time(Some(AllocTime::Early));
         }
     }

@@ -18,7 +18,7 @@ use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::meaning::OWN_FIELDS;
-use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress, default_field};
+use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress};
 use crate::formats::Format;
 use crate::formats::common::planner;
 use crate::storage::{Listing, Location, RandomAccessFile};
@@ -66,15 +66,6 @@ impl ArrayBackend for Hub {
         refuse(spec.splits_rows() && spec.chunk[0] != 1, || "Hub splits a row only at one row per chunk".into())?;
         let note = Some("measures Hub 1.2's layout, and not Activeloop's library".to_owned());
         Ok(Settings { note, ..settings.into_settings() }.into())
-    }
-
-    fn python(&self, spec: &Spec) -> Option<String> {
-        spec.location.local()?;
-        let (path, field) = (spec.python_path(), default_field(&spec.fields));
-        Some(format!(
-            "import hub  # 1.2.0, on Python 3.8\nimport os\ndata = hub.Dataset(os.path.abspath({path}), mode=\"r\")\nrow = data[\"{}\", 0].numpy()",
-            field.name()
-        ))
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {

@@ -11,7 +11,7 @@ use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use super::common::columnar::read::Effort;
 use super::common::columnar::{self, Layout};
 use super::common::{Options, READ_METHOD_SETTING, Setting, read_method_is_open};
-use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Feature, Reader, Spec, Writer};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field};
 use crate::formats::Format;
@@ -115,21 +115,6 @@ impl ArrayBackend for Parquet {
 impl Format for Parquet {
     fn has_alternative(&self, spec: &Spec) -> bool {
         spec.tuned() && read_method_is_open(spec)
-    }
-
-    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        let writing = format!(
-            "WriterProperties::builder()\n  .set_data_page_size_limit({})\n  .set_dictionary_enabled({})\n  \
-             .set_statistics_enabled(EnabledStatistics::None)",
-            crate::base::text::parse_bytes(settings.get(PAGE_SIZE)?).ok()?,
-            settings.is_on(DICTIONARY)
-        );
-        let input = if settings.get("read_method") == Some("mmap") { "Bytes::from_owner(mmap)" } else { "file" };
-        let reading = format!(
-            "\n// Load the metadata once, with:\noptions.with_offset_index_policy(Required)\n// For each request and thread:\n\
-             Builder::new_with_metadata({input}, metadata)\n  .with_row_groups(groups).with_row_selection(rows)"
-        );
-        Some(writing + if reads { &reading } else { "\n// Row groups on threads: ArrowRowGroupWriterFactory" })
     }
 
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {

@@ -4,7 +4,6 @@
 
 mod copy;
 mod launch;
-mod lines;
 mod process;
 
 use std::collections::BTreeMap;
@@ -15,7 +14,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 pub(crate) use self::launch::{check_program, install};
-pub(super) use self::lines::tuned_lines;
 pub(crate) use self::process::{Description, Process, Reply};
 use super::{BUILT_IN, Format};
 use crate::backend::{Settings, Spec, Tuning, refuse};
@@ -237,7 +235,8 @@ impl PythonBackend {
         // Release 1's peers filled buffers of the harness. They now return arrays of their own.
         let is_old =
             ["zarr-python", "tensorstore", "h5py", "tiledb-py", "webdataset-py", "tfrecord-py"].contains(&self.name());
-        (is_old && (spec.access.is_some() || writes_differently)).into()
+        let appends_safely = spec.grows && !is_stock && ["tensorstore", "lmdb"].contains(&self.name());
+        u32::from(is_old && (spec.access.is_some() || writes_differently)) + u32::from(appends_safely)
     }
 
     /// As [`crate::ArrayBackend::python`], for the user's own file.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::common::described::FIELDS_FILE;
 use super::common::records::{self, Framing, RecordFormat};
-use super::common::{OWN_VERSION, gzip_revision};
+use super::common::{OWN_VERSION, gzip_revision, python_from_bytes};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
@@ -66,13 +66,17 @@ impl ArrayBackend for TfRecord {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        spec.location.local()?;
-        let (path, field) = (spec.python_path(), default_field(&spec.fields));
+        let field = default_field(&spec.fields);
         let gzip = if spec.codec == crate::data::Codec::None { "" } else { ", compression_type=\"gzip\"" };
+        let value = format!("next(data)[\"{}\"]", field.name());
+        let row = match field.single_integer() {
+            Some(dtype) => format!("{value}.astype(\"{}\")[0]", dtype.numpy_name()),
+            None => python_from_bytes(field, &value),
+        };
         Some(format!(
-            "import glob, numpy, tfrecord\nshards = sorted(glob.glob({path} + \"/*.tfrecord*\"))\n\
-data = tfrecord.tfrecord_loader(shards[0], None{gzip})\nrow = {}",
-            super::common::python_array(field, &format!("next(data)[\"{}\"]", field.name()))
+            "import glob, numpy, tfrecord\nshards = sorted(glob.glob({} + \"/*.tfrecord*\"))\n\
+data = (record for shard in shards for record in tfrecord.tfrecord_loader(shard, None{gzip}))\nrow = {row}",
+            spec.python_path()
         ))
     }
 

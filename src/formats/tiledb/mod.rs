@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::binding::Context;
-use super::common::{CheckedReader, Options, Setting, chunks, described};
+use super::common::{CheckedReader, Options, Setting, chunks, described, python_from_bytes};
 use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field, Meaning, Requests, default_field};
@@ -191,12 +191,13 @@ impl ArrayBackend for TileDb {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), default_field(&spec.fields));
+        let field = default_field(&spec.fields);
         let name = field.name();
         let member = if Config::of(spec).ok()?.grouped { format!(" + \"/{name}\"") } else { String::new() };
         Some(format!(
-            "import numpy, tiledb\ndata = tiledb.open({path}{member})\nrow = {}",
-            super::common::python_array(field, &format!("data[0:1][\"{name}\"][0]"))
+            "import numpy, tiledb\ndata = tiledb.open({}{member})\nrow = {}",
+            spec.python_path(),
+            python_from_bytes(field, &format!("data[0:1][\"{name}\"][0].tobytes()"))
         ))
     }
 
@@ -214,23 +215,6 @@ impl ArrayBackend for TileDb {
 }
 
 impl Format for TileDb {
-    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        let of_library = settings.library.iter().filter(|(key, _)| is_library_key(key) && !key.contains("signal"));
-        let set = of_library.filter(|(key, _)| reads || !key.starts_with("vfs.min_batch"));
-        let when = |key: &str, value: &str, line: &str| (settings.get(key) == Some(value)).then(|| line.to_owned());
-        let layout = [
-            when("cell", "row", "attribute.set_cell_val_num(values_per_row);"),
-            when("filter_list.max_chunk_size", "0", "filters.set_max_chunk_size(0);"),
-            if reads {
-                Some("// One query per request, with a range for\n// each run of rows, in rising order.".to_owned())
-            } else {
-                when("order", "global", "// Submit every batch to one query:\nquery.set_layout(TILEDB_GLOBAL_ORDER);")
-            },
-        ];
-        let lines = set.map(|(key, value)| format!("config[{key:?}] = {value:?};")).chain(layout.into_iter().flatten());
-        Some(itertools::join(lines, "\n"))
-    }
-
     fn revisions(&self, _: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
         (matches!(requests, Some(Requests::Regions(_))) && settings.get("cell") == Some("element")).into()
     }

@@ -37,6 +37,15 @@ pub(super) fn in_pieces(spec: &Spec) -> bool {
     !spec.is_plain() || !spec.tuned()
 }
 
+/// Dimensions and attributes share their names, so a dimension gives way to a field.
+fn dimension_name(axis: usize, fields: &[Field]) -> String {
+    let mut name = if axis == 0 { "row".to_owned() } else { format!("axis{axis}") };
+    while fields.iter().any(|field| field.name() == name) {
+        name.push('_');
+    }
+    name
+}
+
 pub(super) struct TileDbWriter {
     arrays: Vec<(Part, Array, Option<Query>)>,
     names: Vec<String>,
@@ -62,11 +71,7 @@ impl TileDbWriter {
                 return context.open(&part.uri, Mode::Write).map(|array| (part, array, None));
             }
             let fields = &spec.fields[part.fields.clone()];
-            let dimension = |(index, (&extent, &tile))| Dimension {
-                name: if index == 0 { "row".to_owned() } else { format!("axis{index}") },
-                extent,
-                tile,
-            };
+            let dimension = |(axis, (&extent, &tile))| Dimension { name: dimension_name(axis, fields), extent, tile };
             let attribute = |field: &Field| Attribute {
                 name: field.name().to_owned(),
                 cell: field.dtype().map(|dtype| (dtype, if config.grouped { 1 } else { field.elements() as u32 })),

@@ -11,7 +11,7 @@ use self::tar::{BLOCK, Tar};
 use super::common::described::{self, FIELDS_FILE};
 use super::common::{OWN_VERSION, gzip_revision, records};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::data::{Field, Requests, default_field};
 use crate::formats::Format;
 use crate::storage::Listing;
@@ -26,6 +26,21 @@ fn store_files(listing: &Listing) -> Vec<String> {
     });
     files.extend(described::listed(listing, NAME).map(|_| FIELDS_FILE.to_owned()));
     files
+}
+
+/// Refuses fields that WebDataset's library could not tell apart. It reads the names of members in lower case.
+fn check_names(fields: &[Field]) -> Result<()> {
+    let mut seen = BTreeMap::new();
+    for (suffix, field) in Tar::new(fields).suffixes().zip(fields) {
+        let key = suffix.to_lowercase();
+        if let Some(other) = seen.insert(key.clone(), field.name()) {
+            return Err(Error::unsupported(format!(
+                "WebDataset would read both the fields '{other}' and '{}' as '{key}'; rename one with --field NAME=PATH:COLUMN",
+                field.name()
+            )));
+        }
+    }
+    Ok(())
 }
 
 pub(super) struct WebDataset;
@@ -44,19 +59,25 @@ impl ArrayBackend for WebDataset {
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
+        check_names(&spec.fields)?;
         let seeks = spec.access.as_ref().is_some_and(|access| !access.in_order);
         let note = seeks.then(|| "it seeks through an index of ours, which WebDataset's library cannot use".to_owned());
         Ok(Settings { note, ..records::check(NAME, spec)? }.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        spec.location.local()?;
-        let (path, field) = (spec.python_path(), default_field(&spec.fields));
-        let decode = if field.extension().is_none() || field.is_text() { ".decode()" } else { "" };
+        let field = default_field(&spec.fields);
+        let key = Tar::new(&spec.fields).suffixes().next()?.to_lowercase();
+        // Other members are left as bytes, since the library would parse or unpickle some by their extension.
+        let decode = if field.extension().is_none() || field.is_text() {
+            format!(".decode(only=[\"{key}\"])")
+        } else {
+            String::new()
+        };
         Some(format!(
-            "import glob, webdataset\nshards = sorted(glob.glob({path} + \"/*.tar*\"))\n\
-data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(iter(data))[\"{}\"]",
-            Tar::new(&spec.fields).suffixes().next()?
+            "import glob, webdataset\nshards = sorted(glob.glob({} + \"/*.tar*\"))\n\
+data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(iter(data))[\"{key}\"]",
+            spec.python_path()
         ))
     }
 

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::tuning::{Config, OF_FILES};
-use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, read_method_is_open};
+use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, python_from_bytes, read_method_is_open};
 use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -92,8 +92,14 @@ impl ArrayBackend for Zarr {
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
-        let (path, field) = (spec.python_path(), default_field(&spec.fields));
-        Some(format!("import zarr\ndata = zarr.open_group({path}, mode=\"r\")\nrow = data[\"{}\"][0]", field.name()))
+        let field = default_field(&spec.fields);
+        let array = format!("data[\"{}\"]", field.name());
+        let row = match field.dtype() {
+            Some(_) => format!("{array}[0]"),
+            // An index alone would give the bytes inside an array of no dimensions.
+            None => python_from_bytes(field, &format!("{array}[0:1][0]")),
+        };
+        Some(format!("import numpy, zarr\ndata = zarr.open_group({}, mode=\"r\")\nrow = {row}", spec.python_path()))
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
@@ -118,10 +124,6 @@ impl Format for Zarr {
     fn has_alternative(&self, spec: &Spec) -> bool {
         let may_map = |config: &Config| config.reads_at_addresses && read_method_is_open(spec);
         Config::of(spec).is_ok_and(|(config, _)| may_map(&config) || config.may_use_direct_io)
-    }
-
-    fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        tuning::lines(settings, reads)
     }
 
     fn store_files(&self, listing: &Listing, _: &[Field]) -> Option<Vec<String>> {

@@ -8,7 +8,7 @@ use zarrs::storage::ReadableWritableStorage;
 use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
 
 use super::{objects, unsynced};
-use crate::backend::{Settings, Spec};
+use crate::backend::Spec;
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
 use crate::data::{Access, Codec};
@@ -126,29 +126,4 @@ impl Config {
         let options = CodecOptions::default().with_concurrent_target(spec.threads).with_store_empty_chunks(true);
         options.with_experimental_partial_encoding(self.partial_encoding)
     }
-}
-
-/// As [`crate::formats::Format::tuned_lines`].
-pub(super) fn lines(settings: &Settings, reads: bool) -> Option<String> {
-    settings.get("per_chunk")?;
-    let when = |applies: bool, line: &str| applies.then(|| line.to_owned());
-    let lines = if reads {
-        let cache = settings.get("chunk_cache").filter(|&size| size != "0");
-        vec![
-            settings.get("open_files").map(|count| format!("store_options.file_handle_cache_size({count});")),
-            cache.map(|size| format!("ChunkCacheDecodedLruSizeLimit::new(array, {size});")),
-            when(true, "// Group a request by chunk. Then, on rayon:"),
-            when(cache.is_some(), "cache.retrieve_chunk(&chunk, &options)?"),
-            when(cache.is_none(), "array.partial_decoder(&chunk)?\n    .partial_decode(&subsets, &options)?"),
-        ]
-    } else {
-        vec![
-            when(true, "builder.chunk_key_encoding_default_separator(Dot);"),
-            when(settings.is_on("direct_io"), "store_options.direct_io(true);"),
-            when(settings.is_on("partial_encoding"), "options.set_experimental_partial_encoding(true);"),
-            when(true, "// On rayon, one chunk or shard in each call:\narray.store_array_subset(&subset, rows)?;"),
-            when(true, "// Or for a whole chunk, uncompressed:\nunsafe { array.store_encoded_chunk(&chunk, rows)? };"),
-        ]
-    };
-    Some(itertools::join(lines.into_iter().flatten(), "\n"))
 }

@@ -64,9 +64,12 @@ pub(in crate::formats) fn store_files(listing: &Listing, extension: &str, magic:
 /// Python that reads a store's first row through `pyarrow.dataset`, which knows the format as `format`.
 pub(in crate::formats) fn python(spec: &Spec, format: &str) -> String {
     let field = default_field(&spec.fields);
+    let value = format!("data.head(1)[\"{}\"][0].as_py()", field.name());
+    // Single numbers and text have types of their own, and all else is stored as bytes.
+    let is_typed = field.is_text() || field.dtype().is_some() && field.shape().is_empty();
     format!(
         "import numpy, pyarrow.dataset\ndata = pyarrow.dataset.dataset({}, format=\"{format}\")\nrow = {}",
         spec.python_path(),
-        super::python_array(field, &format!("data.head(1)[\"{}\"][0].as_py()", field.name()))
+        if is_typed { value } else { super::python_from_bytes(field, &value) }
     )
 }

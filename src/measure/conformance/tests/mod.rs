@@ -2,6 +2,7 @@
 
 mod damage;
 mod foreign;
+mod python_lines;
 mod s3;
 
 use std::collections::BTreeMap;
