@@ -16,7 +16,6 @@ pub(super) mod records;
 pub(super) mod shapes;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
-use itertools::Itertools;
 pub(super) use medium::{Medium, in_order, with_range};
 pub(super) use options::{
     DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set, read_method_is_open, tuning,
@@ -39,9 +38,9 @@ pub(super) fn python_from_bytes(field: &Field, value: &str) -> String {
     let numbers = |dtype: Dtype| format!("numpy.frombuffer({value}, \"{}\")", dtype.numpy_name());
     match (field.dtype(), field.ragged()) {
         (Some(dtype), _) if field.shape().is_empty() => format!("{}[0]", numbers(dtype)),
-        (Some(dtype), _) => format!("{}.reshape({})", numbers(dtype), field.shape().iter().join(", ")),
+        (Some(dtype), _) => format!("{}.reshape({})", numbers(dtype), itertools::join(field.shape(), ", ")),
         (None, Some((dtype, []))) => numbers(dtype),
-        (None, Some((dtype, shape))) => format!("{}.reshape(-1, {})", numbers(dtype), shape.iter().join(", ")),
+        (None, Some((dtype, shape))) => format!("{}.reshape(-1, {})", numbers(dtype), itertools::join(shape, ", ")),
         (None, None) if field.is_text() => format!("{value}.decode()"),
         (None, None) => value.to_owned(),
     }
