@@ -7,9 +7,10 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::regions::Regions;
+use crate::base::console::say;
 use crate::base::error::Result;
 use crate::base::values::or;
-use crate::data::{Field, Meaning, default_field};
+use crate::data::{Field, Meaning, Packing, default_field};
 use crate::measure::store;
 use crate::model::advice::{Described, Goal};
 use crate::model::{CacheState, Params};
@@ -28,6 +29,8 @@ pub(crate) struct Question {
     pub(super) data: Described,
     pub(super) fields: Vec<Field>,
     pub(super) meaning: Meaning,
+    /// Whether it is measured in a packed form, which `convert` would unpack to another dtype for most formats.
+    pub(super) is_packed: bool,
     /// For slices, series and crops.
     pub(super) regions: Option<Regions>,
     /// The rows of each sample, rising.
@@ -104,6 +107,13 @@ impl Question {
     ) -> Result<Self> {
         let mut options = Options { workload: or(&given.workload, goal.workload), backend: backends, ..given.clone() };
         let mut source = plan::open_rows(&options, false)?;
+        let changes_dtype =
+            |(field, packing): &(usize, Packing)| source.fields()[*field].dtype() != Some(packing.dtype);
+        let is_packed = source.meaning().packings(source.fields()).iter().any(changes_dtype);
+        let is_unpacked = is_packed && !planner.keeps_packing(&options);
+        if is_unpacked {
+            source.unpack().iter().for_each(|note| say!("{note}"));
+        }
         let (fields, rows, row_size) = (source.fields().to_vec(), source.rows(), source.row_size()?);
         let bytes = rows.saturating_mul(row_size);
         options.layout.batch =
@@ -112,7 +122,7 @@ impl Question {
         let regions = goal.workload.traits().reads_boxes;
         let regions =
             regions.then(|| Regions::new(&mut options, goal.workload, default_field(&fields), rows)).transpose()?;
-        let mut present = source.present().cloned();
+        let mut present = source.present().filter(|_| !is_unpacked).cloned();
         if let Some(present) =
             present.as_mut().filter(|_| goal.workload == Workload::ApproxShuffle && source.is_sorted_by_class())
         {
@@ -134,6 +144,7 @@ impl Question {
             data,
             fields,
             meaning: source.meaning(),
+            is_packed: is_packed && !is_unpacked,
             regions,
             samples: Vec::new(),
             reached: 1.0,

@@ -131,6 +131,12 @@ pub(super) fn probe(
 ) -> Result<Result<(Choice, Task), Box<Refusal>>> {
     let attempt = Attempt::PROBE;
     let task = choice.task(question, planner, attempt)?;
+    if question.is_packed && !task.backend.keeps_packing() {
+        let cause = Error::unsupported(
+            "it cannot keep the data packed; name only such formats in --backend to compare them unpacked",
+        );
+        return Ok(Err(Box::new(Refusal { task, cause })));
+    }
     let settings = match task.check() {
         Ok(settings) => settings,
         Err(cause) => return Ok(Err(Box::new(Refusal { task, cause }))),

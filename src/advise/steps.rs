@@ -12,7 +12,7 @@ use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::Result;
 use crate::data::default_field;
 use crate::model::{CONTIGUOUS, Params};
-use crate::report::DATASETS;
+use crate::report::{DATASETS, MEMBERS};
 use crate::storage::Location;
 use crate::workload::Workload;
 
@@ -31,7 +31,7 @@ pub(super) fn shuffles(question: &Question, own: &Candidate) -> bool {
 }
 
 /// The `convert` command that puts the layout at `out`.
-fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -> Result<Vec<String>> {
+fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -> Vec<String> {
     let (options, layout, backend) = (&question.options, &params.layout, &own.task.backend);
     let (converter, mut flags) = (backend.converter(spec), options.data.arguments());
     let mut add = |flag: &str, value: String| flags.push((flag.to_owned(), Some(value)));
@@ -63,11 +63,8 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         add("option", format!("{writer}.{key}={value}"));
     }
     options.layout.tuning.iter().for_each(|tuning| add("tuning", tuning.to_string()));
-    if let Some(url) = options.running.s3_endpoint.clone()
-        && !options.running.storage()?.is_embedded()
-    {
-        add("s3-endpoint", url);
-    }
+    // Without the endpoint, even the embedded one, a bucket of that name at AWS would get the data.
+    options.running.s3_endpoint.iter().for_each(|endpoint| add("s3-endpoint", endpoint.clone()));
     if shuffles(question, own) {
         flags.push(("shuffle".to_owned(), None));
     }
@@ -77,7 +74,7 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         Some(value) if value.starts_with('-') => vec![format!("--{flag}={value}")],
         value => [format!("--{flag}")].into_iter().chain(value).collect(),
     });
-    Ok(["arraybench", "convert"].map(str::to_owned).into_iter().chain(words).collect())
+    ["arraybench", "convert"].map(str::to_owned).into_iter().chain(words).collect()
 }
 
 /// Python that reads the store at `path` through a peer's file, `module` in `folder`. `arrays` is for its `Dataset`.
@@ -137,19 +134,22 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     let params = own.choice.whole(question, own.params());
     // The settings follow the requests that were timed.
     let spec = Spec { access: own.task.spec()?.access, ..params.spec(&out, &question.fields) };
-    let convert = command(question, own, &params, &spec)?;
+    let convert = command(question, own, &params, &spec);
 
     let Some(file) = backend.python() else {
-        let local = || backend.python_lines(&Spec { location: copy.clone(), ..spec.clone() }, python);
-        let of_copy = || Some(format!("# Once a copy is downloaded as {name}:\n{}", local()?));
-        let lines = backend.python_lines(&spec, python).or_else(of_copy).filter(|_| !is_present);
-        return Ok(Steps { convert, dataset: None, python: lines });
+        // Each library has its own way to name a server, and would otherwise ask AWS. So the lines open a local copy.
+        let remark = if storage.is_s3() { format!("# Once a copy is downloaded as {name}:\n") } else { String::new() };
+        let lines = backend.python_lines(&Spec { location: copy, ..spec }, python).filter(|_| !is_present);
+        return Ok(Steps { convert, dataset: None, python: lines.map(|lines| remark + &lines) });
     };
     let module = format!("{}{suffix}", file.module_name());
-    let place = question.present.as_ref().and_then(|present| present.place.as_ref()).filter(|_| is_present);
+    let present = question.present.as_ref().filter(|_| is_present);
+    let members = present.and_then(|present| present.members.as_ref()).map(|_| folder.join(MEMBERS));
+    let place = present.and_then(|present| present.place.as_ref());
     let place = place.map_or((spec.python_path(), String::new()), |(path, arrays)| {
+        let path = members.as_ref().map_or(path.into(), |members| members.to_string_lossy());
         let arrays = arrays.iter().map(|(field, array)| format!("\"{field}\": {}", Value::from(&**array))).join(", ");
-        (Value::from(&**path).to_string(), format!(", arrays={{{arrays}}}"))
+        (Value::from(path).to_string(), format!(", arrays={{{arrays}}}"))
     });
     // The user's own file may import its neighbours, so the lines run it where it is.
     let lines = if file.file().is_some() {

@@ -15,6 +15,7 @@ use crate::base::text;
 use crate::formats::BUILT_IN;
 use crate::model::advice::{self, Advice, Details, Entry, Language, Share, Standing, Tried};
 use crate::model::record::{Record, Status, without_traceback};
+use crate::report::MEMBERS;
 use crate::sys::clock;
 
 /// The advice, and what goes with it into its folder.
@@ -57,6 +58,9 @@ impl Adviser<'_> {
                 .map(|most| format!("{} files are over --max-files {most}", text::count(figures.files))),
         ];
         let (rate, sample) = (figures.pass.rate(question.units() as f64), own.params().data.rows);
+        let members = question.present.as_ref().filter(|_| is_present && steps.dataset.is_some());
+        let members = members.and_then(|present| present.members.clone());
+        files.extend(members.map(|members| (MEMBERS.to_owned(), members.into_bytes())));
         let dataset = steps.dataset.map(|file| files.push_mut(file).0.clone());
         Ok(Entry {
             backend: own.choice.backend.clone(),

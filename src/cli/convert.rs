@@ -126,7 +126,7 @@ fn convert(
     let inputs = options.request()?.as_ref().map(DataRequest::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
     let mut source = plan::open_rows(options, true)?;
-    if !convert::meaning::keeps_packing(backend) {
+    if !backend.keeps_packing() {
         source.unpack().iter().for_each(|note| say!("{note}"));
     }
 

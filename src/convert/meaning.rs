@@ -15,11 +15,6 @@ pub(super) fn add(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Result<(
     added.unwrap_or(Ok(()))
 }
 
-/// Whether the readers of a backend's stores apply a scale, an offset and a fill value, as xarray does for these formats.
-pub(crate) fn keeps_packing(backend: &Backend) -> bool {
-    backend.format().is_some_and(|format| ["zarr", "hdf5"].contains(&format.name()))
-}
-
 /// The lines that say what of `meaning` a store of `backend` keeps, and what it drops.
 pub(crate) fn fate(backend: &Backend, spec: &Spec, meaning: &Meaning) -> Vec<String> {
     let (name, mut lines) = (backend.name(), Vec::new());

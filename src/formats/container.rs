@@ -169,7 +169,7 @@ impl dyn Container {
             match self.coordinate(&path, own, &sizes, variable.dimensions.first()) {
                 Ok(coordinate) => drop(meaning.coordinates.insert(last_part(&path).to_owned(), coordinate)),
                 Err(error) => {
-                    array.unread.push(Unread::new(last_part(&path), format!("it is a coordinate, and {error}")))
+                    array.unread.push(Unread::new(last_part(&path), format!("it is a coordinate, and {error}")));
                 }
             }
         }

@@ -49,11 +49,6 @@ pub(crate) trait Format: ArrayBackend {
         false
     }
 
-    /// The few lines with which a program of the user's gets these settings, for a write or for reads.
-    fn tuned_lines(&self, _settings: &Settings, _reads: bool) -> Option<String> {
-        None
-    }
-
     /// The files of a listing that belong to one store, known by their names and their first bytes.
     fn store_files(&self, _listing: &Listing) -> Vec<String> {
         Vec::new()

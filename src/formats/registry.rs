@@ -110,15 +110,6 @@ impl Backend {
         matches!(self, Self::BuiltIn(format) if format.has_alternative(spec))
     }
 
-    /// As [`Format::tuned_lines`].
-    pub(crate) fn tuned_lines(&self, settings: &Settings, reads: bool) -> Option<String> {
-        match self {
-            Self::BuiltIn(format) => format.tuned_lines(settings, reads),
-            Self::Python(backend) => python::tuned_lines(backend.name(), settings, reads),
-            Self::Added(_) | Self::InOtherBuild(_) => None,
-        }
-    }
-
     /// As [`Format::check_requests`], where `processes` share them.
     pub(crate) fn check_requests(
         &self,
@@ -153,6 +144,11 @@ impl Backend {
     /// As [`Format::meaning_files`].
     pub(crate) fn meaning_files(&self, spec: &Spec, meaning: &Meaning) -> Option<u64> {
         self.converter(spec).and_then(|(format, spec)| format.meaning_files(&spec, meaning))
+    }
+
+    /// Whether the readers of its stores apply a scale, an offset and a fill value, as xarray does for Zarr and HDF5.
+    pub(crate) fn keeps_packing(&self) -> bool {
+        self.format().is_some_and(|format| ["zarr", "hdf5"].contains(&format.name()))
     }
 
     /// As [`Format::estimate_size`].

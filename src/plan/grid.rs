@@ -12,7 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
 use crate::base::values::{optional, or};
 use crate::data::{DEFAULT_FIELD, Field, Requests, default_field};
-use crate::formats::Registry;
+use crate::formats::{Backend, Registry};
 use crate::model::{Case, LayoutParams, Params};
 use crate::runner::{self, Renewal, Task};
 use crate::source::{DataRequest, Dataset, Input};
@@ -149,6 +149,11 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn backends(&self, options: &Options) -> Vec<String> {
         names(options, self.backends).into_iter().map(str::to_owned).collect()
+    }
+
+    /// Whether any of those backends [keeps packed data packed](crate::formats::Backend::keeps_packing).
+    pub(crate) fn keeps_packing(&self, options: &Options) -> bool {
+        names(options, self.backends).iter().any(|name| self.backends.get(name).is_ok_and(Backend::keeps_packing))
     }
 
     /// What the user should know about the tasks made so far.

@@ -12,7 +12,9 @@ pub(super) const PLOTS: &str = "plots";
 /// What `gate` writes beside its results.
 pub(crate) const GATE_FILES: [&str; 3] = ["baseline/results.jsonl", "summary.md", "findings.json"];
 /// What `advise` writes beside its results.
-pub(crate) const ADVICE_FILES: [&str; 3] = ["search/results.jsonl", advice::FILE_NAME, DATASETS];
+pub(crate) const ADVICE_FILES: [&str; 4] = ["search/results.jsonl", advice::FILE_NAME, DATASETS, MEMBERS];
+/// The list of the files in the user's folder, for the Python that reads them where they are.
+pub(crate) const MEMBERS: &str = "members.json";
 pub(crate) const DATASETS: &str = "datasets";
 /// The title of a gate's page, and a heading in a page of advice, by which those pages are known.
 pub(super) const GATE_TITLE: &str = "arraybench gate";

@@ -110,7 +110,8 @@ fn a_folder_of_images_and_a_parquet_dataset_are_contestants_and_are_read_where_t
     place.python(SCRIPT, "hugging_face").exits(0);
     place.run_python(
         "import os\nfrom PIL import Image\nfor row in range(10):\n    os.makedirs(f'photos/{\"ab\"[row // 5]}', exist_ok=True)\n    \
-         Image.new('L', (4, 4), row).save(f'photos/{\"ab\"[row // 5]}/{row}.jpg')",
+         Image.new('L', (4, 4), row).save(f'photos/{\"ab\"[row // 5]}/{row}.jpg')\n\
+         import shutil\nshutil.copytree('photos/b', 'photos/#recycle')\nshutil.copytree('many/data', 'many/_temporary')",
     );
     for (data, backend, layout, check) in [
         ("photos", "files-py", "uncompressed", "data[[7]]['image'] == [open('photos/b/7.jpg', 'rb').read()]"),

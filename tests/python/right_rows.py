@@ -325,6 +325,11 @@ def class_folders():
     refuses("--data set.tar --decode", "its members' folders, such as ant and bee")
     gives("--data set.tar --decode --ignore-columns folders", image=pictures(0, 0))
 
+    put("photos/a.jpg", 200)
+    put("masks/a.png", 7)
+    write("--field photo=photos --field mask=masks", "webdataset", "shards")
+    gives("--data shards --decode", photo=pictures(200), mask=pictures(7))
+
     frames = [Image.new("L", (1, 2), value) for value in (1, 2)]
     frames[0].save("set/a.png", save_all=True, append_images=frames[1:])
     refuses("--field image=set --decode", "it is animated")

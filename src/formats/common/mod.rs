@@ -22,7 +22,7 @@ pub(super) use options::{
 };
 
 use crate::backend::Spec;
-use crate::data::{Codec, Field, Requests};
+use crate::data::{Codec, Dtype, Field, Requests};
 
 /// The version of a format that arraybench implements itself.
 pub(super) const OWN_VERSION: &str = concat!("arraybench ", env!("CARGO_PKG_VERSION"));
@@ -39,20 +39,16 @@ pub(super) fn shard_name(shard: u64, count: u64, extension: &str) -> String {
     format!("{shard:0digits$}.{extension}")
 }
 
-/// Python that turns `value`, a row's bytes, into its array.
-pub(super) fn python_array(field: &crate::data::Field, value: &str) -> String {
-    match field.dtype() {
-        Some(dtype) if !field.shape().is_empty() => format!(
-            "numpy.frombuffer({value}, \"{}\").reshape({})",
-            dtype.numpy_name(),
-            itertools::join(field.shape(), ", ")
-        ),
-        None if let Some((dtype, shape)) = field.ragged() => format!(
-            "numpy.frombuffer({value}, \"{}\").reshape({})",
-            dtype.numpy_name(),
-            itertools::join(["-1".to_owned()].into_iter().chain(shape.iter().map(u64::to_string)), ", ")
-        ),
-        _ => value.to_owned(),
+/// Python that turns `value`, the bytes of a row, into its array, number or text.
+pub(super) fn python_from_bytes(field: &Field, value: &str) -> String {
+    let numbers = |dtype: Dtype| format!("numpy.frombuffer({value}, \"{}\")", dtype.numpy_name());
+    match (field.dtype(), field.ragged()) {
+        (Some(dtype), _) if field.shape().is_empty() => format!("{}[0]", numbers(dtype)),
+        (Some(dtype), _) => format!("{}.reshape({})", numbers(dtype), itertools::join(field.shape(), ", ")),
+        (None, Some((dtype, []))) => numbers(dtype),
+        (None, Some((dtype, shape))) => format!("{}.reshape(-1, {})", numbers(dtype), itertools::join(shape, ", ")),
+        (None, None) if field.is_text() => format!("{value}.decode()"),
+        (None, None) => value.to_owned(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The tags in which GDAL says where a GeoTIFF lies, and how its stored numbers become values.
+//! The tags in which GDAL says where a raster lies, and how its stored numbers become values.
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -27,7 +27,7 @@ struct Item {
     value: String,
 }
 
-/// The GeoTIFF tags of the current page that place it on the Earth, as text.
+/// The tags of the current page that place it on the Earth, as text.
 pub(super) fn georeference(tiff: &mut Tiff) -> Option<Attribute> {
     let placing = [Tag::ModelPixelScaleTag, Tag::ModelTiepointTag, Tag::ModelTransformationTag];
     let mut tags = placing

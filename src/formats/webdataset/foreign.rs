@@ -22,7 +22,9 @@ const IMAGE: &str = "jpg";
 pub(crate) fn open(paths: &[PathBuf], folder: Option<&std::path::Path>) -> Result<Contents> {
     let home = folder.or(paths[0].parent()).unwrap_or(".".as_ref());
     let known = described::read(home, NAME)?.map(|found| {
-        let keys: Vec<_> = Tar::new(&found.fields).suffixes().map(|suffix| key(suffix).to_owned()).collect();
+        let tar = Tar::new(&found.fields);
+        let has_jpeg = || tar.suffixes().any(|suffix| is_jpeg(suffix));
+        let keys: Vec<_> = tar.suffixes().map(|suffix| key(suffix, has_jpeg).to_owned()).collect();
         (keys.into_iter().zip(found.fields.into_iter().map(Some)).collect(), folder.map(|_| found.rows))
     });
     let mut table = foreign::open::<Members>(paths, (NAME, "WebDataset"), known, CLASS)?;
@@ -53,8 +55,24 @@ fn first_name(shard: &std::path::Path) -> Option<String> {
     Some(record_name(&head))
 }
 
-fn key(suffix: &str) -> &str {
-    if ["jpg", "jpeg", "png"].iter().any(|kind| suffix.eq_ignore_ascii_case(kind)) { IMAGE } else { suffix }
+fn is_jpeg(suffix: &str) -> bool {
+    suffix.eq_ignore_ascii_case("jpg") || suffix.eq_ignore_ascii_case("jpeg")
+}
+
+/// A PNG is the sample's image, unless the sample `has_jpeg` too, as where the PNG is a mask.
+fn key(suffix: &str, has_jpeg: impl FnOnce() -> bool) -> &str {
+    if is_jpeg(suffix) || suffix.eq_ignore_ascii_case("png") && !has_jpeg() { IMAGE } else { suffix }
+}
+
+fn has_jpeg(record: &[u8]) -> bool {
+    let mut at = 0;
+    while let Ok(Entry::File { name, dot, end, .. }) = tar::next_file(record, at) {
+        if is_jpeg(&String::from_utf8_lossy(&name[dot + 1..])) {
+            return true;
+        }
+        at = end;
+    }
+    false
 }
 
 fn extension(key: &str) -> String {
@@ -76,7 +94,7 @@ impl Values for Members {
             let array = (extension(&suffix) == "npy").then(|| self.0.parse(data));
             let array =
                 array.map(|array| array.map(|(header, bytes)| Value::Array(header.dtype, &header.shape, bytes)));
-            visit(key(&suffix), array.unwrap_or(Ok(Value::Bytes(data))))?;
+            visit(key(&suffix, || has_jpeg(record)), array.unwrap_or(Ok(Value::Bytes(data))))?;
             at = end;
         }
         Ok(())

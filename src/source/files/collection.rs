@@ -289,7 +289,9 @@ impl UserData {
             let index = self.fields.iter().position(|own| own.name() == Field::LABEL).unwrap_or_default();
             let size = field.row_size().unwrap_or(1);
             out.take(index);
-            rows.iter().for_each(|&row| out.push(index, &bytes[row as usize * size..][..size]));
+            for &row in rows {
+                out.push(index, &bytes[row as usize * size..][..size]);
+            }
         }
         for (index, stored, packing) in &self.packed {
             let values = packing.unpack(&out.take(*index)).context(|| stored.name())?;

@@ -19,7 +19,7 @@ fn one_number<'a>(labels: &[&'a String]) -> Option<[&'a String; 2]> {
         Some(Number::Integer(_)) => label
             .strip_prefix('0')
             .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-            .then(|| label.as_str()),
+            .then_some(label.as_str()),
         _ => Some(label.as_str()),
     };
     let key = |label: &&&String| value(label).map(|number| number.to_f64().to_bits());

@@ -53,7 +53,7 @@ impl Key {
     }
 
     /// The keys that all of `inputs` have, for their rows one after another.
-    pub(super) fn of_all(inputs: Vec<Vec<Self>>) -> Vec<Self> {
+    pub(super) fn of_all(inputs: &[Vec<Self>]) -> Vec<Self> {
         if inputs.len() == 1 {
             return inputs.concat();
         }

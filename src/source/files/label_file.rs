@@ -88,7 +88,7 @@ pub(super) fn attach(file: &Path, parts: &mut [(PathBuf, Part)], request: &DataR
     let found = LabelFile::open(file, rows, request)?;
     let data = if parts.len() == 1 { parts[0].0.clone() } else { PathBuf::from("the data") };
     let names = [&*data.to_string_lossy(), &*file.to_string_lossy()].map(str::to_owned);
-    let keys = Key::of_all(parts.iter().map(|(_, part)| part.all_keys()).collect_vec());
+    let keys = Key::of_all(&parts.iter().map(|(_, part)| part.all_keys()).collect_vec());
     let mut notes = found.notes.iter().map(|note| format!("{}: {note}", names[1])).collect_vec();
 
     let order = if let Some(matched) = parts[0].1.matching.match_rows([&keys, &found.keys], [&names[0], &names[1]])? {

@@ -35,6 +35,11 @@ impl<'a> Read<'a> {
         Self { key, integers: integers(&values), is_unique: values.iter().all_unique(), values }
     }
 
+    /// Whether it could identify the rows under any name. Measurements are often all different too.
+    fn could_be_ids(&self) -> bool {
+        self.is_unique && (self.integers.is_some() || self.values[0].parse::<f64>().is_err())
+    }
+
     /// Whether it only numbers the rows, as it would in any order of theirs.
     fn is_counter(&self) -> bool {
         counts_up(self.integers.as_ref())
@@ -139,6 +144,17 @@ fn is_conflict(relation: Relation, pair: [&Read; 2], shared: f64) -> bool {
     }
 }
 
+/// Whether both keys only number the rows, or one does and the other names the files that it numbers.
+fn only_counts(relation: Relation, pair: [&Read; 2]) -> bool {
+    pair.iter().all(|side| side.is_counter() || side.key.role == Role::Files && relation != Relation::Ids)
+}
+
+/// Whether an index matches a column that is no id, as it does any column of ranks.
+fn is_by_chance(relation: Relation, pair: [&Read; 2]) -> bool {
+    let has_index = pair.iter().any(|side| side.key.is_index());
+    relation == Relation::OtherNames && has_index && pair.iter().any(|side| !side.key.is_id() && !side.key.is_index())
+}
+
 /// The keys of one side that are worth reading, with their values.
 fn read<'a>(keys: &'a [Key], others: &[Key]) -> Result<Vec<Read<'a>>> {
     let rank = |key: &&Key| (others.iter().map(|other| relation(key, other)).min(), !key.is_id() && !key.is_index());
@@ -218,7 +234,7 @@ fn match_rows(keys: [&[Key]; 2], inputs: [&str; 2]) -> Result<Option<Matched>> {
     let mut counted: Option<(&Key, Matched)> = None;
     for &(relation, pair) in &pairs {
         let is_settled = conflict.is_some() || counted.as_ref().is_some_and(|(key, _)| !key.is_index());
-        let can_match = relation != Relation::OtherNames || pair.iter().all(|side| side.is_unique);
+        let can_match = relation != Relation::OtherNames || pair.iter().all(|side| side.could_be_ids());
         if is_settled && relation >= Relation::Indexes || !can_match {
             continue;
         }
@@ -228,18 +244,11 @@ fn match_rows(keys: [&[Key]; 2], inputs: [&str; 2]) -> Result<Option<Matched>> {
                 let is_in_order = order.iter().copied().eq(0..order.len() as u64);
                 let matched =
                     Matched { order, note: format!("the rows of {} are matched by {}", inputs[1], key.name()) };
-                let is_counted =
-                    |side: &&Read| side.is_counter() || side.key.role == Role::Files && relation != Relation::Ids;
-                // An index that merely counts says nothing about a column of numbers, such as a rank.
-                let is_plain = |side: &&Read| !side.key.is_id() && !side.key.is_index();
-                let is_by_chance = relation == Relation::OtherNames
-                    && pair.iter().any(|side| side.key.is_index())
-                    && pair.iter().any(is_plain);
                 match &counted {
-                    _ if is_in_order && pair.iter().all(is_counted) => {
+                    _ if is_in_order && only_counts(relation, pair) => {
                         counted = counted.or(Some((key, matched)));
                     }
-                    _ if is_by_chance => {}
+                    _ if is_by_chance(relation, pair) => {}
                     Some((first, _)) if !is_in_order && !first.is_index() => {
                         conflict =
                             Some(format!("{} and {} put the rows in different orders", first.name(), key.name()));

@@ -72,7 +72,7 @@ fn allowance(request: &HttpRequest, is_slow: bool) -> Duration {
 
 impl Transport {
     /// Gives the error of the request `name` a kind that tells object_store whether to try again.
-    fn judge(&self, name: String, error: HttpError) -> HttpError {
+    fn judge(&self, name: &str, error: HttpError) -> HttpError {
         let is_futile = match error.kind() {
             HttpErrorKind::Timeout => true,
             HttpErrorKind::Connect => !self.has_answered.load(Relaxed),
@@ -80,13 +80,13 @@ impl Transport {
             _ => return error,
         };
         let mut futile = self.futile.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = futile.entry(name.clone()).or_default();
+        let count = futile.entry(name.to_owned()).or_default();
         *count += usize::from(is_futile);
         if *count < FUTILE_ATTEMPTS {
             // object_store retries this kind for every method. All of our requests are safe to repeat.
             return HttpError::new(HttpErrorKind::Request, error);
         }
-        futile.remove(&name);
+        futile.remove(name);
         HttpError::new(HttpErrorKind::Unknown, error)
     }
 }
@@ -115,7 +115,7 @@ impl HttpService for Transport {
             Err(stop) if answer.is_none_or(|(status, _)| status.is_server_error()) => {
                 Err(HttpError::new(HttpErrorKind::Unknown, stop))
             }
-            _ => response.map_err(|error| self.judge(format!("{method} {uri}"), error)),
+            _ => response.map_err(|error| self.judge(&format!("{method} {uri}"), error)),
         }
     }
 }
