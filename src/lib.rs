@@ -6,6 +6,8 @@
 
 // These macros panic when their stream is closed. Those of `base::console` do not.
 #![cfg_attr(not(test), deny(clippy::print_stderr, clippy::print_stdout))]
+// Without Criterion, what only `cargo bench` needs is left unused.
+#![cfg_attr(not(feature = "criterion"), allow(dead_code, unused_imports))]
 
 #[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]
 compile_error!("arraybench measures through Linux's /proc, on 64-bit little-endian processors");
@@ -45,7 +47,7 @@ mod convert;
 
 mod cli;
 
-pub use backend::{ArrayBackend, Feature, Reader, Spec, Writer};
+pub use backend::{ArrayBackend, Capabilities, Reader, Spec, Writer};
 pub use base::error::{Error, Result};
 pub use cli::Harness;
 pub use data::{Batch, BatchMut, Codec, Column, ColumnMut, Dtype, Element, Field, Filter, Region};

@@ -1,5 +1,6 @@
 //! A folder of `src/` imports only from the folders that `src/lib.rs` lists before it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use regex::bytes::RegexBuilder;
@@ -53,4 +54,35 @@ fn the_docs_list_the_layers_in_their_order() {
     let rows =
         include_str!("../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| `")?.split_once("/` |"));
     assert_eq!(rows.map(|(folder, _)| folder).take_while(|&folder| folder != "python").collect::<Vec<_>>(), layers());
+}
+
+/// The files of its own folder that a file names, as in `super::feed::Feed` or `super::{local, bucket}`. An item that is
+/// taken from the folder's `mod.rs` counts as `mod`.
+fn neighbours(code: &str) -> BTreeSet<String> {
+    let paths = RegexBuilder::new(r"\bsuper::(\w+|\{[^}]*\})").unicode(false).build().unwrap();
+    let code = code.split("\nmod tests {").next().unwrap();
+    let lists = paths.captures_iter(code.as_bytes()).map(|path| String::from_utf8_lossy(&path[1]).into_owned());
+    let names =
+        lists.flat_map(|list| list.split(['{', ',', '}']).map(|name| name.trim().to_owned()).collect::<Vec<_>>());
+    let file = |name: String| if name.starts_with(char::is_uppercase) { "mod".to_owned() } else { name };
+    names.filter(|name| !name.is_empty()).map(file).collect()
+}
+
+#[test]
+fn the_files_of_advise_and_convert_form_no_circle() {
+    for folder in ["advise", "convert"] {
+        let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder).read_dir().unwrap();
+        let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for path in files.map(|file| file.unwrap().path()).filter(|path| path.is_file() && !path.ends_with("tests.rs"))
+        {
+            let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
+            imports.insert(name, neighbours(&std::fs::read_to_string(&path).unwrap()));
+        }
+        imports.insert("mod".to_owned(), imports.keys().filter(|&name| name != "mod").cloned().collect());
+        // A file that imports nothing that is left is in no circle.
+        while let Some(leaf) = imports.iter().find(|(_, used)| used.iter().all(|name| !imports.contains_key(name))) {
+            imports.remove(&leaf.0.clone());
+        }
+        assert!(imports.is_empty(), "{folder}: {imports:#?}");
+    }
 }

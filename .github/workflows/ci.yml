@@ -19,6 +19,8 @@ jobs:
           python-version: "3.11"
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
+      - name: Get micromamba, which installs PyTorch
+        uses: mamba-org/setup-micromamba@v2
       - name: Let the full-disk tests mount a small tmpfs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::Question;
 use super::choice::Choice;
+use super::question::Question;
 use super::whole::Figures;
 use crate::analysis::Summary;
 use crate::model::record::Record;

@@ -2,14 +2,16 @@
 
 use itertools::Itertools;
 
-use super::Question;
+use super::cost::{Kind, Model};
+use super::question::Question;
 use super::question::fewest_requests;
-use super::regions::REQUESTS;
+use super::regions::{REQUESTS, Regions};
+use crate::backend::Layout;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::base::values::{Shape, or};
+use crate::base::values::or;
 use crate::data::{Codec, Filter, default_field};
-use crate::model::{CONTIGUOUS, LayoutParams, Params};
+use crate::model::{CONTIGUOUS, Params};
 use crate::plan::{self, Chunk, LibraryOption, Options, Planner, Shard};
 use crate::runner::{Renewal, Task};
 use crate::workload::train::{Loader, Step};
@@ -26,12 +28,8 @@ pub(super) type Coding = (Codec, Filter);
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Choice {
     pub backend: String,
-    /// Full shapes, capped at the whole dataset's.
-    pub chunk: Vec<u64>,
-    pub shard: Option<Vec<u64>>,
-    pub codec: Codec,
-    pub filter: Filter,
-    pub is_contiguous: bool,
+    /// For the whole dataset.
+    pub layout: Layout,
     pub has_no_chunks: bool,
     /// Whether the store is a folder of shards that are each read from their start.
     pub is_streamed: bool,
@@ -68,34 +66,32 @@ impl Choice {
         shard: &Shard,
         (codec, filter): Coding,
     ) -> Result<Self> {
-        let mut options = question.options.clone();
-        (options.layout.chunk, options.layout.shard) = (vec![chunk.clone()], vec![shard.clone()]);
-        let LayoutParams { chunk, shard, contiguous: is_contiguous, .. } =
-            plan::single_layout(&options, &question.fields, question.data.rows, question.row_size())?.layout;
-        let (backend, (has_no_chunks, is_streamed, options)) = (backend.to_owned(), Default::default());
-        Ok(Self { backend, chunk, shard, codec, filter, is_contiguous, has_no_chunks, is_streamed, options })
+        let shapes = plan::fit_layout(chunk, shard, default_field(&question.fields), question.data.rows)?;
+        let layout = Layout { codec, filter, ..shapes };
+        Ok(Self { backend: backend.to_owned(), layout, has_no_chunks: false, is_streamed: false, options: Vec::new() })
     }
 
     pub(super) fn coding(&self) -> Coding {
-        (self.codec, self.filter)
+        (self.layout.codec, self.layout.filter)
     }
 
     /// Whether elements are stored as they are.
     pub(super) fn is_plain(&self) -> bool {
-        self.coding() == (Codec::None, Filter::None)
+        self.layout.is_plain()
     }
 
     /// The rows that a reader in order takes together.
     pub(super) fn rows_together(&self) -> u64 {
-        if self.is_contiguous { 1 } else { self.chunk[0] }
+        if self.layout.contiguous { 1 } else { self.layout.chunk[0] }
     }
 
     /// The parameters of a trial of it, as they would be for the whole dataset.
     pub(super) fn whole(&self, question: &Question, trial: &Params) -> Params {
         let mut params = trial.clone();
-        (params.data.rows, params.layout.batch, params.reading.batches) =
-            (question.data.rows, question.options.layout.batch[0], None);
-        (params.layout.chunk, params.layout.shard) = (self.chunk.clone(), self.shard.clone());
+        params.data.rows = question.data.rows;
+        params.library.batch = question.options.layout.batch[0];
+        params.reading.batches = None;
+        params.layout = self.layout.clone();
         params.data.shape = default_field(&question.fields).shape().to_vec();
         params.workload.extend(question.mix_parameter());
         params.reading.read_batch = question.request_rows(self.rows_together()).or(params.reading.read_batch);
@@ -106,12 +102,15 @@ impl Choice {
     }
 
     pub(super) fn describe(&self, question: &Question) -> String {
-        let chunk =
-            (!self.has_no_chunks && !self.is_contiguous).then(|| format!("chunk {}", in_words(question, &self.chunk)));
-        let shard = self.shard.as_ref().map(|shard| format!("shard {}", in_words(question, shard)));
-        let codec = if self.codec == Codec::None { "uncompressed".to_owned() } else { self.codec.to_string() };
-        let codec = if self.filter == Filter::None { codec } else { format!("{codec} with {}", self.filter) };
-        self.is_contiguous
+        let chunk = (!self.has_no_chunks && !self.layout.contiguous)
+            .then(|| format!("chunk {}", in_words(question, &self.layout.chunk)));
+        let shard = self.layout.shard.as_ref().map(|shard| format!("shard {}", in_words(question, shard)));
+        let codec =
+            if self.layout.codec == Codec::None { "uncompressed".to_owned() } else { self.layout.codec.to_string() };
+        let codec =
+            if self.layout.filter == Filter::None { codec } else { format!("{codec} with {}", self.layout.filter) };
+        self.layout
+            .contiguous
             .then(|| CONTIGUOUS.to_owned())
             .into_iter()
             .chain(chunk)
@@ -121,31 +120,25 @@ impl Choice {
     }
 
     pub(super) fn task(&self, question: &Question, planner: &mut Planner, attempt: Attempt) -> Result<Task> {
-        let mut options = Options { backend: vec![self.backend.clone()], ..question.options.clone() };
+        let mut options = question.options.clone();
         let rows = question.samples[attempt.sample];
-        let mut shard = self.shard.clone();
+        let field = default_field(&question.fields);
+        let mut layout = self.layout.clone();
         if self.is_streamed && rows < question.data.rows {
             // The sample needs enough shards to deal to the readers.
-            let most = rows.div_ceil(super::space::fewest_shards(question));
-            shard = Some(default_field(&question.fields).shape_of(shard.map_or(most, |shard| shard[0].min(most))));
+            let most = rows.div_ceil(question.fewest_shards());
+            layout.shard = Some(field.shape_of(layout.shard.map_or(most, |shard| shard[0].min(most))));
         }
-        let layout = &mut options.layout;
-        if question.goal.workload.reads() && self.chunk[1..] != *default_field(&question.fields).shape() {
+        if question.goal.workload.reads() && layout.chunk[1..] != *field.shape() {
             // As in `convert`, no chunk or shard is written twice.
-            layout.batch[0] = layout.batch[0].next_multiple_of(shard.as_ref().unwrap_or(&self.chunk)[0]);
+            options.layout.batch[0] = options.layout.batch[0].next_multiple_of(layout.outer_shape()[0]);
         }
-        let chunk = Chunk((!self.is_contiguous).then(|| Shape(self.chunk.clone())));
-        (layout.chunk, layout.shard) = (vec![chunk], vec![Shard(shard.map(Shape))]);
-        (layout.codec, layout.filter) = (vec![self.codec], vec![self.filter]);
-        layout
-            .option
-            .retain(|option| option.backend == self.backend && self.options.iter().all(|(key, _)| option.key != *key));
-        let option = |(key, value): &(&str, String)| LibraryOption {
-            backend: self.backend.clone(),
-            key: (*key).to_owned(),
-            values: vec![value.clone()],
-        };
-        layout.option.extend(self.options.iter().map(option));
+        for (key, value) in &self.options {
+            let option =
+                LibraryOption { backend: self.backend.clone(), key: (*key).to_owned(), values: vec![value.clone()] };
+            options.layout.option.retain(|given| given.key != option.key);
+            options.layout.option.push(option);
+        }
         options.data.rows = vec![rows];
         question.regions.iter().for_each(|regions| regions.pin(&mut options, attempt.sample));
         if question.trains() {
@@ -174,14 +167,40 @@ impl Choice {
                 .about(format!("in a sample of {} rows, which grows with --budget and --memory", text::count(rows))),
             _ => error,
         };
-        Ok(Task { as_program: true, renewal: Renewal::Never, ..planner.tasks(&options).map_err(in_sample)?.remove(0) })
+        let task = planner.task(&options, &self.backend, &layout).map_err(in_sample)?;
+        Ok(Task { as_program: true, renewal: Renewal::Never, ..task })
+    }
+
+    /// For each pattern, a guess at the nanoseconds of a region in an array of `shape`.
+    pub(super) fn guess_times(&self, question: &Question, regions: &Regions, shape: &[u64]) -> Vec<f64> {
+        let sides = if self.has_no_chunks { shape } else { &self.layout.chunk };
+        let chunk = sides.iter().zip(shape).map(|(side, extent)| *side.min(extent)).collect_vec();
+        let (model, is_one_piece) =
+            (Model::guess(question.goal.cache, self.is_plain()), self.is_plain() && chunk == shape);
+        let time = |kind: &Kind| {
+            let mut counts = kind.counts(&chunk);
+            if is_one_piece {
+                // Nothing reads all of such an array for a part of it.
+                counts[2..4].fill(0.0);
+            }
+            model.time(&counts)
+        };
+        regions.kinds(shape).iter().map(time).collect()
+    }
+
+    /// For each pattern, how many times dearer a region is in the whole array than in the `sample`.
+    pub(super) fn region_growth(&self, question: &Question, regions: &Regions, sample: &Params) -> Vec<f64> {
+        let shape = [&[sample.data.rows][..], &sample.data.shape].concat();
+        let (whole, part) =
+            (self.guess_times(question, regions, &regions.shape), self.guess_times(question, regions, &shape));
+        whole.iter().zip(part).map(|(whole, part)| whole / part).collect()
     }
 
     /// The requests in a trial: enough to show a steady pace, and no more than one pass.
     fn batches(&self, question: &Question, options: &Options, attempt: Attempt) -> u64 {
         let rows = question.samples[attempt.sample];
         if let Some(regions) = &question.regions {
-            let round: f64 = regions.guess(question, self, &regions.samples[attempt.sample]).iter().sum();
+            let round: f64 = self.guess_times(question, regions, &regions.samples[attempt.sample]).iter().sum();
             let (kinds, size) = (regions.mix.len() as u64, or(&options.reading.read_batch, 1)[0]);
             let probes = (PROBE_TIME / round) as u64 * kinds / size;
             return attempt.batches.unwrap_or(probes).min(REQUESTS).max(2 * kinds * or(&options.reading.workers, 1)[0]);

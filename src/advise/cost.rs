@@ -3,8 +3,7 @@
 
 use std::ops::Range;
 
-use super::Question;
-use crate::data::{boxes, default_field};
+use crate::data::boxes;
 use crate::model::CacheState;
 
 /// For one region: 1, the chunks that it touches, their bytes, their bytes from the first wanted one to the last,
@@ -16,6 +15,8 @@ pub(super) type Counts = [f64; 6];
 pub(super) struct Kind {
     pub regions: Vec<Vec<Range<u64>>>,
     pub share: f64,
+    /// The bytes in an element.
+    pub element: u64,
 }
 
 fn counts(region: &[Range<u64>], chunk: &[u64], element: f64) -> Counts {
@@ -37,8 +38,8 @@ impl Kind {
     pub(super) const REGIONS: usize = 64;
 
     /// The mean over its regions.
-    pub(super) fn counts(&self, question: &Question, chunk: &[u64]) -> Counts {
-        let each = self.regions.iter().map(|region| counts(region, chunk, question.element() as f64));
+    pub(super) fn counts(&self, chunk: &[u64]) -> Counts {
+        let each = self.regions.iter().map(|region| counts(region, chunk, self.element as f64));
         let sum = each.fold([0.0; 6], |sum, own| std::array::from_fn(|at| sum[at] + own[at]));
         sum.map(|total| total / self.regions.len() as f64)
     }
@@ -50,8 +51,8 @@ pub(super) struct Model(Counts);
 
 impl Model {
     /// Before anything is measured. A library can read part of a chunk only if that `is_plain`.
-    pub(super) fn guess(question: &Question, is_plain: bool) -> Self {
-        let (chunk, byte) = match question.goal.cache {
+    pub(super) fn guess(cache: Option<CacheState>, is_plain: bool) -> Self {
+        let (chunk, byte) = match cache {
             Some(CacheState::Warm) => (8e3, 0.08),
             Some(CacheState::Cold) => (1e5, 1.0),
             None => (1e6, 10.0),
@@ -81,13 +82,6 @@ impl Model {
             }
         }
         self
-    }
-}
-
-impl Question {
-    /// The bytes in an element of the array that regions are read from.
-    pub(super) fn element(&self) -> u64 {
-        default_field(&self.fields).dtype().map_or(1, |dtype| dtype.size() as u64)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::Adviser;
+use super::adviser::Adviser;
 use super::candidate::{Candidate, Merit};
 use super::choice::Attempt;
 use super::question::fewest_requests;

@@ -1,7 +1,6 @@
 //! What is asked: the dataset and the goal.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -96,15 +95,13 @@ fn loaders(options: &Options, goal: &Goal) -> Vec<u64> {
 }
 
 impl Question {
-    /// Opens the data, and gives `planner` its samples. `backends` stand for those that `given` names.
-    pub(crate) fn new(
+    /// The question without its samples, and the data to draw those from. `backends` stand for those that `given` names.
+    pub(super) fn open(
         given: &Options,
         backends: Vec<String>,
         mut goal: Goal,
-        planner: &mut Planner,
-        start: Instant,
-        budget: Duration,
-    ) -> Result<Self> {
+        planner: &Planner,
+    ) -> Result<(Self, RowStream)> {
         let mut options = Options { workload: or(&given.workload, goal.workload), backend: backends, ..given.clone() };
         let mut source = plan::open_rows(&options, false)?;
         let changes_dtype =
@@ -117,7 +114,7 @@ impl Question {
         let (fields, rows, row_size) = (source.fields().to_vec(), source.rows(), source.row_size()?);
         let bytes = rows.saturating_mul(row_size);
         options.layout.batch =
-            vec![plan::single_layout(&given.without_layout(), &fields, rows, row_size)?.layout.batch];
+            vec![plan::single_layout(&given.without_layout(), &fields, rows, row_size)?.library.batch];
         let exceeds = settle_cache(&mut options, &mut goal, bytes)?;
         let regions = goal.workload.traits().reads_boxes;
         let regions =
@@ -136,7 +133,7 @@ impl Question {
             bytes,
             first_rows_only: !given.data.rows.is_empty() && matches!(source, RowStream::Files(_)),
         };
-        let mut question = Self {
+        let question = Self {
             workers: loaders(&options, &goal),
             options,
             goal,
@@ -151,8 +148,7 @@ impl Question {
             present,
             exceeds,
         };
-        question.draw_samples(&mut source, planner, start, budget)?;
-        Ok(question)
+        Ok((question, source))
     }
 
     /// The value of the `mix` parameter as the user weighted it.
@@ -190,6 +186,17 @@ impl Question {
     pub(super) fn request_rows(&self, chunk: u64) -> Option<u64> {
         let follows_chunk = self.goal.workload.traits().is_sequential && self.options.reading.read_batch.is_empty();
         request_rows(&self.options).map(|rows| rows.max(if follows_chunk { chunk } else { 1 }).min(self.data.rows))
+    }
+
+    /// The bytes in an element of the array that regions are read from.
+    pub(super) fn element(&self) -> u64 {
+        default_field(&self.fields).dtype().map_or(1, |dtype| dtype.size() as u64)
+    }
+
+    /// The fewest shards with which a stream mixes its rows and keeps its readers busy.
+    pub(super) fn fewest_shards(&self) -> u64 {
+        let workers = if self.trains() { &self.workers } else { &self.options.reading.workers };
+        workers.iter().max().map_or(8, |workers| (2 * workers).max(8))
     }
 
     pub(super) fn uses_torch(&self) -> bool {

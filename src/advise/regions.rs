@@ -2,14 +2,11 @@
 
 use itertools::Itertools;
 
-use super::Question;
-use super::choice::Choice;
-use super::cost::{Kind, Model};
+use super::cost::Kind;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::{Shape, or};
 use crate::data::Field;
-use crate::model::Params;
 use crate::model::record::{Record, Trial};
 use crate::plan::Options;
 use crate::workload::{Pattern, Workload};
@@ -24,6 +21,8 @@ const USEFUL_SIDE: u64 = 32;
 pub(super) struct Regions {
     /// Of the whole array.
     pub shape: Vec<u64>,
+    /// The bytes in an element.
+    element: u64,
     /// Each pattern, and its share of the regions.
     pub mix: Vec<(Pattern, f64)>,
     /// The mix as a case's id has it.
@@ -37,11 +36,11 @@ pub(super) struct Regions {
 impl Regions {
     /// It changes `options` to time every pattern equally often, since a rare one may yet take most of the time.
     pub(super) fn new(options: &mut Options, workload: Workload, field: &Field, rows: u64) -> Result<Self> {
-        if field.dtype().is_none() {
+        let Some(dtype) = field.dtype() else {
             return Err(Error::invalid(format!(
                 "--workload {workload} reads parts of an array, and {field} is none; for images, add --decode"
             )));
-        }
+        };
         let shape = field.shape_of(rows);
         let weighted = options.patterns(&shape)?;
         if weighted.len() > 1 && options.reading.workers.iter().any(|&workers| workers > 1) {
@@ -55,7 +54,7 @@ impl Regions {
         let all: u64 = weighted.iter().map(|(_, weight)| weight).sum();
         let name = Pattern::name_mix(&weighted);
         let mix = weighted.into_iter().map(|(pattern, weight)| (pattern, weight as f64 / all as f64)).collect();
-        Ok(Self { shape, mix, name, count, samples: Vec::new() })
+        Ok(Self { shape, element: dtype.size() as u64, mix, name, count, samples: Vec::new() })
     }
 
     /// The least of each axis in which every pattern still has a region.
@@ -84,12 +83,12 @@ impl Regions {
     }
 
     /// Chooses samples of about these rising numbers of bytes. None may take more than `memory`.
-    pub(super) fn choose_samples(&mut self, sizes: &[u64], element: u64, memory: u64) -> Result<()> {
-        let least = self.least().iter().product::<u64>() * element;
+    pub(super) fn choose_samples(&mut self, sizes: &[u64], memory: u64) -> Result<()> {
+        let least = self.least().iter().product::<u64>() * self.element;
         if least > memory {
             return Err(Error::invalid(format!("advice needs a sample of {}; raise --memory", text::bytes(least))));
         }
-        self.samples = sizes.iter().map(|size| self.cut(size / element)).dedup().collect();
+        self.samples = sizes.iter().map(|size| self.cut(size / self.element)).dedup().collect();
         Ok(())
     }
 
@@ -104,31 +103,9 @@ impl Regions {
         let kind = |(pattern, share): &(Pattern, f64)| Kind {
             regions: pattern.boxes(shape, Kind::REGIONS as u64, 0),
             share: *share,
+            element: self.element,
         };
         self.mix.iter().map(kind).collect()
-    }
-
-    /// For each pattern, a guess at the nanoseconds of a region in an array of `shape`.
-    pub(super) fn guess(&self, question: &Question, choice: &Choice, shape: &[u64]) -> Vec<f64> {
-        let sides = if choice.has_no_chunks { shape } else { &choice.chunk };
-        let chunk = sides.iter().zip(shape).map(|(side, extent)| *side.min(extent)).collect_vec();
-        let (model, is_one_piece) = (Model::guess(question, choice.is_plain()), choice.is_plain() && chunk == shape);
-        let time = |kind: &Kind| {
-            let mut counts = kind.counts(question, &chunk);
-            if is_one_piece {
-                // Nothing reads all of such an array for a part of it.
-                counts[2..4].fill(0.0);
-            }
-            model.time(&counts)
-        };
-        self.kinds(shape).iter().map(time).collect()
-    }
-
-    /// For each pattern, how many times dearer a region is in the whole array than in the `sample`.
-    pub(super) fn growth(&self, question: &Question, choice: &Choice, sample: &Params) -> Vec<f64> {
-        let shape = [&[sample.data.rows][..], &sample.data.shape].concat();
-        let (whole, part) = (self.guess(question, choice, &self.shape), self.guess(question, choice, &shape));
-        whole.iter().zip(part).map(|(whole, part)| whole / part).collect()
     }
 
     /// A trial as the nanoseconds that only its start took, and those of a region of each pattern. If it `was_pulled_in`
@@ -159,7 +136,7 @@ mod tests {
 
     fn regions(shape: &[u64], patterns: &[Pattern]) -> Regions {
         let mix = patterns.iter().map(|pattern| (pattern.clone(), 1.0 / patterns.len() as f64)).collect();
-        Regions { shape: shape.to_vec(), mix, name: String::new(), count: 100, samples: Vec::new() }
+        Regions { element: 1, shape: shape.to_vec(), mix, name: String::new(), count: 100, samples: Vec::new() }
     }
 
     #[test]

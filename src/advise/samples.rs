@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Question;
+use super::question::Question;
 use super::question::{fewest_requests, request_rows};
 use crate::backend::DEFAULT_SHARD;
 use crate::base::error::{Error, Result};
@@ -10,7 +10,8 @@ use crate::base::text;
 use crate::base::values::or;
 use crate::data::default_field;
 use crate::model::CacheState;
-use crate::plan::Planner;
+use crate::model::advice::Goal;
+use crate::plan::{Options, Planner};
 use crate::source::RowStream;
 use crate::sys::machine;
 use crate::workload::{READ_BATCH, Workload};
@@ -40,6 +41,20 @@ fn sample_sizes(rows: u64, row_size: u64, seconds: f64, share: f64, room: u64, n
 }
 
 impl Question {
+    /// Opens the data, and gives `planner` its samples. `backends` stand for those that `given` names.
+    pub(crate) fn new(
+        given: &Options,
+        backends: Vec<String>,
+        goal: Goal,
+        planner: &mut Planner,
+        start: Instant,
+        budget: Duration,
+    ) -> Result<Self> {
+        let (mut question, mut source) = Self::open(given, backends, goal, planner)?;
+        question.draw_samples(&mut source, planner, start, budget)?;
+        Ok(question)
+    }
+
     /// The rows that the smallest and the largest sample need.
     fn needed_rows(&self) -> [u64; 2] {
         [None, self.workers.last().copied()].map(|loaders| match (self.goal.workload, &self.workers[..]) {
@@ -66,7 +81,7 @@ impl Question {
         let (rows, row_size, element) = (self.data.rows, self.row_size(), self.element());
         if let Some(regions) = &mut self.regions {
             let bytes = regions.shape.iter().fold(element, |bytes, &extent| bytes.saturating_mul(extent));
-            regions.choose_samples(&sample_sizes(bytes, 1, seconds, share, room, [0; 2]), element, memory)?;
+            regions.choose_samples(&sample_sizes(bytes, 1, seconds, share, room, [0; 2]), memory)?;
         } else if rows > FEWEST_ROWS && row_size.saturating_mul(FEWEST_ROWS) > memory {
             return Err(Error::invalid(format!(
                 "advice needs a sample of {FEWEST_ROWS} rows, which is {}; raise --memory",
@@ -82,7 +97,7 @@ impl Question {
     }
 
     /// Chooses the samples and, from the user's files, reads them for `planner`.
-    pub(super) fn draw_samples(
+    fn draw_samples(
         &mut self,
         source: &mut RowStream,
         planner: &mut Planner,

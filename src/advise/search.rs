@@ -5,10 +5,11 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
-use super::Adviser;
+use super::adviser::Adviser;
 use super::candidate::{Candidate, Merit};
 use super::choice::Choice;
-use super::space::{Position, SearchSpace, Untried};
+use super::offer::{Position, Untried};
+use super::space::SearchSpace;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::model::record::Record;
@@ -54,7 +55,7 @@ impl Adviser<'_> {
         // A format's first layout gets three times as long, since a timeout would leave the format without a result.
         let share = if rival == Merit::Unmeasured { 3.0 * ONE_LAYOUT } else { ONE_LAYOUT };
         // Python needs seconds to import its library, and some libraries import PyTorch if it is there.
-        let least = if task.backend.python().is_some() { 6 + 4 * u64::from(self.question.uses_torch()) } else { 1 };
+        let least = if task.backend.as_python().is_some() { 6 + 4 * u64::from(self.question.uses_torch()) } else { 1 };
         task.timeout = self.budget.mul_f64(share).max(Duration::from_secs(least));
         let began = clock::now();
         if has_answer {

@@ -5,9 +5,9 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Question;
 use super::candidate::Candidate;
 use super::choice::in_words;
+use super::question::Question;
 use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::Result;
 use crate::data::default_field;
@@ -46,9 +46,9 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         .running
         .python
         .iter()
-        .filter(|_| converter.is_none() && backend.python().is_some())
+        .filter(|_| converter.is_none() && backend.as_python().is_some())
         .for_each(|python| add("python", python.display().to_string()));
-    add("batch", layout.batch.to_string());
+    add("batch", params.library.batch.to_string());
     if layout.contiguous {
         add("chunk", CONTIGUOUS.to_owned());
     } else if !own.choice.has_no_chunks {
@@ -87,7 +87,7 @@ fn peer_lines(
 ) -> String {
     let (params, folder) = (own.params(), Value::from(folder.join(DATASETS).to_string_lossy()));
     let (name, field) = (if question.trains() { "loader" } else { "Dataset" }, default_field(&question.fields).name());
-    let streams = own.task.backend.only_streams(own.task.python.as_deref());
+    let streams = own.task.check().is_ok_and(|settings| settings.cannot_seek.is_some());
     let usage = if question.trains() {
         let size = own.request_rows(question);
         format!(
@@ -119,13 +119,13 @@ fn peer_lines(
 
 /// `suffix` goes into the names of the store and of the dataset file. `folder` is that of the results.
 pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix: &str, folder: &Path) -> Result<Steps> {
-    let (backend, python, storage) =
-        (&own.task.backend, own.task.python.as_deref(), question.options.running.storage()?);
+    let backend = &own.task.backend;
+    let storage = question.options.running.storage()?;
     let extension = match backend.format().map(ArrayBackend::name) {
         Some("hdf5") => ".h5",
         Some("zarr") => ".zarr",
-        Some("parquet") if own.choice.shard.is_none() => ".parquet",
-        Some("arrow") if own.choice.shard.is_none() => ".arrow",
+        Some("parquet") if own.choice.layout.shard.is_none() => ".parquet",
+        Some("arrow") if own.choice.layout.shard.is_none() => ".arrow",
         _ => "",
     };
     let name = format!("dataset-{}{}{extension}", backend.name(), suffix.replace('_', "-"));
@@ -136,10 +136,10 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     let spec = Spec { access: own.task.spec()?.access, ..params.spec(&out, &question.fields) };
     let convert = command(question, own, &params, &spec);
 
-    let Some(file) = backend.python() else {
+    let Some(file) = backend.as_python() else {
         // Each library has its own way to name a server, and would otherwise ask AWS. So the lines open a local copy.
         let remark = if storage.is_s3() { format!("# Once a copy is downloaded as {name}:\n") } else { String::new() };
-        let lines = backend.python_lines(&Spec { location: copy, ..spec }, python).filter(|_| !is_present);
+        let lines = backend.python(&Spec { location: copy, ..spec }).filter(|_| !is_present);
         return Ok(Steps { convert, dataset: None, python: lines.map(|lines| remark + &lines) });
     };
     let module = format!("{}{suffix}", file.module_name());
@@ -153,13 +153,13 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     });
     // The user's own file may import its neighbours, so the lines run it where it is.
     let lines = if file.file().is_some() {
-        file.lines(&spec, python)
+        file.python(&spec)
     } else {
         Some(peer_lines(question, own, &module, folder, place))
     };
     Ok(Steps {
         convert,
-        dataset: Some((format!("{DATASETS}/{module}.py"), file.copy_for(&spec, python)?)),
+        dataset: Some((format!("{DATASETS}/{module}.py"), file.reader_file(&spec, is_present)?)),
         python: lines,
     })
 }

@@ -1,7 +1,7 @@
 //! What the trials could not show.
 
-use super::Question;
 use super::candidate::Candidate;
+use super::question::Question;
 use crate::analysis::median;
 use crate::base::text;
 use crate::data::{Codec, Field};
@@ -108,7 +108,7 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
         (!differences.is_empty()).then(|| {
             format!("Your own files. Their layout was measured in a copy without {}.", text::list(&differences, "and"))
         }),
-        (question.goal.reader == Language::Rust && best.task.backend.python().is_none()).then(|| {
+        (question.goal.reader == Language::Rust && best.task.backend.as_python().is_none()).then(|| {
             let hint = if params.running.dir.is_some() { "" } else { "; ask again with --reader python" };
             format!("Python. These figures are for Rust, and Python's libraries can be a hundred times slower{hint}.")
         }),
@@ -117,12 +117,12 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
             "Your shuffle buffer. The one that was timed is arraybench's; --workload train times a loader that you can copy.",
         ),
         when(
-            best.choice.codec != Codec::None && super::steps::shuffles(question, best),
+            best.choice.layout.codec != Codec::None && super::steps::shuffles(question, best),
             "How well the rows compress once they are shuffled. The sample kept neighbours together, so the store may be larger.",
         ),
         when(question.names_backends, "The formats that --backend left out."),
         when(
-            training.is_some_and(|training| training.loader == Loader::Own) && best.task.backend.python().is_some(),
+            training.is_some_and(|training| training.loader == Loader::Own) && best.task.backend.as_python().is_some(),
             "PyTorch's DataLoader. The loaders were arraybench's own; ask again with --loader torch.",
         ),
         when(training.is_some(), "The CPU time of a real training step, which leaves the loaders less."),

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use super::adviser::Adviser;
 use super::candidate::{Candidate, rank};
 use super::finals::Finals;
+use super::offer::Refusal;
 use super::search::Probe;
-use super::space::Refusal;
-use super::{Adviser, steps, unseen, words};
+use super::{steps, unseen, words};
 use crate::backend::RAW;
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -33,8 +34,9 @@ fn seconds(nanoseconds: &[f64]) -> Vec<f64> {
 
 impl Adviser<'_> {
     fn format_of(&self, backend: &str) -> String {
-        let python = self.registry.get(backend).ok().and_then(|backend| backend.python());
-        python.map_or_else(|| backend.to_owned(), |file| file.format(self.question.options.running.python.as_deref()))
+        let python = self.question.options.running.python.as_deref();
+        let known = self.registry.get(backend).ok().map(|backend| backend.in_interpreter(python));
+        known.and_then(|known| Some(known.as_python()?.format())).unwrap_or_else(|| backend.to_owned())
     }
 
     /// `suffix` sets the names of its files apart from those of the backend's other entry.
@@ -179,7 +181,7 @@ impl Adviser<'_> {
 
         let unasked = self.registry.iter().filter(|backend| !backend.runs_unasked() && !question.names_backends);
         for backend in
-            unasked.filter(|backend| backend.python().is_some() == (question.goal.reader == Language::Python))
+            unasked.filter(|backend| backend.as_python().is_some() == (question.goal.reader == Language::Python))
         {
             if formats.iter().all(|entry| entry.backend != backend.name()) {
                 let (name, reason) =

@@ -3,12 +3,12 @@
 
 use itertools::Itertools;
 
-use super::Question;
 use super::candidate::{Candidate, Merit};
 use super::choice::{Attempt, Choice, Coding};
 use super::cost::{Counts, Kind, Model};
+use super::offer::{self, LARGEST_SHARD, MOST_FILES, USUAL_SHARD, Untried};
+use super::question::Question;
 use super::shapes::{self, Ladder, elements, pieces};
-use super::space::{self, LARGEST_SHARD, MOST_FILES, USUAL_SHARD, Untried};
 use crate::base::error::Result;
 use crate::base::values::Shape;
 use crate::data::{Codec, Filter, Requests, boxes, default_field};
@@ -55,7 +55,7 @@ fn kinds(question: &Question, planner: &mut Planner, backend: &str) -> Result<Op
     let all = batches.concat();
     // The golden ratio spreads the picks over a file in which patterns take turns.
     let pick = |number: usize| all[((number as f64 * 0.618_034).fract() * all.len() as f64) as usize].ranges().to_vec();
-    Ok(Some(vec![Kind { regions: (0..Kind::REGIONS).map(pick).collect(), share: 1.0 }]))
+    Ok(Some(vec![Kind { regions: (0..Kind::REGIONS).map(pick).collect(), share: 1.0, element: question.element() }]))
 }
 
 impl Walk {
@@ -73,12 +73,12 @@ impl Walk {
         let halves = Chunk::of(shape.iter().map(|&extent| extent.div_ceil(2).min(16)).collect());
         let mut accepts = |shard: &Shard, coding| {
             let probed =
-                space::probe(question, planner, Choice::new(question, backend, &halves, shard, coding).ok()?, false);
+                offer::probe(question, planner, Choice::new(question, backend, &halves, shard, coding).ok()?, false);
             probed.ok()?.ok().filter(|(choice, _)| !choice.has_no_chunks)
         };
-        let mut codings = space::codings(question);
+        let mut codings = offer::codings(question);
         codings.retain(|&coding| accepts(&Shard(None), coding).is_some());
-        let mut codings = space::without_stand_ins(question, &codings);
+        let mut codings = offer::without_stand_ins(question, &codings);
         codings.sort_by_key(|(codec, _)| question.must_shrink() && *codec == Codec::None);
         let Some(&first) = codings.first() else { return Ok(None) };
         let can_shard = accepts(&Shard(Some(Shape(shape.clone()))), first).is_some();
@@ -92,7 +92,7 @@ impl Walk {
         }
         if first == (Codec::None, Filter::None) && question.options.layout.shard.is_empty() {
             let contiguous = Choice::new(question, backend, &Chunk(None), &Shard(None), first)?;
-            let probed = space::probe(question, planner, contiguous, false)?.ok();
+            let probed = offer::probe(question, planner, contiguous, false)?.ok();
             starts.extend(probed.map(|(choice, task)| Untried { position: [0; 3], choice, task }));
         }
         Ok((!starts.is_empty()).then_some((walk, starts)))
@@ -100,14 +100,14 @@ impl Walk {
 
     /// The best guess, the shapes of the requests, Unidata's, and the libraries' own.
     fn starts(&self, question: &Question) -> Vec<Vec<u64>> {
-        let model = Model::guess(question, self.codings[0] == (Codec::None, Filter::None));
+        let model = Model::guess(question.goal.cache, self.codings[0] == (Codec::None, Filter::None));
         let axis = question.regions.iter().flat_map(|regions| &regions.mix).find_map(|(pattern, _)| match pattern {
             Pattern::Slices(axis) | Pattern::Series(axis) => Some(*axis),
             Pattern::Crops(_) => None,
         });
         let balanced = shapes::balanced(&self.shape, axis.unwrap_or(0), 4 * SMALLEST_FIRST / question.element());
         let misfit = |chunk: &[u64]| self.misfit(question, chunk, SMALLEST_FIRST);
-        let guess = self.ladder.descend(&balanced, |chunk| (misfit(chunk), self.time(question, model, chunk)));
+        let guess = self.ladder.descend(&balanced, |chunk| (misfit(chunk), self.time(model, chunk)));
         let requests = self.kinds.iter().map(|kind| self.ladder.descend(&boxes::sides(&kind.regions[0]), misfit));
         // For a megabyte, h5py aims at 16 KiB and zarr-python at 256. Each tenfold doubles that.
         let growth = (elements(&self.shape) as f64 * question.element() as f64 / f64::from(1 << 20)).log10().exp2();
@@ -125,8 +125,8 @@ impl Walk {
     }
 
     /// The nanoseconds of the mean region.
-    fn time(&self, question: &Question, model: Model, chunk: &[u64]) -> f64 {
-        self.kinds.iter().map(|kind| kind.share * model.time(&kind.counts(question, chunk))).sum()
+    fn time(&self, model: Model, chunk: &[u64]) -> f64 {
+        self.kinds.iter().map(|kind| kind.share * model.time(&kind.counts(chunk))).sum()
     }
 
     /// The ways to put such chunks in files: none of their own where there would be too many, and shards of two sizes.
@@ -136,7 +136,7 @@ impl Walk {
         }
         let most =
             question.goal.max_files.map_or(u64::MAX, |most| most.saturating_sub(2) / question.fields.len() as u64);
-        let touched = |shard: &[u64]| self.kinds.iter().map(|kind| kind.share * kind.counts(question, shard)[1]).sum();
+        let touched = |shard: &[u64]| self.kinds.iter().map(|kind| kind.share * kind.counts(shard)[1]).sum();
         let shard = |chunks: u64| {
             let is_enough = |shard: &[u64]| {
                 let (files, doubled) = (pieces(&self.shape, shard), 2 * elements(shard) * question.element());
@@ -158,7 +158,7 @@ impl Walk {
             return Ok(None);
         };
         self.offered.push((choice.clone(), s));
-        Ok(space::probe(question, planner, choice, false)?.ok().map(|(choice, task)| Untried {
+        Ok(offer::probe(question, planner, choice, false)?.ok().map(|(choice, task)| Untried {
             position: [0, z, s],
             choice,
             task,
@@ -167,7 +167,7 @@ impl Walk {
 
     fn point(&self, choice: &Choice) -> Point {
         let z = self.codings.iter().position(|&coding| coding == choice.coding()).unwrap_or(0);
-        (choice.chunk.clone(), z, self.offered.iter().find(|(known, _)| known == choice).map_or(0, |(_, s)| *s))
+        (choice.layout.chunk.clone(), z, self.offered.iter().find(|(known, _)| known == choice).map_or(0, |(_, s)| *s))
     }
 
     /// The model that the trials of layouts like `choice` give.
@@ -175,18 +175,21 @@ impl Walk {
         let observe = |own: &&Candidate| -> Vec<(Counts, f64)> {
             let overall = [own.figures.pass.median / question.units() as f64];
             let times = if own.figures.regions.is_empty() { &overall[..] } else { &own.figures.regions };
-            self.kinds.iter().map(|kind| kind.counts(question, &own.choice.chunk)).zip(times.iter().copied()).collect()
+            self.kinds.iter().map(|kind| kind.counts(&own.choice.layout.chunk)).zip(times.iter().copied()).collect()
         };
         let alike = measured.iter().filter(|own| own.choice.coding() == choice.coding());
-        Model::guess(question, choice.is_plain()).fitted(&alike.flat_map(observe).collect_vec())
+        Model::guess(question.goal.cache, choice.is_plain()).fitted(&alike.flat_map(observe).collect_vec())
     }
 
     /// Whether the backend's `best` so far leaves a starting layout any hope.
     pub(super) fn has_hope(&self, question: &Question, best: Option<&Candidate>, start: &Choice) -> bool {
-        best.filter(|best| best.fits() && !start.is_contiguous && !best.choice.is_contiguous).is_none_or(|best| {
-            let time = |own: &Choice| self.time(question, Model::guess(question, own.is_plain()), &own.chunk);
-            time(start) <= HOPELESS_START * time(&best.choice)
-        })
+        best.filter(|best| best.fits() && !start.layout.contiguous && !best.choice.layout.contiguous).is_none_or(
+            |best| {
+                let time =
+                    |own: &Choice| self.time(Model::guess(question.goal.cache, own.is_plain()), &own.layout.chunk);
+                time(start) <= HOPELESS_START * time(&best.choice)
+            },
+        )
     }
 
     /// Other shapes for `centre`, each with its expected cost. Writing one must take under `seconds`.
@@ -201,12 +204,12 @@ impl Walk {
         let written = centre.record.preparation.as_ref().map_or(0.0, |write| write.wall_ns as f64 / 1e9);
         // Smaller chunks take longer to write, and make a store that is already too large no smaller.
         let too_large = measured.iter().filter(|own| !own.fits() && own.choice.coding() == self.codings[z]);
-        let least = too_large.map(|own| elements(&own.choice.chunk) + 1).max().unwrap_or(0);
+        let least = too_large.map(|own| elements(&own.choice.layout.chunk) + 1).max().unwrap_or(0);
         let least = least.max((elements(&from) as f64 * (written / seconds).min(0.9)) as u64);
         let height = |chunk: &[u64]| {
-            (self.misfit(question, chunk, SMALLEST.max(least * question.element())), self.time(question, model, chunk))
+            (self.misfit(question, chunk, SMALLEST.max(least * question.element())), self.time(model, chunk))
         };
-        let (best, here) = (self.ladder.descend(&from, height), self.time(question, model, &from));
+        let (best, here) = (self.ladder.descend(&from, height), self.time(model, &from));
         let all = self.ladder.near(&from).into_iter().chain(self.ladder.near(&best)).chain([best]).unique();
         let rated = all.map(|chunk| (height(&chunk), chunk)).filter(|((misfit, _), _)| *misfit <= 1.0);
         rated.map(|((_, time), chunk)| (centre.cost.median * time / here, (chunk, z, s))).collect()
@@ -220,7 +223,7 @@ impl Walk {
         measured: &[&Candidate],
         seconds: f64,
     ) -> Result<Option<Untried>> {
-        let measured = measured.iter().copied().filter(|own| !own.choice.is_contiguous).collect_vec();
+        let measured = measured.iter().copied().filter(|own| !own.choice.layout.contiguous).collect_vec();
         let Some(&best) = measured.first() else { return Ok(None) };
         for own in &measured {
             if self.offered.iter().all(|(known, _)| *known != own.choice) {
@@ -231,8 +234,8 @@ impl Walk {
         let is_new = |coding: &usize| self.offered.iter().all(|(known, _)| known.coding() != self.codings[*coding]);
         // A codec moves the best shape, so a new one starts from its own best guess unless a codec already leads.
         let recode = |coding: usize| {
-            let model = Model::guess(question, false);
-            let height = |own: &[u64]| (self.misfit(question, own, SMALLEST_FIRST), self.time(question, model, own));
+            let model = Model::guess(question.goal.cache, false);
+            let height = |own: &[u64]| (self.misfit(question, own, SMALLEST_FIRST), self.time(model, own));
             (if best.choice.is_plain() { self.ladder.descend(&chunk, height) } else { chunk.clone() }, coding, s)
         };
         let recoded = (0..self.codings.len()).filter(is_new).map(recode);

@@ -1,7 +1,7 @@
 //! From a trial on a sample to figures for the whole dataset.
 
-use super::Question;
 use super::choice::Choice;
+use super::question::Question;
 use super::regions::Regions;
 use crate::analysis::{Entry, Summary, median};
 use crate::data::{Codec, Field, default_field};
@@ -102,7 +102,7 @@ fn row_cost(params: &Params, row_size: u64, reads_whole_chunks: bool, has_indexe
 fn sharing(question: &Question, choice: &Choice, record: &Record, probe: &Record, whole: &Params) -> f64 {
     if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train)
         || choice.has_no_chunks
-        || choice.is_contiguous
+        || choice.layout.contiguous
     {
         return 1.0;
     }
@@ -122,7 +122,7 @@ fn files(question: &Question, task: &Task, record: &Record, whole: &Params, earl
     let spec = |params: &Params, fields: &[Field]| params.spec(&Location::Local("store".into()), fields);
     let growing = |params: &Params, fields: &[Field]| {
         let (format, spec) = task.backend.converter(&spec(params, fields))?;
-        Some(format.growing_files(&spec, spec.whole_batch(params.layout.batch, question.row_size())))
+        Some(format.growing_files(&spec, spec.whole_batch(params.library.batch, question.row_size())))
     };
     if let Some((now, then)) = growing(sample, &task.input.fields()).zip(growing(whole, &question.fields)) {
         let meaning = task.backend.meaning_files(&spec(whole, &question.fields), &question.meaning);
@@ -167,7 +167,7 @@ fn of_regions(regions: &Regions, growth: &[f64], record: &Record) -> Option<(Sum
 fn size_growth(question: &Question, (choice, task): (&Choice, &Task), whole: &Params) -> f64 {
     let sample = &task.case.params;
     // Without a codec, a chunk at the edge that is only partly filled takes a whole one's space.
-    let is_padded = choice.codec == Codec::None
+    let is_padded = choice.layout.codec == Codec::None
         && !choice.has_no_chunks
         && task.backend.format().is_some_and(Format::pads_chunks)
         && sample.data.dtype.is_some();
@@ -202,7 +202,7 @@ impl Figures {
             training.step.0.as_nanos() as f64 * rows as f64 / sample.reading.read_batch.unwrap_or(1) as f64
         });
         let (pass, regions) = if let Some(regions) = &question.regions {
-            of_regions(regions, &regions.growth(question, choice, sample), record)?
+            of_regions(regions, &choice.region_growth(question, regions, sample), record)?
         } else {
             let passes = record.trials.iter().filter_map(|trial| Some((trial, pass_time(record, trial, rows)?)));
             let in_whole = |(trial, pass): (_, f64)| (trial, pass + (pass - steps).max(0.0) * (sharing - 1.0));

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::Question;
 use super::candidate::{Candidate, Merit};
 use super::cost::Kind;
+use super::question::Question;
 use super::regions::Regions;
 use crate::analysis::{self, Summary};
 use crate::base::text;
@@ -140,16 +140,16 @@ fn limit(question: &Question, winner: &Candidate, loading: &Record) -> String {
 }
 
 /// What one region of each pattern takes, and why.
-fn each_pattern(question: &Question, regions: &Regions, winner: &Candidate) -> String {
+fn each_pattern(regions: &Regions, winner: &Candidate) -> String {
     let choice = &winner.choice;
     let sentence = |((pattern, _), kind, time): (&(Pattern, f64), Kind, &f64)| {
-        let [_, chunks, held, .., wanted] = kind.counts(question, &choice.chunk);
+        let [_, chunks, held, .., wanted] = kind.counts(&choice.layout.chunk);
         let cause = match if (0.95..1.05).contains(&chunks) {
             "1 chunk".to_owned()
         } else {
             format!("{} chunks", text::figure(chunks))
         } {
-            _ if choice.has_no_chunks || choice.is_contiguous => String::new(),
+            _ if choice.has_no_chunks || choice.layout.contiguous => String::new(),
             chunks if choice.is_plain() => format!(", from {chunks}"),
             chunks => {
                 format!(", and unpacks {} in {chunks} for its {}", text::bytes(held as u64), text::bytes(wanted as u64))
@@ -163,9 +163,9 @@ fn each_pattern(question: &Question, regions: &Regions, winner: &Candidate) -> S
 /// Why its layout suits the requests.
 fn mechanism(question: &Question, winner: &Candidate) -> Option<String> {
     let (entry, choice) = (analysis::Entry::new(&winner.record), &winner.choice);
-    Some(match (choice.codec, entry.amplification()) {
+    Some(match (choice.layout.codec, entry.amplification()) {
         _ if !question.goal.workload.reads() || question.trains() => return None,
-        _ if let Some(regions) = &question.regions => each_pattern(question, regions, winner),
+        _ if let Some(regions) = &question.regions => each_pattern(regions, winner),
         (Codec::None, None) if winner.record.format() == "npy" => {
             "Its files are mapped into memory, so a row costs one copy, and there is nothing to unpack.".to_owned()
         }
@@ -178,7 +178,7 @@ fn mechanism(question: &Question, winner: &Candidate) -> Option<String> {
         }
         _ => format!(
             "A request unpacks every chunk that it touches, whole, and chunks of {} keep that waste low.",
-            super::choice::in_words(question, &choice.chunk)
+            super::choice::in_words(question, &choice.layout.chunk)
         ),
     })
 }

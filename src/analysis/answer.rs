@@ -15,8 +15,8 @@ impl<'a, 'r> Ranking<'a, 'r> {
     /// of its variants would credit the library with our direct code, or with luck.
     pub(crate) fn of_formats(comparison: &'a Comparison<'r>, admits: impl Fn(&Entry) -> bool) -> Option<Self> {
         let preference = |(entry, _): &(&Entry, Summary)| {
-            let layout = &entry.record.case.params.layout;
-            (entry.record.is_own(), layout.tuning != Tuning::Tuned, !layout.option.is_empty())
+            let library = &entry.record.case.params.library;
+            (entry.record.is_own(), library.tuning != Tuning::Tuned, !library.option.is_empty())
         };
         let by_time = |a: &(&Entry, Summary), b: &(&Entry, Summary)| a.1.median.total_cmp(&b.1.median);
         let rivals = comparison.timed().filter(|(entry, _)| !entry.is_limit).sorted_by(by_time);

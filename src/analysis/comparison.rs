@@ -191,7 +191,7 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
             group.workload as usize,
             &params.data.name,
             params.data.rows,
-            params.layout.batch,
+            params.library.batch,
             &params.layout.chunk,
             &params.layout.shard,
             params.layout.codec != crate::data::Codec::None,

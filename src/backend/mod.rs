@@ -1,13 +1,15 @@
 //! What a storage format implements to be measured.
 
-mod feature;
+mod capabilities;
+mod layout;
 mod settings;
 mod spec;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub use feature::Feature;
+pub use capabilities::Capabilities;
+pub(crate) use layout::Layout;
 pub(crate) use settings::{Code, Settings};
 pub use spec::Spec;
 pub(crate) use spec::{SMALLEST_BATCH, Tuning, refuse};
@@ -44,12 +46,16 @@ pub trait ArrayBackend: Send + Sync {
         Ok(())
     }
 
-    /// Accepts or refuses a layout, and returns the library settings that it would use, for the
-    /// record. It runs before [`create`](Self::create) and [`open`](Self::open), and does no I/O.
+    /// The kinds of layout that it can make. The default is the plainest.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    /// Returns the library settings that it would use for a layout, for the record, and refuses what
+    /// [`capabilities`](Self::capabilities) cannot express. It runs before [`create`](Self::create) and
+    /// [`open`](Self::open), and does no I/O. The default has no settings, and so takes no options.
     ///
-    /// The default accepts uncompressed array fields in chunks of whole rows, on a file system, with no options.
-    /// A `check` of your own takes over all of those refusals. A kind of layout that came after release 1
-    /// reaches your backend only if it [`accepts`](Self::accepts) that.
+    /// If you declare no capabilities, your `check` decides on codecs, shards, split rows, bytes fields and S3.
     ///
     /// These keys mean something to the harness:
     ///
@@ -59,7 +65,7 @@ pub trait ArrayBackend: Send + Sync {
     /// | `note` | A caveat, which reports show beside the figures. In `advise`, it loses a tie |
     /// | `syncs_itself` | What the library syncs even with `--sync buffered` |
     /// | `has_no_chunks` | The chunk has no effect, so `advise` tries only one |
-    /// | `standalone_shard_rows` | Reserved for the built-in backends |
+    /// | `standalone_shard_rows`, `has_alternative`, `cannot_seek` | Reserved for the built-in backends |
     ///
     /// # Errors
     /// [`Error::unsupported`] for what the format cannot store, and [`Error::invalid`] for an
@@ -68,18 +74,7 @@ pub trait ArrayBackend: Send + Sync {
         if let Some(key) = spec.options.keys().next() {
             return Err(text::unknown::<&str>(&format!("{} option", self.name()), key, &[]));
         }
-        spec.path()?;
-        spec.refuse_codec(|_| false, "it stores bytes as they are")?;
-        spec.refuse_shards()?;
-        spec.refuse_split_rows()?;
-        spec.refuse_bytes_fields()?;
-        Ok(BTreeMap::new())
-    }
-
-    /// Whether the backend can be given a case that needs `feature`. Its `check` may still refuse the case.
-    fn accepts(&self, feature: Feature) -> bool {
-        let _ = feature;
-        false
+        self.capabilities().admit(spec).map(|()| BTreeMap::new())
     }
 
     /// Makes an empty store at [`Spec::path`] or [`Spec::url`].
@@ -95,7 +90,7 @@ pub trait ArrayBackend: Send + Sync {
     /// If the store cannot be opened or made.
     fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
         let _ = (spec, rows);
-        Err(Error::unsupported("it accepts appends, but has no `extend`"))
+        Err(Error::unsupported("it declares appends, but has no `extend`"))
     }
 
     /// Opens the store that was written with the same `spec`.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::Layout;
 use crate::base::error::{Error, Result};
 use crate::base::text::named_enum;
 use crate::data::grid::Grid;
@@ -24,21 +25,15 @@ named_enum! {
 
 /// Everything that a backend is told about one store.
 #[derive(Clone, Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
 pub struct Spec {
     pub(crate) location: Location,
     pub(crate) fields: Vec<Field>,
     pub(crate) rows: u64,
     /// Where writing starts. It is 0 but for one job's share of a format whose shards stand alone.
     pub(crate) first_row: u64,
-    /// The field whose shapes `chunk` and `shard` are, rows first.
+    /// The field whose shapes the layout has.
     pub(crate) chunked_field: usize,
-    pub(crate) chunk: Vec<u64>,
-    pub(crate) shard: Option<Vec<u64>>,
-    /// Whether the array is stored with no chunks. `chunk` is then its whole shape.
-    pub(crate) contiguous: bool,
-    pub(crate) codec: Codec,
-    pub(crate) filter: Filter,
+    pub(crate) layout: Layout,
     /// Whether rows are to be added after the store is closed.
     pub(crate) grows: bool,
     pub(crate) threads: usize,
@@ -65,11 +60,7 @@ impl Spec {
             rows,
             first_row: 0,
             chunked_field: DEFAULT_FIELD,
-            chunk: default_field(fields).shape_of(rows),
-            shard: None,
-            contiguous: false,
-            codec: Codec::None,
-            filter: Filter::None,
+            layout: Layout::chunked(default_field(fields).shape_of(rows)),
             grows: false,
             threads: 1,
             tuning: Tuning::Tuned,
@@ -89,14 +80,14 @@ impl Spec {
 
     /// As [`Spec::for_requests`], with a chunk cache of at most `cache` bytes.
     pub(crate) fn for_requests_within(self, requests: Option<&Requests>, cache: u64) -> Self {
-        let grid = Grid::new(self.chunked(), self.rows, self.chunk.clone());
+        let grid = Grid::new(self.chunked(), self.rows, self.layout.chunk.clone());
         Self { access: requests.map(|requests| Access::of(&grid, requests, cache)), ..self }
     }
 
     /// About `batch` rows of `row_size` bytes, as whole chunks and shards. A library that receives a chunk or a shard in
     /// several batches writes it again for each, and TileDB keeps every copy.
     pub(crate) fn whole_batch(&self, batch: u64, row_size: u64) -> u64 {
-        let unit = if self.contiguous { 1 } else { self.shard.as_ref().unwrap_or(&self.chunk)[0] };
+        let unit = if self.layout.contiguous { 1 } else { self.layout.outer_shape()[0] };
         (batch.max(SMALLEST_BATCH / row_size) / unit).max(1) * unit
     }
 
@@ -105,7 +96,7 @@ impl Spec {
     /// # Errors
     /// [`Error::unsupported`] if the store is in a bucket. A backend that needs files passes it on.
     pub fn path(&self) -> Result<&Path> {
-        self.location.local().ok_or_else(|| Error::unsupported("it needs a file system, and S3 is none"))
+        self.location.local().ok_or_else(|| Error::unsupported("it needs a file system, and cannot write to S3"))
     }
 
     /// The store's `s3://bucket/key`, if it is in a bucket. It is one object, or the prefix of several.
@@ -129,16 +120,16 @@ impl Spec {
     }
 
     /// The shape of a chunk of `field`, rows first. All fields have the same rows per chunk. Only the
-    /// first field's rows are split, unless the backend accepts [`Feature::SplitFields`](super::Feature::SplitFields).
+    /// first field's rows are split, unless the backend declares [`split_fields`](super::Capabilities::split_fields).
     #[must_use]
     pub fn chunk(&self, field: &Field) -> Vec<u64> {
-        self.fit(&self.chunk, field)
+        self.fit(&self.layout.chunk, field)
     }
 
     /// The shape of a shard of `field`, rows first, if the case asks for shards.
     #[must_use]
     pub fn shard(&self, field: &Field) -> Option<Vec<u64>> {
-        self.shard.as_ref().map(|shard| self.fit(shard, field))
+        self.layout.shard.as_ref().map(|shard| self.fit(shard, field))
     }
 
     /// The field whose rows chunks and shards may split.
@@ -158,28 +149,28 @@ impl Spec {
     /// The compression for every field.
     #[must_use]
     pub fn codec(&self) -> Codec {
-        self.codec
+        self.layout.codec
     }
 
     /// What is done to the chunks of `field` before the codec.
     #[must_use]
     pub fn filter(&self, field: &Field) -> Filter {
-        self.filter.for_field(field)
+        self.layout.filter.for_field(field)
     }
 
     pub(crate) fn coding(&self, field: &Field) -> Coding {
-        Coding::new(self.codec, self.filter, field)
+        Coding::new(self.layout.codec, self.layout.filter, field)
     }
 
     /// Whether chunks are stored as they are, with no codec and no filter.
     pub(crate) fn is_plain(&self) -> bool {
-        self.codec == Codec::None && self.filter.is_none()
+        self.layout.is_plain()
     }
 
     /// Whether each field is to be stored in one piece, with no chunks. [`Spec::chunk`] is then the field's whole shape.
     #[must_use]
     pub fn is_contiguous(&self) -> bool {
-        self.contiguous
+        self.layout.contiguous
     }
 
     /// The most threads that the library may work on. When it is measured, the global pool of
@@ -207,11 +198,11 @@ impl Spec {
     }
 
     pub(crate) fn splits_rows(&self) -> bool {
-        self.chunk[1..] != *self.chunked().shape()
+        self.layout.chunk[1..] != *self.chunked().shape()
     }
 
     pub(super) fn splits_shards(&self) -> bool {
-        self.shard.as_ref().is_some_and(|shard| shard[1..] != *self.chunked().shape())
+        self.layout.shard.as_ref().is_some_and(|shard| shard[1..] != *self.chunked().shape())
     }
 
     /// For a format that appends to its files.
@@ -221,28 +212,9 @@ impl Spec {
 
     /// For a format that has the bit shuffle only as Blosc does.
     pub(crate) fn refuse_bare_bit_shuffle(&self) -> Result<()> {
-        refuse(self.coding(self.chunked()).shuffles_bits() && !self.codec.is_blosc(), || {
+        refuse(self.coding(self.chunked()).shuffles_bits() && !self.layout.codec.is_blosc(), || {
             "the format has bitshuffle only inside Blosc; use blosc-lz4 or blosc-zstd".into()
         })
-    }
-
-    pub(crate) fn refuse_codec(&self, has: impl Fn(Codec) -> bool, reason: &str) -> Result<()> {
-        refuse(self.codec != Codec::None && !has(self.codec), || format!("no {}: {reason}", self.codec.family()))
-    }
-
-    pub(crate) fn refuse_shards(&self) -> Result<()> {
-        refuse(self.shard.is_some(), || "the format has no shards".into())
-    }
-
-    pub(crate) fn refuse_split_rows(&self) -> Result<()> {
-        refuse(self.splits_rows() || self.splits_shards(), || "the format cannot split a row".into())
-    }
-
-    pub(crate) fn refuse_bytes_fields(&self) -> Result<()> {
-        match self.fields.iter().find(|field| field.dtype().is_none()) {
-            Some(field) => Err(Error::unsupported(format!("{field} varies in length, and only arrays can be stored"))),
-            None => Ok(()),
-        }
     }
 }
 

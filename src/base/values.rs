@@ -16,12 +16,10 @@ pub(crate) fn up_to<const MOST: u64>(word: &str) -> Result<u64> {
     }
 }
 
-/// Seconds, or a number with `us`, `ms`, `s`, `m` or `h`, if that is within these seconds.
+/// Seconds, or a time with units such as `1.5s` or `1h30m`, if that is within these seconds.
 pub(crate) fn time_within(word: &str, seconds: RangeInclusive<f64>) -> Option<Duration> {
-    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let time =
-        units.iter().find_map(|(unit, scale)| Some(word.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
-    time.filter(|time| seconds.contains(time)).map(Duration::from_secs_f64)
+    let bare = word.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    bare.or_else(|| humantime::parse_duration(word).ok()).filter(|time| seconds.contains(&time.as_secs_f64()))
 }
 
 pub(crate) fn duration(word: &str) -> Result<Duration> {

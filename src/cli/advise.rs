@@ -53,7 +53,7 @@ impl Arguments {
 
 /// The Python backends that stand for the backends `given`, or for all formats.
 fn peers_for(given: &[String], registry: &Registry) -> Result<Vec<String>> {
-    let peers = || registry.iter().filter(|backend| backend.python().is_some());
+    let peers = || registry.iter().filter(|backend| backend.as_python().is_some());
     let stands_for =
         |peer: &Backend, name: &str| peer.name() == name || peer.format().is_some_and(|format| format.name() == name);
     if let Some(name) = given.iter().find(|name| !peers().any(|peer| stands_for(peer, name))) {

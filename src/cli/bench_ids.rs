@@ -22,11 +22,11 @@ fn work(task: &Task) -> Vec<Parameter> {
 fn short_name(task: &Task) -> String {
     let params = &task.case.params;
     let name =
-        format!("{}/{}x{}", task.case.workload, params.layout.batch, params.data.rows.div_ceil(params.layout.batch));
+        format!("{}/{}x{}", task.case.workload, params.library.batch, params.data.rows.div_ceil(params.library.batch));
     let extras = [
         match params.layout.chunk[0] {
             _ if params.layout.contiguous => Some(CONTIGUOUS.to_owned()),
-            rows => (rows != params.layout.batch).then(|| format!("chunk{rows}")),
+            rows => (rows != params.library.batch).then(|| format!("chunk{rows}")),
         },
         params.layout.shard.as_ref().map(|shard| format!("shard{}", shard[0])),
         params.running.dir.clone(),

@@ -92,10 +92,11 @@ pub(super) fn run(
             .build_global()
             .context(|| "cannot start the threads")?;
     }
-    if let Some((peer, format)) = backend.python().zip(backend.format()) {
+    let backend = &backend.in_interpreter(options.running.python.as_deref());
+    if let Some(format) = backend.as_python().and(backend.format()) {
         let instead =
             |error| Error::invalid(format!("{name}: {error}; or --backend {} writes the same store", format.name()));
-        peer.version(options.running.python.as_deref()).map_err(instead)?;
+        backend.version().map_err(instead)?;
     }
     let job = arguments.job.or(launch.map(|launch| Job { index: launch.rank as u64, count: launch.size as u64 }));
     if let Some(launch) = launch.filter(|_| arguments.job.is_none()) {
@@ -122,7 +123,8 @@ fn convert(
     arguments: &Arguments,
     options: &Options,
 ) -> Result<Exit> {
-    let (name, out, python) = (backend.name(), &storage.root, options.running.python.as_deref());
+    let name = backend.name();
+    let out = &storage.root;
     let inputs = options.request()?.as_ref().map(DataRequest::inputs).unwrap_or_default();
     let output = Output::new(out, arguments.force, job.is_some(), &inputs)?;
     let mut source = plan::open_rows(options, true)?;
@@ -139,7 +141,7 @@ fn convert(
     };
     let (row_size, mut targets) = (source.row_size()?, Vec::new());
     let (memory, scratch) = (options.data.memory(), options.running.local_dir());
-    let mut is_streamed = backend.only_streams(python);
+    let mut is_streamed = false;
     for (part, rows) in parts {
         let params = plan::single_layout(
             options,
@@ -154,15 +156,15 @@ fn convert(
             // It writes the store that `tuned` does, and sooner.
             spec.tuning = Tuning::Direct;
         }
-        let settings = backend.check(&spec, python).context(|| name).map_err(as_bad_usage)?;
-        let batching = Batching::new(backend, &spec, &settings, params.layout.batch, row_size, (memory, &scratch))?;
+        let settings = backend.settings(&spec).context(|| name).map_err(as_bad_usage)?;
+        let batching = Batching::new(backend, &spec, &settings, params.library.batch, row_size, (memory, &scratch))?;
         console::warn(batching.warning.as_slice());
         if job.is_some() && !Job::suits(backend, &spec) {
             return Err(Error::invalid(format!(
                 "--job and MPI ranks need shards that stand alone, as in webdataset and tfrecord, and {name} has none"
             )));
         }
-        is_streamed |= settings.standalone_shard_rows.is_some();
+        is_streamed |= settings.standalone_shard_rows.is_some() || settings.cannot_seek.is_some();
         let order =
             arguments.shuffle.unwrap_or(is_streamed && source.is_unordered()).then(|| Order::new(spec.rows, seed));
         targets.push(Target { name: part, rows, order, spec, batching });
@@ -181,7 +183,7 @@ fn convert(
     backend.setup()?;
 
     let origin = Origin::new(options.data.arguments(), &inputs);
-    let mut conversion = Conversion { backend, python, source, origin, targets, output, job, memory, scratch };
+    let mut conversion = Conversion { backend, source, origin, targets, output, job, memory, scratch };
     let share = conversion.rows();
     let bar = runner::progress_bar(share * 2);
     let converted = conversion.run(&bar);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::ArrayBackend;
 use crate::base::error::{Error, Result};
-use crate::cli::{self, Exit, bench};
+use crate::cli::{self, Exit};
 use crate::formats::{Backend, Registry};
 use crate::runner::worker;
 use crate::storage::s3::{Access, METADATA_SWITCH};
@@ -46,9 +46,10 @@ impl Harness {
 
     /// Runs a suite, given as TOML text, under Criterion, from a bench with `harness = false`.
     /// The results go to the suite's `out`, or else to `results/latest`.
+    #[cfg(feature = "criterion")]
     #[must_use]
     pub fn bench(self, suite: &str) -> ExitCode {
-        self.unless_worker(|registry| bench::main(registry, suite))
+        self.unless_worker(|registry| cli::bench::main(registry, suite))
     }
 
     fn unless_worker(self, parent: impl FnOnce(&Registry) -> Result<Exit>) -> ExitCode {

@@ -2,7 +2,9 @@
 
 mod advise;
 mod backends;
+#[cfg(feature = "criterion")]
 mod bench;
+#[cfg(feature = "criterion")]
 mod bench_ids;
 mod compare;
 mod convert;

@@ -4,7 +4,7 @@ use super::Exit;
 use crate::base::console::{self, say};
 use crate::base::error::Result;
 use crate::formats::{Backend, Registry, python};
-use crate::sys::environment;
+use crate::sys::os;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -23,12 +23,12 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<Exit> {
             Ok(())
         }
     };
-    let (peers, in_rust): (Vec<_>, Vec<_>) = registry.iter().partition(|backend| backend.python().is_some());
-    let mut set_up = |backend: &Backend| tell(backend.name(), backend.setup().and_then(|()| backend.version(None)));
+    let (peers, in_rust): (Vec<_>, Vec<_>) = registry.iter().partition(|backend| backend.as_python().is_some());
+    let mut set_up = |backend: &Backend| tell(backend.name(), backend.setup().and_then(|()| backend.version()));
     in_rust.into_iter().try_for_each(&mut set_up)?;
     if arguments.peers {
         // An environment's packages are its owner's to choose.
-        if environment::python().is_none() {
+        if os::installed_python().is_none() {
             python::install()?;
         }
         peers.into_iter().try_for_each(set_up)?;

@@ -1,7 +1,6 @@
 //! An output in a bucket. S3 cannot rename, so a store is copied into place inside the server.
 
-use super::output::taken;
-use super::staging::Staging;
+use super::staging::{Staging, taken};
 use crate::base::error::{Context, Error, Result};
 use crate::storage::s3::Object;
 use crate::storage::{Entry, overlap};

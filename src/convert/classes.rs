@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use super::Output;
-use super::output::{self, taken};
-use super::staging::Staging;
+use super::output::{self, Output};
+use super::staging::{Staging, taken};
 use crate::base::error::{Context, Error, Result};
 use crate::storage::Listing;
 

@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::Target;
+use super::target::Target;
 use crate::base::error::{Context, Result};
 use crate::data::{Field, Reach, Rows};
 use crate::source::RowStream;

@@ -4,38 +4,17 @@
 //! claims the folder with the store's `fields.json`, which holds a digest of the conversion. A job adds shards only
 //! beside its own digest, so a shard that is there is finished, and belongs to that conversion.
 
-use std::ops::Range;
-
 use indicatif::ProgressBar;
 use itertools::Itertools;
 
+use super::conversion::{Conversion, Job};
 use super::feed::{Feed, Merge};
 use super::staging::Staging;
-use super::{Conversion, Target, origin, output, receipt, replace};
-use crate::backend::Spec;
+use super::target::Target;
+use super::{origin, output, receipt, replace};
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::formats::{Backend, FIELDS_FILE};
+use crate::formats::FIELDS_FILE;
 use crate::storage::{Listing, Location};
-
-/// One job of several that share a conversion.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Job {
-    pub index: u64,
-    pub count: u64,
-}
-
-impl Job {
-    /// Whether jobs can each write some of a backend's shards.
-    pub(crate) fn suits(backend: &Backend, spec: &Spec) -> bool {
-        matches!(backend, Backend::BuiltIn(format) if format.shard_files(spec, 0).is_some())
-    }
-
-    /// This job's share of a target's shards.
-    pub(crate) fn shards(self, target: &Target) -> Range<u64> {
-        let edge = |index: u64| (u128::from(index) * u128::from(target.shards()) / u128::from(self.count)) as u64;
-        edge(self.index)..edge(self.index + 1)
-    }
-}
 
 /// The number in a name like `0012.tar`.
 fn shard_number(name: &str) -> Option<u64> {
@@ -109,7 +88,7 @@ impl Conversion<'_> {
         for &shard in shards {
             let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
             feed.skip_to(target.rows_of(shard).start)?;
-            target.write(self.backend, None, &mut feed, target.rows_of(shard), &store, bar)?;
+            feed.write(self.backend, target.rows_of(shard), &store, bar)?;
             if shard == first {
                 self.claim(job, &folder, digest, &staging)?;
             }

@@ -7,8 +7,7 @@ use itertools::Itertools;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use super::output::taken;
-use super::staging::Staging;
+use super::staging::{Staging, taken};
 use crate::base::error::{Context, Error, Result};
 
 fn exists(path: &Path) -> bool {

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod classes;
+mod conversion;
 mod feed;
 mod jobs;
 mod local;
@@ -9,18 +10,17 @@ pub(crate) mod meaning;
 mod order;
 mod origin;
 mod output;
-mod python;
 mod receipt;
 mod rechunk;
 mod replace;
 mod split;
 mod staging;
 mod target;
+mod verify;
+mod write;
 
-use std::path::{Path, PathBuf};
-
+pub(crate) use conversion::{Conversion, Job};
 use indicatif::ProgressBar;
-pub(crate) use jobs::Job;
 pub(crate) use order::Order;
 pub(crate) use origin::Origin;
 pub(crate) use output::Output;
@@ -29,33 +29,8 @@ pub(crate) use target::{Batching, Target};
 
 use self::feed::{Feed, Merge};
 use crate::base::error::Result;
-use crate::formats::Backend;
-use crate::source::RowStream;
-
-pub(crate) struct Conversion<'a> {
-    pub backend: &'a Backend,
-    /// The user's `--python`.
-    pub python: Option<&'a Path>,
-    pub source: RowStream,
-    pub origin: Origin,
-    pub targets: Vec<Target>,
-    pub output: Output,
-    pub job: Option<Job>,
-    /// What a shuffle may hold in memory, and the folder for the rest.
-    pub memory: u64,
-    pub scratch: PathBuf,
-}
 
 impl Conversion<'_> {
-    /// The rows that this process has to write.
-    pub(crate) fn rows(&self) -> u64 {
-        let of_target = |target: &Target| match self.job {
-            Some(job) => job.shards(target).map(|shard| target.rows_of(shard).count() as u64).sum(),
-            None => target.spec.rows,
-        };
-        self.targets.iter().map(of_target).sum()
-    }
-
     /// Writes, verifies and publishes the output, and returns the number of rows written. The bar advances once for
     /// each row written, and again as the row is verified.
     pub(crate) fn run(&mut self, bar: &ProgressBar) -> Result<u64> {
@@ -78,7 +53,7 @@ impl Conversion<'_> {
             bar.set_message("reading");
             let mut merge = Merge::for_rows(target, &mut self.source, rows.clone(), self.memory, &self.scratch)?;
             let mut feed = Feed { target, source: &mut self.source, merge: merge.as_mut() };
-            target.write(self.backend, self.python, &mut feed, rows, &place, bar)?;
+            feed.write(self.backend, rows, &place, bar)?;
         }
         if let Some(thread) = digest {
             let digest = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

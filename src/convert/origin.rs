@@ -10,13 +10,10 @@ use std::path::{Path, PathBuf, absolute};
 use crc_fast::CrcAlgorithm::Crc64Nvme;
 use itertools::Itertools;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use super::Conversion;
 use crate::base::error::{Context, Result};
 use crate::formats::FIELDS_FILE;
 use crate::measure::store;
-use crate::source::RowStream;
 use crate::storage::Location;
 
 /// The key of the digest in `fields.json`.
@@ -56,7 +53,7 @@ impl Origin {
         path.ancestors().find_map(from).unwrap_or_else(|| path.file_name().unwrap_or_default().display().to_string())
     }
 
-    fn flags(&self) -> Vec<String> {
+    pub(super) fn flags(&self) -> Vec<String> {
         let flag = |(flag, value): &(String, Option<String>)| {
             let value = value.as_deref().unwrap_or_default();
             match (flag.as_str(), value.split_once('=')) {
@@ -70,7 +67,7 @@ impl Origin {
     }
 
     /// A line for each of the `files` that rows come from, sorted.
-    fn stamps(&self, files: Vec<PathBuf>) -> Result<Vec<String>> {
+    pub(super) fn stamps(&self, files: Vec<PathBuf>) -> Result<Vec<String>> {
         let mut files = files.into_iter().map(|path| (self.relative(&path), path)).collect_vec();
         files.sort_unstable();
         files.dedup();
@@ -94,30 +91,6 @@ impl Origin {
 fn checksum(path: &Path) -> io::Result<u64> {
     let mut sum = crc_fast::Digest::new(Crc64Nvme);
     io::copy(&mut File::open(path)?, &mut sum).map(|_| sum.finalize())
-}
-
-impl Conversion<'_> {
-    pub(super) fn digest(&self) -> Result<String> {
-        self.begin_digest()?()
-    }
-
-    /// Returns the slow part of [`Conversion::digest`], the look at every input, for another thread to do.
-    pub(super) fn begin_digest(&self) -> Result<impl FnOnce() -> Result<String> + use<>> {
-        let mut digest = Sha256::new();
-        let mut add = |part: &dyn std::fmt::Debug| digest.update(format!("{part:?}\n"));
-        add(&(env!("CARGO_PKG_VERSION"), self.backend.name(), self.source.fields(), self.source.classes()));
-        add(&self.origin.flags());
-        if let RowStream::Generated(data, _) = &self.source {
-            add(&(data.generator, &data.shape, data.seed, data.labels, data.period()));
-        }
-        for target in &self.targets {
-            let rows = target.rows.as_deref().map(|rows| crc_fast::checksum(Crc64Nvme, bytemuck::cast_slice(rows)));
-            add(&(&target.name, target.spec.rows, rows, &target.order, target.batching.shard, target.spec.codec));
-        }
-        let origin = self.origin.clone();
-        let files = self.source.files()?;
-        Ok(move || Ok(hex::encode(digest.chain_update(origin.stamps(files)?.join("\0")).finalize())))
-    }
 }
 
 /// Adds the digest to the description of a staged store, and returns the description.

@@ -1,10 +1,9 @@
 //! Putting a finished store in its place, without losing anything of the user's.
 
-use std::fmt::Display;
 use std::io::ErrorKind::AlreadyExists;
 use std::path::PathBuf;
 
-use super::staging::{self, Staging};
+use super::staging::{self, Staging, taken};
 use super::{bucket, local};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::storage::Location;
@@ -14,10 +13,6 @@ pub(crate) struct Output {
     name: String,
     /// Whether a store that is there may be replaced.
     pub(super) force: bool,
-}
-
-pub(super) fn taken(place: impl Display) -> Error {
-    Error::invalid(format!("{place} is there already; pass --force to replace it"))
 }
 
 impl Output {

@@ -9,10 +9,9 @@ use std::path::PathBuf;
 use crc_fast::{CrcAlgorithm, Digest};
 use indicatif::ProgressBar;
 
-use super::feed::Feed;
 use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::{Error, Result};
-use crate::data::{BatchMut, ColumnMut, Dtype, Field, Region, Spill, boxes, steps};
+use crate::data::{BatchMut, ColumnMut, Dtype, Field, Region, Rows, Spill, boxes, steps};
 use crate::formats::{BoxWriter, CreateInBoxes};
 use crate::sys::interrupt;
 
@@ -28,6 +27,9 @@ pub(super) struct Rechunking {
     pub scratch: PathBuf,
 }
 
+/// Gives the store's rows, in their final order.
+type ReadRows<'a> = dyn FnMut(Range<u64>) -> Result<Rows> + 'a;
+
 /// A block that is written, with the checksum of the source's rows in it.
 pub(super) type Block = (Region, u64);
 
@@ -35,7 +37,7 @@ impl Rechunking {
     fn band(
         &self,
         writer: &mut dyn BoxWriter,
-        feed: &mut Feed,
+        read: &mut ReadRows,
         spec: &Spec,
         band: &Range<u64>,
         bar: &ProgressBar,
@@ -51,7 +53,7 @@ impl Rechunking {
         let mut spills = spec.fields.iter().map(open).collect::<Result<Vec<_>>>()?;
         bar.set_message("reading");
         for rows in steps(0..height, self.step) {
-            let values = feed.read(band.start + rows.start..band.start + rows.end)?;
+            let values = read(band.start + rows.start..band.start + rows.end)?;
             for ((spill, sums), column) in spills.iter_mut().zip(values.batch().columns()) {
                 spill.put_rows(rows.clone(), column.bytes(), |block, part| sums[block].update(part))?;
             }
@@ -71,10 +73,10 @@ impl Rechunking {
         Ok(written)
     }
 
-    pub(super) fn write(&self, feed: &mut Feed, spec: &Spec, bar: &ProgressBar) -> Result<Vec<Block>> {
+    pub(super) fn write(&self, read: &mut ReadRows, spec: &Spec, bar: &ProgressBar) -> Result<Vec<Block>> {
         let (mut writer, mut written) = ((self.create)(spec)?, Vec::new());
         for band in steps(0..spec.rows, self.band) {
-            match self.band(&mut *writer, feed, spec, &band, bar) {
+            match self.band(&mut *writer, read, spec, &band, bar) {
                 Ok(blocks) => written.extend(blocks),
                 Err(error) => {
                     // The writer is leaked, since a C library may crash on closing after a failed write.

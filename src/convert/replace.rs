@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use walkdir::WalkDir;
 
-use super::Conversion;
+use super::conversion::Conversion;
 use super::receipt::{self, State};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;

@@ -11,7 +11,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 use crate::base::console::say;
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::measure::store;
 use crate::storage::{Entry, Location};
 use crate::sys::machine;
@@ -34,6 +34,11 @@ struct Owner {
     pid: u32,
     /// Whether the process holds a lock on the file, which the kernel releases when the process ends.
     has_lock: bool,
+}
+
+/// The error for a place that a staged store cannot take.
+pub(super) fn taken(place: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("{place} is there already; pass --force to replace it"))
 }
 
 impl Owner {

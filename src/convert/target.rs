@@ -1,38 +1,31 @@
-//! One store of a conversion: how its rows are cut into batches, written and read back.
+//! One store of a conversion: which rows it has, and how they are cut into batches.
 
 use std::ops::Range;
 use std::path::Path;
 
-use indicatif::ProgressBar;
 use itertools::Itertools;
 
-use super::feed::Feed;
 use super::order::Order;
-use super::rechunk::{self, Rechunking};
-use crate::backend::{ArrayBackend, RAW, SMALLEST_BATCH, Settings, Spec};
+use super::rechunk::Rechunking;
+use crate::backend::{RAW, SMALLEST_BATCH, Settings, Spec};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{BatchMut, ColumnMut, Fingerprint, Meaning, Rows, aligned, steps};
-use crate::formats::{Backend, Implementation};
-use crate::measure::store;
+use crate::data::{Meaning, Rows, aligned, steps};
+use crate::formats::Backend;
 use crate::source::RowStream;
 use crate::storage::Location;
 use crate::sys::machine;
 
-/// Verification reopens its reader after this many bytes, if reopening frees memory that the reader has
-/// mapped or spent on an index.
-const REOPEN_AFTER: usize = 64 << 20;
-
 /// How rows are handed to the library.
 pub(crate) struct Batching {
-    rows: u64,
+    pub(super) rows: u64,
     /// No batch crosses a multiple of this many rows.
     boundary: u64,
     /// Where the format is a folder of shards that stand alone, the rows in each.
     pub shard: Option<u64>,
     pub warning: Option<String>,
     /// If there is one, the library is handed blocks, and no batches.
-    rechunking: Option<Rechunking>,
+    pub(super) rechunking: Option<Rechunking>,
 }
 
 impl Batching {
@@ -51,7 +44,7 @@ impl Batching {
         if settings.has_no_chunks {
             return Ok(plain);
         }
-        let (name, shape) = spec.shard.as_ref().map_or(("chunk", &spec.chunk), |shard| ("shard", shard));
+        let (name, shape) = spec.layout.shard.as_ref().map_or(("chunk", &spec.layout.chunk), |shard| ("shard", shard));
         // A band is all the chunks or shards that cover the same rows. `band` and `one` are the sizes in bytes of a
         // band and of a single chunk or shard.
         let band = shape[0].saturating_mul(row_size);
@@ -94,14 +87,6 @@ pub(crate) struct Target {
     pub order: Option<Order>,
     pub spec: Spec,
     pub batching: Batching,
-}
-
-/// What is known of a batch once it is written.
-struct Written {
-    rows: Range<u64>,
-    /// The size of each field in the batch, in bytes.
-    sizes: Vec<usize>,
-    fingerprint: [u8; 32],
 }
 
 impl Target {
@@ -162,95 +147,8 @@ impl Target {
     }
 
     /// The meaning of this store's rows, in their order.
-    fn meaning(&self, source: &RowStream) -> Meaning {
+    pub(super) fn meaning(&self, source: &RowStream) -> Meaning {
         let own = (0..self.spec.rows).map(|place| self.order.as_ref().map_or(place, |order| order.row_at(place)));
         source.meaning().of_rows(&own.map(|row| self.rows.as_ref().map_or(row, |rows| rows[row as usize])))
-    }
-
-    /// Writes `rows` at `location`, syncs them, and reads them back.
-    pub(super) fn write(
-        &self,
-        backend: &Backend,
-        python: Option<&Path>,
-        feed: &mut Feed,
-        rows: Range<u64>,
-        location: &Location,
-        bar: &ProgressBar,
-    ) -> Result<()> {
-        let spec = Spec { location: location.clone(), first_row: rows.start, ..self.spec.clone() };
-        log::info!("writing rows {rows:?} at {location}, {} at a time", self.batching.rows);
-        location.local().and_then(Path::parent).map(std::fs::create_dir_all).transpose()?;
-        bar.set_message("writing");
-        let meaning = self.meaning(feed.source);
-        let settle = || {
-            super::meaning::add(backend, &spec, &meaning)?;
-            location.local().map(store::sync).transpose()?;
-            bar.set_message("verifying");
-            Ok(())
-        };
-        match (backend.implementation()?, &self.batching.rechunking) {
-            (Implementation::Python(backend), _) => super::python::write(backend, python, &spec, feed, &settle, bar),
-            (Implementation::Rust(backend), Some(rechunking)) => {
-                let written = rechunking.write(feed, &spec, bar)?;
-                settle().and_then(|()| rechunk::verify(backend, &spec, &written, bar))
-            }
-            (Implementation::Rust(backend), None) => {
-                let written = self.append(backend, feed, &spec, rows, bar)?;
-                settle().and_then(|()| self.verify(backend, &spec, written, bar))
-            }
-        }
-    }
-
-    fn append(
-        &self,
-        backend: &dyn ArrayBackend,
-        feed: &mut Feed,
-        spec: &Spec,
-        rows: Range<u64>,
-        bar: &ProgressBar,
-    ) -> Result<Vec<Written>> {
-        let (mut writer, mut written) = (backend.create(spec)?, Vec::new());
-        for rows in self.batches(rows) {
-            let values = feed.read(rows.clone())?;
-            let (batch, mut fingerprint) = (values.batch(), Fingerprint::new(&spec.fields));
-            fingerprint.add(batch.columns());
-            if let Err(error) = writer.append(&batch) {
-                // The writer is leaked, since a C library may crash on closing after a failed write.
-                std::mem::forget(writer);
-                return Err(error);
-            }
-            bar.inc(rows.end - rows.start);
-            let sizes = batch.columns().iter().map(|column| column.bytes().len()).collect();
-            written.push(Written { rows, sizes, fingerprint: fingerprint.finish() });
-        }
-        writer.finish().map(|()| written)
-    }
-
-    fn verify(&self, backend: &dyn ArrayBackend, spec: &Spec, written: Vec<Written>, bar: &ProgressBar) -> Result<()> {
-        let (mut reader, mut read) = (backend.open(spec)?, 0);
-        for Written { rows, sizes, fingerprint: wanted } in written {
-            crate::sys::interrupt::check()?;
-            // Reopen only at the start of a shard, or if the store is memory-mapped. In the middle of a shard, a new
-            // reader would have to go through the shard's index or gzip stream again.
-            let starts_shard = self.batching.shard.is_some_and(|shard| rows.start.is_multiple_of(shard));
-            if read > REOPEN_AFTER && (starts_shard || spec.location.local().is_some_and(store::is_mapped)) {
-                // Two maps of the store at once might pass a limit on address space.
-                drop(reader);
-                reader = backend.open(spec)?;
-                read = 0;
-            }
-            read += sizes.iter().sum::<usize>();
-            let mut space = sizes.iter().map(|&size| vec![0xa5; size]).collect_vec();
-            let columns = spec.fields.iter().zip(&mut space).map(|(field, space)| ColumnMut::new(field, space));
-            let mut out = BatchMut::new(columns.collect());
-            reader.read(rows.clone(), &mut out)?;
-            let mut fingerprint = Fingerprint::new(&spec.fields);
-            fingerprint.add(&out.columns().iter().map(ColumnMut::as_column).collect_vec());
-            if fingerprint.finish() != wanted {
-                return Err(Error::failed(format!("wrong data: rows {rows:?} differ from what was written")));
-            }
-            bar.inc(rows.end - rows.start);
-        }
-        Ok(())
     }
 }

@@ -23,6 +23,8 @@ const MOST_VISITS: usize = 50_000;
 pub(crate) struct Access {
     /// Whether the rows are read in the order in which they are stored.
     pub in_order: bool,
+    /// Whether each request is a list of any rows, and not a range or regions.
+    pub by_rows: bool,
     pub chunk_bytes: u64,
     pub visits: u64,
     /// The pieces of the visits that are contiguous both in the chunk and in the result.
@@ -63,7 +65,8 @@ impl Access {
     /// The cache has at most `largest_cache` bytes, or else one chunk.
     pub(crate) fn of(grid: &Grid, requests: &Requests, largest_cache: u64) -> Self {
         let in_order = matches!(requests, Requests::Ranges(_) | Requests::Buffered { .. });
-        let mut access = Self { in_order, chunk_bytes: grid.chunk_size().max(1) as u64, ..Self::default() };
+        let by_rows = matches!(requests, Requests::Rows(_));
+        let mut access = Self { in_order, by_rows, chunk_bytes: grid.chunk_size().max(1) as u64, ..Self::default() };
         // The most chunks that one box touches: in all, and among those that share their rows.
         let (mut visited, mut most, mut most_across) = (Vec::new(), 1, 1);
         for boxes in calls(grid, requests) {

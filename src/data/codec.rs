@@ -28,7 +28,7 @@ pub enum Codec {
     BloscZstd(u8),
     /// LZ4 inside Blosc, at a Blosc level from 1 to 9.
     BloscLz4(u8),
-    /// Snappy, which most Parquet files have. Only a backend that accepts [`Feature::Snappy`](crate::Feature::Snappy) sees it.
+    /// Snappy, which most Parquet files have. Only a backend that [declares](crate::Capabilities::codecs) it sees it.
     Snappy,
 }
 

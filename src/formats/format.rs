@@ -1,11 +1,11 @@
-//! What the crate knows of its own formats, beyond the public [`ArrayBackend`].
+//! What the crate knows of the stores of its own formats: how to recognise, size and annotate one.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::backend::{ArrayBackend, Code, Settings, Spec};
+use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::Result;
-use crate::data::{Field, Meaning, Requests};
+use crate::data::{Field, Meaning};
 use crate::storage::{Listing, s3};
 
 /// A store that is being written in any order. It is given each element once, in boxes of whole chunks and shards.
@@ -36,19 +36,8 @@ impl Inventory {
     }
 }
 
-/// Every method has a default, which is what holds for a backend from outside the crate.
+/// A format whose stores the crate knows, with its Rust backend. Its peers write the same stores.
 pub(crate) trait Format: ArrayBackend {
-    /// Whose code does the work of this case.
-    fn code(&self, _spec: &Spec) -> Code {
-        Code::Library
-    }
-
-    /// Whether it has a second way to do this case, which is faster on some storage and slower on other: a memory
-    /// map for reads, or direct I/O for writes. The worker then times both ways, and sets [`Spec::takes_alternative`].
-    fn has_alternative(&self, _spec: &Spec) -> bool {
-        false
-    }
-
     /// The files of a listing that belong to one store, known by their names and their first bytes.
     fn store_files(&self, _listing: &Listing) -> Vec<String> {
         Vec::new()
@@ -114,11 +103,6 @@ pub(crate) trait Format: ArrayBackend {
         &[]
     }
 
-    /// Refuses, ahead of a run, the requests that a reader would refuse in it.
-    fn check_requests(&self, _spec: &Spec, _requests: &Requests) -> Result<()> {
-        Ok(())
-    }
-
     /// About the disk space of a store that does not compress, written `batch` rows at a time.
     fn estimate_size(&self, spec: &Spec, _batch: u64, row_size: u64) -> u64 {
         spec.rows.saturating_mul(row_size)
@@ -137,12 +121,6 @@ pub(crate) trait Format: ArrayBackend {
 
     /// Those of a store's files whose number grows with its rows, when it is written `batch` rows at a time.
     fn growing_files(&self, _spec: &Spec, _batch: u64) -> u64 {
-        0
-    }
-
-    /// How many changes since release 1 make it work in another way on this case. Each raises the
-    /// record's revision, and has a row in docs/results.md.
-    fn revisions(&self, _spec: &Spec, _settings: &Settings, _requests: Option<&Requests>) -> u32 {
         0
     }
 }

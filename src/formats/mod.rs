@@ -1,5 +1,5 @@
 //! The storage formats, one folder each: writing one, reading it, and opening what others wrote.
-//! They share `common`. `python` has the backends that are Python files, and `registry` lists them all.
+//! They share `common`. `python` has the backends in Python, and `registry` lists them all.
 
 mod common;
 pub(crate) mod container;
@@ -15,7 +15,7 @@ pub(crate) mod tiff;
 
 pub(crate) use common::described::FIELDS_FILE;
 pub(crate) use format::{BoxWriter, CreateInBoxes, Format, Inventory};
-pub(crate) use registry::{Backend, Implementation, Registry};
+pub(crate) use registry::{Backend, Registry};
 
 /// Declares each format's module, and its place in [`BUILT_IN`].
 macro_rules! formats {

@@ -1,59 +1,93 @@
 //! The backends that one program offers, by name.
 
+use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::python::{self, PythonBackend};
 use super::{BUILT_IN, Format};
-use crate::backend::{ArrayBackend, Code, Settings, Spec, Tuning};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Spec, Tuning, Writer};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::data::{Meaning, Requests};
+use crate::data::Meaning;
 
-/// One entry of the registry.
+/// One entry of the registry: an [`ArrayBackend`], and where it comes from.
 #[derive(Clone)]
 pub(crate) enum Backend {
     BuiltIn(&'static dyn Format),
     /// Added by a program of the user's own.
     Added(Arc<dyn ArrayBackend>),
-    Python(Arc<PythonBackend>),
-    /// Only another build has it, as `gate` found. That build decides what it can do.
-    InOtherBuild(String),
+    Python(PythonBackend),
 }
 
-/// What does a backend's work.
-pub(crate) enum Implementation<'a> {
-    Rust(&'a dyn ArrayBackend),
-    Python(&'a PythonBackend),
+impl Deref for Backend {
+    type Target = dyn ArrayBackend;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::BuiltIn(format) => *format,
+            Self::Added(backend) => &**backend,
+            Self::Python(backend) => backend,
+        }
+    }
+}
+
+/// A backend that only another build has, as `gate` found. That build decides what it can do.
+struct InOtherBuild(String);
+
+fn elsewhere<T>() -> Result<T> {
+    Err(Error::unavailable("only another build has it"))
+}
+
+impl ArrayBackend for InOtherBuild {
+    fn name(&self) -> &str {
+        &self.0
+    }
+
+    fn version(&self) -> Result<String> {
+        elsewhere()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::unknown()
+    }
+
+    fn check(&self, _: &Spec) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
+    }
+
+    fn create(&self, _: &Spec) -> Result<Box<dyn Writer>> {
+        elsewhere()
+    }
+
+    fn open(&self, _: &Spec) -> Result<Box<dyn Reader>> {
+        elsewhere()
+    }
 }
 
 impl Backend {
-    pub(crate) fn name(&self) -> &str {
-        match self {
-            Self::BuiltIn(format) => format.name(),
-            Self::Added(backend) => backend.name(),
-            Self::Python(backend) => backend.name(),
-            Self::InOtherBuild(name) => name,
-        }
+    pub(crate) fn in_other_build(name: String) -> Self {
+        Self::Added(Arc::new(InOtherBuild(name)))
     }
 
-    pub(crate) fn implementation(&self) -> Result<Implementation<'_>> {
-        match self {
-            Self::BuiltIn(format) => Ok(Implementation::Rust(*format)),
-            Self::Added(backend) => Ok(Implementation::Rust(&**backend)),
-            Self::Python(backend) => Ok(Implementation::Python(backend)),
-            Self::InOtherBuild(_) => Err(Error::unavailable("only another build has it")),
-        }
+    /// The same backend, which runs in the user's `--python` if it is in Python.
+    pub(crate) fn in_interpreter(&self, python: Option<&Path>) -> Self {
+        self.as_python().map_or_else(|| self.clone(), |backend| Self::Python(backend.in_interpreter(python)))
     }
 
-    pub(crate) fn python(&self) -> Option<&PythonBackend> {
+    pub(crate) fn interpreter(&self) -> Option<&Path> {
+        self.as_python()?.interpreter.as_deref()
+    }
+
+    pub(crate) fn as_python(&self) -> Option<&PythonBackend> {
         if let Self::Python(backend) = self { Some(backend) } else { None }
     }
 
     /// The user's own Python file, if it is one.
     pub(crate) fn python_file(&self) -> Option<&Path> {
-        self.python()?.file()
+        self.as_python()?.file()
     }
 
     /// The built-in format whose stores it writes, if it is that format's backend or one of its peers.
@@ -61,68 +95,13 @@ impl Backend {
         match self {
             Self::BuiltIn(format) => Some(*format),
             Self::Python(backend) => backend.built_in_format(),
-            Self::Added(_) | Self::InOtherBuild(_) => None,
+            Self::Added(_) => None,
         }
     }
 
     /// As [`Format::runs_unasked`].
     pub(crate) fn runs_unasked(&self) -> bool {
         self.format().is_none_or(Format::runs_unasked)
-    }
-
-    /// As [`ArrayBackend::setup`]. Nothing is fetched for Python unless the user runs `setup --peers`.
-    pub(crate) fn setup(&self) -> Result<()> {
-        if let Ok(Implementation::Rust(backend)) = self.implementation() { backend.setup() } else { Ok(()) }
-    }
-
-    /// As [`ArrayBackend::version`]. Here and below, `python` is the user's `--python`.
-    pub(crate) fn version(&self, python: Option<&Path>) -> Result<String> {
-        match self.implementation()? {
-            Implementation::Rust(backend) => backend.version(),
-            Implementation::Python(backend) => backend.version(python),
-        }
-    }
-
-    /// As [`ArrayBackend::check`].
-    pub(crate) fn check(&self, spec: &Spec, python: Option<&Path>) -> Result<Settings> {
-        match self.implementation() {
-            Ok(Implementation::Rust(backend)) => {
-                spec.check_features(|feature| backend.accepts(feature))?;
-                backend.check(spec).map(Settings::from)
-            }
-            Ok(Implementation::Python(backend)) => backend.check(spec, python),
-            Err(_) => Ok(Settings::default()),
-        }
-    }
-
-    /// Whether it is a file in Python whose rows come only in the order in which they are stored.
-    pub(crate) fn only_streams(&self, python: Option<&Path>) -> bool {
-        self.python().is_some_and(|file| file.describe(python).is_ok_and(|file| file.only_streams()))
-    }
-
-    /// As [`Format::code`]. A backend that is not built in may say otherwise in its settings.
-    pub(crate) fn code(&self, spec: &Spec) -> Code {
-        if let Self::BuiltIn(format) = self { format.code(spec) } else { Code::Library }
-    }
-
-    /// As [`Format::has_alternative`].
-    pub(crate) fn has_alternative(&self, spec: &Spec) -> bool {
-        matches!(self, Self::BuiltIn(format) if format.has_alternative(spec))
-    }
-
-    /// As [`Format::check_requests`], where `processes` share them.
-    pub(crate) fn check_requests(
-        &self,
-        spec: &Spec,
-        requests: &Requests,
-        processes: usize,
-        python: Option<&Path>,
-    ) -> Result<()> {
-        match self {
-            Self::BuiltIn(format) => format.check_requests(spec, requests),
-            Self::Python(backend) => backend.describe(python)?.check_requests(requests, processes),
-            Self::Added(_) | Self::InOtherBuild(_) => Ok(()),
-        }
     }
 
     /// The backend with which `convert` writes a store that this one reads, and what that backend is told. A peer's
@@ -135,7 +114,7 @@ impl Backend {
         let is_known = |(key, value): &(String, String)| {
             format.check(&Spec { options: [(key.clone(), value.clone())].into(), ..plain.clone() }).is_ok()
         };
-        let of_peer = format.options_of_peers().iter().filter(|_| self.python().is_some() && spec.tuned());
+        let of_peer = format.options_of_peers().iter().filter(|_| self.as_python().is_some() && spec.tuned());
         let of_peer = of_peer.map(|&(key, value)| (key.to_owned(), value.to_owned()));
         let options = of_peer.chain(spec.options.clone().into_iter().filter(is_known)).collect();
         Some((format, Spec { options, ..plain }))
@@ -155,23 +134,6 @@ impl Backend {
     pub(crate) fn estimate_size(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
         self.format().map_or(spec.rows.saturating_mul(row_size), |format| format.estimate_size(spec, batch, row_size))
     }
-
-    /// As [`Format::revisions`].
-    pub(crate) fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
-        match self {
-            Self::BuiltIn(format) => format.revisions(spec, settings, requests),
-            Self::Python(backend) => backend.revisions(spec, settings),
-            Self::Added(_) | Self::InOtherBuild(_) => 0,
-        }
-    }
-
-    /// As [`ArrayBackend::python`].
-    pub(crate) fn python_lines(&self, spec: &Spec, python: Option<&Path>) -> Option<String> {
-        match self.implementation().ok()? {
-            Implementation::Rust(backend) => backend.python(spec),
-            Implementation::Python(backend) => backend.lines(spec, python),
-        }
-    }
 }
 
 /// The Rust backends come first, and otherwise they are in the order in which they were added.
@@ -180,7 +142,7 @@ pub(crate) struct Registry(Vec<Backend>);
 
 impl Registry {
     pub(crate) fn built_in() -> Self {
-        let peers = python::peers().map(|peer| Backend::Python(Arc::new(peer)));
+        let peers = python::peers().map(Backend::Python);
         Self(BUILT_IN.iter().copied().map(Backend::BuiltIn).chain(peers).collect())
     }
 
@@ -190,7 +152,7 @@ impl Registry {
             Some(known) => *known = backend,
             None => self.0.push(backend),
         }
-        self.0.sort_by_key(|backend| backend.python().is_some());
+        self.0.sort_by_key(|backend| backend.as_python().is_some());
     }
 
     /// Adds each value of `--backend` that is a Python file, and puts its backend's name in its place.
@@ -206,7 +168,7 @@ impl Registry {
                         "{word} would be the backend '{name}', and that name is taken; rename the file"
                     )));
                 }
-                Err(_) => self.add(Backend::Python(Arc::new(backend))),
+                Err(_) => self.add(Backend::Python(backend)),
             }
             *word = name;
         }
@@ -219,15 +181,20 @@ impl Registry {
 
     /// The names of the backends that run when none is named.
     pub(crate) fn usual_names(&self) -> Vec<&str> {
-        self.iter().filter(|backend| backend.python().is_none() && backend.runs_unasked()).map(Backend::name).collect()
+        self.iter()
+            .filter(|backend| backend.as_python().is_none() && backend.runs_unasked())
+            .map(|backend| backend.name())
+            .collect()
     }
 
     pub(crate) fn rust_names(&self) -> Vec<&str> {
-        self.iter().filter(|backend| backend.python().is_none()).map(Backend::name).collect()
+        self.iter().filter(|backend| backend.as_python().is_none()).map(|backend| backend.name()).collect()
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&Backend> {
         let found = self.iter().find(|backend| backend.name() == name);
-        found.ok_or_else(|| text::unknown("backend", name, &self.iter().map(Backend::name).collect::<Vec<_>>()))
+        found.ok_or_else(|| {
+            text::unknown("backend", name, &self.iter().map(|backend| backend.name()).collect::<Vec<_>>())
+        })
     }
 }

@@ -117,7 +117,7 @@ impl TimerHooks for Observer<'_> {
 
 /// Refuses a state of the cache, or a way to sync, that the storage cannot have.
 pub(crate) fn check_storage(location: &Location, params: &Params) -> Result<()> {
-    match (location.local(), params.reading.cache, params.layout.sync) {
+    match (location.local(), params.reading.cache, params.library.sync) {
         (Some(path), Some(CacheState::Cold), _) => store::refuse_memory(path)?,
         (None, Some(_), _) => {
             return Err(Error::unsupported("only the server knows its cache, so S3 cannot be made cold"));
@@ -135,7 +135,7 @@ impl PreparedCase<'_> {
         if self.requests.is_none() || !self.leads {
             return Ok(None);
         }
-        let (batch, sync) = (self.params.layout.batch, SyncMode::Durable);
+        let (batch, sync) = (self.params.library.batch, SyncMode::Durable);
         let written = self.watched(false, 1, &mut || Ok(()), |spec, watch| match converter {
             // A table whose rows repeat has no batches longer than the case's own.
             Some((backend, plain)) if self.params.data.memory.is_none() => {
@@ -268,7 +268,7 @@ impl PreparedCase<'_> {
                 outcome.warning = state.filter(|_| cached.is_none()).map(unproven);
                 return Ok(outcome);
             }
-            let outcome = self.write(&self.driver, spec, self.params.layout.batch, self.params.layout.sync, watch)?;
+            let outcome = self.write(&self.driver, spec, self.params.library.batch, self.params.library.sync, watch)?;
             self.driver.read_back(spec, &self.table)?;
             if !self.keep {
                 spec.location.remove().at(&spec.location)?;

@@ -59,7 +59,7 @@ pub(super) fn held_at_once(table: &Table, requests: &Requests) -> u64 {
 /// Requests for every row, a few chunks at a time.
 pub(super) fn whole_store(spec: &Spec, table: &Table) -> Requests {
     let row_size = (table.size() / table.rows()).max(1);
-    let unit = if spec.contiguous { 1 } else { spec.chunk[0] };
+    let unit = if spec.layout.contiguous { 1 } else { spec.layout.chunk[0] };
     let rows = (STEP as u64 / row_size).max(1).next_multiple_of(unit).min((ARENA as u64 / row_size).max(1));
     Requests::Ranges(steps(0..table.rows(), rows).collect())
 }

@@ -9,5 +9,5 @@ pub(crate) mod testing;
 
 pub(crate) use case::Case;
 pub(crate) use params::{
-    CONTIGUOUS, CacheState, DataParams, LayoutParams, Parameter, Params, ReadParams, RunParams, SyncMode,
+    CONTIGUOUS, CacheState, DataParams, LibraryParams, Parameter, Params, ReadParams, RunParams, SyncMode,
 };

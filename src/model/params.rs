@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backend::{Spec, Tuning};
+use crate::backend::{Layout, Spec, Tuning};
 use crate::base::text::{self, named_enum};
-use crate::data::{Codec, Dtype, Field, Filter};
+use crate::data::{Dtype, Field};
 use crate::storage::Location;
 use crate::workload::Workload;
 use crate::workload::train::Training;
@@ -33,7 +33,9 @@ pub(crate) struct Params {
     #[serde(flatten)]
     pub data: DataParams,
     #[serde(flatten)]
-    pub layout: LayoutParams,
+    pub layout: Layout,
+    #[serde(flatten)]
+    pub library: LibraryParams,
     #[serde(flatten)]
     pub reading: ReadParams,
     #[serde(flatten)]
@@ -63,17 +65,9 @@ pub(crate) struct DataParams {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub(crate) struct LayoutParams {
+/// How the library is to write and work.
+pub(crate) struct LibraryParams {
     pub batch: u64,
-    /// Full shapes of the default field, rows first.
-    pub chunk: Vec<u64>,
-    pub shard: Option<Vec<u64>>,
-    /// Whether there are no chunks. `chunk` is then the whole shape.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub contiguous: bool,
-    pub codec: Codec,
-    #[serde(skip_serializing_if = "Filter::is_none")]
-    pub filter: Filter,
     pub sync: SyncMode,
     pub threads: usize,
     pub tuning: Tuning,
@@ -122,7 +116,7 @@ impl Params {
             ("dtype", self.data.dtype.map(|dtype| dtype.to_string())),
             ("seed", number(Some(self.data.seed))),
             ("memory", number(self.data.memory)),
-            ("batch", number(Some(self.layout.batch))),
+            ("batch", number(Some(self.library.batch))),
             (
                 "chunk",
                 Some(if self.layout.contiguous { CONTIGUOUS.to_owned() } else { text::shape(&self.layout.chunk) }),
@@ -130,11 +124,11 @@ impl Params {
             ("shard", self.layout.shard.as_deref().map(text::shape)),
             ("codec", Some(self.layout.codec.to_string())),
             ("filter", (!self.layout.filter.is_none()).then(|| self.layout.filter.to_string())),
-            ("sync", (!workload.reads()).then(|| self.layout.sync.to_string())),
+            ("sync", (!workload.reads()).then(|| self.library.sync.to_string())),
             ("cache", self.reading.cache.map(|cache| cache.to_string())),
             ("read-batch", number(self.reading.read_batch)),
             ("batches", number(self.reading.batches)),
-            ("threads", number(Some(self.layout.threads as u64))),
+            ("threads", number(Some(self.library.threads as u64))),
             (
                 "workers",
                 number(
@@ -157,8 +151,8 @@ impl Params {
     /// The parameters that set one library's run apart from its others on the same work.
     pub(crate) fn variant(&self) -> Vec<Parameter> {
         let tuning =
-            (self.layout.tuning != Tuning::Tuned).then(|| ("tuning".to_owned(), self.layout.tuning.to_string()));
-        tuning.into_iter().chain(self.layout.option.clone()).collect()
+            (self.library.tuning != Tuning::Tuned).then(|| ("tuning".to_owned(), self.library.tuning.to_string()));
+        tuning.into_iter().chain(self.library.option.clone()).collect()
     }
 
     pub(crate) fn training(&self) -> Option<Training> {
@@ -177,9 +171,10 @@ impl Params {
 
     /// The same work as `raw` does it: in whole rows, with no shards, codec or settings.
     pub(crate) fn of_raw(&self) -> Self {
-        let LayoutParams { batch, ref chunk, sync, threads, .. } = self.layout;
-        let chunk = chunk.iter().take(1).chain(&self.data.shape).take(chunk.len()).copied().collect();
-        Self { layout: LayoutParams { batch, chunk, sync, threads, ..LayoutParams::default() }, ..self.clone() }
+        let chunk = &self.layout.chunk;
+        let layout = Layout::chunked(chunk.iter().take(1).chain(&self.data.shape).take(chunk.len()).copied().collect());
+        let library = LibraryParams { tuning: Tuning::Tuned, option: BTreeMap::new(), ..self.library };
+        Self { layout, library, ..self.clone() }
     }
 
     /// The write that makes this read's store.
@@ -188,24 +183,15 @@ impl Params {
     }
 
     pub(crate) fn spec(&self, location: &Location, fields: &[Field]) -> Spec {
-        let LayoutParams { batch, chunk, shard, contiguous, codec, filter, threads, tuning, option: options, .. } =
-            self.layout.clone();
-        let plain = Spec::plain(location, fields, self.data.rows);
-        let is_cold = self.reading.cache == Some(CacheState::Cold);
-        let train = self.training().map(|training| training.describe(fields));
         Spec {
-            batch: Some(batch),
-            chunk,
-            shard,
-            contiguous,
-            codec,
-            filter,
-            threads,
-            tuning,
-            options,
-            is_cold,
-            train,
-            ..plain
+            layout: self.layout.clone(),
+            batch: Some(self.library.batch),
+            threads: self.library.threads,
+            tuning: self.library.tuning,
+            options: self.library.option.clone(),
+            is_cold: self.reading.cache == Some(CacheState::Cold),
+            train: self.training().map(|training| training.describe(fields)),
+            ..Spec::plain(location, fields, self.data.rows)
         }
     }
 }

@@ -43,13 +43,19 @@ pub(crate) fn without_traceback(reason: &str) -> &str {
     reason.split_once("\nTraceback").map_or(reason, |(exception, _)| exception)
 }
 
-/// How a case was measured. It rises when a backend works, or the harness times it, in another way
-/// under the same id. Figures of different revisions cannot be compared.
+/// How the harness measured a case. Figures of different revisions cannot be compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Revision(pub u32);
 
+impl Revision {
+    /// Raise it by 2 in a release that times any case in another way, or gives it other work, under the same id.
+    pub(crate) const OF_RUNS: Self = Self(6);
+    /// `advise` times a case as a user's program runs.
+    pub(crate) const OF_ADVICE: Self = Self(Self::OF_RUNS.0 + 1);
+}
+
 impl Default for Revision {
-    /// Release 1's records and workers name none.
+    /// The records of version 0.1 name none.
     fn default() -> Self {
         Self(1)
     }
@@ -64,7 +70,7 @@ pub(crate) struct Record {
     pub case: Case,
     #[serde(default)]
     pub revision: Revision,
-    /// Release 1 did not record it. [`Record::is_own`] holds for those records too.
+    /// Version 0.1 did not record it, and a refused case has none. [`Record::is_own`] holds for those records too.
     pub code: Option<Code>,
     pub backend_version: Option<String>,
     /// For a backend in Python, the format that it is grouped with.
@@ -178,12 +184,12 @@ impl Record {
 
     /// Whether our own code did the work, and not the format's library.
     pub(crate) fn is_own(&self) -> bool {
-        let in_release_1 = || {
-            [RAW, "npy", "hub", "webdataset", "tfrecord"].contains(&self.case.backend.as_str())
+        let by_name_and_settings = || {
+            [RAW, "npy", "hub", "webdataset", "tfrecord", "files"].contains(&self.case.backend.as_str())
                 || ["direct_chunks", "plain_bytes"].iter().any(|key| self.settings.is_on(key))
                 || self.settings.get("file_sync") == Some("false")
         };
-        self.code.map_or_else(in_release_1, |code| code == Code::Own)
+        self.code.map_or_else(by_name_and_settings, |code| code == Code::Own)
     }
 
     /// Why it is not `ok`, in a form that fits a table.

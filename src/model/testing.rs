@@ -1,7 +1,8 @@
 //! Records for the tests of the layers above.
 
 use super::record::{Record, Trial};
-use super::{Case, DataParams, LayoutParams, Params};
+use super::{Case, DataParams, LibraryParams, Params};
+use crate::backend::Layout;
 use crate::sys::machine::RunInfo;
 use crate::workload::Workload;
 
@@ -9,7 +10,8 @@ use crate::workload::Workload;
 pub(crate) fn record(backend: &str, times: &[u64]) -> Record {
     let params = Params {
         data: DataParams { name: "random".into(), rows: 100, shape: vec![2], ..DataParams::default() },
-        layout: LayoutParams { batch: 10, chunk: vec![10, 2], ..LayoutParams::default() },
+        layout: Layout::chunked(vec![10, 2]),
+        library: LibraryParams { batch: 10, ..LibraryParams::default() },
         ..Params::default()
     };
     let mut record = Record::new(Case::new(Workload::Write, backend, params, true), RunInfo::default());

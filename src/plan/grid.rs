@@ -7,13 +7,13 @@ use itertools::{Itertools, iproduct};
 use super::data::Inputs;
 use super::layout::{layouts, run_params};
 use super::{Options, Section};
-use crate::backend::{DEFAULT_SHARD, RAW, Tuning};
+use crate::backend::{DEFAULT_SHARD, Layout, RAW, Tuning};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
 use crate::base::values::{optional, or};
 use crate::data::{DEFAULT_FIELD, Field, Requests, default_field};
 use crate::formats::{Backend, Registry};
-use crate::model::{Case, LayoutParams, Params};
+use crate::model::{Case, LibraryParams, Params};
 use crate::runner::{self, Renewal, Task};
 use crate::source::{DataRequest, Dataset, Input};
 use crate::storage::Location;
@@ -40,7 +40,7 @@ pub(crate) fn plan(sections: &[Section], backends: &Registry) -> Result<Plan> {
     }
     let (mut planner, mut tasks) = (Planner::new(backends), Vec::new());
     for Section { name, options } in sections {
-        let own = planner.tasks(options).map_err(|error| name.iter().fold(error, Error::about))?;
+        let own = planner.tasks(options, None).map_err(|error| name.iter().fold(error, Error::about))?;
         tasks.extend(own.into_iter().map(|task| Task { section: name.clone(), ..task }));
     }
     log::info!("the options ask for {} cases", tasks.len());
@@ -108,8 +108,12 @@ fn cases(
             iproduct!(or(&options.layout.tuning, Tuning::Tuned), options.layout.library_options(name))
         {
             let tuning = if name == RAW { Tuning::Tuned } else { tuning };
-            let params = Params { layout: LayoutParams { tuning, option, ..work.layout.clone() }, ..work.clone() };
-            match backends.get(name)?.check(&params.spec(place, fields), options.running.python.as_deref()) {
+            let params = Params { library: LibraryParams { tuning, option, ..work.library }, ..work.clone() };
+            match backends
+                .get(name)?
+                .in_interpreter(options.running.python.as_deref())
+                .settings(&params.spec(place, fields))
+            {
                 Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Interrupted) => return Err(error),
                 _ => cases.push(case(name, params)),
             }
@@ -169,8 +173,15 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The tasks of one grid.
-    pub(crate) fn tasks(&mut self, options: &Options) -> Result<Vec<Task>> {
+    /// The task that tries one backend and one layout. `options` give the rest, and the first value of each list.
+    pub(crate) fn task(&mut self, options: &Options, backend: &str, layout: &Layout) -> Result<Task> {
+        let mut options = Options { backend: vec![backend.to_owned()], ..options.without_layout() };
+        options.layout.option.retain(|option| option.backend == backend);
+        Ok(self.tasks(&options, Some(layout))?.remove(0))
+    }
+
+    /// The tasks of one grid. A `chosen` layout stands in place of those that `options` ask for.
+    fn tasks(&mut self, options: &Options, chosen: Option<&Layout>) -> Result<Vec<Task>> {
         let (backends, workloads) = (self.backends, options.workloads());
         options.refuse_unused(&or(&options.workload, Workload::Write))?;
         names(options, backends).iter().try_for_each(|name| backends.get(name).map(drop))?;
@@ -196,11 +207,14 @@ impl<'a> Planner<'a> {
                 self.inputs.keep_only(&data.input);
                 let base = Params { data: data.params, running: run_params(options, &storage), ..Params::default() };
                 let fields = data.input.fields();
-                for layout in layouts(options, workload, &fields, &base)? {
+                for mut layout in layouts(options, workload, &fields, &base)? {
+                    if let Some(chosen) = chosen {
+                        layout.layout = chosen.capped(&default_field(&fields).shape_of(base.data.rows));
+                    }
                     for (work, requests) in self.draw(options, workload, &data.input, &layout)? {
                         for case in cases(options, backends, workload, &work, &place, &fields)? {
                             tasks.push(Task {
-                                backend: backends.get(&case.backend)?.clone(),
+                                backend: backends.get(&case.backend)?.in_interpreter(options.running.python.as_deref()),
                                 case,
                                 section: None,
                                 named: !options.backend.is_empty(),
@@ -213,7 +227,6 @@ impl<'a> Planner<'a> {
                                 start_by: None,
                                 as_program: false,
                                 keep: options.running.keep.unwrap_or(false),
-                                python: options.running.python.clone(),
                             });
                         }
                     }
@@ -251,7 +264,7 @@ impl<'a> Planner<'a> {
                 } else {
                     options.short_trials.map_or(BATCHES, |short| short.requests)
                 },
-                stored_together: layout.batch.max(if layout.contiguous { 1 } else { layout.chunk[0] }),
+                stored_together: params.library.batch.max(if layout.contiguous { 1 } else { layout.chunk[0] }),
                 shard_rows: layout.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0]).min(params.data.rows),
                 memory: options.data.memory(),
                 cache: &mut self.drawn,

@@ -3,12 +3,12 @@
 use itertools::iproduct;
 
 use super::{Chunk, Options, Shard};
-use crate::backend::Tuning;
+use crate::backend::{Layout, Tuning};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::{Shape, optional, or};
 use crate::data::{Codec, Field, Filter, default_field};
-use crate::model::{CacheState, DataParams, LayoutParams, Params, ReadParams, RunParams, SyncMode};
+use crate::model::{CacheState, DataParams, LibraryParams, Params, ReadParams, RunParams, SyncMode};
 use crate::storage::Storage;
 use crate::sys::machine;
 use crate::workload::Workload;
@@ -39,6 +39,16 @@ fn fit(flag: &str, Shape(given): &Shape, field: &Field, rows: u64) -> Result<Vec
         )));
     }
     Ok(shape)
+}
+
+/// The uncompressed layout of these chunks and shards, for `rows` rows.
+pub(crate) fn fit_layout(Chunk(chunk): &Chunk, Shard(shard): &Shard, field: &Field, rows: u64) -> Result<Layout> {
+    Ok(Layout {
+        chunk: fit("chunk", chunk.as_ref().unwrap_or(&Shape(vec![rows])), field, rows)?,
+        contiguous: chunk.is_none(),
+        shard: shard.as_ref().map(|shard| fit("shard", shard, field, rows)).transpose()?,
+        ..Layout::default()
+    })
 }
 
 /// Where a case runs. It names the kind of storage, and no folder, bucket or host.
@@ -81,21 +91,17 @@ pub(super) fn layouts(options: &Options, workload: Workload, fields: &[Field], b
         optional(&given.threads),
         workers
     );
-    grid.map(|(batch, chunk, Shard(shard), codec, filter, (sync, cache), threads, workers)| {
-        let (Chunk(chunk), batch) = (chunk.unwrap_or_else(|| Chunk::of(vec![batch])), Shape(vec![batch]));
-        let layout = LayoutParams {
-            batch: fit("batch", &batch, field, rows)?[0],
-            chunk: fit("chunk", chunk.as_ref().unwrap_or(&Shape(vec![rows])), field, rows)?,
-            contiguous: chunk.is_none(),
-            shard: shard.map(|shard| fit("shard", &shard, field, rows)).transpose()?,
-            codec,
-            filter,
+    grid.map(|(batch, chunk, shard, codec, filter, (sync, cache), threads, workers)| {
+        let chunk = chunk.unwrap_or_else(|| Chunk::of(vec![batch]));
+        let library = LibraryParams {
+            batch: fit("batch", &Shape(vec![batch]), field, rows)?[0],
             sync,
             threads: threads.unwrap_or((cores as u64 / workers.max(1)).max(1)) as usize,
-            ..LayoutParams::default()
+            ..LibraryParams::default()
         };
+        let layout = Layout { codec, filter, ..fit_layout(&chunk, &shard, field, rows)? };
         let reading = ReadParams { cache, workers: workers as usize, ..ReadParams::default() };
-        Ok(Params { layout, reading, ..base.clone() })
+        Ok(Params { layout, library, reading, ..base.clone() })
     })
     .collect()
 }
@@ -108,7 +114,8 @@ pub(crate) fn single_layout(options: &Options, fields: &[Field], rows: u64, row_
     options.layout.batch = or(&options.layout.batch, default);
     let base = Params { data: DataParams { rows, ..DataParams::default() }, ..Params::default() };
     let mut params = layouts(&options, Workload::Write, fields, &base)?.remove(0);
-    params.layout.tuning = or(&options.layout.tuning, Tuning::Tuned)[0];
-    params.layout.option = options.layout.library_options(options.backend.first().map_or("", String::as_str)).remove(0);
+    params.library.tuning = or(&options.layout.tuning, Tuning::Tuned)[0];
+    params.library.option =
+        options.layout.library_options(options.backend.first().map_or("", String::as_str)).remove(0);
     Ok(params)
 }

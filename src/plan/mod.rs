@@ -8,6 +8,6 @@ mod suite;
 
 pub(crate) use data::open_rows;
 pub(crate) use grid::{Planner, plan};
-pub(crate) use layout::single_layout;
+pub(crate) use layout::{fit_layout, single_layout};
 pub(crate) use options::{Chunk, LibraryOption, Options, Shard, ShortTrials};
 pub(crate) use suite::{Section, sections, sections_of};

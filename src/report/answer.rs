@@ -126,18 +126,18 @@ pub(super) fn figure(answer: &Answer, labels: &Labels, palette: &Palette) -> Fig
     let row_name = |entry: &Entry| {
         let case = &entry.record.case;
         std::iter::once(case.backend.clone())
-            .chain(case.params.layout.option.iter().map(|(key, value)| format!("{key}={value}")))
+            .chain(case.params.library.option.iter().map(|(key, value)| format!("{key}={value}")))
             .join(" ")
     };
     let rivals = comparison.timed().filter(|(entry, _)| !entry.is_limit);
     let rivals = rivals.sorted_by_key(|(entry, _)| (place(entry), entry.record.format.is_some(), row_name(entry)));
     let row = |(label, entries): (String, Vec<(&Entry, _)>)| {
-        let marker = |entry: &Entry| match entry.record.case.params.layout.tuning {
+        let marker = |entry: &Entry| match entry.record.case.params.library.tuning {
             Tuning::Stock => Marker::Ring,
             _ if entry.record.is_own() => Marker::Square,
             Tuning::Tuned | Tuning::Direct => Marker::Dot,
         };
-        let (main, _) = entries.iter().min_by_key(|(entry, _)| entry.record.case.params.layout.tuning as usize)?;
+        let (main, _) = entries.iter().min_by_key(|(entry, _)| entry.record.case.params.library.tuning as usize)?;
         let median = main.time?.median;
         Some(DotRow {
             label: if entries.iter().all(|(entry, _)| entry.record.is_own()) {

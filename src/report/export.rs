@@ -66,7 +66,7 @@ fn csv(records: &[Record]) -> Result<String> {
         ("backend_version", |entry| entry.record.backend_version.clone()),
         ("data", |entry| some(Some(&entry.record.case.params.data.name))),
         ("rows", |entry| some(Some(entry.record.case.params.data.rows))),
-        ("batch", |entry| some(Some(entry.record.case.params.layout.batch))),
+        ("batch", |entry| some(Some(entry.record.case.params.library.batch))),
         ("chunk", |entry| Some(text::shape(&entry.record.case.params.layout.chunk))),
         ("shard", |entry| entry.record.case.params.layout.shard.as_deref().map(text::shape)),
         ("codec", |entry| some(Some(entry.record.case.params.layout.codec))),

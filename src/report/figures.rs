@@ -20,7 +20,7 @@ fn along<'a, 'r>(comparisons: &[&'a Comparison<'r>], varied: &str) -> Vec<Family
     let tied = comparisons
         .iter()
         .copied()
-        .filter(|comparison| comparison.params.layout.chunk.first() == Some(&comparison.params.layout.batch));
+        .filter(|comparison| comparison.params.layout.chunk.first() == Some(&comparison.params.library.batch));
     let mut together = families(
         tied.filter(|comparison| comparison.params.layout.chunk == comparison.params.of_raw().layout.chunk),
         &["batch", "chunk"],
@@ -119,7 +119,7 @@ impl Plotter {
 
     fn throughput(&self, family: &Family) -> Option<Figure> {
         let series = self.series(family, |comparison, entry| {
-            Some((comparison.params.layout.batch as f64, entry.megabytes_per_second()?))
+            Some((comparison.params.library.batch as f64, entry.megabytes_per_second()?))
         });
         Self::sweep(
             family,

@@ -52,7 +52,7 @@ pub(super) fn marked(record: &Record) -> String {
 /// `7000x10`: the rows in a batch, and the number of batches.
 pub(super) fn batching(comparison: &Comparison) -> String {
     let params = comparison.params;
-    format!("{}x{}", params.layout.batch, params.data.rows.div_ceil(params.layout.batch.max(1)))
+    format!("{}x{}", params.library.batch, params.data.rows.div_ceil(params.library.batch.max(1)))
 }
 
 impl Labels {

@@ -5,7 +5,6 @@ use plotters::style::RGBColor;
 
 use super::plot::SeriesStyle;
 use crate::backend::RAW;
-use crate::formats;
 use crate::model::record::Record;
 
 /// Okabe and Ito's colours, and then Paul Tol's, which people with colour blindness can tell apart.
@@ -23,6 +22,9 @@ const COLOURS: [(u8, u8, u8); 12] = [
     (102, 51, 0),
     (221, 204, 119),
 ];
+/// The formats that have the same colour in every report.
+const FORMATS: [&str; 10] =
+    ["zarr", "tiledb", "hdf5", "npy", "hub", "webdataset", "tfrecord", "parquet", "arrow", "files"];
 const GREY: RGBColor = RGBColor(125, 125, 125);
 
 /// A format, whether the series is a peer, and the series' name.
@@ -33,7 +35,6 @@ fn key(record: &Record) -> Key {
 }
 
 pub(super) struct Palette {
-    /// The built-in formats come first, so that each has the same colour in every report.
     formats: Vec<String>,
     series: Vec<Key>,
 }
@@ -45,8 +46,7 @@ impl Palette {
 
     pub(super) fn of_series(series: impl Iterator<Item = Key>) -> Self {
         let series: Vec<Key> = series.sorted().dedup().collect();
-        let formats =
-            formats::BUILT_IN.iter().map(|format| format.name()).chain(series.iter().map(|key| key.0.as_str()));
+        let formats = FORMATS.into_iter().chain(series.iter().map(|key| key.0.as_str()));
         Self { formats: formats.filter(|&format| format != RAW).unique().map(str::to_owned).collect(), series }
     }
 

@@ -73,7 +73,7 @@ type Cell = fn(&Entry) -> Option<String>;
 const COLUMNS: &[(&str, In, Cell)] = &[
     ("format", In::Peers, |entry| Some(entry.record.format().to_owned())),
     ("backend", In::All, |entry| Some(entry.record.case.series())),
-    ("code", In::All, |entry| Some(Code::own_if(entry.record.is_own()).to_string())),
+    ("code", In::All, |entry| Some(if entry.record.is_own() { Code::Own } else { Code::Library }.to_string())),
     ("place", In::All, place),
     ("utilisation", In::Training, |entry| entry.utilisation().map(|share| format!("{:.2}", share.median))),
     ("median", In::All, |entry| entry.time.map(|time| text::duration(time.median))),
@@ -113,7 +113,7 @@ fn place(entry: &Entry) -> Option<String> {
 /// What the figures leave unsaid about an entry.
 fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
     let record = entry.record;
-    let buffered = !comparison.workload.reads() && comparison.params.layout.sync == SyncMode::Buffered;
+    let buffered = !comparison.workload.reads() && comparison.params.library.sync == SyncMode::Buffered;
     let retries: u64 = record.trials.iter().filter_map(|trial| trial.retries).fold(0, u64::saturating_add);
     let ranks = 0..record.trials.first().map_or(0, |trial| trial.rank_ns.len());
     let ranks: Vec<f64> = ranks.filter_map(|rank| entry.typical(|trial| trial.rank_ns.get(rank).copied())).collect();
@@ -127,7 +127,7 @@ fn remarks(entry: &Entry, comparison: &Comparison) -> Vec<String> {
         record.settings.note.clone(),
         record.settings.get("read_method").filter(|_| record.case.backend == RAW).map(|method| {
             let way = if method == "mmap" { "a memory map" } else { "plain reads" };
-            let why = if record.case.params.layout.option.is_empty() { ", the faster way here" } else { "" };
+            let why = if record.case.params.library.option.is_empty() { ", the faster way here" } else { "" };
             format!("used {way}{why}")
         }),
         record

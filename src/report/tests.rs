@@ -33,7 +33,7 @@ fn a_table_has_places_ties_and_remarks() {
 #[test]
 fn what_all_cases_share_is_said_once() {
     let mut records = vec![record("zarr", &[5]), record("zarr", &[7])];
-    records[1].case.params.layout.batch = 50;
+    records[1].case.params.library.batch = 50;
     records[1].section = Some("Large batches".to_owned());
     assert_snapshot!(text(&records));
 }
@@ -41,7 +41,7 @@ fn what_all_cases_share_is_said_once() {
 /// A record of six trials from `first` milliseconds on.
 fn timed(backend: &str, tuning: Tuning, code: Code, first: u64) -> Record {
     let mut record = record(backend, &(first..first + 6).map(|time| time * 1_000_000).collect::<Vec<_>>());
-    (record.case.params.layout.tuning, record.code) = (tuning, Some(code));
+    (record.case.params.library.tuning, record.code) = (tuning, Some(code));
     record
 }
 

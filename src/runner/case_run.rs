@@ -11,7 +11,7 @@ use super::ranks::Remote;
 use super::renewal::Processes;
 use super::scratch::Scratch;
 use super::{Build, Task};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{ErrorKind, Result};
 use crate::base::text;
 use crate::measure::{Outcome, stretches_of};
 use crate::model::record::{Record, Status, Trial};
@@ -147,7 +147,7 @@ impl<'a> CaseRun<'a> {
             sets_cache: number.is_multiple_of(params.workers_per_rank()),
             keep: task.keep,
             stretches: stretches.filter(|_| params.processes() > 1),
-            python: task.python.clone(),
+            python: task.backend.interpreter().map(Path::to_owned),
             backend_file: task.backend.python_file().map(Path::to_owned),
             takes_alternative,
             has_chosen: !is_first,
@@ -160,7 +160,7 @@ impl<'a> CaseRun<'a> {
         };
         let ready = self.group.start(build, jobs(0, self.takes_alternative), access.as_ref(), deadline)?;
         if is_first {
-            self.note_ready(task, ready.into_iter().next())?;
+            self.note_ready(ready.into_iter().next())?;
         }
         if let Some(world) = world {
             let access = access.filter(|_| task.storage.is_embedded());
@@ -176,17 +176,15 @@ impl<'a> CaseRun<'a> {
     }
 
     /// Puts what the first worker says of the case in the record.
-    fn note_ready(&mut self, task: &Task, ready: Option<Reply>) -> Result<()> {
-        let Some(Reply::Ready { version, mut settings, preparation, revision, takes_alternative, features }) = ready
-        else {
+    fn note_ready(&mut self, ready: Option<Reply>) -> Result<()> {
+        let Some(Reply::Ready { version, settings, preparation, revision, takes_alternative }) = ready else {
             return Err(out_of_turn());
         };
-        if let Some(unseen) = task.spec()?.features().find(|feature| !features.contains(feature)) {
-            return Err(Error::unsupported(format!("that build is from before the feature '{unseen}'")));
-        }
-        self.record.code = settings.code.take();
-        (self.record.backend_version, self.record.settings) = (Some(version), settings);
-        (self.record.revision, self.takes_alternative) = (revision, takes_alternative);
+        self.record.code = Some(settings.code());
+        self.record.settings = settings.for_record();
+        self.record.backend_version = Some(version);
+        self.record.revision = revision;
+        self.takes_alternative = takes_alternative;
         self.record.preparation = preparation.map(|outcome| self.note(outcome));
         Ok(())
     }

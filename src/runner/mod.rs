@@ -19,7 +19,6 @@ mod tests;
 mod training;
 pub(crate) mod worker;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -32,14 +31,35 @@ pub(crate) use renewal::Renewal;
 pub(crate) use schedule::{interleave, progress_bar, release_others};
 pub(crate) use shared::Runner;
 
-use crate::backend::{Settings, Spec};
+use crate::backend::{Settings, Spec, refuse};
 use crate::base::error::Result;
 use crate::data::{Requests, Selection};
 use crate::formats::Backend;
-use crate::model::Case;
+use crate::formats::python::{Description, PythonBackend};
 use crate::model::record::Status;
+use crate::model::{Case, Params};
 use crate::source::Input;
 use crate::storage::Storage;
+use crate::workload::train::Loader;
+
+/// Refuses the reading of a case where a backend with these settings cannot do it. `python` describes one in Python.
+fn check_reading(
+    params: &Params,
+    requests: Option<&Requests>,
+    settings: &Settings,
+    python: Option<&Description>,
+) -> Result<()> {
+    let Some(requests) = requests else { return Ok(()) };
+    let training = params.training();
+    let torch = training.is_some_and(|training| training.loader == Loader::Torch);
+    refuse(torch && python.is_none(), || "--loader torch runs only backends in Python".into())?;
+    // In training, a store that cannot seek is streamed through a shuffle buffer.
+    if training.is_none() {
+        settings.check_requests(requests)?;
+    }
+    let processes = if training.is_some() { params.reading.workers } else { params.processes() };
+    python.map_or(Ok(()), |description| description.check_readers(torch, processes))
+}
 
 /// A case, with all that it takes to run it.
 #[derive(Clone)]
@@ -62,8 +82,6 @@ pub(crate) struct Task {
     /// Whether to time it as a user's program runs, for a figure that has to hold there: with the allocator's defaults,
     /// on the store that `convert` writes, and in Python letting go of each batch before the next.
     pub as_program: bool,
-    /// The user's own Python, for a backend in Python.
-    pub python: Option<PathBuf>,
 }
 
 impl Task {
@@ -74,20 +92,13 @@ impl Task {
 
     /// The backend's settings, if it accepts the layout.
     pub(crate) fn check(&self) -> Result<Settings> {
-        self.backend.check(&self.spec()?, self.python.as_deref())
+        self.backend.settings(&self.spec()?)
     }
 
     /// Refuses, ahead of a run, the requests that its backend would refuse in it.
-    pub(crate) fn check_requests(&self, spec: &Spec) -> Result<()> {
-        let (params, python) = (&self.case.params, self.python.as_deref());
-        match (&self.requests, params.training()) {
-            (_, Some(training)) => {
-                let description = self.backend.python().map(|backend| backend.describe(python)).transpose()?;
-                training::check(description.as_ref(), training, params)
-            }
-            (Some(requests), None) => self.backend.check_requests(spec, requests, params.processes(), python),
-            (None, None) => Ok(()),
-        }
+    pub(crate) fn check_requests(&self, settings: &Settings) -> Result<()> {
+        let description = self.backend.as_python().map(PythonBackend::describe).transpose()?;
+        check_reading(&self.case.params, self.requests.as_deref(), settings, description.as_ref())
     }
 
     /// The payload of one trial, where it is known without making the data.

@@ -2,6 +2,7 @@
 
 use super::Task;
 use super::schedule::waves;
+use crate::backend::ArrayBackend;
 use crate::base::error::Result;
 use crate::measure;
 
@@ -15,13 +16,14 @@ impl<'a> Preview<'a> {
     /// It writes nothing and fetches nothing, so a Rust library that is missing shows only in the run.
     pub(crate) fn of(task: &'a Task) -> Self {
         let space = || {
-            let (spec, params, python) = (task.spec()?, &task.case.params, task.python.as_deref());
-            task.backend.check(&spec, python)?;
+            let spec = task.spec()?;
+            let params = &task.case.params;
+            let settings = task.backend.settings(&spec)?;
             measure::check_storage(&spec.location, params)?;
-            task.check_requests(&spec)?;
-            task.backend.python().map(|backend| backend.version(python)).transpose()?;
+            task.check_requests(&settings)?;
+            task.backend.as_python().map(ArrayBackend::version).transpose()?;
             let stores = if task.case.workload.reads() { 1 } else { params.processes() as u64 };
-            Ok(task.backend.estimate_size(&spec, params.layout.batch, task.input.row_size()).saturating_mul(stores))
+            Ok(task.backend.estimate_size(&spec, params.library.batch, task.input.row_size()).saturating_mul(stores))
         };
         Self { task, space: space() }
     }

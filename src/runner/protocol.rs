@@ -14,13 +14,13 @@
 //! says `load`, to which the loader answers `loaded`.
 //!
 //! A worker may answer anything with `error`, and exits when the socket closes. `gate` speaks this
-//! to older builds, so add only what they can ignore, or raise [`VERSION`].
+//! to other builds, so raise [`VERSION`] with any change to a message or to what a case can ask for.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Feature, Settings};
+use crate::backend::Settings;
 use crate::base::error::Error;
 use crate::data::{Requests, SharedTable};
 use crate::measure::Outcome;
@@ -28,7 +28,7 @@ use crate::measure::train::{LoadOrder, Loaded};
 use crate::model::Case;
 use crate::model::record::Revision;
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 /// The argument that makes a program a worker.
 pub(crate) const WORKER_FLAG: &str = "--arraybench-worker";
@@ -47,25 +47,18 @@ pub(crate) struct Job {
     pub sets_cache: bool,
     pub keep: bool,
     /// With several workers, the most timed stretches that any of them has.
-    #[serde(default)]
     pub stretches: Option<usize>,
     /// The user's own Python, for a backend in Python.
-    #[serde(default)]
     pub python: Option<PathBuf>,
     /// The user's file, if the backend is one.
-    #[serde(default)]
     pub backend_file: Option<PathBuf>,
     /// What the worker that leads has found, for those that follow.
-    #[serde(default)]
     pub takes_alternative: bool,
     /// Whether an earlier process of the case found that, so that it stands.
-    #[serde(default)]
     pub has_chosen: bool,
     /// As [`super::Task::as_program`].
-    #[serde(default)]
     pub as_program: bool,
     /// For a loader, its consumer's shared memory.
-    #[serde(default)]
     pub slots: Option<PathBuf>,
 }
 
@@ -83,6 +76,7 @@ pub(crate) enum Order {
 pub(crate) enum Reply {
     Hello {
         protocol: u32,
+        /// A build of any other version must still be understood this far, so that it can be told from a broken one.
         #[serde(default)]
         backends: Vec<String>,
     },
@@ -90,13 +84,8 @@ pub(crate) enum Reply {
         version: String,
         settings: Settings,
         preparation: Option<Outcome>,
-        #[serde(default)]
         revision: Revision,
-        #[serde(default)]
         takes_alternative: bool,
-        /// Those that it saw the case to need. An older build would measure a plainer layout without a word.
-        #[serde(default)]
-        features: Vec<Feature>,
     },
     Waiting {},
     Done(Outcome),

@@ -8,6 +8,7 @@ use super::scratch::Scratch;
 use super::{Build, CaseRun, Host, Task};
 use crate::base::error::Result;
 use crate::formats::Backend;
+use crate::formats::python::PythonBackend;
 use crate::model::record::Record;
 use crate::storage::Storage;
 use crate::sys::cluster::World;
@@ -80,8 +81,7 @@ impl<'a> Runner<'a> {
         let mut record = Record::new(task.case.clone(), task.storage.describe(self.info.clone()));
         record.run.allocator.retain(|_, _| !task.as_program);
         record.section.clone_from(&task.section);
-        record.format = task.backend.python().map(|backend| backend.format(task.python.as_deref()));
-        record.code = task.spec().ok().map(|spec| task.backend.code(&spec));
+        record.format = task.backend.as_python().map(PythonBackend::format);
         let mut run = CaseRun::new(task, record);
         let scratch = checked.and_then(|()| self.scratch(&task.storage));
         let started = scratch.and_then(|scratch| run.launch(task, build, scratch, self.world));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::launch::{Build, Host, Started, Worker};
 use super::protocol::{Job, Order, Reply};
-use crate::backend::{Feature, Settings};
+use crate::backend::Settings;
 use crate::base::error::Result;
 use crate::data::Codec;
 use crate::measure::Outcome;
@@ -122,14 +122,14 @@ impl Worker for FakeWorker {
     fn receive(&mut self, deadline: Deadline) -> Result<Reply> {
         let case = &self.job.as_ref().unwrap().case;
         self.host.at_work.update(|count| count - 1);
+        let is_flat = ["raw", "npy"].contains(&&*case.backend);
         Ok(match self.orders % 3 {
             0 if self.orders == 0 => Reply::Ready {
                 version: "1.0".to_owned(),
-                settings: Settings { has_no_chunks: ["raw", "npy"].contains(&&*case.backend), ..Settings::default() },
+                settings: Settings { has_no_chunks: is_flat, is_own_code: is_flat, ..Settings::default() },
                 preparation: case.workload.reads().then(|| outcome(case, 50_000_000)),
                 revision: Revision::default(),
                 takes_alternative: false,
-                features: Feature::ALL.to_vec(),
             },
             1 => Reply::Waiting {},
             2 => {

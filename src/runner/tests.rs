@@ -33,7 +33,7 @@ fn tasks(backends: &[&str]) -> (Vec<Task>, TempDir) {
         case.params.reading.workers = 1;
         Task {
             case,
-            backend: Backend::InOtherBuild(name.to_owned()),
+            backend: Backend::in_other_build(name.to_owned()),
             section: None,
             named: true,
             storage: Storage::new(folder.path(), folder.path().to_owned(), None, None).unwrap(),
@@ -45,7 +45,6 @@ fn tasks(backends: &[&str]) -> (Vec<Task>, TempDir) {
             start_by: None,
             as_program: false,
             keep: false,
-            python: None,
         }
     };
     (backends.iter().map(task).collect(), folder)

@@ -2,36 +2,19 @@
 
 use super::launch::{Host, ThisMachine, Worker};
 use super::protocol::{Job, Order, Reply, out_of_turn};
-use crate::backend::{DEFAULT_SHARD, Settings, refuse};
+use crate::backend::{DEFAULT_SHARD, Settings};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::data::Requests;
-use crate::formats::python::Description;
 use crate::measure::train::{Consumer, LoadOrder, Loaded, LoaderProcess, Slots};
-use crate::model::Params;
 use crate::sys::clock::Deadline;
-use crate::workload::train::{Loader, Schedule, Training};
+use crate::workload::train::{Schedule, Training};
 
-/// Refuses a loader that a backend cannot run under. `python` describes its file, if it is in Python.
-pub(super) fn check(python: Option<&Description>, training: Training, params: &Params) -> Result<()> {
-    let torch = training.loader == Loader::Torch;
-    match python {
-        Some(description) => description.check_loaders(torch, params.reading.workers),
-        None => refuse(torch, || "--loader torch runs only backends in Python".into()),
-    }
-}
-
-/// Who brings which batch. If the backend `streams`, its settings then say that its shuffle is approximate.
-pub(super) fn schedule(
-    job: &Job,
-    requests: &Requests,
-    training: Training,
-    streams: bool,
-    settings: &mut Settings,
-) -> Schedule {
+/// Who brings which batch. If the backend only streams, its settings then say that its shuffle is approximate.
+pub(super) fn schedule(job: &Job, requests: &Requests, training: Training, settings: &mut Settings) -> Schedule {
     let params = &job.case.params;
     let loaders = params.reading.workers.max(1);
-    if !streams {
+    if settings.cannot_seek.is_none() {
         return Schedule::dealt(requests, loaders);
     }
     let buffer = training.shuffle_buffer;

@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
@@ -14,11 +13,11 @@ use serde::Serialize;
 pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION, out_of_turn};
 use super::python::PythonDriver;
-use super::training;
+use super::{check_reading, training};
 use crate::backend::{ArrayBackend, Settings, Spec};
 use crate::base::error::{Context, Error, Result};
-use crate::formats::python::PythonBackend;
-use crate::formats::{Backend, Implementation, Registry};
+use crate::formats::python::{Imports, PythonBackend};
+use crate::formats::{Backend, Registry};
 use crate::measure::train::{Loaded, Producer};
 use crate::measure::{Driver, PreparedCase};
 use crate::model::record::Revision;
@@ -74,38 +73,21 @@ struct Accepted<'a> {
     driver: Driver<'a>,
     version: String,
     settings: Settings,
-    /// Whether it gives rows only in the order in which they are stored.
-    streams: bool,
 }
 
 fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Accepted<'a>> {
-    let (params, requests) = (&job.case.params, job.requests.as_ref());
-    match backend.implementation()? {
-        Implementation::Rust(rust) => {
-            params.training().map(|training| training::check(None, training, params)).transpose()?;
-            let streams = requests.is_some_and(|requests| backend.check_requests(spec, requests, 1, None).is_err());
-            Ok(Accepted {
-                driver: Driver::Own(rust),
-                version: rust.version()?,
-                settings: backend.check(spec, None)?,
-                streams,
-            })
-        }
-        Implementation::Python(python) => {
-            let has_torch = params.training().is_some_and(|training| training.loader == Loader::Torch);
-            let start = if has_torch { PythonBackend::start_with_torch } else { PythonBackend::start };
-            let mut process = start(python, job.python.as_deref())?;
-            let (settings, description) =
-                (python.check_in(&mut process, spec, Deadline::never())?, process.description.clone());
-            match (params.training(), requests) {
-                (Some(training), _) => training::check(Some(&description), training, params)?,
-                (None, Some(requests)) => description.check_requests(requests, params.processes())?,
-                (None, None) => {}
-            }
-            let driver = Driver::Remote(Box::new(PythonDriver::prepare(process, job)?));
-            Ok(Accepted { driver, streams: description.only_streams(), version: description.version, settings })
-        }
-    }
+    let params = &job.case.params;
+    let Some(python) = backend.as_python() else {
+        let settings = backend.settings(spec)?;
+        check_reading(params, job.requests.as_ref(), &settings, None)?;
+        return Ok(Accepted { driver: Driver::Own(&**backend), version: backend.version()?, settings });
+    };
+    let has_torch = params.training().is_some_and(|training| training.loader == Loader::Torch);
+    let mut process = python.start(if has_torch { Imports::TorchFirst } else { Imports::ToWork })?;
+    let settings = python.check_in(&mut process, spec, Deadline::never())?.into();
+    check_reading(params, job.requests.as_ref(), &settings, Some(&process.description))?;
+    let version = process.description.version.clone();
+    Ok(Accepted { driver: Driver::Remote(Box::new(PythonDriver::prepare(process, job)?)), version, settings })
 }
 
 /// Serves a consumer as one of its loaders.
@@ -121,7 +103,7 @@ fn load(mut producer: Producer, slots: &Path, consumer: &mut Parent) -> Result<(
 
 fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     let location = Location::parse(&job.store, &Access::from_environment())?;
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.layout.threads);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(job.case.params.library.threads);
     // On files this thread counts as one of the case's, and so the limit is exact. On S3 it mostly
     // waits for overlapping requests, and would hold up the work that they hand to the pool.
     let pool = if location.local().is_some() { pool.use_current_thread() } else { pool };
@@ -131,19 +113,16 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     let spec = job.case.spec(&location, table.fields(), job.requests.as_ref());
     let spec = Spec { takes_alternative: job.takes_alternative, ..spec };
     let backend = match &job.backend_file {
-        Some(file) => Backend::Python(Arc::new(PythonBackend::from_file(file, Deadline::never().limit)?)),
+        Some(file) => Backend::Python(PythonBackend::from_file(file, Deadline::never().limit)?),
         None => backends.get(&job.case.backend)?.clone(),
     };
-    if let (Some(slots), Some(requests), Implementation::Rust(rust)) =
-        (&job.slots, &job.requests, backend.implementation()?)
-    {
-        return load(Producer::new(rust, &spec, &table, requests, &job.case.params), slots, parent);
+    let backend = backend.in_interpreter(job.python.as_deref());
+    if let Some((slots, requests)) = job.slots.as_ref().zip(job.requests.as_ref()) {
+        return load(Producer::new(&*backend, &spec, &table, requests, &job.case.params), slots, parent);
     }
-    let (processes, training) = (job.case.params.processes(), job.case.params.training());
-    let Accepted { driver, version, mut settings, streams } = start(&backend, &spec, job)?;
-    // Several workers' trial lasts from the first start to the last end, which release 1's did not.
-    let of_harness = u32::from(processes > 1) + u32::from(job.as_program);
-    let revision = Revision(1 + of_harness + backend.revisions(&spec, &settings, job.requests.as_ref()));
+    let training = job.case.params.training();
+    let Accepted { driver, version, mut settings } = start(&backend, &spec, job)?;
+    let revision = if job.as_program { Revision::OF_ADVICE } else { Revision::OF_RUNS };
     let Job { case, requests, leads, sets_cache, keep, as_program, stretches: shared_stretches, .. } = job.clone();
     let (params, stored, consumer) = (case.params, 0.into(), None);
     let mut prepared = PreparedCase {
@@ -163,18 +142,17 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     let converter = backend.converter(&prepared.spec).filter(|_| as_program);
     let has_written = converter.is_none();
     let preparation = prepared.prepare(converter.map(|(format, spec)| (format as &dyn ArrayBackend, spec)))?;
-    if leads && !job.has_chosen && backend.has_alternative(&prepared.spec) {
+    if leads && !job.has_chosen && settings.has_alternative {
         prepared.try_alternative()?;
-        settings = backend.check(&prepared.spec, None)?;
+        settings = backend.settings(&prepared.spec)?;
     }
-    settings.code.get_or_insert_with(|| backend.code(&prepared.spec));
     if let Some((training, requests)) = training.zip(job.requests.as_ref()) {
-        let in_python = backend.python().is_some();
+        let in_python = backend.as_python().is_some();
         if in_python && has_written {
             // Some libraries cannot be used in the child of a process that has written with them.
             prepared.driver = start(&backend, &prepared.spec, job)?.driver;
         }
-        let schedule = training::schedule(job, requests, training, streams, &mut settings);
+        let schedule = training::schedule(job, requests, training, &mut settings);
         let job = Job { takes_alternative: prepared.spec.takes_alternative, ..job.clone() };
         prepared.consumer = Some(training::consumer(&job, training, schedule, in_python)?.into());
     }
@@ -184,7 +162,6 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
         revision,
         preparation,
         takes_alternative: prepared.spec.takes_alternative,
-        features: prepared.spec.features().collect(),
     })?;
 
     let mut first = true;

@@ -100,7 +100,7 @@ impl Location {
     pub(crate) fn create(&self) -> io::Result<Sink> {
         match self {
             Self::Local(path) => File::create_new(path).map(Sink::File),
-            Self::S3(object) => Ok(Sink::Object(Box::new(Upload::new(object.clone())))),
+            Self::S3(object) => Ok(Sink::Object(Box::new(Upload::new(object.clone())?))),
         }
     }
 

@@ -5,7 +5,6 @@ pub(crate) mod cgroup;
 pub(crate) mod child;
 pub(crate) mod clock;
 pub(crate) mod cluster;
-pub(crate) mod environment;
 pub(crate) mod interrupt;
 pub(crate) mod limits;
 pub(crate) mod machine;

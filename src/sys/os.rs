@@ -76,3 +76,8 @@ pub(crate) fn set_variable_if_alone(name: &str, value: &str) {
         unsafe { std::env::set_var(name, value) };
     }
 }
+
+/// The Python that the wheel is installed in. Its command, `python/wheel/scripts/arraybench`, names it.
+pub(crate) fn installed_python() -> Option<std::path::PathBuf> {
+    std::env::var_os("ARRAYBENCH_PYTHON").map(Into::into)
+}

@@ -110,21 +110,20 @@ fn what_a_peer_converts_opens_as_data() {
 fn fields_come_from_lines_columns_and_folders() {
     let place = Place::new();
     place.write("captions.txt", "\u{feff}a cat, asleep\r\n\r\n7\r\nünë\r\n");
-    place.write("table.csv", "id,reward,name,kind\n0,0.5,\"x, y\",cat\n1,-1,z,dog\n2,2,w,cat\n3,0,v,cat\n");
+    place.write("table.csv", "id,reward,remark,kind\n0,0.5,\"x, y\",cat\n1,-1,z,dog\n2,2,w,cat\n3,0,v,cat\n");
     place.run_python(
         "import numpy as np, os\nos.mkdir('tokens'); os.mkdir('sound')\nfor row in range(4):\n    \
          np.save(f'tokens/{row}.npy', np.asfortranarray(np.arange(2 * row, dtype='>i2').reshape(row, 2)))\n    \
          open(f'sound/{row}.wav', 'wb').write(bytes(row))",
     );
     let fields = "--field label=table.csv:kind --field caption=captions.txt --field reward=table.csv:reward \
-                  --field name=table.csv:name --field tokens=tokens --field sound=sound";
-    place
-        .arraybench(&format!("convert {fields} --backend parquet --out all.parquet"))
-        .exits(0)
-        .says("4 rows of caption (text), reward (f64), name (text), tokens (i16, Nx2), sound (wav bytes), label (u8)");
+                  --field remark=table.csv:remark --field tokens=tokens --field sound=sound";
+    place.arraybench(&format!("convert {fields} --backend parquet --out all.parquet")).exits(0).says(
+        "4 rows of caption (text), reward (f64), remark (text), tokens (i16, Nx2), sound (wav bytes), label (u8)",
+    );
     place.run_python(
         "import pyarrow.parquet as pq, numpy as np\nassert pq.read_table('all.parquet').to_pydict() == dict(\
-         caption=['a cat, asleep', '', '7', 'ünë'], reward=[0.5, -1, 2, 0], name=['x, y', 'z', 'w', 'v'], label=[0, 1, 0, 0], \
+         caption=['a cat, asleep', '', '7', 'ünë'], reward=[0.5, -1, 2, 0], remark=['x, y', 'z', 'w', 'v'], label=[0, 1, 0, 0], \
          tokens=[np.arange(2 * row, dtype='<i2').tobytes() for row in range(4)], sound=[bytes(row) for row in range(4)])",
     );
     place.write("table.csv", "id,reward\n1,0.5\n2,O.7\n3,1\n");

@@ -42,7 +42,7 @@ fn a_gate_takes_enough_pairs_to_be_able_to_fail() {
 #[test]
 fn builds_that_measure_differently_are_not_compared() {
     let place = Place::new();
-    // Passes the protocol on, and leaves the revision out as release 1 does.
+    // Passes the protocol on, and names another revision.
     place.write(
         "relay.py",
         format!(
@@ -51,12 +51,12 @@ ours, theirs = socket.socketpair()
 subprocess.Popen([{ARRAYBENCH:?}, *sys.argv[1:]], stdin=theirs)
 threading.Thread(target=lambda: [ours.sendall(line) for line in sys.stdin.buffer], daemon=True).start()
 for line in ours.makefile("rb"):
-    os.write(0, re.sub(rb',"revision":\d+', b"", line))"#
+    os.write(0, re.sub(rb',"revision":\d+', b',"revision":1', line))"#
         ),
     );
     place.script("old", r#"exec python3 relay.py "$@""#);
     let ran = place.arraybench("gate --baseline old --rows 20 --backend zarr --codec gzip --out out");
-    ran.exits(3).prints("1 measured-differently").prints("revision 1 and revision 2");
+    ran.exits(3).prints("1 measured-differently").prints("revision 1 and revision 6");
     place.arraybench("compare out/baseline out").exits(0).prints("1 measured-differently");
 }
 

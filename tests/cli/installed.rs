@@ -1,4 +1,4 @@
-//! The program where pip puts it: in the `bin` folder of a Python environment. `scripts/check-install` tests the wheel.
+//! The program as the wheel installs it, behind a script in a Python environment. `scripts/check-install` tests the wheel.
 
 use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of, source};
 
@@ -7,9 +7,18 @@ fn installed() -> Place {
     let place = Place::new();
     place.run_python(
         "import glob, numpy, os, venv\nvenv.create('env')\n[packages] = glob.glob('env/lib/*/site-packages')\n\
-         for path in glob.glob(numpy.__path__[0] + '*'): os.symlink(path, f'{packages}/{os.path.basename(path)}')",
+         for path in glob.glob(numpy.__path__[0] + '*'): os.symlink(path, f'{packages}/{os.path.basename(path)}')\n\
+         os.mkdir(record := f'{packages}/arraybench-0.dist-info'); open(f'{record}/METADATA', 'w').write('Name: arraybench')\n\
+         open(f'{record}/RECORD', 'w').write('../../../../elsewhere/arraybench-native,,')",
     );
-    std::fs::hard_link(ARRAYBENCH, place.path("env/bin/arraybench")).unwrap();
+    // As under `uv run --with`, the program lies outside the environment whose libraries it is to measure.
+    std::fs::create_dir(place.path("elsewhere")).unwrap();
+    std::fs::hard_link(ARRAYBENCH, place.path("elsewhere/arraybench-native")).unwrap();
+    let script = source("python/wheel/scripts/arraybench");
+    place.script(
+        "env/bin/arraybench",
+        &format!(r#"exec {} {} "$@""#, place.path("env/bin/python").display(), script.display()),
+    );
     place
 }
 
@@ -47,4 +56,17 @@ fn every_peer_has_an_extra() {
     let mut peers: Vec<_> = names.skip_while(|&name| name != "numpy").collect();
     peers.sort_unstable();
     assert_eq!(extras.keys().collect::<Vec<_>>(), peers);
+}
+
+#[test]
+fn each_peer_asks_for_the_versions_that_its_extra_does() {
+    let project = std::fs::read_to_string(source("pyproject.toml")).unwrap();
+    let plans =
+        source("python/arraybench/backends").read_dir().unwrap().map(|folder| folder.unwrap().path().join("plan.py"));
+    for plan in plans.filter_map(|plan| std::fs::read_to_string(plan).ok()) {
+        let line = plan.lines().find_map(|line| line.strip_prefix("REQUIRES = ")).unwrap();
+        for (package, least) in serde_json::from_str::<std::collections::BTreeMap<String, String>>(line).unwrap() {
+            assert!(project.contains(&format!("\"{package}>={least}\"")), "{line}");
+        }
+    }
 }

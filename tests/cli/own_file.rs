@@ -52,9 +52,7 @@ fn the_example_is_short_and_serves_every_kind_of_request() {
     assert!(records.len() == 5 && records.iter().all(|record| record["status"] == "ok" && record["format"] == "mine"));
     let write = &records.iter().find(|record| record["workload"] == "write").unwrap()["trials"][0];
     assert!(write["sync_ns"].is_u64() && write["call_ns"].as_array().unwrap().len() == 3, "{write}");
-    for (layout, what) in
-        [("--codec zstd", "the codec zstd:3"), ("--shard 20", "shards"), ("--chunk 5x4x4", "split rows")]
-    {
+    for (layout, what) in [("--codec zstd", "no zstd"), ("--shard 20", "shards"), ("--chunk 5x4x4", "split a row")] {
         assert_ended(&run(example(), layout).1[0], "unsupported", what);
     }
 }
@@ -108,7 +106,7 @@ fn an_exception_shows_the_users_own_traceback_once() {
         let (ran, records) = run(&example().replace(right, wrong), "--workload shuffle --seed 1,2");
         assert_ended(&records[1], status, named);
         let said = ran.exits(1).says("mine.py\", line").says(wrong.lines().next().unwrap()).stderr;
-        assert!(said.matches("Traceback").count() == 1 && !said.contains("arraybench_worker"), "{said}");
+        assert!(said.matches("Traceback").count() == 1 && !said.contains("arraybench/worker"), "{said}");
     }
 }
 
@@ -142,7 +140,7 @@ class Dataset(Dataset):
         "codec": "zstd:3", "threads": 2, "tuning": "tuned", "options": {"level": "3"}, "cache": "warm", "train": null,
         "filter": "none", "contiguous": false, "max_rows": null,
         "access": {
-            "in_order": true, "chunk_bytes": 15_680, "visits": 3, "pieces": 3, "wanted_bytes": 39_200,
+            "in_order": true, "by_rows": false, "chunk_bytes": 15_680, "visits": 3, "pieces": 3, "wanted_bytes": 39_200,
             "spanned_bytes": 39_200, "chunks": 3, "cache_bytes": 8 << 20, "misses": 3,
         },
     });
@@ -202,7 +200,7 @@ fn convert_writes_and_verifies_through_the_file() {
     convert("--backend liar.py --out never").exits(1).says("wrong data");
     convert("--backend lossy.py --out never").exits(1).says("wrong data");
     convert("--backend mine.py --data blobs --out never").exits(1).says("Traceback");
-    convert("--backend mine.py --codec zstd --out never").exits(2).says("has no check(spec)");
+    convert("--backend mine.py --codec zstd --out never").exits(2).says("no zstd");
     convert("--backend mine.py --job 0/2 --out never").exits(2).says("shards that stand alone");
     assert!(place.list("").iter().all(|name| name != "never" && !name.starts_with('.')));
 }

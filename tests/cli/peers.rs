@@ -9,6 +9,7 @@ use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of, source, wait_unti
 const PEERS: &str = "numpy,zarr-python,tensorstore,h5py,tiledb-py,webdataset-py,tfrecord-py";
 /// Those whose formats hold rows as records or columns.
 const OF_TABLES: &str = "pyarrow-parquet,pyarrow-ipc,lmdb,lance,files-py";
+const OF_ARRAYS: &str = "zarrs-python,blosc2";
 
 fn python() -> String {
     format!("--python {}", source("scripts/python").display())
@@ -177,7 +178,7 @@ fn setup_installs_the_pinned_peers() {
         let mut command = place.command(ARRAYBENCH, arguments);
         Ran::of(command.env("ARRAYBENCH_HOME", place.path("cache")))
     };
-    let run = format!("run --rows 20 --trials 1 --backend {PEERS},{OF_TABLES}");
+    let run = format!("run --rows 20 --trials 1 --backend {PEERS},{OF_TABLES},{OF_ARRAYS}");
     arraybench(&run).exits(1).prints("arraybench setup --peers");
     arraybench("setup --peers").exits(0).prints("tensorstore: ready, TensorStore 0.1.87");
     arraybench(&run).exits(0);
@@ -200,35 +201,24 @@ fn advice_for_python_ranks_the_peers_and_converts_with_their_format() {
 }
 
 #[test]
-fn each_peer_converts_and_its_file_alone_reads_the_store_after_fork_and_spawn() {
+fn each_peer_converts() {
     let place = Place::new();
-    place.arraybench("convert --rows 40 --backend npy --out wanted").exits(0);
-    let files = [
-        "numpy",
-        "zarr",
-        "tensorstore",
-        "h5py",
-        "tiledb",
-        "webdataset",
-        "tfrecord",
-        "parquet",
-        "arrow",
-        "lmdb",
-        "lance",
-        "files",
-    ];
-    for (peer, file) in PEERS.split(',').chain(OF_TABLES.split(',')).zip(files) {
+    for peer in [PEERS, OF_TABLES, OF_ARRAYS].join(",").split(',') {
         place.arraybench(&format!("convert --rows 40 --chunk 8 --backend {peer} --out {peer} {}", python())).exits(0);
-        std::fs::copy(source(&format!("python/backends/{file}_dataset.py")), place.path(&format!("{file}_dataset.py")))
-            .unwrap();
-        place
-            .python("tests/python/in_children.py", &format!("{file}_dataset {peer} wanted"))
-            .exits(0)
-            .prints("fork\nspawn\n");
     }
-    // A copy is a backend like any other, and has a revision of its own.
-    let records =
-        place.measure(&format!("--backend h5py,./h5py_dataset.py --workload scan --rows 40 --codec zstd {}", python()));
-    assert_eq!(["h5py", "h5py_dataset"].map(|name| of(&records, name)["revision"].clone()), [2, 1]);
-    assert_eq!(of(&records, "h5py")["settings"], of(&records, "h5py_dataset")["settings"]);
+}
+
+#[test]
+fn each_handed_reader_gives_the_right_rows_in_threads_event_loops_and_child_processes() {
+    let arguments = format!("{ARRAYBENCH} {}", source("scripts/python").display());
+    Place::new().python("tests/python/handed.py", &arguments).exits(0).prints("blosc2\nfiles-py\n");
+}
+
+#[test]
+fn blosc2_and_the_zarrs_pipeline_write_and_read_their_formats_stores() {
+    let shuffles = "--workload shuffle --read-batch 9 --data digits --dtype u16";
+    assert_eq!(stores_by(OF_ARRAYS, &format!("{shuffles} --chunk 4 --codec none,zstd,lz4,gzip:1,blosc-lz4")), 9);
+    assert_eq!(stores_by(OF_ARRAYS, &format!("{shuffles} --chunk 2 --shard 8 --tuning stock,tuned")), 4);
+    assert_eq!(stores_by(OF_ARRAYS, "--workload crops --crop 2x3x3 --shape 6x6 --chunk 2x3x2 --dtype f16"), 2);
+    assert_eq!(stores_by(OF_ARRAYS, "--workload append --chunk 4 --codec blosc-zstd --filter bitshuffle"), 2);
 }

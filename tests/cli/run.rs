@@ -91,7 +91,7 @@ fn arraybench_dir_names_the_disk() {
 #[test]
 fn what_a_format_cannot_store_is_a_row_and_no_failure() {
     let records = Place::new().measure("--rows 9 --codec blosc-lz4");
-    assert_ended(of(&records, "tiledb"), "unsupported", "no Blosc");
+    assert_ended(of(&records, "tiledb"), "unsupported", "no blosc-lz4: it has zstd, lz4 and gzip");
     assert_eq!(of(&records, "zarr")["params"]["codec"], "blosc-lz4");
     assert_eq!(
         (&of(&records, "raw")["status"], &of(&records, "raw")["params"]["codec"]),

@@ -70,7 +70,7 @@ fn what_s3_cannot_do_is_an_unsupported_row() {
         ("--backend raw --workload scan --cache cold", "cannot be made cold"),
         ("--backend raw --sync buffered", "no buffered writes"),
         ("--backend zarr --option zarr.direct_io=true", "a setting of files"),
-        ("--backend h5py", "only on a file system"),
+        ("--backend h5py", "cannot write to S3"),
     ] {
         assert_ended(&place.measure(&format!("--rows 9 {arguments} {EMBEDDED}"))[0], "unsupported", reason);
     }

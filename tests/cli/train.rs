@@ -79,20 +79,13 @@ fn images_are_decoded_and_cropped_and_gzip_shards_stream() {
 }
 
 #[test]
-fn each_peer_has_the_workers_transform_which_agrees_with_pillow() {
-    let functions = |path: std::path::PathBuf| {
-        let text = std::fs::read_to_string(path).unwrap();
-        text[text.find("def transform(").unwrap()..].split("\n\n\ndef loader(").next().unwrap().trim_end().to_owned()
-    };
-    for file in std::fs::read_dir(source("python/backends")).unwrap().flatten().filter(|file| file.path().is_file()) {
-        assert_eq!(functions(file.path()), functions(source("python/arraybench_worker/transform.py")));
-    }
-    let program = "import glob, numpy as np\nfrom PIL import Image\nfrom arraybench_worker.transform import transform
+fn the_readers_transform_agrees_with_pillow() {
+    let program = "import glob, numpy as np\nfrom PIL import Image\nfrom arraybench.worker.transform import transformer
 names = sorted(glob.glob('photos/*/*'))
-stored, wanted = {'image': [open(n, 'rb').read() for n in names], 'label': 7}, [np.array(Image.open(n)) for n in names]
-whole = transform({'decode': ['image'], 'crop': None}, 0, stored)
-assert whole['label'] == 7 and all((a == b).all() for a, b in zip(whole['image'], wanted, strict=True))
-crop = lambda seed: transform({'decode': ['image'], 'crop': ['image', 8, 10]}, seed, stored)['image']
+stored, wanted = {'image': [open(n, 'rb').read() for n in names], 'label': [7] * 30}, [np.array(Image.open(n)) for n in names]
+whole = transformer({'decode': ['image'], 'masks': [], 'crop': None})(stored, 0)
+assert whole['label'] == [7] * 30 and all((a == b).all() for a, b in zip(whole['image'], wanted, strict=True))
+crop = lambda seed: transformer({'decode': ['image'], 'masks': [], 'crop': ['image', 8, 10]})(stored, seed)['image']
 assert crop(0).shape == (30, 8, 10, 3) and (crop(0) == crop(0)).all() and (crop(0) != crop(1)).any()
 for found, image in zip(crop(0), wanted):
     padded = np.pad(image, [(0, 0), (0, max(10 - image.shape[1], 0)), (0, 0)])
@@ -180,7 +173,7 @@ fn advice_on_training_puts_the_transform_in_the_file_and_shuffles_a_streamed_sto
     );
     ran.exits(0).prints("No layout reaches 90%, and the limit is").prints(" --shuffle ").prints("import loader");
     place.run_python(
-        "import runpy\ntrain = runpy.run_path('out/datasets/webdataset_dataset.py')['SETTINGS']['train']\n\
+        "import runpy\ntrain = runpy.run_path('out/datasets/webdataset_dataset.py')['SETTINGS']\n\
          assert (train['decode'], train['crop']) == (['image'], ['image', 8, 8])",
     );
 }

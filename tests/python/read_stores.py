@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import blosc2
 import h5py
 import hdf5plugin  # noqa: F401  (registers the zstd, LZ4 and Blosc filters)
 import lance
@@ -190,6 +191,12 @@ def read_lmdb(store, params, like):
         found[name] = found[name].reshape(wanted.shape)
     sizes = {f["name"]: [int.from_bytes(r.read(8), "little") for r in records] for f in fields if "dtype" not in f}
     return found | {name: list(map(io.BytesIO.read, records, own)) for name, own in sizes.items()}
+
+
+def read_blosc2(store, params, like):
+    arrays = {name: blosc2.open(f"{store}/{name}.b2nd", mode="r") for name in like}
+    assert list(arrays["image"].blocks) == params["chunk"]
+    return {name: array[:] for name, array in arrays.items()}
 
 
 def read_files(store, params, like):

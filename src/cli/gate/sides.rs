@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -50,7 +49,7 @@ fn build(host: &dyn Host, flag: &str, path: Option<&Path>, registry: &mut Regist
     let build = host.build(Some(&program(path)));
     for name in build.backends().map_err(|error| unusable(flag, path, &error))? {
         if registry.get(&name).is_err() {
-            registry.add(Backend::InOtherBuild(name));
+            registry.add(Backend::in_other_build(name));
         }
     }
     Ok(build)
@@ -103,9 +102,10 @@ impl Sides {
             return Ok(DEFAULT_BACKENDS.map(str::to_owned).to_vec());
         }
         let pythons = self.pythons(shared);
-        let peers = registry.iter().filter(|peer| peer.python().is_some() && peer.python_file().is_none());
-        let present = peers
-            .filter(|peer| peer.runs_unasked() && pythons.iter().any(|python| peer.version(python.as_deref()).is_ok()));
+        let peers = registry.iter().filter(|peer| peer.as_python().is_some() && peer.python_file().is_none());
+        let present = peers.filter(|peer| {
+            peer.runs_unasked() && pythons.iter().any(|python| peer.in_interpreter(python.as_deref()).version().is_ok())
+        });
         let names = present.map(|peer| peer.name().to_owned()).collect_vec();
         if names.is_empty() {
             return Err(Error::invalid(
@@ -120,7 +120,7 @@ impl Sides {
         let earlier = self.earlier_file.as_deref().map(|file| earlier_backend(file, tasks)).transpose()?;
         let is_alike = |task: &&Task| {
             let has_two_files = earlier.is_some() && task.backend.python_file().is_some();
-            !(self.has_two_builds || has_two_files || self.has_two_pythons() && task.backend.python().is_some())
+            !(self.has_two_builds || has_two_files || self.has_two_pythons() && task.backend.as_python().is_some())
         };
         let alike = tasks.iter().filter(is_alike).collect_vec();
         let names = alike.iter().map(|task| task.backend.name()).unique().collect_vec();
@@ -134,8 +134,8 @@ impl Sides {
         }
         let on_side = |side: usize, task: &Task| {
             let earlier = earlier.as_ref().filter(|_| side == 0 && task.backend.python_file().is_some());
-            let python = self.pythons(task.python.as_ref())[side].clone();
-            Task { python, backend: earlier.unwrap_or(&task.backend).clone(), ..task.clone() }
+            let python = self.pythons[side].as_deref().or(task.backend.interpreter());
+            Task { backend: earlier.unwrap_or(&task.backend).in_interpreter(python), ..task.clone() }
         };
         Ok([0, 1].map(|side| tasks.iter().map(|task| on_side(side, task)).collect()))
     }
@@ -149,14 +149,16 @@ fn earlier_backend(file: &Path, tasks: &[Task]) -> Result<Backend> {
         ));
     };
     let backend = PythonBackend::from_file(file, task.timeout).map_err(|error| error.about("--baseline-backend"))?;
-    Ok(Backend::Python(Arc::new(backend)))
+    Ok(Backend::Python(backend))
 }
 
 /// The packages whose versions differ between the Pythons of two sides' tasks, as lines of the summary.
 pub(super) fn package_differences(baseline: &[Task], candidate: &[Task]) -> Vec<String> {
-    let mut in_python = baseline.iter().zip(candidate).filter(|(_, task)| task.backend.python().is_some());
-    let Some((old, new)) = in_python.find(|(old, new)| old.python != new.python) else { return Vec::new() };
-    let packages = |task: &Task| task.backend.python()?.packages(task.python.as_deref()).ok();
+    let mut in_python = baseline.iter().zip(candidate).filter(|(_, task)| task.backend.as_python().is_some());
+    let Some((old, new)) = in_python.find(|(old, new)| old.backend.interpreter() != new.backend.interpreter()) else {
+        return Vec::new();
+    };
+    let packages = |task: &Task| task.backend.as_python()?.packages().ok();
     // A Python that does not start has said so in its cases.
     let Some((old, new)) = packages(old).zip(packages(new)) else { return Vec::new() };
     let names = old.keys().merge(new.keys()).dedup();

@@ -15,7 +15,7 @@ use super::common::Options;
 use super::common::columnar::read::Effort;
 use super::common::columnar::write::{Chunk, FileWriter, Output};
 use super::common::columnar::{self, Layout};
-use crate::backend::{ArrayBackend, Feature, Reader, Spec, Writer};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Spec, Writer};
 use crate::base::error::{Error, Result};
 use crate::data::Codec;
 use crate::formats::{Format, Inventory};
@@ -37,13 +37,12 @@ impl ArrayBackend for Arrow {
         Ok(VERSION.to_owned())
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { shards: true, varying_fields: true, s3: true, ..Capabilities::with_codecs(&["zstd", "lz4"]) }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let options = Options::resolve(NAME, &[], spec)?;
-        spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Arrow has LZ4 and zstd")?;
         columnar::check(spec)?;
         let config = read::Config::of(spec);
         let reading = [("mmap", config.mmap), ("read_ahead", config.read_ahead), ("keep_batch", config.keeps_batch)];
@@ -56,7 +55,7 @@ impl ArrayBackend for Arrow {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        let (compression, level) = match spec.codec {
+        let (compression, level) = match spec.layout.codec {
             Codec::Zstd(level) => (Some(CompressionType::ZSTD), Some(level.into())),
             Codec::Lz4 => (Some(CompressionType::LZ4_FRAME), None),
             _ => (None, None),
@@ -106,7 +105,7 @@ impl Format for Arrow {
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
         // Each record batch has its message, and each of its buffers is padded to 64 bytes.
         let per_chunk = 200 + 150 * spec.fields.len() as u64;
-        spec.rows.saturating_mul(row_size).saturating_add(spec.rows.div_ceil(spec.chunk[0]) * per_chunk)
+        spec.rows.saturating_mul(row_size).saturating_add(spec.rows.div_ceil(spec.layout.chunk[0]) * per_chunk)
     }
 
     fn growing_files(&self, spec: &Spec, _: u64) -> u64 {

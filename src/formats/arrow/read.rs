@@ -46,7 +46,7 @@ impl Config {
             .is_some_and(|access| !access.in_order && access.spanned_bytes < LARGE_ROW * access.visits);
         Self {
             fields: spec.fields.clone(),
-            per_chunk: spec.chunk[0],
+            per_chunk: spec.layout.chunk[0],
             mmap,
             has_views,
             read_ahead: !(has_views && spec.is_cold && is_scattered && spec.chunked().dtype().is_some()),

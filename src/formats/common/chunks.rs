@@ -90,9 +90,9 @@ const LARGEST_BLOCK: usize = 2_000_000_000;
 
 /// Refuses chunks that the codec cannot take whole.
 pub(in crate::formats) fn check_size(spec: &Spec) -> Result<()> {
-    let limited = matches!(spec.codec, Codec::Lz4 | Codec::BloscLz4(_) | Codec::BloscZstd(_));
+    let limited = matches!(spec.layout.codec, Codec::Lz4 | Codec::BloscLz4(_) | Codec::BloscZstd(_));
     let large = spec.fields.iter().any(|field| grid(spec, field).chunk_size() > LARGEST_BLOCK);
-    crate::backend::refuse(limited && large, || format!("{} takes chunks of up to 2 GB", spec.codec.family()))
+    crate::backend::refuse(limited && large, || format!("{} takes chunks of up to 2 GB", spec.layout.codec.family()))
 }
 
 /// The size of a store whose chunks are all full, also at the edges, and each take whole blocks of `block` bytes.

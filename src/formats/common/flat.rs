@@ -9,13 +9,10 @@ use crate::base::error::{Context, Error, Result};
 use crate::data::{Batch, Field};
 use crate::storage::{Location, RandomAccessFile, Sink};
 
-/// Accepts uncompressed whole rows. There are no chunks, so their size has no effect.
+/// There are no chunks, so their size has no effect.
 pub(in crate::formats) fn check(settings: Options, spec: &Spec) -> Result<Settings> {
-    spec.refuse_codec(|_| false, "the format stores bytes as they are")?;
     spec.refuse_growing_objects()?;
-    spec.refuse_shards()?;
-    spec.refuse_split_rows()?;
-    Ok(Settings { has_no_chunks: true, ..settings.into_settings() })
+    Ok(Settings { has_no_chunks: true, is_own_code: true, ..settings.into_settings() })
 }
 
 /// Batches smaller than this are written together, which is faster. Larger ones go past the buffer.

@@ -17,12 +17,10 @@ pub(super) mod shapes;
 
 pub(super) use checked::{CheckedReader, ReadSelection};
 pub(super) use medium::{Medium, in_order, with_range};
-pub(super) use options::{
-    DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set, read_method_is_open, tuning,
-};
+pub(super) use options::{DIRECT_CHUNKS, Options, READ_METHOD_SETTING, Setting, is_ours_to_set, read_method_is_open};
 
 use crate::backend::Spec;
-use crate::data::{Codec, Dtype, Field, Requests};
+use crate::data::{Dtype, Field};
 
 /// The version of a format that arraybench implements itself.
 pub(super) const OWN_VERSION: &str = concat!("arraybench ", env!("CARGO_PKG_VERSION"));
@@ -50,14 +48,4 @@ pub(super) fn python_from_bytes(field: &Field, value: &str) -> String {
         (None, None) if field.is_text() => format!("{value}.decode()"),
         (None, None) => value.to_owned(),
     }
-}
-
-/// 1 if the case compresses with gzip, which was zlib-rs's in release 1 and is now zlib's.
-pub(super) fn gzip_revision(spec: &Spec) -> u32 {
-    matches!(spec.codec, Codec::Gzip(_)).into()
-}
-
-/// 1 if the case reads regions at their addresses, where the planner now takes in more of the gaps than release 1 did.
-pub(super) fn regions_revision(spec: &Spec, requests: Option<&Requests>) -> u32 {
-    (spec.codec == Codec::None && matches!(requests, Some(Requests::Regions(_)))).into()
 }

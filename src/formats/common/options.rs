@@ -30,13 +30,7 @@ pub(in crate::formats) const DIRECT_CHUNKS: &str = "direct_chunks";
 const READ_METHOD: &str = "read_method";
 pub(in crate::formats) const READ_METHOD_SETTING: Setting = Setting::new(READ_METHOD, "pread", "pread");
 
-/// The tuning whose values apply. In release 1, `direct_chunks=true` went with all of what is now `direct`, and it still does.
-pub(in crate::formats) fn tuning(spec: &Spec) -> Tuning {
-    let asks_for_direct = spec.options.get(DIRECT_CHUNKS).is_some_and(|value| value == "true");
-    if spec.tuning == Tuning::Tuned && asks_for_direct { Tuning::Direct } else { spec.tuning }
-}
-
-/// Whether the case is one for [`crate::formats::Format::has_alternative`], in a backend that reads at addresses.
+/// Whether the case is one for [`Settings::has_alternative`], in a backend that reads at addresses.
 pub(in crate::formats) fn read_method_is_open(spec: &Spec) -> bool {
     spec.access.is_some() && can_be_mapped(spec) && !spec.options.contains_key(READ_METHOD)
 }
@@ -67,7 +61,7 @@ impl Options {
         spec: &Spec,
         also: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let default = |setting: &Setting| match tuning(spec) {
+        let default = |setting: &Setting| match spec.tuning {
             Tuning::Stock => setting.stock,
             Tuning::Tuned => setting.tuned,
             Tuning::Direct => setting.direct,

@@ -12,7 +12,7 @@ use super::common::described::{self, FIELDS_FILE};
 use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, Setting, chunks, flat};
 use super::npy::header;
 use super::npy::row::Coder;
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer, refuse};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::data::{Batch, Column, ColumnMut, Field, Selection, default_field};
 use crate::formats::{Format, Inventory};
@@ -106,17 +106,14 @@ impl ArrayBackend for Files {
         Ok(OWN_VERSION.to_owned())
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Appends | Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { varying_fields: true, appends: true, s3: true, ..Capabilities::default() }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (options, has_tables) = options(spec)?;
-        spec.refuse_codec(|_| false, "each file holds its row as it is")?;
-        spec.refuse_shards()?;
-        spec.refuse_split_rows()?;
         refuse(has_tables && spec.grows, || "its tables of scalars cannot grow".into())?;
-        Ok(Settings { has_no_chunks: true, ..options.into_settings() }.into())
+        Ok(Settings { has_no_chunks: true, is_own_code: true, ..options.into_settings() }.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
@@ -160,10 +157,6 @@ impl ArrayBackend for Files {
 }
 
 impl Format for Files {
-    fn code(&self, _: &Spec) -> Code {
-        Code::Own
-    }
-
     fn runs_unasked(&self) -> bool {
         false
     }

@@ -20,11 +20,11 @@ use std::ops::Range;
 
 use self::calls::Explained;
 use self::tuning::Config;
-use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, python_from_bytes, read_method_is_open};
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
+use super::common::{CheckedReader, chunks, python_from_bytes, read_method_is_open};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
 use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
-use crate::data::{Attribute, Codec, Meaning, Requests, default_field};
+use crate::data::{Attribute, Codec, Meaning, default_field};
 use crate::formats::{CreateInBoxes, Format, Inventory};
 use crate::storage::Listing;
 
@@ -43,40 +43,44 @@ impl ArrayBackend for Hdf5 {
         Ok(format!("HDF5 {major}.{minor}.{patch}"))
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(
-            feature,
-            Feature::Filters
-                | Feature::Contiguous
-                | Feature::SplitFields
-                | Feature::Appends
-                | Feature::Text
-                | Feature::Ragged
-        )
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            filters: true,
+            split_rows: true,
+            split_fields: true,
+            contiguous: true,
+            varying_fields: true,
+            appends: true,
+            ..Capabilities::with_usual_codecs()
+        }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        let (_, settings) = Config::of(spec)?;
-        spec.path()?;
-        spec.refuse_shards()?;
+        let (config, settings) = Config::of(spec)?;
         spec.refuse_bare_bit_shuffle()?;
-        refuse(spec.filter.has_delta(), || "HDF5 has no delta filter".into())?;
-        refuse(spec.contiguous && spec.grows, || "a contiguous dataset cannot grow".into())?;
+        refuse(spec.layout.filter.has_delta(), || "HDF5 has no delta filter".into())?;
+        refuse(spec.layout.contiguous && spec.grows, || "a contiguous dataset cannot grow".into())?;
         chunks::check_size(spec)?;
         for field in &spec.fields {
-            refuse(field.dtype().is_none() && spec.codec != Codec::None, || {
+            refuse(field.dtype().is_none() && spec.layout.codec != Codec::None, || {
                 format!("HDF5 keeps {field} in a heap that its filters do not compress")
             })?;
-            refuse(!spec.contiguous && chunks::grid(spec, field).chunk_size() > u32::MAX as usize, || {
+            refuse(!spec.layout.contiguous && chunks::grid(spec, field).chunk_size() > u32::MAX as usize, || {
                 "a chunk of 4 GiB or more cannot be read before HDF5 2.0".into()
             })?;
         }
-        Ok(Settings { has_no_chunks: spec.contiguous, ..settings.into_settings() }.into())
+        Ok(Settings {
+            has_no_chunks: spec.layout.contiguous,
+            is_own_code: config.direct_chunks,
+            has_alternative: config.reads_at_addresses && read_method_is_open(spec),
+            ..settings.into_settings()
+        }
+        .into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
         let field = default_field(&spec.fields);
-        let plugin = if matches!(spec.codec, Codec::None | Codec::Gzip(_)) { "" } else { ", hdf5plugin" };
+        let plugin = if matches!(spec.layout.codec, Codec::None | Codec::Gzip(_)) { "" } else { ", hdf5plugin" };
         let value = format!("data[\"{}\"][0]", field.name());
         let row = if field.dtype().is_some() { value } else { python_from_bytes(field, &format!("{value}.tobytes()")) };
         Some(format!("import h5py{plugin}, numpy\ndata = h5py.File({}, \"r\")\nrow = {row}", spec.python_path()))
@@ -96,14 +100,6 @@ impl ArrayBackend for Hdf5 {
 }
 
 impl Format for Hdf5 {
-    fn code(&self, spec: &Spec) -> Code {
-        Code::own_if(Config::of(spec).is_ok_and(|(config, _)| config.direct_chunks))
-    }
-
-    fn has_alternative(&self, spec: &Spec) -> bool {
-        read_method_is_open(spec) && Config::of(spec).is_ok_and(|(config, _)| config.reads_at_addresses)
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         // The store is the file at the root, whose name in the listing is empty.
         Vec::from_iter((listing.head("", SIGNATURE.len() as u64) == SIGNATURE).then(String::new))
@@ -140,13 +136,5 @@ impl Format for Hdf5 {
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
         chunks::padded_size(spec, row_size, 1)
-    }
-
-    fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
-        match requests {
-            None if settings.is_on(DIRECT_CHUNKS) => gzip_revision(spec),
-            None if spec.tuning == Tuning::Stock => 0,
-            _ => 1,
-        }
     }
 }

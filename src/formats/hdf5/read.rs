@@ -75,7 +75,7 @@ impl Hdf5Reader {
             let grid = chunks::grid(spec, field);
             let same = |found: &[usize], wanted: &[u64]| found.iter().map(|&n| n as u64).eq(wanted.iter().copied());
             if !same(&dataset.shape(), grid.shape())
-                || !dataset.chunk().map_or(spec.contiguous, |chunk| same(&chunk, grid.chunk_shape()))
+                || !dataset.chunk().map_or(spec.layout.contiguous, |chunk| same(&chunk, grid.chunk_shape()))
                 || dataset.dtype().and_then(|dtype| dtype.to_descriptor()).explained()?
                     != calls::descriptor(field.dtype())
             {
@@ -84,7 +84,7 @@ impl Hdf5Reader {
             Ok(match (field.dtype(), &file) {
                 (None, _) => Source::Bytes(dataset),
                 (Some(_), Some(file)) => {
-                    let addresses = Addresses::of(file.clone(), &dataset, &grid, spec.codec)?;
+                    let addresses = Addresses::of(file.clone(), &dataset, &grid, spec.layout.codec)?;
                     let array = AddressedArray::new(addresses, grid, Medium::Files, config.mmap);
                     Source::Direct(array.compressed(spec.coding(field), config.chunk_cache))
                 }

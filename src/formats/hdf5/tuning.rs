@@ -65,7 +65,7 @@ impl Config {
             (None, _) => (0, 0),
             (Some(_), true) if reads_at_addresses => (0, 0),
             (Some(access), _) if reads_at_addresses => (access.worthwhile_cache().unwrap_or(0), 0),
-            (Some(access), true) => cheapest_plain_reads(access, !spec.contiguous),
+            (Some(access), true) => cheapest_plain_reads(access, !spec.layout.contiguous),
             // Without a cache, each row or region of a request would decode its chunk again.
             (Some(access), _) => (access.cache_bytes, 0),
         };

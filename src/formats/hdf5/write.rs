@@ -57,7 +57,7 @@ pub(super) fn sizes(extents: &[u64]) -> Vec<usize> {
 /// A new dataset for the first `rows` rows of `field`.
 fn create(file: &File, spec: &Spec, config: &Config, field: &Field, rows: u64) -> hdf5_metno::Result<Dataset> {
     let mut builder = file.new_dataset_builder();
-    if !spec.contiguous {
+    if !spec.layout.contiguous {
         builder = builder.chunk(sizes(&spec.chunk(field))).set_filters(&filters::pipeline(spec.coding(field)));
     }
     if !config.fill && field.dtype().is_some() {
@@ -95,7 +95,7 @@ impl Hdf5Writer {
             path: path.to_owned(),
             file,
             is_plain: spec.is_plain(),
-            direct_chunks: config.direct_chunks && !spec.contiguous,
+            direct_chunks: config.direct_chunks && !spec.layout.contiguous,
             written: rows.start,
         })
     }

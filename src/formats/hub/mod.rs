@@ -11,14 +11,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::common::chunks::{self, ChunkUpdate};
-use super::common::{
-    CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, described, flat, regions_revision, with_range,
-};
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer, refuse};
+use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, described, flat, with_range};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::{ChunkRequest, Grid};
 use crate::data::meaning::OWN_FIELDS;
-use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Requests, Selection, compress};
+use crate::data::{Batch, Codec, ColumnMut, Dtype, Field, Selection, compress};
 use crate::formats::common::planner;
 use crate::formats::{Format, Inventory};
 use crate::storage::{Listing, Location, RandomAccessFile};
@@ -53,19 +51,24 @@ impl ArrayBackend for Hub {
         Ok(format!("Hub 1.2 layout, {OWN_VERSION}"))
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::SplitFields | Feature::Appends)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            split_rows: true,
+            split_fields: true,
+            appends: true,
+            s3: true,
+            ..Capabilities::with_codecs(&["zstd", "lz4"])
+        }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let settings = Options::resolve("hub", &[], spec)?;
-        spec.refuse_codec(|codec| matches!(codec, Codec::Lz4 | Codec::Zstd(_)), "Hub 1.2 has LZ4 and zstd")?;
-        spec.refuse_shards()?;
-        spec.refuse_bytes_fields()?;
         chunks::check_size(spec)?;
-        refuse(spec.splits_rows() && spec.chunk[0] != 1, || "Hub splits a row only at one row per chunk".into())?;
+        refuse(spec.splits_rows() && spec.layout.chunk[0] != 1, || {
+            "Hub splits a row only at one row per chunk".into()
+        })?;
         let note = Some("measures Hub 1.2's layout, and not Activeloop's library".to_owned());
-        Ok(Settings { note, ..settings.into_settings() }.into())
+        Ok(Settings { note, is_own_code: true, ..settings.into_settings() }.into())
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
@@ -79,11 +82,11 @@ impl ArrayBackend for Hub {
         let meta = spec.location.join(META);
         meta.write(metadata(&Spec { rows: rows.end, ..spec.clone() }).to_string().as_bytes()).at(&meta)?;
         let create = |field: &Field| {
-            let tensor = Tensor::new(spec, field, spec.chunk(field), spec.codec);
+            let tensor = Tensor::new(spec, field, spec.chunk(field), spec.layout.codec);
             if rows.start == 0 {
                 tensor.folder.create_dir().at(&tensor.folder)?;
             }
-            let (begun, mut waiting) = (rows.start % spec.chunk[0], Vec::new());
+            let (begun, mut waiting) = (rows.start % spec.layout.chunk[0], Vec::new());
             if begun > 0 {
                 waiting.resize(tensor.grid.chunk_size(), 0);
                 let held = &mut waiting[..begun as usize * field.row_size().unwrap_or(0)];
@@ -104,10 +107,6 @@ impl ArrayBackend for Hub {
 }
 
 impl Format for Hub {
-    fn code(&self, _: &Spec) -> Code {
-        Code::Own
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         store_files(listing)
     }
@@ -139,10 +138,6 @@ impl Format for Hub {
     fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
         spec.fields.iter().map(|field| chunks::grid(spec, field).chunks()).sum()
     }
-
-    fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
-        regions_revision(spec, requests)
-    }
 }
 
 /// A field's dtype. `check` has refused bytes fields.
@@ -151,7 +146,7 @@ fn dtype(field: &Field) -> Dtype {
 }
 
 fn metadata(spec: &Spec) -> Value {
-    let (name, compressor) = match spec.codec {
+    let (name, compressor) = match spec.layout.codec {
         Codec::Lz4 => ("lz4", json!({"id": "lz4", "acceleration": 1})),
         Codec::Zstd(level) => ("zstd", json!({"id": "zstd", "level": level})),
         _ => ("default", Value::Null),

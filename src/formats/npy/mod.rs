@@ -14,7 +14,7 @@ use memmap2::Mmap;
 
 use super::common::flat::{self, FlatWriter};
 use super::common::{CheckedReader, Medium, OWN_VERSION, Options, ReadSelection, described};
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Spec, Writer};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Spec, Writer};
 use crate::base::error::{Context, Result};
 use crate::data::grid::Grid;
 use crate::data::{ColumnMut, Dtype, Field, Selection, default_field};
@@ -43,15 +43,12 @@ impl ArrayBackend for Npy {
         Ok(OWN_VERSION.to_owned())
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Contiguous | Feature::Appends)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { contiguous: true, appends: true, ..Capabilities::default() }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        let settings = flat::check(Options::resolve("npy", &[], spec)?, spec)?;
-        spec.path()?;
-        spec.refuse_bytes_fields()?;
-        Ok(settings.into())
+        Ok(flat::check(Options::resolve("npy", &[], spec)?, spec)?.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
@@ -90,10 +87,6 @@ impl ArrayBackend for Npy {
 }
 
 impl Format for Npy {
-    fn code(&self, _: &Spec) -> Code {
-        Code::Own
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         let mut files = listing.matching(r"[^/]+\.npy");
         files.retain(|name| listing.head(name, header::MAGIC.len() as u64) == header::MAGIC);

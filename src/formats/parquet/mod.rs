@@ -11,7 +11,7 @@ use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use super::common::columnar::read::Effort;
 use super::common::columnar::{self, Layout};
 use super::common::{Options, READ_METHOD_SETTING, Setting, read_method_is_open};
-use crate::backend::{ArrayBackend, Feature, Reader, Spec, Writer};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Settings, Spec, Writer};
 use crate::base::error::{Error, Result};
 use crate::data::{Codec, Field};
 use crate::formats::{Format, Inventory};
@@ -61,10 +61,9 @@ impl Config {
         if !(1..=1 << 30).contains(&page_size) {
             return Err(Error::invalid("--option parquet.page_size must be from 1 byte to 1GiB"));
         }
-        spec.refuse_codec(|codec| compression(codec).is_some(), "Parquet has no Blosc")?;
         let config = Self {
             fields: spec.fields.clone(),
-            compression: compression(spec.codec).unwrap_or(Compression::UNCOMPRESSED),
+            compression: compression(spec.layout.codec).unwrap_or(Compression::UNCOMPRESSED),
             page_size,
             dictionary: options.flag(DICTIONARY)?,
             statistics: options.flag("statistics")?,
@@ -87,13 +86,19 @@ impl ArrayBackend for Parquet {
         Ok(parquet::file::properties::DEFAULT_CREATED_BY.replace(" version", ""))
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Text | Feature::Ragged | Feature::Snappy)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            shards: true,
+            varying_fields: true,
+            s3: true,
+            ..Capabilities::with_codecs(&["zstd", "lz4", "gzip", "snappy"])
+        }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (_, options) = Config::of(spec)?;
-        columnar::check(spec).map(|()| options.into_settings().into())
+        columnar::check(spec)?;
+        Ok(Settings { has_alternative: spec.tuned() && read_method_is_open(spec), ..options.into_settings() }.into())
     }
 
     fn python(&self, spec: &Spec) -> Option<String> {
@@ -113,10 +118,6 @@ impl ArrayBackend for Parquet {
 }
 
 impl Format for Parquet {
-    fn has_alternative(&self, spec: &Spec) -> bool {
-        spec.tuned() && read_method_is_open(spec)
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         columnar::store_files(listing, NAME, MAGIC)
     }

@@ -12,34 +12,13 @@ use sha2::{Digest, Sha256};
 
 use crate::base::error::{Context, Error, Result};
 use crate::sys::child::Child;
-use crate::sys::{cache, environment, os};
+use crate::sys::{cache, os};
 
 const PYTHON: &str = "python3";
 const REQUIREMENTS: &str = include_str!("../../../python/requirements.txt");
 
-macro_rules! sources {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../python/", $name)))),*] };
-}
-
-const SOURCES: &[(&str, &str)] = sources![
-    "__main__.py",
-    "arraybench_worker/__init__.py",
-    "arraybench_worker/backend.py",
-    "arraybench_worker/conversion.py",
-    "arraybench_worker/errors.py",
-    "arraybench_worker/loaders.py",
-    "arraybench_worker/protocol.py",
-    "arraybench_worker/pytorch.py",
-    "arraybench_worker/reading.py",
-    "arraybench_worker/spec.py",
-    "arraybench_worker/stopwatch.py",
-    "arraybench_worker/supervisor.py",
-    "arraybench_worker/table.py",
-    "arraybench_worker/training.py",
-    "arraybench_worker/transform.py",
-    "arraybench_worker/trials.py",
-    "arraybench_worker/verify.py"
-];
+/// The files of the Python package, each with its path below `python/`. `build.rs` lists them.
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python_sources.rs"));
 
 /// The worker as a zip archive in memory, which Python can run for as long as this process lives.
 fn worker() -> Result<String> {
@@ -84,8 +63,8 @@ pub(crate) fn check_program(python: &Path) -> Result<()> {
 /// The command that runs the worker in `python`, or else in the environment that we are installed in. With neither, it
 /// runs in the `python3` on the PATH, and if `pinned`, with the libraries that [`install`] put in the cache and no others.
 pub(super) fn command(python: Option<&Path>, pinned: bool) -> Result<Command> {
-    let python = python.or(environment::python());
-    let mut command = Command::new(python.unwrap_or(Path::new(PYTHON)));
+    let python = python.map(Path::to_owned).or_else(os::installed_python);
+    let mut command = Command::new(python.as_deref().unwrap_or(Path::new(PYTHON)));
     if python.is_none() && pinned {
         let installed = cache_name().and_then(|name| cache::find(&name)).map_err(Error::unavailable)?;
         let folder = installed.ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! One Python process with a backend's file loaded. `python/arraybench_worker/protocol.py` is its other end.
+//! One Python process with a backend loaded. `python/arraybench/worker/protocol.py` is its other end.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::backend::{Settings, Spec, refuse};
+use crate::backend::{Capabilities, Layout, Spec, refuse};
 use crate::base::error::{Error, Result};
-use crate::data::Requests;
 use crate::sys::child::Child;
 use crate::sys::clock::Deadline;
 
@@ -35,33 +34,23 @@ pub(crate) struct Description {
     reads_rows: bool,
     reads_ranges: bool,
     has_loader: bool,
-    /// The names of the features that it accepts.
-    pub(super) features: Vec<String>,
+    pub(super) capabilities: Capabilities,
     /// For a peer, the keys that `--option` may set.
     pub(super) options: Vec<String>,
 }
 
 impl Description {
-    /// Whether its `Dataset` gives rows only in the order in which they are stored.
-    pub(crate) fn only_streams(&self) -> bool {
-        !self.reads_rows
+    /// Whether it gives its rows back in the order in which they were written.
+    pub(crate) fn keeps_order(&self) -> bool {
+        self.reads_rows || self.reads_ranges
     }
 
-    /// Refuses to train through `workers` loaders, which are PyTorch's if `torch`, where its `Dataset` cannot.
-    pub(crate) fn check_loaders(&self, torch: bool, workers: usize) -> Result<()> {
+    /// Refuses to be read by `processes` at once, or under PyTorch's loader, where its `Dataset` cannot.
+    pub(crate) fn check_readers(&self, torch: bool, processes: usize) -> Result<()> {
         refuse(torch && !self.reads_rows && !self.has_loader, || {
             "its Dataset has no __getitem__, so --loader torch needs the file's own loader()".into()
         })?;
-        if torch { Ok(()) } else { self.check_requests(&Requests::Ranges(Vec::new()), workers) }
-    }
-
-    /// Refuses requests that its `Dataset` has no way to serve, when `processes` share them.
-    pub(crate) fn check_requests(&self, requests: &Requests, processes: usize) -> Result<()> {
-        let in_order = matches!(requests, Requests::Ranges(_) | Requests::Buffered { .. });
-        refuse(!self.reads_rows && !in_order, || {
-            "its Dataset has no __getitem__, and so reads only in order; try approx-shuffle".into()
-        })?;
-        refuse(!self.reads_rows && !self.reads_ranges && processes > 1, || {
+        refuse(!torch && !self.keeps_order() && processes > 1, || {
             "its Dataset only streams, so several workers cannot share its rows".into()
         })
     }
@@ -72,8 +61,12 @@ pub(crate) struct Process {
     pub description: Description,
 }
 
+pub(super) fn out_of_turn() -> Error {
+    Error::failed("Python replied out of turn")
+}
+
 fn expect_done<T>(reply: Reply<T>) -> Result<T> {
-    if let Reply::Done(answer) = reply { Ok(answer) } else { Err(Error::failed("Python replied out of turn")) }
+    if let Reply::Done(answer) = reply { Ok(answer) } else { Err(out_of_turn()) }
 }
 
 /// A worker that is ready for orders.
@@ -81,7 +74,7 @@ fn greeted(command: Command, deadline: Deadline) -> Result<Child> {
     let greet = || {
         let mut child = Child::spawn(command, deadline.limit)?;
         child.receive::<Reply<Value>>(deadline)?;
-        // By now `python/arraybench_worker/supervisor.py` watches the socket.
+        // By now `python/arraybench/worker/supervisor.py` watches the socket.
         child.cleans_up = true;
         Ok(child)
     };
@@ -109,6 +102,11 @@ impl Process {
         self.ask_with(order, &[], deadline)
     }
 
+    /// As [`Process::ask`], for an order that is carried out with no further talk.
+    pub(super) fn answer<T: DeserializeOwned>(&mut self, order: &Value, deadline: Deadline) -> Result<T> {
+        expect_done(self.ask(order, deadline)?)
+    }
+
     /// As [`Process::ask`], for an order that `payload` follows.
     pub(crate) fn ask_with<T: DeserializeOwned>(
         &mut self,
@@ -122,8 +120,9 @@ impl Process {
     }
 
     /// Has the file accept or refuse a layout. Later orders are for the last one that it accepted.
-    pub(super) fn check(&mut self, spec: &Spec, deadline: Deadline) -> Result<Settings> {
-        let Spec { fields, rows, chunk, shard, codec, threads, tuning, options, access, train, .. } = spec;
+    pub(super) fn check(&mut self, spec: &Spec, deadline: Deadline) -> Result<BTreeMap<String, String>> {
+        let Layout { chunk, shard, contiguous, codec, filter } = &spec.layout;
+        let Spec { fields, rows, threads, tuning, options, access, train, .. } = spec;
         let cache = access.as_ref().map(|_| if spec.is_cold { "cold" } else { "warm" });
         let describe = |field| {
             let mut described = json!(field);
@@ -132,11 +131,11 @@ impl Process {
             described
         };
         let order = json!({"check": {
-            "filter": spec.filter, "contiguous": spec.contiguous, "max_rows": spec.grows.then_some(rows),
+            "filter": filter, "contiguous": contiguous, "max_rows": spec.grows.then_some(rows),
             "fields": fields.iter().map(describe).collect::<Vec<_>>(), "rows": rows, "chunk": chunk, "shard": shard,
             "codec": codec, "threads": threads, "tuning": tuning, "options": options, "access": access,
             "cache": cache, "train": train,
         }});
-        expect_done(self.ask(&order, deadline)?)
+        self.answer(&order, deadline)
     }
 }

@@ -12,12 +12,11 @@ use super::common::addressed::{Address, AddressedArray, ChunkIndex, StoreFile};
 use super::common::flat::{self, FlatWriter};
 use super::common::{
     CheckedReader, Medium, OWN_VERSION, Options, READ_METHOD_SETTING, ReadSelection, in_order, read_method_is_open,
-    regions_revision,
 };
-use crate::backend::{ArrayBackend, Code, Feature, RAW, Reader, Settings, Spec, Writer};
+use crate::backend::{ArrayBackend, Capabilities, RAW, Reader, Settings, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
-use crate::data::{Batch, Codec, ColumnMut, Field, Requests, Selection};
+use crate::data::{Batch, Codec, ColumnMut, Field, Selection};
 use crate::formats::Format;
 use crate::formats::common::planner;
 use crate::storage::Location;
@@ -48,12 +47,12 @@ impl ArrayBackend for Raw {
         Ok(OWN_VERSION.to_owned())
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Contiguous | Feature::Appends | Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { contiguous: true, varying_fields: true, appends: true, s3: true, ..Capabilities::default() }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
-        Ok(flat::check(options(spec)?.0, spec)?.into())
+        Ok(Settings { has_alternative: read_method_is_open(spec), ..flat::check(options(spec)?.0, spec)? }.into())
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
@@ -82,14 +81,6 @@ impl ArrayBackend for Raw {
 }
 
 impl Format for Raw {
-    fn code(&self, _: &Spec) -> Code {
-        Code::Own
-    }
-
-    fn has_alternative(&self, spec: &Spec) -> bool {
-        read_method_is_open(spec)
-    }
-
     fn file_names(&self, fields: &[Field]) -> Option<Vec<String>> {
         let ends = fields.iter().filter(|field| field.dtype().is_none()).map(ends_name);
         Some(fields.iter().map(|field| field.name().to_owned()).chain(ends).collect())
@@ -97,15 +88,6 @@ impl Format for Raw {
 
     fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
         super::common::largest_field(spec, row_size).saturating_mul(spec.rows)
-    }
-
-    fn revisions(&self, spec: &Spec, _: &Settings, requests: Option<&Requests>) -> u32 {
-        if requests.is_some() && spec.url().is_none() {
-            return 1;
-        }
-        // Release 1 read a bytes field 16 rows at a time, and not as the planner cuts it.
-        let reads_bytes = requests.is_some() && spec.fields.iter().any(|field| field.dtype().is_none());
-        regions_revision(spec, requests) + u32::from(reads_bytes)
     }
 }
 

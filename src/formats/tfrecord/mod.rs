@@ -10,10 +10,10 @@ use serde_json::json;
 
 use super::common::described::FIELDS_FILE;
 use super::common::records::{self, Framing, RecordFormat};
-use super::common::{OWN_VERSION, gzip_revision, python_from_bytes};
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
+use super::common::{OWN_VERSION, python_from_bytes};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Spec, Writer};
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Batch, ColumnMut, Dtype, Field, Requests, default_field};
+use crate::data::{Batch, ColumnMut, Dtype, Field, default_field};
 use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 
@@ -57,8 +57,8 @@ impl ArrayBackend for TfRecord {
         Ok(OWN_VERSION.to_owned())
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Appends | Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        records::capabilities()
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
@@ -67,7 +67,7 @@ impl ArrayBackend for TfRecord {
 
     fn python(&self, spec: &Spec) -> Option<String> {
         let field = default_field(&spec.fields);
-        let gzip = if spec.codec == crate::data::Codec::None { "" } else { ", compression_type=\"gzip\"" };
+        let gzip = if spec.layout.codec == crate::data::Codec::None { "" } else { ", compression_type=\"gzip\"" };
         let value = format!("next(data)[\"{}\"]", field.name());
         let row = match field.single_integer() {
             Some(dtype) => format!("{value}.astype(\"{}\")[0]", dtype.numpy_name()),
@@ -95,10 +95,6 @@ data = (record for shard in shards for record in tfrecord.tfrecord_loader(shard,
 }
 
 impl Format for TfRecord {
-    fn code(&self, _: &Spec) -> Code {
-        Code::Own
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         store_files(listing)
     }
@@ -134,14 +130,6 @@ impl Format for TfRecord {
 
     fn shard_files(&self, spec: &Spec, shard: u64) -> Option<Vec<String>> {
         Some(records::shard_files::<Frames>(spec, shard))
-    }
-
-    fn check_requests(&self, spec: &Spec, requests: &Requests) -> Result<()> {
-        records::check_requests(spec, requests)
-    }
-
-    fn revisions(&self, spec: &Spec, _: &Settings, _: Option<&Requests>) -> u32 {
-        gzip_revision(spec)
     }
 }
 

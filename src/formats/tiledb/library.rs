@@ -7,7 +7,7 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 
 use crate::base::error::{Context, Error, Result};
-use crate::sys::{cache, environment};
+use crate::sys::{cache, os};
 
 const WHEEL_VERSION: &str = "0.36.1";
 const FILE_NAME: &str = "libtiledb.so";
@@ -48,7 +48,7 @@ fn fetch(folder: &Path) -> Result<()> {
         .ok_or_else(|| Error::failed(format!("TileDB publishes no wheel for {processor}")))?;
     // A download of its own, since the pip of a killed run may still be writing to an earlier one.
     let download = tempfile::tempdir_in(folder).at(folder)?;
-    let mut pip = Command::new(environment::python().unwrap_or(Path::new("python3")));
+    let mut pip = Command::new(os::installed_python().unwrap_or_else(|| "python3".into()));
     pip.args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"])
         .arg(format!("--platform=manylinux_2_28_{processor}"))
         .arg(format!("tiledb=={WHEEL_VERSION}"))

@@ -16,9 +16,9 @@ use std::ops::Range;
 
 use self::binding::Context;
 use super::common::{CheckedReader, Options, Setting, chunks, described, python_from_bytes};
-use crate::backend::{ArrayBackend, Feature, Reader, Settings, Spec, Writer, refuse};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, Field, Meaning, Requests, default_field};
+use crate::data::{Codec, Field, Meaning, default_field};
 use crate::formats::{CreateInBoxes, Format, Inventory};
 use crate::storage::{Listing, Location};
 
@@ -97,7 +97,7 @@ impl Config {
         if !write::in_pieces(spec) {
             settings.insert("filter_list.max_chunk_size".to_owned(), "0".to_owned());
         }
-        if spec.codec == Codec::Lz4 {
+        if spec.layout.codec == Codec::Lz4 {
             settings.insert("lz4_level".to_owned(), "1".to_owned());
         }
         let syncs_itself = spec.url().is_none().then(|| "every file, but no folder".to_owned());
@@ -120,7 +120,7 @@ impl Config {
                 uri: root,
                 fields: 0..spec.fields.len(),
                 shape: vec![spec.rows],
-                tile: vec![spec.chunk[0]],
+                tile: vec![spec.layout.chunk[0]],
             }]);
         }
         let part = |(index, field): (usize, &Field)| Part {
@@ -201,14 +201,20 @@ impl ArrayBackend for TileDb {
         library::locate().map(drop)
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends | Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            filters: true,
+            split_rows: true,
+            split_fields: true,
+            varying_fields: true,
+            appends: true,
+            s3: true,
+            ..Capabilities::with_codecs(&["zstd", "lz4", "gzip"])
+        }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let config = Config::of(spec)?;
-        spec.refuse_codec(|codec| write::compression(codec).is_some(), "TileDB has no Blosc filter")?;
-        spec.refuse_shards()?;
         let too_wide = spec.fields.iter().any(|field| field.elements() >= u64::from(u32::MAX));
         refuse(too_wide, || "a TileDB cell holds fewer than 2^32 values".into())?;
         Ok(config.into_settings(spec).into())
@@ -239,10 +245,6 @@ impl ArrayBackend for TileDb {
 }
 
 impl Format for TileDb {
-    fn revisions(&self, _: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
-        (matches!(requests, Some(Requests::Regions(_))) && settings.get("cell") == Some("element")).into()
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         store_files(listing)
     }
@@ -285,7 +287,7 @@ impl Format for TileDb {
     fn growing_files(&self, spec: &Spec, batch: u64) -> u64 {
         let Ok(Config { global_order, grouped, consolidate: false, .. }) = Config::of(spec) else { return 0 };
         let in_global_order =
-            u64::from(spec.rows >= spec.chunk[0]) + u64::from(!spec.rows.is_multiple_of(spec.chunk[0]));
+            u64::from(spec.rows >= spec.layout.chunk[0]) + u64::from(!spec.rows.is_multiple_of(spec.layout.chunk[0]));
         let fragments = if global_order { in_global_order } else { spec.rows.div_ceil(batch) };
         // A fragment has its commit and its metadata, a file for each field, and another where the field varies in length.
         let of_fields: u64 = spec.fields.iter().map(|field| 1 + u64::from(field.dtype().is_none())).sum();
@@ -295,7 +297,7 @@ impl Format for TileDb {
     fn estimate_size(&self, spec: &Spec, batch: u64, row_size: u64) -> u64 {
         let in_one_fragment = Config::of(spec).is_ok_and(|config| config.global_order);
         // Every other fragment holds whole copies of the tiles that its batch touches.
-        let tile = spec.chunk[0];
+        let tile = spec.layout.chunk[0];
         let straddles = !batch.is_multiple_of(tile) && !tile.is_multiple_of(batch);
         let copies = if in_one_fragment { 1 } else { tile.div_ceil(batch) + u64::from(straddles) };
         chunks::padded_size(spec, row_size, 1).saturating_mul(copies)

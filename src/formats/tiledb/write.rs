@@ -65,7 +65,7 @@ impl TileDbWriter {
         if makes_group {
             context.create_group(&uri(spec)?)?;
         }
-        let global_rows = if config.global_order { spec.rows / spec.chunk[0] * spec.chunk[0] } else { 0 };
+        let global_rows = if config.global_order { spec.rows / spec.layout.chunk[0] * spec.layout.chunk[0] } else { 0 };
         let create = |part: Part| {
             if written > 0 {
                 return context.open(&part.uri, Mode::Write).map(|array| (part, array, None));
@@ -76,7 +76,7 @@ impl TileDbWriter {
                 name: field.name().to_owned(),
                 cell: field.dtype().map(|dtype| (dtype, if config.grouped { 1 } else { field.elements() as u32 })),
                 prefilters: prefilters(spec.filter(field)),
-                compression: compression(spec.codec),
+                compression: compression(spec.layout.codec),
                 pieces: in_pieces(spec),
             };
             let dimensions: Vec<_> = part.shape.iter().zip(&part.tile).enumerate().map(dimension).collect();

@@ -9,10 +9,10 @@ use std::ops::Range;
 pub(crate) use self::tar::is_header as is_tar;
 use self::tar::{BLOCK, Entry, Tar};
 use super::common::described::{self, FIELDS_FILE};
-use super::common::{OWN_VERSION, gzip_revision, records};
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Writer};
+use super::common::{OWN_VERSION, records};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Settings, Spec, Writer};
 use crate::base::error::{Error, Result};
-use crate::data::{Field, Requests, default_field};
+use crate::data::{Field, default_field};
 use crate::formats::{Format, Inventory};
 use crate::storage::Listing;
 
@@ -54,8 +54,8 @@ impl ArrayBackend for WebDataset {
         Ok(OWN_VERSION.to_owned())
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Appends | Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        records::capabilities()
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
@@ -95,10 +95,6 @@ data = webdataset.WebDataset(shards, shardshuffle=False){decode}\nrow = next(ite
 }
 
 impl Format for WebDataset {
-    fn code(&self, _: &Spec) -> Code {
-        Code::Own
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         store_files(listing)
     }
@@ -146,13 +142,5 @@ impl Format for WebDataset {
 
     fn shard_files(&self, spec: &Spec, shard: u64) -> Option<Vec<String>> {
         Some(records::shard_files::<Tar>(spec, shard))
-    }
-
-    fn check_requests(&self, spec: &Spec, requests: &Requests) -> Result<()> {
-        records::check_requests(spec, requests)
-    }
-
-    fn revisions(&self, spec: &Spec, _: &Settings, _: Option<&Requests>) -> u32 {
-        gzip_revision(spec)
     }
 }

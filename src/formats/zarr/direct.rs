@@ -63,7 +63,7 @@ impl Files {
         Self {
             array,
             root: spec.location.clone(),
-            codec: spec.codec,
+            codec: spec.layout.codec,
             mmap: config.mmap,
             chunks,
             shards: shards.map(|grid| (grid.clone(), vec![OnceLock::new(); grid.chunks() as usize])),

@@ -18,13 +18,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::tuning::{Config, OF_FILES};
-use super::common::{CheckedReader, DIRECT_CHUNKS, chunks, gzip_revision, python_from_bytes, read_method_is_open};
-use crate::backend::{ArrayBackend, Code, Feature, Reader, Settings, Spec, Tuning, Writer, refuse};
+use super::common::{CheckedReader, chunks, python_from_bytes, read_method_is_open};
+use crate::backend::{ArrayBackend, Capabilities, Reader, Spec, Writer, refuse};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::data::grid::Grid;
 use crate::data::meaning::{OWN_COORDINATES, OWN_FIELDS};
-use crate::data::{Codec, Field, Meaning, Requests, default_field};
+use crate::data::{Field, Meaning, default_field};
 use crate::formats::{CreateInBoxes, Format, Inventory};
 use crate::storage::{Listing, s3};
 
@@ -74,27 +74,38 @@ impl ArrayBackend for Zarr {
         Ok(format!("zarrs {}, zarrs_filesystem {FILESYSTEM_VERSION}", zarrs::version::version_str()))
     }
 
-    fn accepts(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Filters | Feature::SplitFields | Feature::Appends | Feature::Text | Feature::Ragged)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            filters: true,
+            shards: true,
+            split_rows: true,
+            split_fields: true,
+            varying_fields: true,
+            appends: true,
+            s3: true,
+            ..Capabilities::with_codecs(&["zstd", "gzip", "blosc-zstd", "blosc-lz4"])
+        }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (config, settings) = Config::of(spec)?;
-        spec.refuse_codec(|codec| codec != Codec::Lz4, "Zarr v3 has LZ4 only inside Blosc; use blosc-lz4")?;
         spec.refuse_bare_bit_shuffle()?;
         chunks::check_size(spec)?;
-        if let Some(shard) = &spec.shard {
+        if let Some(shard) = &spec.layout.shard {
             refuse(config.v2, || "Zarr v2 has no shards".into())?;
             let whole = metadata::shard_shape(spec, spec.chunked()).is_some();
             refuse(!whole, || {
                 format!(
                     "a shard of {} is not a whole number of chunks of {}",
                     text::shape(shard),
-                    text::shape(&spec.chunk)
+                    text::shape(&spec.layout.chunk)
                 )
             })?;
         }
         let mut settings = settings.with("store_empty_chunks", "true").into_settings();
+        let has_own_store = !config.file_sync && spec.url().is_none();
+        settings.is_own_code = config.direct_chunks || has_own_store;
+        settings.has_alternative = config.may_use_direct_io || config.reads_at_addresses && read_method_is_open(spec);
         if spec.url().is_some() {
             if let Some((key, _)) = spec.options().find(|(key, _)| OF_FILES.contains(key)) {
                 return Err(Error::unsupported(format!("zarr.{key} is a setting of files, and not of S3")));
@@ -132,16 +143,6 @@ impl ArrayBackend for Zarr {
 }
 
 impl Format for Zarr {
-    fn code(&self, spec: &Spec) -> Code {
-        let has_own_store = |config: &Config| !config.file_sync && spec.url().is_none();
-        Code::own_if(Config::of(spec).is_ok_and(|(config, _)| config.direct_chunks || has_own_store(&config)))
-    }
-
-    fn has_alternative(&self, spec: &Spec) -> bool {
-        let may_map = |config: &Config| config.reads_at_addresses && read_method_is_open(spec);
-        Config::of(spec).is_ok_and(|(config, _)| may_map(&config) || config.may_use_direct_io)
-    }
-
     fn store_files(&self, listing: &Listing) -> Vec<String> {
         store_files(listing)
     }
@@ -151,7 +152,7 @@ impl Format for Zarr {
     }
 
     fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
-        let rows = spec.shard.as_ref().unwrap_or(&spec.chunk)[0];
+        let rows = spec.layout.shard.as_ref().unwrap_or(&spec.layout.chunk)[0];
         let of_field = |field: &Field| match field.dtype() {
             Some(dtype) => {
                 spec.shard(field).unwrap_or_else(|| spec.chunk(field)).iter().product::<u64>() * dtype.size() as u64
@@ -180,17 +181,12 @@ impl Format for Zarr {
     }
 
     fn estimate_size(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
-        chunks::padded_size(spec, row_size, if spec.shard.is_some() { 16 } else { chunks::FILE_BLOCK })
+        chunks::padded_size(spec, row_size, if spec.layout.shard.is_some() { 16 } else { chunks::FILE_BLOCK })
     }
 
     fn growing_files(&self, spec: &Spec, _: u64) -> u64 {
         let file = |field| spec.shard(field).unwrap_or_else(|| spec.chunk(field));
         spec.fields.iter().map(|field| Grid::new(field, spec.rows, file(field)).chunks()).sum()
-    }
-
-    fn revisions(&self, spec: &Spec, settings: &Settings, requests: Option<&Requests>) -> u32 {
-        let is_direct = super::common::tuning(spec) == Tuning::Direct && settings.is_on(DIRECT_CHUNKS);
-        if is_direct && requests.is_none() && !settings.is_on("partial_encoding") { gzip_revision(spec) } else { 1 }
     }
 }
 

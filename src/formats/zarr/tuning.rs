@@ -57,10 +57,10 @@ pub(super) struct Config {
 /// whole chunks of a shard, or plain rows of a chunk.
 fn appends_in_parts(spec: &Spec) -> bool {
     let Some(batch) = spec.batch.filter(|_| spec.url().is_none()) else { return false };
-    match &spec.shard {
+    match &spec.layout.shard {
         _ if spec.fields.iter().any(|field| field.dtype().is_none()) => false,
-        Some(shard) => batch < shard[0] && batch.is_multiple_of(spec.chunk[0]),
-        None => batch < spec.chunk[0] && spec.is_plain() && !spec.splits_rows(),
+        Some(shard) => batch < shard[0] && batch.is_multiple_of(spec.layout.chunk[0]),
+        None => batch < spec.layout.chunk[0] && spec.is_plain() && !spec.splits_rows(),
     }
 }
 
@@ -69,17 +69,21 @@ impl Config {
         let mut settings = Options::resolve("zarr", SETTINGS, spec)?;
         let direct_chunks = settings.flag(DIRECT_CHUNKS)?;
         // Our decoders take a zlib stream, where Zarr's gzip codec has gzip's framing.
-        let is_ours = spec.url().is_none() && !matches!(spec.codec, Codec::Gzip(_));
+        let is_ours = spec.url().is_none() && !matches!(spec.layout.codec, Codec::Gzip(_));
         let reads_at_addresses = direct_chunks && is_ours && settings.size("chunk_cache")? == 0;
         // zarrs' cache holds whole files, so it is of no use with shards.
         let can_cache =
-            !spec.is_plain() && spec.chunked().dtype().is_some() && (spec.shard.is_none() || reads_at_addresses);
+            !spec.is_plain() && spec.chunked().dtype().is_some() && (spec.layout.shard.is_none() || reads_at_addresses);
         let cache = spec.access.as_ref().filter(|_| can_cache).and_then(Access::worthwhile_cache);
         settings.suggest(spec, "chunk_cache", &cache.unwrap_or(0));
         settings.suggest(spec, "partial_encoding", &appends_in_parts(spec));
         // zarrs syncs each file at once, so the page cache only adds a copy. Small files wait for the disk either way.
-        let is_large = Grid::new(spec.chunked(), spec.rows, spec.shard.clone().unwrap_or_else(|| spec.chunk.clone()))
-            .chunk_size()
+        let is_large = Grid::new(
+            spec.chunked(),
+            spec.rows,
+            spec.layout.shard.clone().unwrap_or_else(|| spec.layout.chunk.clone()),
+        )
+        .chunk_size()
             >= 1 << 20;
         let is_timed_write = spec.batch.is_some() && spec.access.is_none() && spec.url().is_none();
         let may_use_direct_io =

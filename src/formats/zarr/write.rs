@@ -58,8 +58,8 @@ impl ZarrWriter {
                 None => group.store_metadata().at(&spec.location),
             }
         })?;
-        let rows_per_file = metadata::shard_shape(spec, spec.chunked()).map_or(spec.chunk[0], |shard| shard[0]);
-        let plain_files = config.per_chunk && spec.is_plain() && spec.shard.is_none() && !spec.splits_rows();
+        let rows_per_file = metadata::shard_shape(spec, spec.chunked()).map_or(spec.layout.chunk[0], |shard| shard[0]);
+        let plain_files = config.per_chunk && spec.is_plain() && spec.layout.shard.is_none() && !spec.splits_rows();
         Ok(Self {
             arrays,
             options: config.codec_options(spec),

@@ -5,7 +5,7 @@ mod tests;
 
 use std::path::Path;
 
-use crate::backend::{ArrayBackend, Spec, Tuning};
+use crate::backend::{ArrayBackend, Layout, Spec, Tuning};
 use crate::base::error::{Context, ErrorKind, Result};
 use crate::base::seed::{Purpose, SeededRng};
 use crate::data::{Codec, Dtype, Field, Filter, Region, Requests, Rows, Table, TableBuilder};
@@ -17,9 +17,8 @@ use crate::storage::s3::Access;
 ///
 /// It covers every dtype, uneven batches, a partial last chunk, chunks that batches do not align
 /// with, all-zero data and a single row; then each codec, shards, chunks that split a row and bytes
-/// fields. A backend may refuse those last four as unsupported, and is given each [`Feature`](crate::Feature) that it
-/// accepts. The stores go in a new folder
-/// inside `dir`, which is removed afterwards. `dir` may be `s3://bucket/prefix`, on the server that
+/// fields. A backend may refuse those last four as unsupported, and is given all else that its
+/// [`Capabilities`](crate::Capabilities) name. The stores go in a new folder inside `dir`, which is removed afterwards. `dir` may be `s3://bucket/prefix`, on the server that
 /// the `AWS_` environment variables name.
 ///
 /// # Errors
@@ -53,7 +52,7 @@ impl Scenario {
     /// 23 rows of 6x5, in chunks of 4 rows and batches that match neither.
     pub(crate) fn basic(path: &Location, dtype: Dtype) -> Self {
         let fields = [Field::array(Field::IMAGE, dtype, &[6, 5]), Field::array(Field::LABEL, dtype, &[])];
-        let spec = Spec { chunk: vec![4, 6, 5], threads: 2, ..Spec::plain(path, &fields, 23) };
+        let spec = Spec { layout: Layout::chunked(vec![4, 6, 5]), threads: 2, ..Spec::plain(path, &fields, 23) };
         Self { name: format!("{dtype}"), spec, batches: vec![3, 1, 10], zeros: false, may_refuse: false, seed: 0 }
     }
 
@@ -83,8 +82,7 @@ impl Scenario {
     }
 
     pub(crate) fn write(&self, backend: &dyn ArrayBackend, table: &Table) -> Result<()> {
-        self.spec.check_features(|feature| backend.accepts(feature))?;
-        backend.check(&self.spec)?;
+        backend.settings(&self.spec)?;
         let next = |start: &mut u64, size: &u64| {
             let end = (*start + size).min(self.spec.rows);
             Some(std::mem::replace(start, end)..end).filter(|rows| !rows.is_empty())
@@ -156,10 +154,10 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
     let mut scenarios: Vec<_> = Dtype::ALL.iter().map(|&dtype| Scenario::basic(path, dtype)).collect();
     scenarios.extend([
         vary("batches that match chunks", false, &|s| s.batches = vec![4]),
-        vary("one batch and one chunk", false, &|s| (s.batches, s.spec.chunk[0]) = (vec![23], 23)),
-        vary("many batches into one chunk", false, &|s| s.spec.chunk[0] = 23),
-        vary("one row per batch and chunk", false, &|s| (s.batches, s.spec.chunk[0]) = (vec![1], 1)),
-        vary("one row", false, &|s| (s.spec.rows, s.spec.chunk[0]) = (1, 1)),
+        vary("one batch and one chunk", false, &|s| (s.batches, s.spec.layout.chunk[0]) = (vec![23], 23)),
+        vary("many batches into one chunk", false, &|s| s.spec.layout.chunk[0] = 23),
+        vary("one row per batch and chunk", false, &|s| (s.batches, s.spec.layout.chunk[0]) = (vec![1], 1)),
+        vary("one row", false, &|s| (s.spec.rows, s.spec.layout.chunk[0]) = (1, 1)),
         vary("all zeros", false, &|s| s.zeros = true),
         vary("one thread", false, &|s| s.spec.threads = 1),
         vary("stock settings", false, &|s| s.spec.tuning = Tuning::Stock),
@@ -168,19 +166,19 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
     for codec in Codec::ALL {
         let mut add = |name: &str, change: &dyn Fn(&mut Spec)| {
             let mut scenario = vary(&format!("{name}, codec {codec}"), true, &|s| change(&mut s.spec));
-            scenario.spec.codec = codec;
+            scenario.spec.layout.codec = codec;
             scenarios.push(scenario);
         };
         add("whole rows", &|_| ());
         add("stock settings", &|spec| spec.tuning = Tuning::Stock);
         add("direct settings", &|spec| spec.tuning = Tuning::Direct);
-        add("shards", &|spec| spec.shard = Some(vec![8, 6, 5]));
-        add("split rows", &|spec| spec.chunk = vec![4, 4, 2]);
-        add("split single rows", &|spec| spec.chunk = vec![1, 4, 2]);
-        add("split shards", &|spec| (spec.chunk, spec.shard) = (vec![2, 2, 2], Some(vec![8, 4, 5])));
-        add("bytes fields", &|spec| (spec.fields, spec.chunk) = (mixed.to_vec(), vec![4]));
+        add("shards", &|spec| spec.layout.shard = Some(vec![8, 6, 5]));
+        add("split rows", &|spec| spec.layout.chunk = vec![4, 4, 2]);
+        add("split single rows", &|spec| spec.layout.chunk = vec![1, 4, 2]);
+        add("split shards", &|spec| (spec.layout.chunk, spec.layout.shard) = (vec![2, 2, 2], Some(vec![8, 4, 5])));
+        add("bytes fields", &|spec| (spec.fields, spec.layout.chunk) = (mixed.to_vec(), vec![4]));
         add("bytes fields in shards", &|spec| {
-            (spec.fields, spec.chunk, spec.shard) = (mixed.to_vec(), vec![4], Some(vec![8]));
+            (spec.fields, spec.layout.chunk, spec.layout.shard) = (mixed.to_vec(), vec![4], Some(vec![8]));
         });
     }
     for tuning in Tuning::ALL.iter().copied() {
@@ -199,21 +197,21 @@ pub(crate) fn scenarios(path: &Location) -> Vec<Scenario> {
             (Filter::DeltaShuffle, Codec::Zstd(1)),
             (Filter::DeltaBitShuffle, Codec::BloscLz4(5)),
         ] {
-            add(&format!("{filter} with {codec}"), &|spec| (spec.filter, spec.codec) = (filter, codec));
+            add(&format!("{filter} with {codec}"), &|spec| (spec.layout.filter, spec.layout.codec) = (filter, codec));
         }
-        add("contiguous", &|spec| (spec.contiguous, spec.chunk[0]) = (true, 23));
+        add("contiguous", &|spec| (spec.layout.contiguous, spec.layout.chunk[0]) = (true, 23));
         add("split fields", &|spec| {
             spec.fields.push(Field::array("other", Dtype::F32, &[6, 5]));
-            spec.chunk = vec![1, 4, 2];
+            spec.layout.chunk = vec![1, 4, 2];
         });
         add("text", &|spec| spec.fields.push(Field::text("caption")));
         add("ragged arrays", &|spec| spec.fields.push(Field::ragged_array("frames", Dtype::F32, &[3])));
         add("appends", &|spec| spec.grows = true);
-        add("appends in shards", &|spec| (spec.grows, spec.shard) = (true, Some(vec![8, 6, 5])));
+        add("appends in shards", &|spec| (spec.grows, spec.layout.shard) = (true, Some(vec![8, 6, 5])));
         add("appends of split rows", &|spec| {
-            (spec.grows, spec.chunk, spec.codec) = (true, vec![5, 4, 2], Codec::Zstd(1));
+            (spec.grows, spec.layout.chunk, spec.layout.codec) = (true, vec![5, 4, 2], Codec::Zstd(1));
         });
-        add("appends of bytes", &|spec| (spec.grows, spec.fields, spec.chunk) = (true, mixed.to_vec(), vec![4]));
+        add("appends of bytes", &|spec| (spec.grows, spec.fields, spec.layout.chunk) = (true, mixed.to_vec(), vec![4]));
     }
     scenarios
 }

@@ -11,16 +11,38 @@ use crate::base::error::{Context, Result};
 use crate::base::seed::SeededRng;
 use crate::data::Column;
 
+const PNG: &[u8] = b"\x89PNG";
+
 struct Image<'a> {
     height: usize,
     width: usize,
     pixels: Cow<'a, [u8]>,
 }
 
+fn damaged() -> &'static str {
+    "an image cannot be decoded"
+}
+
+/// The values of a PNG file that has one channel, with no palette applied.
+fn decode_mask(file: &[u8]) -> Result<Option<Image<'static>>> {
+    let mut reader = png::Decoder::new(Cursor::new(file)).read_info().context(damaged)?;
+    if reader.info().color_type.samples() > 1 {
+        return Ok(None);
+    }
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap_or(0)];
+    let frame = reader.next_frame(&mut pixels).context(damaged)?;
+    let (height, width, bits) = (frame.height as usize, frame.width as usize, frame.bit_depth as usize);
+    if bits < 8 {
+        let value = |line: &[u8], bit: usize| (line[bit / 8] << (bit % 8)) >> (8 - bits);
+        let lines = pixels.chunks(frame.line_size);
+        pixels = lines.flat_map(|line| (0..width).map(move |column| value(line, column * bits))).collect();
+    }
+    Ok(Some(Image { height, width, pixels: pixels.into() }))
+}
+
 /// A PNG or JPEG file as 8-bit RGB.
 fn decode(file: &[u8]) -> Result<Image<'static>> {
-    let damaged = || "an image cannot be decoded";
-    let (pixels, (width, height)) = if file.starts_with(b"\x89PNG") {
+    let (pixels, (width, height)) = if file.starts_with(PNG) {
         let mut decoder = png::Decoder::new(Cursor::new(file));
         decoder.set_transformations(png::Transformations::normalize_to_color8());
         let mut reader = decoder.read_info().context(damaged)?;
@@ -41,11 +63,25 @@ fn decode(file: &[u8]) -> Result<Image<'static>> {
     Ok(Image { height, width, pixels: pixels.into() })
 }
 
-/// Appends a crop at a random place, padded with zeros where the image is smaller.
-fn crop(image: &Image, [height, width]: [usize; 2], random: &mut SeededRng, out: &mut Vec<u8>) {
+/// Where an image of this height and width is cropped.
+#[derive(Clone, Copy)]
+struct Window {
+    image: [usize; 2],
+    top: usize,
+    left: usize,
+}
+
+impl Window {
+    fn draw(image: &Image, [height, width]: [usize; 2], random: &mut SeededRng) -> Self {
+        let top = random.index(image.height.saturating_sub(height) + 1);
+        let left = random.index(image.width.saturating_sub(width) + 1);
+        Self { image: [image.height, image.width], top, left }
+    }
+}
+
+/// Appends a crop, padded with zeros where the image is smaller.
+fn crop(image: &Image, [height, width]: [usize; 2], Window { top, left, .. }: Window, out: &mut Vec<u8>) {
     let pixel = image.pixels.len() / (image.height * image.width).max(1);
-    let top = random.index(image.height.saturating_sub(height) + 1);
-    let left = random.index(image.width.saturating_sub(width) + 1);
     let end = out.len() + height * width * pixel;
     for line in image.pixels.chunks((image.width * pixel).max(1)).skip(top).take(height) {
         let line_end = out.len() + width * pixel;
@@ -55,25 +91,46 @@ fn crop(image: &Image, [height, width]: [usize; 2], random: &mut SeededRng, out:
     out.resize(end, 0);
 }
 
-/// Replaces `out` with the column's rows, decoded if they are files, and cropped if `sides` are given.
-pub(super) fn transform(
-    column: &Column,
-    sides: Option<[u64; 2]>,
-    random: &mut SeededRng,
-    out: &mut Vec<u8>,
-) -> Result<()> {
-    out.clear();
-    for row in (0..column.rows()).map(|row| column.row(row)) {
-        let image = match *column.field().shape() {
-            [height, width, ..] => Image { height: height as usize, width: width as usize, pixels: row.into() },
-            _ => decode(row)?,
-        };
-        match sides {
-            Some(sides) => crop(&image, sides.map(|side| side as usize), random, out),
-            None => out.extend_from_slice(&image.pixels),
-        }
+/// Transforms the columns of one batch, the default field's first.
+pub(super) struct Transformer {
+    sides: Option<[usize; 2]>,
+    random: SeededRng,
+    /// For each row, the default field's.
+    windows: Vec<Window>,
+}
+
+impl Transformer {
+    pub(super) fn new(sides: Option<[u64; 2]>, random: SeededRng) -> Self {
+        Self { sides: sides.map(|sides| sides.map(|side| side as usize)), random, windows: Vec::new() }
     }
-    Ok(())
+
+    /// Replaces `out` with the column's rows, decoded if they are files, and cropped if they have the first column's size.
+    pub(super) fn apply(&mut self, column: &Column, may_be_mask: bool, out: &mut Vec<u8>) -> Result<()> {
+        out.clear();
+        for number in 0..column.rows() {
+            let row = column.row(number);
+            let image = match *column.field().shape() {
+                [height, width, ..] => Image { height: height as usize, width: width as usize, pixels: row.into() },
+                _ if may_be_mask
+                    && row.starts_with(PNG)
+                    && let Some(mask) = decode_mask(row)? =>
+                {
+                    mask
+                }
+                _ => decode(row)?,
+            };
+            if let Some(sides) = self.sides.filter(|_| number == self.windows.len()) {
+                self.windows.push(Window::draw(&image, sides, &mut self.random));
+            }
+            match self.sides.zip(self.windows.get(number)) {
+                Some((sides, &window)) if window.image == [image.height, image.width] => {
+                    crop(&image, sides, window, out);
+                }
+                _ => out.extend_from_slice(&image.pixels),
+            }
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -82,6 +139,7 @@ mod tests {
 
     use super::*;
     use crate::base::seed::Purpose;
+    use crate::data::{Dtype, Field, Rows};
 
     #[test]
     fn every_kind_of_image_decodes_to_its_rgb() {
@@ -104,12 +162,39 @@ mod tests {
     }
 
     #[test]
+    fn a_palette_mask_keeps_its_classes_and_gets_the_crop_of_its_image() {
+        let classes = [0, 1, 2, 3, 3, 2, 1, 0, 1, 1, 0, 2];
+        let mut mask = Vec::new();
+        let mut encoder = png::Encoder::new(&mut mask, 4, 3);
+        encoder.set_color(png::ColorType::Indexed);
+        encoder.set_depth(png::BitDepth::Two);
+        encoder.set_palette(vec![200; 12]);
+        let packed: Vec<u8> =
+            classes.chunks(4).map(|line| line.iter().fold(0, |byte, class| byte << 2 | class)).collect();
+        encoder.write_header().unwrap().write_image_data(&packed).unwrap();
+        let fields = [Field::array(Field::IMAGE, Dtype::U8, &[3, 4]), Field::bytes("mask", "png")];
+        let mut rows = Rows::new(&fields);
+        for _ in 0..20 {
+            rows.push(0, &classes);
+            rows.push(1, &mask);
+        }
+        let mut transformer = Transformer::new(Some([2, 2]), SeededRng::new(0, Purpose::Crop, 0));
+        let [images, masks] = [0, 1].map(|field| {
+            let mut out = Vec::new();
+            transformer.apply(&rows.batch().columns()[field], field == 1, &mut out).unwrap();
+            out
+        });
+        assert!(images.len() == 80 && images.chunks(4).any(|crop| crop != &images[..4]));
+        assert_eq!(masks, images);
+    }
+
+    #[test]
     fn a_crop_is_a_window_of_the_image_and_is_padded_where_that_is_smaller() {
         let image = Image { height: 3, width: 2, pixels: (1..=12).collect::<Vec<u8>>().into() };
         let mut random = SeededRng::new(0, Purpose::Crop, 0);
         let mut cropped = || {
             let mut out = Vec::new();
-            crop(&image, [2, 3], &mut random, &mut out);
+            crop(&image, [2, 3], Window::draw(&image, [2, 3], &mut random), &mut out);
             out
         };
         let seen: std::collections::BTreeSet<_> = (0..20).map(|_| cropped()).collect();

@@ -7,11 +7,11 @@ use std::time::Instant;
 use crc_fast::{CrcAlgorithm, Digest};
 use serde::{Deserialize, Serialize};
 
-use super::pixels;
+use super::pixels::Transformer;
 use crate::backend::{ArrayBackend, Spec};
 use crate::base::error::{Context, Error, Result};
 use crate::base::seed::{Purpose, SeededRng};
-use crate::data::{BatchMut, ColumnMut, DEFAULT_FIELD, Requests, Selection, Table};
+use crate::data::{BatchMut, ColumnMut, Field, Requests, Selection, Table};
 use crate::measure::serve::RequestServer;
 use crate::measure::verify;
 use crate::model::Params;
@@ -64,7 +64,7 @@ impl<'a> Producer<'a> {
         params: &Params,
     ) -> Self {
         let transform = params.training().map(|training| training.transform).unwrap_or_default();
-        let changes = |(index, field)| transform.decodes(field) || index == DEFAULT_FIELD && transform.crop.is_some();
+        let changes = |field: &Field| transform.decodes(field) || field.shape().len() >= 2 && transform.crop.is_some();
         Self {
             backend,
             spec,
@@ -75,7 +75,7 @@ impl<'a> Producer<'a> {
             seed: params.data.seed,
             open: None,
             stored: vec![Vec::new(); spec.fields.len()],
-            transformed: spec.fields.iter().enumerate().map(|field| changes(field).then(Vec::new)).collect(),
+            transformed: spec.fields.iter().map(|field| changes(field).then(Vec::new)).collect(),
         }
     }
 
@@ -102,11 +102,12 @@ impl<'a> Producer<'a> {
         if verify {
             verify::request(self.table, selection, &batch)?;
         }
-        let mut random = SeededRng::new(self.seed, Purpose::Crop, selection.spans()[0].start);
-        for (index, (column, out)) in batch.columns().iter().zip(&mut self.transformed).enumerate() {
+        let random = SeededRng::new(self.seed, Purpose::Crop, selection.spans()[0].start);
+        let mut transformer = Transformer::new(self.transform.crop, random);
+        for (column, out) in batch.columns().iter().zip(&mut self.transformed) {
             let Some(out) = out else { continue };
-            let crop = self.transform.crop.filter(|_| index == DEFAULT_FIELD);
-            pixels::transform(&column.as_column(), crop, &mut random, out).context(|| column.field().name())?;
+            let may_be_mask = self.transform.may_be_mask(column.field(), &self.spec.fields);
+            transformer.apply(&column.as_column(), may_be_mask, out).context(|| column.field().name())?;
         }
         let [load_ns, transform_ns] = [read - start, read.elapsed()].map(|time| time.as_nanos() as u64);
         Ok(Loaded { size: self.columns().map(<[u8]>::len).sum(), load_ns, transform_ns })

@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use plotters::coord::combinators::{IntoLogRange, LogCoord};
+use plotters::coord::ranged1d::Ranged;
+use plotters::coord::types::{RangedCoordf64, RangedCoordusize};
+
 use super::canvas;
 use crate::base::text;
 
@@ -69,22 +73,18 @@ impl<'a> Axis<'a> {
     }
 
     fn round_values(&self) -> Vec<f64> {
-        let Range { start, end } = self.values;
-        let multiples = |factors: &'static [f64]| {
-            (-6..19).flat_map(move |power| factors.iter().map(move |factor| factor * 10_f64.powi(power)))
-        };
-        if self.log && end / start > 4.0 {
-            let factors: &[f64] = if end / start > 300.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
-            return multiples(factors).filter(|value| (start..=end).contains(value)).collect();
+        let values = self.values.clone();
+        match &self.scale.unit {
+            Unit::Named(names) => RangedCoordusize::from(0..names.len().max(2) - 1)
+                .key_points(40)
+                .into_iter()
+                .map(|at| at as f64)
+                .collect(),
+            _ if self.log && values.end / values.start > 10.0 => {
+                LogCoord::<f64>::from(values.log_scale()).key_points(12)
+            }
+            _ => RangedCoordf64::from(values).key_points(8),
         }
-        let least = if matches!(self.scale.unit, Unit::Named(_)) { 1.0 } else { 0.0 };
-        let step = multiples(&[1.0, 2.0, 5.0])
-            .find(|&step| step >= least && (end - start) / step <= if least > 0.0 { 40.0 } else { 7.0 });
-        let step = step.unwrap_or(end);
-        (0..50)
-            .map(|count| ((start / step).ceil() + f64::from(count)) * step)
-            .take_while(|&value| value <= end)
-            .collect()
     }
 
     fn name(&self, value: f64) -> String {

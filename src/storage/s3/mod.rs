@@ -155,7 +155,7 @@ impl Object {
     }
 
     pub(crate) fn put(&self, bytes: Bytes) -> io::Result<()> {
-        let mut upload = Upload::new(self.clone());
+        let mut upload = Upload::new(self.clone())?;
         upload.push(bytes).and_then(|()| upload.finish())
     }
 
@@ -173,7 +173,7 @@ impl Object {
     /// Copies an object of `size` bytes: on the server, or through this process if it is too large for one request.
     pub(crate) fn copy(&self, size: u64, to: &Self) -> io::Result<()> {
         if size > LARGEST_REQUEST {
-            let mut sink = super::Sink::Object(Box::new(Upload::new(to.clone())));
+            let mut sink = super::Sink::Object(Box::new(Upload::new(to.clone())?));
             let copied = io::copy(&mut self.stream()?, &mut sink).and_then(|_| sink.finish());
             return copied.inspect_err(|_| drop(to.abort_uploads()));
         }

@@ -1,16 +1,18 @@
 //! Writing an object: in one request if it is small, and otherwise in parts that go up side by side.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::{Method, Request};
+use object_store::buffered::BufWriter;
 use object_store::client::HttpRequestBody;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
 use object_store::signer::{SignedUrlOptions, Signer};
-use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
 use serde::Deserialize;
+use tokio::io::AsyncWriteExt;
 
 use super::{Object, block_on, failure};
 
@@ -24,47 +26,33 @@ pub(crate) const PARTS_IN_FLIGHT: usize = 8;
 /// [`Object::abort_uploads`].
 pub(crate) struct Upload {
     object: Object,
-    /// The bytes written so far, buffered until they exceed one part and a multipart upload begins.
-    start: PutPayloadMut,
-    parts: Option<WriteMultipart>,
+    writer: BufWriter,
 }
 
 impl Upload {
-    pub(crate) fn new(object: Object) -> Self {
-        Self { object, start: PutPayloadMut::new(), parts: None }
+    pub(crate) fn new(object: Object) -> io::Result<Self> {
+        let (store, key) = object.store()?;
+        let writer = BufWriter::with_capacity(Arc::new(store.clone()), key, PART).with_max_concurrency(PARTS_IN_FLIGHT);
+        Ok(Self { object, writer })
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         bytes.chunks(PART).try_for_each(|part| self.push(Bytes::copy_from_slice(part)))
     }
 
+    /// Part by part, since the writer waits for a free place only once in each call.
     pub(super) fn push(&mut self, mut bytes: Bytes) -> io::Result<()> {
-        if self.parts.is_none() && self.start.content_length() + bytes.len() <= PART {
-            self.start.push(bytes);
-            return Ok(());
+        while !bytes.is_empty() {
+            self.object.wait(self.writer.put(bytes.split_to(bytes.len().min(PART))))?;
         }
-        let (store, key) = self.object.store()?;
-        self.object.wait(async {
-            let parts = match &mut self.parts {
-                Some(parts) => parts,
-                none => none.insert(WriteMultipart::new_with_chunk_size(store.put_multipart(&key).await?, PART)),
-            };
-            std::mem::take(&mut self.start).freeze().into_iter().for_each(|piece| parts.put(piece));
-            while !bytes.is_empty() {
-                parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-                parts.put(bytes.split_to(bytes.len().min(PART)));
-            }
-            Ok(())
-        })
+        Ok(())
     }
 
-    pub(crate) fn finish(self) -> io::Result<()> {
-        let (store, key) = self.object.store()?;
-        match self.parts {
-            Some(parts) => self.object.wait(parts.finish()),
-            None => self.object.wait(store.put(&key, self.start.freeze())),
-        }
-        .map(drop)
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        block_on(self.writer.shutdown()).map_err(|error| match error.downcast() {
+            Ok(error) => failure::explain(&error, self.object.access()),
+            Err(other) => other,
+        })
     }
 }
 

@@ -140,8 +140,10 @@ impl Training {
     /// What a backend in Python is told.
     pub(crate) fn describe(&self, fields: &[Field]) -> Value {
         let decoded = fields.iter().filter(|field| self.transform.decodes(field)).map(Field::name);
+        let masks = fields.iter().filter(|field| self.transform.may_be_mask(field, fields)).map(Field::name);
         json!({
             "decode": decoded.collect::<Vec<_>>(),
+            "masks": masks.collect::<Vec<_>>(),
             "crop": self.transform.crop.map(|[height, width]| (default_field(fields).name(), height, width)),
             "prefetch": self.prefetch,
             "shuffle_buffer": self.shuffle_buffer,

@@ -15,13 +15,20 @@ const LARGEST_SIDE: u64 = 16_384;
 pub(crate) struct Transform {
     /// Whether PNG and JPEG become RGB pixels. Arrays are pixels already, and stay as they are.
     pub decode: bool,
-    /// The height and the width of a crop of the default field. A smaller image is padded with zeros.
+    /// The height and the width of a crop of the default field, and of each other field of its size. A smaller image is padded with zeros.
     pub crop: Option<[u64; 2]>,
 }
 
 impl Transform {
     pub(crate) fn decodes(&self, field: &Field) -> bool {
         self.decode && field.is_encoded_image()
+    }
+
+    /// Whether a field of images that stands beside others may be a mask. Its PNG files of one channel keep their values.
+    pub(crate) fn may_be_mask(&self, field: &Field, fields: &[Field]) -> bool {
+        let is_picture = |other: &Field| other.is_encoded_image() || other.shape().len() >= 2;
+        let has_partner = fields.iter().any(|other| other != field && is_picture(other));
+        self.decodes(field) && field.name() != Field::IMAGE && has_partner
     }
 
     pub(super) fn check(&self, fields: &[Field]) -> Result<()> {

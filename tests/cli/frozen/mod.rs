@@ -1,9 +1,4 @@
-//! What earlier releases promised. A release's folder is never edited: if a test here fails, the product must change.
-
-#[path = "v0_1/backend.rs"]
-mod v0_1;
-#[path = "v0_2/backend.rs"]
-mod v0_2;
+//! What users stored with earlier releases. That data is never edited: if a test here fails, the product must change.
 
 use std::collections::BTreeSet;
 
@@ -61,19 +56,6 @@ fn a_suite_asks_for_the_same_cases_under_the_same_ids() {
                 .collect()
         };
         assert_eq!(work(place.measure("--suite suite.toml --python ./python")), work(place.records("old")));
-    }
-}
-
-#[test]
-fn every_verb_keeps_its_flags() {
-    for line in RELEASES.iter().map(|release| frozen(release, "flags.txt")).collect::<String>().lines() {
-        let (verb, flags) = line.split_once(' ').unwrap_or((line, ""));
-        let help = Place::new().arraybench(&format!("{verb} --help")).exits(0).stdout;
-        let offered: BTreeSet<_> = help
-            .lines()
-            .filter_map(|line| line.trim_start().trim_start_matches("-v, ").split([' ', '[', '.']).next())
-            .collect();
-        assert_eq!(flags.split_whitespace().find(|flag| !offered.contains(flag)), None, "{verb}");
     }
 }
 

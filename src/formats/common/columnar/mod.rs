@@ -31,10 +31,10 @@ impl Layout {
     pub(in crate::formats) fn of(spec: &Spec, extension: &'static str) -> Self {
         Self {
             root: spec.location.clone(),
-            extension: spec.shard.as_ref().map(|_| extension),
+            extension: spec.layout.shard.as_ref().map(|_| extension),
             rows: spec.rows,
-            per_file: spec.shard.as_ref().map_or(spec.rows, |shard| shard[0]),
-            per_chunk: spec.chunk[0],
+            per_file: spec.layout.shard.as_ref().map_or(spec.rows, |shard| shard[0]),
+            per_chunk: spec.layout.chunk[0],
         }
     }
 
@@ -53,7 +53,6 @@ impl Layout {
 }
 
 pub(in crate::formats) fn check(spec: &Spec) -> Result<()> {
-    spec.refuse_split_rows()?;
     let is_too_wide = spec.fields.iter().any(|field| field.row_size().is_some_and(|size| size > i32::MAX as usize));
     refuse(is_too_wide, || "a value holds less than 2 GiB".into())
 }
@@ -81,7 +80,7 @@ pub(in crate::formats) fn inventory(
 
 /// As [`crate::formats::Format::largest_file`].
 pub(in crate::formats) fn largest_file(spec: &Spec, row_size: u64) -> u64 {
-    spec.shard.as_ref().map_or(spec.rows, |shard| shard[0].min(spec.rows)).saturating_mul(row_size)
+    spec.layout.shard.as_ref().map_or(spec.rows, |shard| shard[0].min(spec.rows)).saturating_mul(row_size)
 }
 
 /// Python that reads a store's first row through `pyarrow.dataset`, which knows the format as `format`.

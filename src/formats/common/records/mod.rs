@@ -15,9 +15,9 @@ use std::ops::Range;
 use flate2::read::MultiGzDecoder;
 
 use super::{CheckedReader, Medium, Options};
-use crate::backend::{DEFAULT_SHARD, Reader, Settings, Spec, Writer, refuse};
+use crate::backend::{Capabilities, DEFAULT_SHARD, Reader, Settings, Spec, Writer, refuse};
 use crate::base::error::{Context, Error, Result};
-use crate::data::{Batch, Codec, ColumnMut, Requests};
+use crate::data::{Batch, Codec, ColumnMut};
 use crate::formats::{FIELDS_FILE, Inventory};
 use crate::storage::{Listing, Location};
 use crate::sys::interrupt;
@@ -48,26 +48,27 @@ pub(in crate::formats) trait RecordFormat: Send + Sync + 'static {
     fn decode(&self, record: &[u8], columns: &mut [ColumnMut]) -> Result<()>;
 }
 
+pub(in crate::formats) fn capabilities() -> Capabilities {
+    Capabilities { shards: true, varying_fields: true, appends: true, s3: true, ..Capabilities::with_codecs(&["gzip"]) }
+}
+
 pub(in crate::formats) fn check(backend: &'static str, spec: &Spec) -> Result<Settings> {
     let settings = Options::resolve(backend, &[], spec)?;
-    spec.refuse_codec(|codec| matches!(codec, Codec::Gzip(_)), "its readers expect gzip or no compression")?;
-    spec.refuse_split_rows()?;
     spec.refuse_growing_objects()?;
-    refuse(spec.grows && spec.codec != Codec::None, || "a gzip shard would have to be written again".into())?;
-    let standalone_shard_rows = Some(Layout::rows_per_shard(spec));
-    Ok(Settings { has_no_chunks: true, standalone_shard_rows, ..settings.into_settings() })
+    refuse(spec.grows && spec.layout.codec != Codec::None, || "a gzip shard would have to be written again".into())?;
+    Ok(Settings {
+        has_no_chunks: true,
+        is_own_code: true,
+        standalone_shard_rows: Some(Layout::rows_per_shard(spec)),
+        cannot_seek: (spec.layout.codec != Codec::None).then(|| GZIP_STREAMS.to_owned()),
+        ..settings.into_settings()
+    })
 }
 
-/// A gzip stream has no way in but its start.
+const GZIP_STREAMS: &str = "a gzip shard can only be read from its start";
+
 fn refuse_seeking<T>() -> Result<T> {
-    Err(Error::unsupported("a gzip shard can only be read from its start; try approx-shuffle"))
-}
-
-pub(in crate::formats) fn check_requests(spec: &Spec, requests: &Requests) -> Result<()> {
-    match (spec.codec, requests) {
-        (Codec::Gzip(_), Requests::Rows(_) | Requests::Regions(_)) => refuse_seeking(),
-        _ => Ok(()),
-    }
+    Err(Error::unsupported(format!("{GZIP_STREAMS}; try approx-shuffle")))
 }
 
 /// A writer of `rows`, which goes on with the last shard if they start inside it.
@@ -160,7 +161,7 @@ struct Layout {
 
 impl Layout {
     fn rows_per_shard(spec: &Spec) -> u64 {
-        spec.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0])
+        spec.layout.shard.as_ref().map_or(DEFAULT_SHARD, |shard| shard[0])
     }
 
     fn new<F: RecordFormat>(spec: &Spec) -> Self {
@@ -168,7 +169,7 @@ impl Layout {
             folder: spec.location.clone(),
             medium: Medium::of(spec),
             extension: F::EXTENSION,
-            gzip: if let Codec::Gzip(level) = spec.codec { Some(level) } else { None },
+            gzip: if let Codec::Gzip(level) = spec.layout.codec { Some(level) } else { None },
             rows: spec.rows,
             per_shard: Self::rows_per_shard(spec),
             grows: spec.grows,

@@ -37,7 +37,7 @@ impl Store {
     fn new((backend, codec): (&'static str, Codec), indexed: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut scenario = Scenario::basic(&Local(folder.path().join("store")), Dtype::U8);
-        scenario.spec.codec = codec;
+        scenario.spec.layout.codec = codec;
         let table = scenario.table().unwrap();
         scenario.write(backend_named(backend), &table).unwrap();
         if !indexed {
@@ -146,7 +146,8 @@ fn direct_reads_of_zarr_name_a_damaged_chunk_or_shard() {
     let error = |shard: Option<u64>, mmap: bool, file: &str, change: fn(&mut Vec<u8>)| {
         let mut store = Store::new(("zarr", Codec::None), true);
         let spec = &mut store.scenario.spec;
-        (spec.tuning, spec.takes_alternative, spec.shard) = (Tuning::Direct, mmap, shard.map(|rows| vec![rows, 6, 5]));
+        (spec.tuning, spec.takes_alternative, spec.layout.shard) =
+            (Tuning::Direct, mmap, shard.map(|rows| vec![rows, 6, 5]));
         spec.location.remove().unwrap();
         store.scenario.write(backend_named("zarr"), &store.table).unwrap();
         let error = store.error_after(file, change);

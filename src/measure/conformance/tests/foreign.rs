@@ -31,8 +31,7 @@ fn we_read_what_numpy_webdataset_and_tfrecord_wrote() {
             name.strip_suffix("-gzip").map_or((name, Codec::None), |backend| (backend, Codec::Gzip(6)));
         let spec = crate::backend::Spec {
             location: Local(folder.path().join(name)),
-            shard: Some(vec![10, 6, 5]),
-            codec,
+            layout: crate::backend::Layout { shard: Some(vec![10, 6, 5]), codec, ..scenario.spec.layout.clone() },
             ..scenario.spec.clone()
         };
         for requests in scenario
@@ -62,7 +61,7 @@ fn hub_reads_ours_and_we_read_hubs() {
             [(Codec::None, [4, 6, 5]), (Codec::Lz4, [4, 6, 5]), (Codec::Zstd(3), [23, 6, 5]), (Codec::Lz4, [1, 4, 2])]
         {
             scenario.spec.location = Local(folder.join(format!("ours-{}-{}", codec.family(), chunk[0])));
-            (scenario.spec.codec, scenario.spec.chunk) = (codec, chunk.to_vec());
+            (scenario.spec.layout.codec, scenario.spec.layout.chunk) = (codec, chunk.to_vec());
             scenario.write(hub, &table).unwrap();
         }
         let mut offline = Command::new("unshare");

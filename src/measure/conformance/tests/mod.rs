@@ -50,9 +50,8 @@ fn every_option_reads_back_exactly() {
             // TileDB clears a sixth of its memory budget each time that it consolidates, which takes a second by default.
             let budget = (key == "consolidate").then_some(("sm.mem.total_budget", "30000000"));
             scenario.spec.options = options(&[&[(key, value)], budget.as_slice()].concat());
-            let is_repeat =
-                scenario.spec.features().next().is_some() && scenario.spec.tuning != crate::backend::Tuning::Tuned;
-            if matches!(scenario.spec.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse && !is_repeat {
+            let is_repeat = scenario.name.ends_with(", stock") || scenario.name.ends_with(", direct");
+            if matches!(scenario.spec.layout.codec, Codec::None | Codec::Zstd(_)) && scenario.may_refuse && !is_repeat {
                 scenario.check(backend_named(backend)).unwrap();
             }
         }
@@ -66,14 +65,14 @@ fn large_requests_read_back_exactly() {
     let mut scenario =
         Scenario { batches: vec![700], ..Scenario::basic(&Local(folder.path().join("store")), Dtype::U8) };
     scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[40, 25]);
-    (scenario.spec.rows, scenario.spec.chunk) = (1500, vec![600, 40, 25]);
+    (scenario.spec.rows, scenario.spec.layout.chunk) = (1500, vec![600, 40, 25]);
     formats::BUILT_IN.iter().copied().try_for_each(|backend| scenario.check(backend)).unwrap();
     scenario.may_refuse = true;
     for (tuning, mmap, codec, shard) in
         itertools::iproduct!(Tuning::ALL, [false, true], [Codec::None, Codec::Zstd(1)], [None, Some(1200)])
     {
         let spec = &mut scenario.spec;
-        (spec.tuning, spec.takes_alternative, spec.codec, spec.shard) =
+        (spec.tuning, spec.takes_alternative, spec.layout.codec, spec.layout.shard) =
             (*tuning, mmap, codec, shard.map(|rows| vec![rows, 40, 25]));
         ["raw", "zarr", "hdf5"].into_iter().try_for_each(|name| scenario.check(backend_named(name))).unwrap();
     }
@@ -92,7 +91,7 @@ fn two_hundred_fields_work_in_every_backend_and_any_of_them_can_be_chunked() {
     for backend in formats::BUILT_IN {
         scenario.check(*backend).unwrap();
         let mut split = Scenario { may_refuse: true, ..scenario.clone() };
-        split.spec.chunk = vec![1, 4, 2];
+        split.spec.layout.chunk = vec![1, 4, 2];
         split.check(*backend).unwrap();
     }
 }
@@ -117,9 +116,9 @@ proptest! {
         let chunk: Vec<u64> = dimensions.iter().enumerate().map(|(axis, d)| if split || axis == 0 { d.1.min(d.0) } else { d.0 }).collect();
         let mut scenario = Scenario { batches, seed, may_refuse: true, ..Scenario::basic(&Local(folder.path().join("store")), dtype) };
         let spec = &mut scenario.spec;
-        spec.shard = sharded.then(|| chunk.iter().zip(&dimensions).map(|(chunk, d)| (chunk * d.2).min(d.0)).collect());
-        (spec.fields[0], spec.rows, spec.chunk) = (Field::array("image", dtype, &shape[1..]), shape[0], chunk);
-        (spec.codec, spec.threads, spec.tuning, spec.takes_alternative) = (codec, threads, tuning, takes_alternative);
+        spec.layout.shard = sharded.then(|| chunk.iter().zip(&dimensions).map(|(chunk, d)| (chunk * d.2).min(d.0)).collect());
+        (spec.fields[0], spec.rows, spec.layout.chunk) = (Field::array("image", dtype, &shape[1..]), shape[0], chunk);
+        (spec.layout.codec, spec.threads, spec.tuning, spec.takes_alternative) = (codec, threads, tuning, takes_alternative);
         let checked = crate::base::testing::on_threads(threads, || formats::BUILT_IN.iter().copied().try_for_each(|backend| scenario.check(backend)));
         prop_assert!(checked.is_ok(), "{checked:?}");
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 use itertools::iproduct;
 use serde_json::json;
 
-use crate::backend::{Spec, Tuning};
+use crate::backend::{Layout, Spec, Tuning};
 use crate::base::error::ErrorKind;
 use crate::data::{Codec, Dtype, Field};
 use crate::formats;
@@ -44,7 +44,11 @@ fn the_lines_that_open_a_store_give_its_first_row() {
         let other = if format.name() == "npy" { Field::array("z", Dtype::U8, &[]) } else { Field::bytes("z", "json") };
         let other = if format.name() == "hdf5" && codec != Codec::None { None } else { Some(other) };
         let fields: Vec<_> = std::iter::once(field.clone()).chain(other).collect();
-        let spec = Spec { chunk: field.shape_of(rows), codec, tuning, ..Spec::plain(&location, &fields, 23) };
+        let spec = Spec {
+            layout: Layout { codec, ..Layout::chunked(field.shape_of(rows)) },
+            tuning,
+            ..Spec::plain(&location, &fields, 23)
+        };
         let Some(lines) = format.python(&spec) else { continue };
         let scenario = Scenario { spec, ..Scenario::basic(&location, Dtype::U8) };
         let table = scenario.table().unwrap();

@@ -47,7 +47,7 @@ fn stores_that_go_up_in_parts_read_back_exactly() {
     in_bucket(|root| {
         let mut scenario = Scenario { batches: vec![7], ..Scenario::basic(&root.join("store"), Dtype::U8) };
         scenario.spec.fields[0] = Field::array("image", Dtype::U8, &[1000, 900]);
-        (scenario.spec.rows, scenario.spec.chunk) = (10, vec![10, 1000, 900]);
+        (scenario.spec.rows, scenario.spec.layout.chunk) = (10, vec![10, 1000, 900]);
         let table = scenario.table().unwrap();
         for backend in TESTED.iter().map(|name| backend_named(name)) {
             scenario.write(backend, &table).unwrap();
@@ -69,7 +69,7 @@ fn a_cut_or_missing_object_is_named() {
     in_bucket(|root| {
         for (name, codec, file) in objects {
             let mut scenario = Scenario::basic(&root.join("store"), Dtype::U8);
-            scenario.spec.codec = codec;
+            scenario.spec.layout.codec = codec;
             let (table, backend, file) =
                 (scenario.table().unwrap(), backend_named(name), root.join("store").join(file));
             scenario.write(backend, &table).unwrap();

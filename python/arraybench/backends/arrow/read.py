@@ -1,0 +1,129 @@
+"""Reads Arrow IPC files through pyarrow's memory maps."""
+
+import mmap
+from bisect import bisect
+from collections.abc import Callable, Iterable
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...reader.batches import Batch
+from ...reader.placeholders import SETTINGS
+from ..shared.arrow_read import Columns, listed_files, mapped
+
+
+def contents(path: Path) -> Any:
+    if SETTINGS["read_ahead"]:
+        return mapped(path)
+    else:
+        with open(path, "rb") as file:
+            pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        pages.madvise(mmap.MADV_RANDOM)
+        return pa.py_buffer(pages)
+
+
+def open_file(data: Any) -> Any:
+    """Hugging Face's `datasets` saves streams, which have no footer to find a record batch by."""
+    return pa.ipc.open_file(data) if data[:6] == b"ARROW1" else pa.ipc.open_stream(data)
+
+
+def with_footer(data: Any) -> Any:
+    """A stream has to be decoded whole, and is then kept in memory as a file."""
+    if data[:6] == b"ARROW1":
+        return data
+    stream, copy = pa.ipc.open_stream(data), pa.BufferOutputStream()
+    with pa.ipc.new_file(copy, stream.schema) as writer:
+        writer.write_table(stream.read_all())
+    return copy.getvalue()
+
+
+def lengths_in(file: Any) -> list[int]:
+    """A compressed record batch tells its length only once it is decoded. The file's total can confirm a guess."""
+    count = file.num_record_batches
+    if count > 2 and hasattr(file, "count_rows"):
+        lengths = [len(file.get_batch(0))] * (count - 1) + [len(file.get_batch(count - 1))]
+        if sum(lengths) == file.count_rows():
+            return lengths
+    return [len(file.get_batch(number)) for number in range(count)]
+
+
+def joined(parts: list[Any]) -> Any:
+    """A copy of these record batches, as one."""
+    if hasattr(pa, "concat_batches"):
+        return pa.concat_batches(parts)
+    columns = [pa.concat_arrays(arrays) for arrays in zip(*(part.columns for part in parts), strict=True)]
+    return pa.RecordBatch.from_arrays(columns, schema=parts[0].schema)
+
+
+def gathered(parts: Iterable[int], rows: list[int], take: Callable[[int, list[int]], Any]) -> Any:
+    """A table of `rows`, from one call of `take` for each of the `parts` that they lie in."""
+    places: dict[int, list[int]] = {}
+    for place, part in enumerate(parts):
+        places.setdefault(part, []).append(place)
+    tables = [take(part, [rows[place] for place in own]) for part, own in places.items()]
+    if len(tables) == 1:
+        return tables[0]
+    return pa.concat_tables(tables).combine_chunks().take(np.argsort(np.concatenate(list(places.values()))))
+
+
+class Store:
+    def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
+        if SETTINGS["foreign"]:
+            paths = listed_files(path)
+        else:
+            paths = sorted(path.glob("[!._]*.arrow")) or [path]
+        pa.set_cpu_count(SETTINGS["threads"])
+        data = list(map(contents, paths))
+        schema = open_file(data[0]).schema
+        self.columns = Columns(schema, fields, arrays)
+        if SETTINGS["compressed"]:
+            wanted = pa.ipc.IpcReadOptions(included_fields=sorted(map(schema.get_field_index, self.columns.names)))
+            files = [pa.ipc.open_file(with_footer(one), options=wanted) for one in data]
+            self.chunks = [(file, number) for file in files for number in range(file.num_record_batches)]
+            self.starts = list(accumulate((length for file in files for length in lengths_in(file)), initial=0))
+            self.begun: dict[int, Any] = {}  # The record batch in which the last `read` stopped.
+        else:
+            self.table = pa.concat_tables(open_file(one).read_all().select(self.columns.names) for one in data)
+            self.views = self.table.to_batches()
+            self.starts = list(accumulate(map(len, self.views), initial=0))
+        self.rows = self.starts[-1]
+
+    def chunk(self, number: int) -> Any:
+        file, in_file = self.chunks[number]
+        if len(chunk := file.get_batch(in_file)) != self.starts[number + 1] - self.starts[number]:
+            raise ValueError("the record batches differ in length; write the file again with `arraybench convert`")
+        return chunk
+
+    def take_in(self, number: int, rows: list[int]) -> Any:
+        return pa.Table.from_batches([self.chunk(number).take([row - self.starts[number] for row in rows])])
+
+    def take(self, rows: list[int]) -> Batch:
+        starts = self.starts
+        if SETTINGS["compressed"]:
+            return self.columns.batch(gathered([bisect(starts, row) - 1 for row in rows], rows, self.take_in))
+        else:
+            if SETTINGS["slices"]:
+                if len(self.views) > 1:
+                    # `Table.take` would first copy all record batches into one.
+                    slices = [self.views[at := bisect(starts, row) - 1].slice(row - starts[at], 1) for row in rows]
+                    return self.columns.batch(pa.Table.from_batches([joined(slices)]))
+            return self.columns.batch(self.table.take(rows))
+
+    def read(self, start: int, stop: int) -> Batch:
+        parts = []
+        for number in range(bisect(self.starts, start) - 1, bisect(self.starts, stop - 1)):
+            first, end = self.starts[number : number + 2]
+            if SETTINGS["compressed"]:
+                chunk = self.begun[number] if number in self.begun else self.chunk(number)
+                self.begun = {number: chunk} if stop < end else {}
+            else:
+                chunk = self.views[number]
+            parts.append(chunk[max(start - first, 0) : stop - first])
+        if SETTINGS["compressed"]:
+            return self.columns.batch(pa.Table.from_batches(parts))
+        else:
+            # A view of the map has read nothing yet, so it is copied.
+            return self.columns.batch(pa.Table.from_batches([joined(parts)]))

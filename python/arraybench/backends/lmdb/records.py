@@ -1,0 +1,17 @@
+"""The form of a record."""
+
+from typing import Any
+
+import numpy as np
+
+from ..shared.fields import numpy_type
+
+
+def key(row: int) -> bytes:
+    return row.to_bytes(8, "big")
+
+
+def head_type(fields: list[dict[str, Any]]) -> Any:
+    """That of a record's start: the arrays, and then the length of each other value, which follows the head."""
+    arrays = [(field["name"], numpy_type(field), tuple(field["shape"])) for field in fields if "dtype" in field]
+    return np.dtype([*arrays, *((field["name"], "<u8") for field in fields if "dtype" not in field)])

@@ -1,0 +1,60 @@
+from typing import Any
+
+from ..shared import options
+from ..shared.options import Options, Settings, choice, flag, size
+
+REQUIRES = {"tensorstore": "0.1.78"}
+CODECS = ["zstd", "gzip", "blosc-zstd", "blosc-lz4"]
+FEATURES = ["filters", "shards", "split_rows", "split_fields", "appends"]
+OPTIONS: Options = {
+    "separator": choice(".", "/"),
+    "file_io_sync": flag,
+    "file_io_locking": choice("os", "lockfile", "none", "non_atomic"),
+    "file_io_mode": choice("default", "memmap"),
+    "borrow_source": flag,
+    "read_in_place": flag,
+    "transactions": flag,
+    "chunk_cache": size,
+    "index_cache": size,
+}
+TUNED: Settings = {
+    "separator": ".",
+    "file_io_sync": False,
+    "file_io_locking": "non_atomic",
+    "file_io_mode": "memmap",
+    "borrow_source": True,
+    "read_in_place": True,
+    "transactions": True,
+    "index_cache": 64 << 20,
+}
+STOCK: Settings = {
+    "separator": "/",
+    "file_io_sync": True,
+    "file_io_locking": "os",
+    "file_io_mode": "default",
+    "borrow_source": False,
+    "read_in_place": False,
+    "transactions": False,
+    "index_cache": 0,
+}
+
+
+def check(spec: Any) -> Settings:
+    if spec.tuning == "stock":
+        settings = STOCK | {"chunk_cache": 0, "io_threads": max(spec.threads, 4)}
+    else:
+        # The cache counts its own overhead too.
+        cache = spec.access.cache_bytes * 9 // 8 if options.revisits_chunks(spec) else 0
+        settings = TUNED | {"chunk_cache": cache, "io_threads": spec.threads}
+    # An append writes files again that hold earlier rows. In place or with no sync, a crash would lose those.
+    settings |= {key: STOCK[key] for key in ("file_io_sync", "file_io_locking") if spec.max_rows}
+    settings |= options.given(spec, OPTIONS) | {"threads": spec.threads}
+    has_other_filter = "delta" in spec.filter or (spec.filter != "none" and not spec.codec.startswith("blosc"))
+    options.refuse(has_other_filter, "the library has no filters but the shuffles inside Blosc")
+    if settings["file_io_sync"]:
+        settings["syncs_itself"] = "every file and its folder"
+    return settings | {"store_data_equal_to_fill_value": True, "maps_files": settings["file_io_mode"] == "memmap"}
+
+
+def reader_settings(spec: Any, settings: Settings) -> Settings:
+    return {"needs_spawn_after_use": True}

@@ -1,0 +1,48 @@
+"""Setting the library up, and awaiting its calls."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numcodecs.blosc
+import zarr
+from zarr.core.sync import sync
+
+from ...reader.placeholders import SETTINGS
+
+
+def configure() -> None:
+    numcodecs.blosc.use_threads = False
+    zarr.config.set({"async.concurrency": SETTINGS["concurrency"], "threading.max_workers": SETTINGS["threads"]})
+
+
+@cache
+def event_loop(process: int, thread: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(SETTINGS["threads"]))
+    return loop
+
+
+def run(jobs: Iterable[Any]) -> Any:
+    if SETTINGS["overlap"]:
+
+        async def gather() -> list[Any]:
+            return await asyncio.gather(*jobs)
+
+        # Our own loop spares a change of threads. Where a loop runs already, as in Jupyter, zarr's thread has to serve.
+        if asyncio._get_running_loop():
+            return sync(gather())
+        return event_loop(os.getpid(), threading.get_ident()).run_until_complete(gather())
+    else:
+        # `zarr.Array` wraps the same calls in this way.
+        return [sync(job) for job in jobs]
+
+
+def open_array(folder: Path) -> Any:
+    is_old = (folder / ".zarray").exists()
+    return zarr.api.asynchronous.open_array(store=folder, mode="r", zarr_format=2 if is_old else 3)

@@ -1,0 +1,20 @@
+from typing import Any
+
+from ..shared import options
+from ..shared.options import Settings
+from ..zarr import plan
+
+REQUIRES = {"zarr": "3.1.6", "zarrs": "0.2.3"}
+CODECS = ["zstd", "gzip", "blosc-zstd", "blosc-lz4"]
+FEATURES = ["filters", "shards", "split_rows", "split_fields", "appends"]
+OPTIONS = plan.OPTIONS
+
+
+def check(spec: Any) -> Settings:
+    shuffles_outside_blosc = spec.filter != "none" and not spec.codec.startswith("blosc")
+    options.refuse("delta" in spec.filter or shuffles_outside_blosc, "the pipeline has only the shuffles inside Blosc")
+    return plan.check(spec) | {"codec_pipeline": "zarrs"}
+
+
+def reader_settings(spec: Any, settings: Settings) -> Settings:
+    return {"needs_spawn_after_use": True}
