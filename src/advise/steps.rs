@@ -26,8 +26,11 @@ pub(super) struct Steps {
 /// Whether the rows are to be stored in random order, since a shuffle buffer mixes only those that are near each other.
 pub(super) fn shuffles(question: &Question, own: &Candidate) -> bool {
     let workload = question.goal.workload;
+    // A reader of ours in Python that can seek shuffles exactly, whatever the order of the store.
+    let seeks =
+        own.task.backend.as_python().is_some() && own.task.check().is_ok_and(|settings| settings.cannot_seek.is_none());
     workload == Workload::ApproxShuffle
-        || own.choice.is_streamed && matches!(workload, Workload::Shuffle | Workload::Train)
+        || own.choice.is_streamed && !seeks && matches!(workload, Workload::Shuffle | Workload::Train)
 }
 
 /// The `convert` command that puts the layout at `out`.

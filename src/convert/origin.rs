@@ -68,9 +68,10 @@ impl Origin {
 
     /// A line for each of the `files` that rows come from, sorted.
     pub(super) fn stamps(&self, files: Vec<PathBuf>) -> Result<Vec<String>> {
-        let mut files = files.into_iter().map(|path| (self.relative(&path), path)).collect_vec();
+        let here = absolute(".")?;
+        let files = files.into_iter().map(PathBuf::into_os_string).sorted_unstable().dedup().map(PathBuf::from);
+        let mut files = files.map(|path| (self.relative(&here.join(&path)), path)).collect_vec();
         files.sort_unstable();
-        files.dedup();
         let files = files.into_iter().filter_map(|(name, path)| Some((name, path.metadata().ok()?, path)));
         let files = files.filter(|(_, metadata, _)| metadata.is_file());
         let files = files.unique_by(|(name, metadata, _)| (name.clone(), metadata.ino())).collect_vec();

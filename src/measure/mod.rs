@@ -207,9 +207,12 @@ impl PreparedCase<'_> {
         }
         watch.wakes = Some(read::held_at_once(&self.table, requests) * 5 / 4);
         let outcome = self.driver.read(spec, &self.table, requests, watch)?;
-        // Python's warm-up holds no results, so as to show the library's peak memory. Its heap has yet to grow.
+        // Python's warm-up holds no results, so as to show the library's peak memory. Its heap has yet to grow, and
+        // results may find other places in it the second time.
         if watch.first && matches!(self.driver, Driver::Remote(_)) && outcome.trial.wall_ns < QUICK_NS {
-            self.driver.read(spec, &self.table, requests, &mut ())?;
+            for _ in 0..2 {
+                self.driver.read(spec, &self.table, requests, &mut ())?;
+            }
         }
         Ok(outcome)
     }

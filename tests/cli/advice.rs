@@ -144,13 +144,9 @@ fn every_format_has_an_entry_and_each_dataset_file_reads_all_that_its_command_wr
         }
         let Some(file) = entry["dataset"].as_str() else { continue };
         let store = convert(&place, entry);
-        let is_shuffled = entry["convert"].to_string().contains("--shuffle");
-        assert_eq!(is_shuffled, entry["format"] == "tfrecord");
         let lines = format!(
             "found = runpy.run_path('out/{file}')['Dataset']('{store}')[list(range(300))]['image']\n\
-             order = sorted if {} else list\n\
-             assert order(map(bytes, found)) == order(map(bytes, numpy.load('wanted/image.npy')))\nprint('read')\n",
-            u8::from(is_shuffled)
+             assert (found == numpy.load('wanted/image.npy')).all()\nprint('read')\n"
         );
         program += &lines;
     }

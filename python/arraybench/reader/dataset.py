@@ -38,7 +38,8 @@ class Dataset:
         return len(self.rows)
 
     def batch(self, rows: list[int]) -> Batch:
-        rows = rows if min(rows) >= 0 else [self.rows[row] for row in rows]
+        if not SETTINGS["takes_negative_rows"]:
+            rows = rows if min(rows) >= 0 else [self.rows[row] for row in rows]
         if SETTINGS["transforms"]:
             self.calls += 1
             return prepare(self.store().take(rows), seed=self.calls)

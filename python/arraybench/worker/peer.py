@@ -87,6 +87,7 @@ class Peer(Backend):
             "text": [field.name for field in fields if field.kind == "text"],
             "ragged": {field.name: [field.dtype, *field.shape] for field in fields if field.kind == "ragged"},
             "foreign": False,
+            "takes_negative_rows": False,
             "needs_spawn": False,
             "needs_spawn_after_use": False,
         }

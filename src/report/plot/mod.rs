@@ -130,8 +130,10 @@ impl Figure {
         let mut svg = String::new();
         self.draw(SVGBackend::with_string(&mut svg, (self.width(), self.height())), 1).at(&svg_path)?;
         std::fs::write(&svg_path, &svg).at(&svg_path)?;
-        self.draw(BitMapBackend::new(&png_path, (self.width() * PNG_ZOOM, self.height() * PNG_ZOOM)), PNG_ZOOM)
-            .at(&png_path)?;
+        let size = (self.width() * PNG_ZOOM, self.height() * PNG_ZOOM);
+        let mut pixels = vec![0; size.0 as usize * size.1 as usize * 3];
+        self.draw(BitMapBackend::with_buffer(&mut pixels, size), PNG_ZOOM).at(&png_path)?;
+        image::save_buffer(&png_path, &pixels, size.0, size.1, image::ColorType::Rgb8).at(&png_path)?;
         Ok(svg)
     }
 }

@@ -3,6 +3,7 @@
 import mmap
 from bisect import bisect
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,11 @@ def contents(path: Path) -> Any:
 def open_file(data: Any) -> Any:
     """Hugging Face's `datasets` saves streams, which have no footer to find a record batch by."""
     return pa.ipc.open_file(data) if data[:6] == b"ARROW1" else pa.ipc.open_stream(data)
+
+
+def views_of(data: Any) -> Iterable[Any]:
+    file = open_file(data)
+    return map(file.get_batch, range(file.num_record_batches)) if data[:6] == b"ARROW1" else list(file)
 
 
 def with_footer(data: Any) -> Any:
@@ -80,16 +86,22 @@ class Store:
         schema = open_file(data[0]).schema
         self.columns = Columns(schema, fields, arrays)
         if SETTINGS["compressed"]:
-            wanted = pa.ipc.IpcReadOptions(included_fields=sorted(map(schema.get_field_index, self.columns.names)))
+            indices = sorted(map(schema.get_field_index, self.columns.names))
+            wanted = pa.ipc.IpcReadOptions(included_fields=indices) if len(indices) < len(schema) else None
             files = [pa.ipc.open_file(with_footer(one), options=wanted) for one in data]
             self.chunks = [(file, number) for file in files for number in range(file.num_record_batches)]
             self.starts = list(accumulate((length for file in files for length in lengths_in(file)), initial=0))
             self.begun: dict[int, Any] = {}  # The record batch in which the last `read` stopped.
         else:
-            self.table = pa.concat_tables(open_file(one).read_all().select(self.columns.names) for one in data)
-            self.views = self.table.to_batches()
+            self.views = [view for one in data for view in views_of(one)]
+            if fields or arrays:
+                self.views = [view.select(self.columns.names) for view in self.views]
             self.starts = list(accumulate(map(len, self.views), initial=0))
         self.rows = self.starts[-1]
+
+    @cached_property
+    def table(self) -> Any:
+        return pa.Table.from_batches(self.views)
 
     def chunk(self, number: int) -> Any:
         file, in_file = self.chunks[number]
@@ -109,7 +121,7 @@ class Store:
                 if len(self.views) > 1:
                     # `Table.take` would first copy all record batches into one.
                     slices = [self.views[at := bisect(starts, row) - 1].slice(row - starts[at], 1) for row in rows]
-                    return self.columns.batch(pa.Table.from_batches([joined(slices)]))
+                    return self.columns.of_record_batch(joined(slices))
             return self.columns.batch(self.table.take(rows))
 
     def read(self, start: int, stop: int) -> Batch:
@@ -126,4 +138,4 @@ class Store:
             return self.columns.batch(pa.Table.from_batches(parts))
         else:
             # A view of the map has read nothing yet, so it is copied.
-            return self.columns.batch(pa.Table.from_batches([joined(parts)]))
+            return self.columns.of_record_batch(joined(parts))

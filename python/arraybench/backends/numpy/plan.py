@@ -14,3 +14,7 @@ def check(spec: Any) -> Settings:
     if spec.tuning == "stock":
         settings = {"append": False, "take": False, "read_ahead": True}
     return settings | options.given(spec, OPTIONS) | {"has_no_chunks": True}
+
+
+def reader_settings(spec: Any, settings: Settings) -> Settings:
+    return {"takes_negative_rows": True}

@@ -67,3 +67,7 @@ class Columns:
     def batch(self, table: Any) -> Batch:
         arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in map(table.column, self.names))
         return {name: column_of(array, self.fields[name]) for name, array in zip(self.fields, arrays, strict=True)}
+
+    def of_record_batch(self, rows: Any) -> Batch:
+        arrays = map(rows.column, self.names)
+        return {name: column_of(array, self.fields[name]) for name, array in zip(self.fields, arrays, strict=True)}

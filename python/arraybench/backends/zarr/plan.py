@@ -14,3 +14,7 @@ STOCK: Settings = {"separator": "/", "concurrency": 10, "overlap": False}
 def check(spec: Any) -> Settings:
     settings = (STOCK if spec.tuning == "stock" else TUNED) | options.given(spec, OPTIONS)
     return settings | {"write_empty_chunks": True, "threads": spec.threads}
+
+
+def reader_settings(spec: Any, settings: Settings) -> Settings:
+    return {"takes_negative_rows": True}
