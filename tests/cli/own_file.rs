@@ -273,6 +273,6 @@ class Dataset(Dataset):
     let log = place.read("held");
     let reads: Vec<_> = log.lines().map(|line| line.split_once(' ').unwrap()).collect();
     let processes = reads.chunk_by(|a, b| a.0 == b.0).map(|reads| reads.iter().map(|read| read.1).collect::<Vec<_>>());
-    // The first read lets each result go when the next has come. Only the third is timed.
-    assert_eq!(processes.collect::<Vec<_>>(), [["2", "8", "8"]; 6]);
+    // The first read lets each result go when the next has come. Only the fourth is timed.
+    assert_eq!(processes.collect::<Vec<_>>(), [["2", "8", "8", "8"]; 6]);
 }
