@@ -41,7 +41,7 @@ pub(crate) struct RunInfo {
 
 /// The cores that this process is bound to, or as many of them as its cgroup lets it keep busy.
 pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    std::thread::available_parallelism().map_or(1, usize::from).min(cgroup::core_limit().unwrap_or(usize::MAX))
 }
 
 /// The cores that this process is bound to, as a bit mask. The mask has the same length in every process of a machine,

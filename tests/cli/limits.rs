@@ -55,8 +55,7 @@ fn a_cache_that_the_kernel_does_not_show_is_never_called_proven() {
 fn memory_and_cores_follow_the_cgroup() {
     let place = Place::new();
     // In a mount namespace of its own, it finds these limits where the root of each cgroup tree was.
-    let limits = "echo 200000000 | tee memory.max > memory.limit_in_bytes; echo 100000 100000 > cpu.max; \
-                  echo 100000 | tee cpu.cfs_quota_us > cpu.cfs_period_us; echo cpu > cgroup.controllers";
+    let limits = "echo 200000000 | tee memory.max > memory.limit_in_bytes; echo 100000 100000 > cpu.max";
     let points = r"awk '/ - cgroup2? / { print $5 }' /proc/self/mountinfo";
     place.script(
         "limited",
