@@ -50,7 +50,7 @@ impl Adviser<'_> {
         if self.question.uses_torch() { SEARCH_FOR_TORCH } else { SEARCH }
     }
 
-    /// `rival` is the merit of the format's best layout so far, and `has_answer` is whether any layout has a figure.
+    /// `rival` is the merit of the format's best layout so far, and `has_answer` is whether a layout that may win has a figure.
     fn screen(&self, Untried { position, choice, mut task }: Untried, rival: Merit, has_answer: bool) -> Result<Probe> {
         // A format's first layout gets three times as long, since a timeout would leave the format without a result.
         let share = if rival == Merit::Unmeasured { 3.0 * ONE_LAYOUT } else { ONE_LAYOUT };
@@ -113,7 +113,7 @@ impl Adviser<'_> {
             bar.set_position(clock::since(this.start).as_millis() as u64);
             bar.set_message(text::printable(&format!("searching: {}", untried.task.case.id)));
             let probe = this.screen(untried, rival, has_answer)?;
-            has_answer |= probe.candidate.is_some();
+            has_answer |= probe.candidate.is_some() && this.may_win(&probe.choice);
             keep(&probe.record).map(|()| probe)
         };
         for untried in first {
