@@ -211,7 +211,7 @@ fn each_peer_converts() {
 #[test]
 fn each_handed_reader_gives_the_right_rows_in_threads_event_loops_and_child_processes() {
     let arguments = format!("{ARRAYBENCH} {}", source("scripts/python").display());
-    Place::new().python("tests/python/handed.py", &arguments).exits(0).prints("blosc2\nfiles-py\n");
+    Place::new().python("tests/python/handed.py", &arguments).exits(0).prints("\nblosc2\n");
 }
 
 #[test]

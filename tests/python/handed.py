@@ -98,7 +98,8 @@ def check_rows(reader, store, wanted):
     assert labels(data[[7, -2, 7, 0]]) == [wanted[row] for row in (7, -2, 7, 0)]
     assert [sample["label"] for sample in data.__getitems__([5, 2])] == [wanted[5], wanted[2]]
     assert refuses(lambda: data[ROWS], IndexError) and refuses(lambda: data[[0, ROWS]], Exception)
-    assert labels(data.read(200, 999)) == wanted[200:]
+    assert labels(data.read(200, 999)) == wanted[200:] and labels(data[np.array([2, 1])]) == wanted[2:0:-1]
+    assert data.read(ROWS, 999)["image"].shape == data[[]]["image"].shape == (0, 6, 5)
     assert reader.Dataset(store, transform=double)[[4, 1]]["twice"].tolist() == [wanted[4] * 2, wanted[1] * 2]
     assert list(reader.Dataset(store, ["label"])[[3]]) == ["label"]
     assert refuses(lambda: reader.Dataset(store, ["typo"]), KeyError)

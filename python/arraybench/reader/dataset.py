@@ -38,6 +38,8 @@ class Dataset:
         return len(self.rows)
 
     def batch(self, rows: list[int]) -> Batch:
+        if len(rows) == 0:
+            return {name: column[:0] for name, column in self.batch([0]).items()}
         if not SETTINGS["takes_negative_rows"]:
             rows = rows if min(rows) >= 0 else [self.rows[row] for row in rows]
         if SETTINGS["transforms"]:
@@ -67,7 +69,7 @@ class Dataset:
             if SETTINGS["by_rows"]:
                 return self.batch(list(self.rows[start:stop]))
             else:
-                return self.store().read(*slice(start, stop).indices(len(self.rows))[:2])
+                return self.store().read(rows.start, rows.stop) if (rows := self.rows[start:stop]) else self.batch([])
 
     if SETTINGS["has_regions"]:
 

@@ -15,6 +15,8 @@ from .backend import Backend, importing, run_module
 from .errors import BackendError
 from .spec import Values
 
+# The flags of `Capabilities` in src/backend/capabilities.rs that a peer may have.
+FEATURES = ["filters", "shards", "split_rows", "split_fields", "contiguous", "varying_fields", "appends"]
 # What a reader is told where the case does not train.
 NO_TRAINING: dict[str, Any] = {"decode": [], "masks": [], "crop": None, "prefetch": 2, "shuffle_buffer": 1000}
 
@@ -41,6 +43,8 @@ class Peer(Backend):
     def __init__(self, folder: str, only_plans: bool) -> None:
         self.folder, self.only_plans = folder, only_plans
         self.plan = importlib.import_module(f"arraybench.backends.{folder}.plan")
+        if unknown := set(self.plan.FEATURES) - set(FEATURES):
+            raise BackendError(f"{folder}/plan.py has '{min(unknown)}' in FEATURES; choose from {', '.join(FEATURES)}")
         self.reads_rows = not hasattr(self.plan, "STREAMS")
         self.reads_ranges = True
         if not only_plans:
@@ -99,7 +103,7 @@ class Peer(Backend):
         read = f"arraybench.backends.{self.folder}.read"
         settings["has_regions"] = "def regions(" in source_of(read) and not settings["by_rows"]
         needs = " and ".join(f"{package}>={least}" for package, least in self.plan.REQUIRES.items())
-        summary = f"{ast.get_docstring(ast.parse(source_of(read)))} It needs {needs}."
+        summary = f"{ast.get_docstring(ast.parse(source_of(read)))}{needs and f' It needs {needs}.'}"
         modules = [read, "arraybench.reader.dataset"] if self.reads_rows else [read]
         return assemble(modules, {"Dataset", "loader"}, settings, summary)
 

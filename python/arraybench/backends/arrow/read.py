@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
-from ..shared.arrow_read import Columns, listed_files, mapped
+from ..shared.arrow_read import Columns, listed_files
 
 
 def contents(path: Path) -> Any:
     if SETTINGS["read_ahead"]:
-        return mapped(path)
+        return pa.memory_map(str(path)).read_buffer()
     else:
         with open(path, "rb") as file:
             pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)

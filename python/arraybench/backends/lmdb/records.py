@@ -1,14 +1,14 @@
 """The form of a record."""
 
+import struct
 from typing import Any
 
 import numpy as np
 
 from ..shared.fields import numpy_type
 
-
-def key(row: int) -> bytes:
-    return row.to_bytes(8, "big")
+# A row's number as its key.
+key = struct.Struct(">Q").pack
 
 
 def head_type(fields: list[dict[str, Any]]) -> Any:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
-from ..shared.arrow_read import Columns, listed_files, mapped
+from ..shared.arrow_read import Columns, listed_files
 
 
 class Store:
@@ -21,7 +21,7 @@ class Store:
             paths = sorted(path.glob("[!._]*.parquet")) or [path]
         pa.set_cpu_count(SETTINGS["threads"])
         if SETTINGS["memory_map"]:
-            files = [pq.ParquetFile(mapped(file), pre_buffer=False) for file in paths]
+            files = [pq.ParquetFile(pa.memory_map(str(file)).read_buffer(), pre_buffer=False) for file in paths]
         else:
             files = [pq.ParquetFile(file, pre_buffer=False) for file in paths]
         self.columns = Columns(files[0].schema_arrow, fields, arrays)

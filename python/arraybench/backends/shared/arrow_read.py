@@ -19,11 +19,6 @@ def listed_files(path: Path) -> list[Path]:
     return [Path(file) for file in json.loads(path.read_bytes())["files"]] if path.suffix == ".json" else [path]
 
 
-def mapped(file: Path) -> Any:
-    with pa.memory_map(str(file)) as opened:  # The map outlasts its descriptor, of which a process has few.
-        return opened.read_buffer()
-
-
 def from_lists(array: Any, is_ragged: bool) -> Any:
     ends, shape, values = array.value_lengths().to_numpy().cumsum(), [], array.flatten()
     while pa.types.is_nested(values.type):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -28,7 +27,7 @@ def event_loop(process: int, thread: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def run(jobs: Iterable[Any]) -> Any:
+def run(jobs: Any) -> Any:
     if SETTINGS["overlap"]:
 
         async def gather() -> list[Any]:
@@ -43,6 +42,5 @@ def run(jobs: Iterable[Any]) -> Any:
         return [sync(job) for job in jobs]
 
 
-def open_array(folder: Path) -> Any:
-    is_old = (folder / ".zarray").exists()
-    return zarr.api.asynchronous.open_array(store=folder, mode="r", zarr_format=2 if is_old else 3)
+def open_array(path: Path) -> Any:
+    return zarr.api.asynchronous.open_array(store=path, mode="r", zarr_format=2 if (path / ".zarray").exists() else 3)

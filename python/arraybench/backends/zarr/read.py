@@ -22,11 +22,11 @@ class Store:
         self.rows = self.arrays[0].shape[0]
 
     def as_batch(self, columns: list[Any]) -> Batch:
-        values = (column.tolist() if column.dtype.kind in "OT" else column for column in columns)
         if SETTINGS["text"] or SETTINGS["ragged"]:
+            values = (column.tolist() if column.dtype.kind in "OT" else column for column in columns)
             return from_bytes(dict(zip(self.fields, values, strict=True)))
         else:
-            return dict(zip(self.fields, values, strict=True))
+            return {name: c.tolist() if c.dtype == object else c for name, c in zip(self.fields, columns, strict=True)}
 
     def take(self, rows: list[int]) -> Batch:
         if not hasattr(zarr.AsyncArray, "get_orthogonal_selection"):  # zarr-python 3.0 lacks it.
