@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
+from ..reader.batches import Batch
 from .errors import BackendError, explain
-from .table import Batch
 
 # A batch, and the nanoseconds that reading it and transforming it took.
 Loaded = tuple[Batch, int, int]

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..reader.batches import Batch
 from .backend import Backend
 from .errors import BackendError
 from .spec import Values
-from .table import Batch
 from .verify import Box, check_batch, check_names
 
 Row = dict[str, Any]

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..reader.batches import Batch
 from .spec import Values, field_of
-
-# From a field's name to its column: a numpy array with the rows first, or a list of `bytes`, `str` or arrays.
-Batch = dict[str, Any]
 
 # Libraries take `bytes`. A field larger than this stays in shared memory, and is copied batch by batch.
 COPIED_AHEAD = 256 << 20
@@ -28,11 +26,6 @@ def value_of(field: Values, data: Any) -> Any:
     if field.kind == "ragged":
         return np.frombuffer(data, field.dtype).reshape(-1, *field.shape)
     return str(data, "utf-8") if field.kind == "text" else data
-
-
-def bytes_of(value: Any) -> bytes:
-    """One row of any field."""
-    return value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else value.tobytes()
 
 
 class Table:

@@ -19,13 +19,13 @@ from typing import Any
 
 import numpy as np
 
+from ..reader.batches import Batch
 from . import verify
 from .errors import BackendError
 from .loaders import Loaded, in_processes
 from .reading import Reader
 from .spec import Values
 from .stopwatch import Stopwatch
-from .table import Batch
 from .transform import transformer
 from .trials import Requests, Trials, copying
 

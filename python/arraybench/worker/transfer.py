@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.shared.fields import bytes_of
+from ..reader.batches import Batch
 from .backend import Backend
 from .loaders import file_in_memory
 from .reading import Reader
 from .spec import Values
-from .table import Batch, bytes_of, value_of
+from .table import value_of
 from .trials import check_written
 from .verify import check_batch
 

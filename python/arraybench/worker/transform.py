@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from ..reader.batches import Batch
 from .assembly import assemble
 from .backend import run_module
 from .peer import transform_settings
-from .table import Batch
 
 
 @cache

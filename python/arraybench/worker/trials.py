@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..reader.batches import Batch
 from . import verify
 from .backend import Backend
 from .errors import BackendError
 from .reading import Reader
 from .spec import Values
 from .stopwatch import PeakMemory, Stopwatch
-from .table import Batch, Table
+from .table import Table
 
 # In a warm-up, so many results are examined for views of the store's files.
 EXAMINED = 100

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.shared.fields import bytes_of
+from ..reader.batches import Batch
 from .errors import BackendError
 from .spec import Values
-from .table import Batch, Table, bytes_of
+from .table import Table
 
 Box = tuple[slice, ...]
 

@@ -152,7 +152,7 @@ impl Format for Zarr {
     }
 
     fn largest_file(&self, spec: &Spec, _: u64, row_size: u64) -> u64 {
-        let rows = spec.layout.shard.as_ref().unwrap_or(&spec.layout.chunk)[0];
+        let rows = spec.layout.outer_shape()[0];
         let of_field = |field: &Field| match field.dtype() {
             Some(dtype) => {
                 spec.shard(field).unwrap_or_else(|| spec.chunk(field)).iter().product::<u64>() * dtype.size() as u64

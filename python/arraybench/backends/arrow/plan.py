@@ -10,11 +10,10 @@ OPTIONS: Options = {"slices": flag, "read_ahead": flag}
 
 
 def check(spec: Any) -> Settings:
-    codec = options.codec_name(spec)
     is_stock = spec.tuning == "stock"
-    is_plain = codec == "none" and spec.fields[0].kind == "array"
+    is_plain = spec.codec == "none" and spec.fields[0].kind == "array"
     settings = {
         "slices": not is_stock,
         "read_ahead": is_stock or not (is_plain and options.is_cold_and_scattered(spec)),
     }
-    return settings | options.given(spec, OPTIONS) | {"compressed": codec != "none", "threads": spec.threads}
+    return settings | options.given(spec, OPTIONS) | {"compressed": spec.codec != "none", "threads": spec.threads}

@@ -10,9 +10,8 @@ OPTIONS: Options = {"plain": flag}
 
 
 def check(spec: Any) -> Settings:
-    codec = options.codec_name(spec)
     settings = {"plain": spec.tuning != "stock", "threads": spec.threads} | options.given(spec, OPTIONS)
-    if codec == "none" and not settings["plain"]:
+    if spec.codec == "none" and not settings["plain"]:
         settings["note"] = "by default it compresses some columns unasked"
     return settings | {"has_no_chunks": True}
 

@@ -42,12 +42,13 @@ def given(spec: Any, options: Options) -> Settings:
     return {key: options[key](text) for key, text in spec.options.items()}
 
 
-def codec_name(spec: Any) -> str:
-    return str(spec.codec.partition(":")[0])
-
-
 def splits_rows(spec: Any) -> bool:
     return any(shape[1:] != spec.fields[0].shape for shape in (spec.chunk, spec.shard or spec.chunk))
+
+
+def filters_outside_blosc(spec: Any) -> bool:
+    """Whether the layout has a filter other than the shuffles that Blosc does itself."""
+    return bool("delta" in spec.filter or (spec.filter != "none" and not spec.codec.startswith("blosc")))
 
 
 def is_cold_and_scattered(spec: Any) -> bool:

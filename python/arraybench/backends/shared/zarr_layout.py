@@ -39,3 +39,8 @@ def folders_in(group: Path) -> dict[str, str]:
     documents = [json.loads(file.read_text()) for file in (group / "zarr.json", group / ".zattrs") if file.exists()]
     listed = "".join(document.get("attributes", document).get("arraybench_fields", "") for document in documents)
     return {name: name for name in listed.split() or sorted(one.name for one in group.iterdir() if one.is_dir())}
+
+
+def wanted_folders(group: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> dict[str, Path]:
+    folders = arrays or folders_in(group)
+    return {name: group / folders[name] for name in fields or folders}

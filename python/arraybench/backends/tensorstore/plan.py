@@ -49,8 +49,7 @@ def check(spec: Any) -> Settings:
     # An append writes files again that hold earlier rows. In place or with no sync, a crash would lose those.
     settings |= {key: STOCK[key] for key in ("file_io_sync", "file_io_locking") if spec.max_rows}
     settings |= options.given(spec, OPTIONS) | {"threads": spec.threads}
-    has_other_filter = "delta" in spec.filter or (spec.filter != "none" and not spec.codec.startswith("blosc"))
-    options.refuse(has_other_filter, "the library has no filters but the shuffles inside Blosc")
+    options.refuse(options.filters_outside_blosc(spec), "the library has no filters but the shuffles inside Blosc")
     if settings["file_io_sync"]:
         settings["syncs_itself"] = "every file and its folder"
     return settings | {"store_data_equal_to_fill_value": True, "maps_files": settings["file_io_mode"] == "memmap"}

@@ -10,7 +10,7 @@ import tensorstore as ts
 from ...reader.batches import Batch
 from ...reader.forks import start_library
 from ...reader.placeholders import SETTINGS
-from ..shared.zarr_layout import folders_in, rows_of
+from ..shared.zarr_layout import rows_of, wanted_folders
 from .context import address, context, wait
 
 
@@ -36,8 +36,7 @@ def fetch(views: list[Any]) -> list[Any]:
 
 class Store:
     def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
-        folders = arrays or folders_in(path)
-        self.folders = {name: path / folders[name] for name in fields or folders}
+        self.folders = wanted_folders(path, fields, arrays)
         self.rows = rows_of(next(iter(self.folders.values())))
 
     @cached_property

@@ -11,8 +11,7 @@ OPTIONS = plan.OPTIONS
 
 
 def check(spec: Any) -> Settings:
-    shuffles_outside_blosc = spec.filter != "none" and not spec.codec.startswith("blosc")
-    options.refuse("delta" in spec.filter or shuffles_outside_blosc, "the pipeline has only the shuffles inside Blosc")
+    options.refuse(options.filters_outside_blosc(spec), "the pipeline has only the shuffles inside Blosc")
     return plan.check(spec) | {"codec_pipeline": "zarrs"}
 
 

@@ -12,7 +12,7 @@ import zarrs  # noqa: F401
 
 from ...reader.batches import Batch
 from ...reader.forks import start_library
-from ..shared.zarr_layout import folders_in, rows_of
+from ..shared.zarr_layout import rows_of, wanted_folders
 from ..zarr.loop import configure, open_array, run
 from .pipeline import PIPELINE
 
@@ -37,8 +37,7 @@ async def take_from(array: Any, rows: list[int]) -> Any:
 
 class Store:
     def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
-        folders = arrays or folders_in(path)
-        self.folders = {name: path / folders[name] for name in fields or folders}
+        self.folders = wanted_folders(path, fields, arrays)
         self.rows = rows_of(next(iter(self.folders.values())))
 
     @cached_property
