@@ -26,6 +26,8 @@ pub(super) struct Run {
     pub was_interrupted: bool,
     pub started: SystemTime,
     pub seconds: f64,
+    /// Where it found its standard input, if that is a file.
+    pub input_start: Option<u64>,
 }
 
 /// What this process has read and written, with all of its children that have ended.
@@ -95,6 +97,7 @@ pub(super) fn run(
     let records = hook.records(steering)?;
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env("PYTHONPATH", hook.python_path()).env("ARRAYBENCH_TRACE", records.path());
+    let input_start = rustix::fs::tell(std::io::stdin()).ok();
     let started = SystemTime::now();
     let start = trace::now();
     let mut trace = Trace::new(start);
@@ -138,5 +141,5 @@ pub(super) fn run(
     fault.and(take_in(records.path(), &mut trace, true))?;
     trace.finish(end, Kernel { read: after.read - before.read, written: after.written - before.written });
     let exit_code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1);
-    Ok(Run { started, seconds: trace.timeline.seconds(), trace, exit_code, was_interrupted })
+    Ok(Run { started, seconds: trace.timeline.seconds(), trace, exit_code, was_interrupted, input_start })
 }

@@ -1,8 +1,6 @@
 //! Running the program a second time, with a cure that needs no edit.
 
 use std::ffi::OsString;
-use std::io::{Seek, SeekFrom};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::cures::{Copies, Found};
@@ -87,10 +85,7 @@ pub(super) fn first_provable(
     };
     steering.copies = copies.paths().clone();
     // A pipe or a terminal cannot be read again.
-    let _ = std::io::stdin()
-        .as_fd()
-        .try_clone_to_owned()
-        .and_then(|input| std::fs::File::from(input).seek(SeekFrom::Start(0)));
+    let _ = first.input_start.map(|start| rustix::fs::seek(std::io::stdin(), rustix::fs::SeekFrom::Start(start)));
     let second = program::run(command, hook, Some(&steering), None)?;
     cure.proof = Some(judge(&copies, first, &second));
     Ok(())

@@ -39,7 +39,11 @@ def tutorial():
     output(block("profiling.md", "python"))
     before = hashlib.sha256(Path("train.h5").read_bytes()).digest()
     program = block("profiling.md", "python", 1)
-    found = profile(program, [*AMPLE, "--prove"])
+    # Each run must find its input where the first did.
+    Path("input.txt").write_text("read before\nfor the program\n")
+    with open("input.txt", "rb", buffering=0) as lines:
+        lines.readline()
+        found = profile(program + 'assert input() == "for the program"', [*AMPLE, "--prove"], stdin=lines)
     assert "each read unpacks 192 chunks, 1,000 times the bytes it needs" in cure(found, "New chunks")["cause"]
     proved = next(one for one in found["cures"] if one["proof"])
     assert proved["proved_wall_seconds"] and "the same values" in proved["proof"], found["said"]

@@ -113,6 +113,18 @@ def blind_spots():
         found = profile(program)
         assert said in " ".join(found["unseen"]) and "were not seen" in found["verdict"], found["said"]
         assert found["exit_code"] == 0 and found["bound_by"] == "other" and "computing" not in found["said"]
+    import pyarrow.parquet
+
+    for part in "ab":
+        Path(f"tables/part={part}").mkdir(parents=True)
+        pyarrow.parquet.write_table(pyarrow.table({"x": [1, 2]}), f"tables/part={part}/0.parquet")
+    found = profile("""
+        import os, pyarrow.dataset, pyarrow.parquet
+        pyarrow.parquet.read_table("tables"), pyarrow.dataset.dataset("tables").to_table()
+        os.read(os.open("plain.bin", os.O_RDONLY), 1 << 26)
+    """)
+    assert "not in the trace" in " ".join(found["unseen"]), found["said"]
+    assert {Path(one["path"]).name for one in found["reads"]} == {"tables"}, found["reads"]
     mapped = profile("import numpy; numpy.memmap('plain.bin', mode='r')[:].sum()")
     assert "40.0 MB in memory maps" in mapped["unseen"][0] and "Storage is not the problem:" not in mapped["said"]
     with h5py.File("plain.h5", "w") as file:

@@ -23,10 +23,10 @@ def write(code, name="program.py"):
 def start(command, flags=NO_CURES, **how):
     out = f"profile-{next(numbers)}"
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.argv[1], "profile", "--out", out, *flags, "--", *command], **streams, **how), out
+    return subprocess.Popen([sys.argv[1], "profile", "--out", out, *flags, "--", *command], **streams | how), out
 
 
-def finish(child, out, given=""):
+def finish(child, out, given=None):
     """The profile, with what was printed and its folder as further keys."""
     printed, said = child.communicate(given)
     assert child.returncode == 0, said
@@ -34,7 +34,7 @@ def finish(child, out, given=""):
     return json.loads(Path(out, "profile.json").read_text()) | {"printed": printed, "said": said, "out": out}
 
 
-def profile(program, flags=NO_CURES, given="", **how):
+def profile(program, flags=NO_CURES, given=None, **how):
     """`program` is code, or a command."""
     return finish(*start(write(program) if isinstance(program, str) else program, flags, **how), given)
 

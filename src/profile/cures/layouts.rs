@@ -9,7 +9,7 @@ use super::cause;
 use super::found::{Bench, Tried};
 use super::remedy::Remedy;
 use super::replay::Order;
-use super::store::{Layout, Part, Store, size_on_disk};
+use super::store::{Layout, Part, Store};
 use super::subject::Subject;
 use crate::advise::{ChunkSearch, Engine};
 use crate::base::error::Result;
@@ -17,6 +17,7 @@ use crate::base::text;
 use crate::model::profile::CureKind;
 use crate::profile::hook::Steering;
 use crate::profile::trace::{Library, Time, shown};
+use crate::storage::size_on_disk;
 
 /// So many boxes stand for a line's reads.
 const REGIONS: usize = 64;

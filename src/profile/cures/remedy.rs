@@ -6,9 +6,9 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::replay::{Order, Way};
-use super::store::size_on_disk;
 use super::subject::Subject;
 use crate::profile::trace::{Array, Axis, CacheSize, ChunkCache, Fresh, Group, Library, Request, Selection};
+use crate::storage::size_on_disk;
 use crate::sys::machine;
 
 /// A batch has up to this many bytes, and so has one of dask's chunks.

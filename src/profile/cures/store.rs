@@ -13,6 +13,7 @@ use super::subject::Subject;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::profile::trace::{Array, Group, Library, MOST_PATHS, shown};
+use crate::storage::size_on_disk;
 use crate::sys::clock::Deadline;
 use crate::sys::os;
 
@@ -66,12 +67,6 @@ impl Conversion {
         let cause = said.rsplit_once("error: ").map_or("it crashed", |(_, cause)| cause.trim());
         if status.success() { Ok(()) } else { Err(Error::failed(format!("convert failed: {cause}"))) }
     }
-}
-
-pub(super) fn size_on_disk(path: &Path) -> u64 {
-    let files =
-        walkdir::WalkDir::new(path).into_iter().flatten().filter_map(|entry| std::fs::metadata(entry.path()).ok());
-    files.filter(std::fs::Metadata::is_file).map(|file| file.len()).sum()
 }
 
 /// The part of the data that layouts are tried on.

@@ -30,6 +30,7 @@ use self::group::Opening;
 use self::timeline::{Timeline, Work};
 use self::unseen::Unseen;
 use crate::model::profile::Waiting;
+use crate::storage::size_on_disk;
 
 /// Beyond so many groups, a line's further arrays share one.
 const MOST_GROUPS: usize = 500;
@@ -105,6 +106,7 @@ pub(super) struct Trace {
     opened: LruCache<PathBuf, (Opening, Option<usize>)>,
     caches: LruCache<(u32, u64), ChunkCache>,
     met: LruCache<u64, ()>,
+    table_sizes: LruCache<PathBuf, u64>,
     sites: Parsed<Site>,
     arrays: Parsed<Array>,
     calls: Parsed<Call>,
@@ -126,6 +128,7 @@ impl Trace {
             opened: bounded(MOST_FILES),
             caches: bounded(MOST_CACHES),
             met: bounded(4 * MOST_FILES),
+            table_sizes: bounded(MOST_FILES),
             sites: Parsed(bounded(MOST_PARSED)),
             arrays: Parsed(bounded(MOST_PARSED)),
             calls: Parsed(bounded(MOST_PARSED)),
@@ -293,11 +296,11 @@ impl Trace {
         };
         match array.library {
             Library::MemoryMap => self.unseen.mapped = self.unseen.mapped.saturating_add(wanted),
-            // A table may be filtered or be smaller than its files. Of a folder, nothing is known.
+            // A table may be filtered or be smaller than its files. Of one without a path, nothing is known.
             Library::Csv | Library::Parquet => {
-                let is_one_file = array.call.as_ref().is_none_or(|call| call.function != "dataset");
-                let file = array.path.metadata().ok().filter(|file| file.is_file() && is_one_file);
-                self.unseen.explain(file.map_or(u64::MAX, |file| file.len().saturating_mul(2)));
+                let size = || if array.path.exists() { size_on_disk(&array.path) } else { u64::MAX };
+                let size = *self.table_sizes.get_or_insert(array.path.clone(), size);
+                self.unseen.explain(size.saturating_mul(2));
             }
             // HDF5 reads a small part of a plain array through a buffer, and reads its index of chunks.
             Library::H5py | Library::NetCdf => {

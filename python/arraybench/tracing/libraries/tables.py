@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from time import monotonic_ns
@@ -88,7 +89,7 @@ def _iterating(original: Function) -> Function:
 def _of_dataset(start: int, table: Any, dataset: Any, *_: Any, **__: Any) -> None:
     files = getattr(dataset, "files", None)
     if files:
-        _read(start, table, spans.whole_path(files[0]), "dataset", None)
+        _read(start, table, os.path.commonpath([spans.whole_path(file) for file in files]), "dataset", None)
 
 
 def _parsed(start: int, table: Any, source: Any = None, *_: Any, **keywords: Any) -> None:
