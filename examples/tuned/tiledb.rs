@@ -57,7 +57,8 @@ fn context() -> Result<Handle> {
     let (mut config, mut error) = (NULL, NULL);
     call!(config_alloc(&raw mut config, &raw mut error));
     // The sizes of the pools default to the number of cores, as `--threads` does.
-    for (key, value) in [(c"sm.mem.malloc_trim", c"false"), (c"vfs.min_batch_gap", c"0"), (c"vfs.min_batch_size", c"0")]
+    for (key, value) in
+        [(c"sm.mem.malloc_trim", c"false"), (c"vfs.min_batch_gap", c"32768"), (c"vfs.min_batch_size", c"0")]
     {
         call!(config_set(config, key.as_ptr(), value.as_ptr(), &raw mut error));
     }

@@ -7,7 +7,7 @@ import tiledb
 from stopwatch import CHUNK, Columns, Reader, run
 
 # The sizes of the pools default to the number of cores, as `--threads` does.
-CTX = tiledb.Ctx({"sm.mem.malloc_trim": "false", "vfs.min_batch_gap": "0", "vfs.min_batch_size": "0"})
+CTX = tiledb.Ctx({"sm.mem.malloc_trim": "false", "vfs.min_batch_gap": "32768", "vfs.min_batch_size": "0"})
 CELLS = {"image": np.dtype([("", "uint8")] * 784), "label": np.dtype("uint8")}
 
 

@@ -9,21 +9,44 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use object_store::local::LocalFileSystem;
 use rayon::prelude::*;
 use stopwatch::{CHUNK, Columns, FIELDS, ROW_SIZES, Result};
 use zarrs::array::{Array, ArrayBuilder, ArraySubset, ChunkKeySeparator, CodecOptions, data_type};
-use zarrs::storage::Bytes;
+use zarrs::storage::storage_adapter::async_to_sync::{AsyncToSyncBlockOn, AsyncToSyncStorageAdapter};
+use zarrs::storage::{Bytes, ReadableWritableStorage};
 use zarrs_filesystem::{FilesystemStore, FilesystemStoreOptions};
+use zarrs_object_store::AsyncObjectStore;
 
 /// The place of the chunk `number`, whose rows have the shape `row`.
 fn chunk_at(number: usize, row: &[u64]) -> Vec<u64> {
     [vec![number as u64], vec![0; row.len()]].concat()
 }
 
+/// Outside a runtime, `object_store` works on files in the calling thread.
+struct OnThisThread;
+
+impl AsyncToSyncBlockOn for OnThisThread {
+    fn block_on<F: Future>(&self, future: F) -> F::Output {
+        futures::executor::block_on(future)
+    }
+}
+
+fn store_to_write(path: &Path) -> Result<ReadableWritableStorage> {
+    if std::env::var_os("DIRECT_IO").is_some_and(|value| value == "true") {
+        let mut options = FilesystemStoreOptions::default();
+        options.direct_io(true);
+        return Ok(Arc::new(FilesystemStore::new_with_options(path, options)?));
+    }
+    // Unlike `FilesystemStore`, this one does not sync each file. The caller syncs them all at the end.
+    std::fs::create_dir(path)?;
+    let store = AsyncObjectStore::new(LocalFileSystem::new_with_prefix(path)?);
+    Ok(Arc::new(AsyncToSyncStorageAdapter::new(Arc::new(store), OnThisThread)))
+}
+
 fn write(path: &Path, columns: Columns) -> Result {
-    let mut store_options = FilesystemStoreOptions::default();
-    store_options.direct_io(std::env::var_os("DIRECT_IO").is_some_and(|value| value == "true"));
-    let (store, rows) = (Arc::new(FilesystemStore::new_with_options(path, store_options)?), columns[1].len());
+    let store = store_to_write(path)?;
+    let rows = columns[1].len();
     let create = |(name, row): &(&str, &[u64])| {
         let [shape, chunk] = [rows, CHUNK].map(|rows| [&[rows as u64], *row].concat());
         let mut builder = ArrayBuilder::new(shape, chunk, data_type::uint8(), 0_u8);

@@ -27,6 +27,7 @@ named_enum! {
 
 /// Everything that a backend is told about one store.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
 pub struct Spec {
     pub(crate) location: Location,
     pub(crate) fields: Vec<Field>,
@@ -46,6 +47,8 @@ pub struct Spec {
     pub(crate) options: BTreeMap<String, String>,
     /// The rows in each append of a timed write.
     pub(crate) batch: Option<u64>,
+    /// Whether a write is timed until it is on the disk.
+    pub(crate) is_durable: bool,
     /// How the case's requests fall on the chunked field, if it is a read.
     pub(crate) access: Option<Access>,
     /// Whether a read starts with none of the store in the page cache.
@@ -72,6 +75,7 @@ impl Spec {
             tuning: Tuning::Tuned,
             options: BTreeMap::new(),
             batch: None,
+            is_durable: true,
             access: None,
             is_cold: false,
             train: None,

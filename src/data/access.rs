@@ -26,6 +26,9 @@ pub(crate) struct Access {
     /// Whether each request is a list of any rows, and not a range or regions.
     pub by_rows: bool,
     pub chunk_bytes: u64,
+    /// The calls that a reader gets, and their runs of rows or regions.
+    pub calls: u64,
+    pub boxes: u64,
     pub visits: u64,
     /// The pieces of the visits that are contiguous both in the chunk and in the result.
     pub pieces: u64,
@@ -71,8 +74,10 @@ impl Access {
         let (mut visited, mut most, mut most_across) = (Vec::new(), 1, 1);
         for boxes in calls(grid, requests) {
             let first = visited.len();
+            access.calls += 1;
             for ranges in boxes {
                 let before = visited.len();
+                access.boxes += u64::from(before < MOST_VISITS);
                 for (chunk, within) in grid.parts(&ranges).take(MOST_VISITS - before) {
                     access.add(grid, &ranges, &within);
                     visited.push(chunk);

@@ -181,6 +181,11 @@ impl Params {
         Self { layout, library, ..self.clone() }
     }
 
+    /// What `raw` must have done to be the limit of this work. It has no chunks, so their size does not matter.
+    pub(crate) fn work_of_limit(&self, workload: Workload) -> Vec<Parameter> {
+        self.of_raw().work(workload).into_iter().filter(|(name, _)| name != "chunk").collect()
+    }
+
     /// The write that makes this read's store.
     pub(crate) fn of_write(&self) -> Self {
         Self { reading: ReadParams { workers: 1, ..ReadParams::default() }, workload: BTreeMap::new(), ..self.clone() }
@@ -191,6 +196,7 @@ impl Params {
         Spec {
             layout: self.layout.clone(),
             batch: Some(self.library.batch),
+            is_durable: self.library.sync == SyncMode::Durable,
             threads: self.library.threads,
             tuning: self.library.tuning,
             options: self.library.option.clone(),

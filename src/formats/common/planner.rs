@@ -38,6 +38,22 @@ fn costs(medium: Medium) -> &'static Costs {
     }
 }
 
+/// The shortest read that is worth a thread of its own.
+const SHORTEST_SHARE: usize = 128 << 10;
+
+impl Costs {
+    /// The same costs, with reads so long that each of `threads` gets as many. Otherwise a request that fits one read
+    /// would keep one core busy, and one that fits three would leave a core idle for half of the time.
+    fn shared_evenly(&self, requests: &[ChunkRequest], threads: usize) -> Self {
+        let wanted: usize = requests.iter().flat_map(|request| &request.runs).map(|run| run.out.len()).sum();
+        if !is_worth_threads([wanted].into_iter()) {
+            return Self { ..*self };
+        }
+        let reads = wanted.div_ceil(self.longest).next_multiple_of(threads);
+        Self { longest: wanted.div_ceil(reads).max(SHORTEST_SHARE), ..*self }
+    }
+}
+
 /// One read from a chunk, and the runs that it serves.
 pub(in crate::formats) struct Read<'a> {
     pub extent: Range<usize>,
@@ -88,7 +104,14 @@ fn plan<'a>(costs: &Costs, requests: Vec<ChunkRequest<'a>>) -> Vec<Read<'a>> {
 
 /// The reads that serve `requests` of uncompressed chunks, where a library is asked for each.
 pub(in crate::formats) fn through_a_library(medium: Medium, requests: Vec<ChunkRequest>) -> Vec<Read> {
-    plan(if medium == Medium::Files { &OF_FILES_THROUGH_A_LIBRARY } else { &OF_OBJECTS }, requests)
+    plan_on(medium, &OF_FILES_THROUGH_A_LIBRARY, requests)
+}
+
+fn plan_on<'a>(medium: Medium, of_files: &Costs, requests: Vec<ChunkRequest<'a>>) -> Vec<Read<'a>> {
+    match medium {
+        Medium::Files => plan(&of_files.shared_evenly(&requests, rayon::current_num_threads()), requests),
+        Medium::Objects => plan(&OF_OBJECTS, requests),
+    }
 }
 
 /// Whether reads of these sizes take longer than waking other threads to share them.
@@ -102,7 +125,7 @@ pub(in crate::formats) fn each_read(
     requests: Vec<ChunkRequest>,
     read: impl Fn(Read) -> Result<()> + Send + Sync,
 ) -> Result<()> {
-    let reads = plan(costs(medium), requests);
+    let reads = plan_on(medium, &OF_FILES, requests);
     let parallel = is_worth_threads(reads.iter().map(|read| read.extent.len()));
     medium.each(reads, parallel, read)
 }
@@ -129,13 +152,19 @@ mod tests {
         let fields = [Field::array("a", Dtype::U8, &[100, 100])];
         let mut out = vec![0; selection.size(&fields).unwrap() as usize];
         let requests = Grid::of_rows(&fields[0], 100, 100).plan(selection, &mut out);
-        plan(&OF_FILES, requests).iter().map(|read| read.extent.len()).collect()
+        plan(&OF_FILES.shared_evenly(&requests, 2), requests).iter().map(|read| read.extent.len()).collect()
     }
 
     #[test]
     fn a_thin_slice_is_one_read_and_a_time_series_is_one_for_each_row() {
         assert_eq!(sizes(&Selection::Regions(&[Region::new(vec![3..4, 0..100, 7..8])])), [9901]);
         assert_eq!(sizes(&Selection::Regions(&[Region::new(vec![0..100, 3..4, 7..8])])), [1; 100]);
+    }
+
+    #[test]
+    fn a_long_range_gives_each_thread_as_much_to_copy() {
+        assert_eq!(sizes(&Selection::Range(0..30)), [300_000]);
+        assert_eq!(sizes(&Selection::Range(0..78)), [390_000; 2]);
     }
 
     #[test]

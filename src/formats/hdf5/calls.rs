@@ -16,7 +16,9 @@ use hdf5_metno_sys::h5p::{
     H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_dsetname,
     H5Pget_virtual_filename,
 };
-use hdf5_metno_sys::h5s::{H5S_ALL, H5S_SELECT_SET, H5Sselect_elements, H5Sselect_hyperslab, H5Sset_extent_simple};
+use hdf5_metno_sys::h5s::{
+    H5S_ALL, H5S_SELECT_OR, H5S_SELECT_SET, H5Sselect_elements, H5Sselect_hyperslab, H5Sset_extent_simple,
+};
 use hdf5_metno_sys::h5t::{H5T_str_t, H5Tset_strpad};
 
 use crate::base::error::{Error, Result};
@@ -202,6 +204,30 @@ pub(super) fn missing_filters(dataset: &Dataset) -> Result<Vec<(i32, String)>> {
     Ok(hdf5_metno::sync::sync(|| (0..unsafe { H5Pget_nfilters(properties.id()) }).filter_map(missing).collect()))
 }
 
+/// The library's own threads, for as long as this lives. They decode the chunks of one read side by side.
+pub(super) struct InternalThreads(());
+
+impl InternalThreads {
+    pub(super) fn start(count: usize) -> Result<Self> {
+        Self::set(count).map(Self)
+    }
+
+    fn set(count: usize) -> Result<()> {
+        unsafe extern "C" {
+            fn H5TSset_internal_threads(count: std::ffi::c_uint) -> i32;
+        }
+        // SAFETY: the lock is held, so no read is using the threads.
+        locked(|| unsafe { H5TSset_internal_threads(count as u32) })
+    }
+}
+
+impl Drop for InternalThreads {
+    fn drop(&mut self) {
+        // Threads that stay change no result.
+        let _ = Self::set(0);
+    }
+}
+
 /// The most dimensions that the library allows.
 pub(super) const MOST_DIMENSIONS: usize = 32;
 
@@ -270,6 +296,26 @@ impl NumericDataset {
         let select = |file| unsafe { H5Sselect_elements(file, H5S_SELECT_SET, points.len(), points.as_ptr()) };
         // SAFETY: the caller holds the lock and has matched the memory space to `out`.
         self.select_and_transfer(&[points.len() as u64], size, select, |memory, file| unsafe {
+            H5Dread(self.dataset.id(), self.memory_type.id(), memory, file, H5P_DEFAULT, buffer)
+        })
+    }
+
+    /// Reads rising runs of rows, which have the shape `row`, as one selection.
+    pub(super) fn read_runs(&self, runs: &[Range<u64>], row: &[u64], out: &mut [u8]) -> Result<()> {
+        let (size, buffer) = (out.len(), out.as_mut_ptr().cast::<c_void>());
+        let shape = [&[runs.iter().map(|rows| rows.end - rows.start).sum()], row].concat();
+        let select = |file| {
+            let (mut start, mut count) = (vec![0; shape.len()], shape.clone());
+            let add = |(number, rows): (usize, &Range<u64>)| {
+                (start[0], count[0]) = (rows.start, rows.end - rows.start);
+                let how = if number == 0 { H5S_SELECT_SET } else { H5S_SELECT_OR };
+                // SAFETY: the caller holds the lock, and has checked that `shape` has an extent for each dimension.
+                unsafe { H5Sselect_hyperslab(file, how, start.as_ptr(), null(), count.as_ptr(), null()) }
+            };
+            runs.iter().enumerate().map(add).find(|&status| status < 0).unwrap_or(0)
+        };
+        // SAFETY: the caller holds the lock and has matched the memory space to `out`.
+        self.select_and_transfer(&shape, size, select, |memory, file| unsafe {
             H5Dread(self.dataset.id(), self.memory_type.id(), memory, file, H5P_DEFAULT, buffer)
         })
     }

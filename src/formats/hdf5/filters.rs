@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use hdf5_metno::filters::{Blosc, BloscShuffle, Filter};
 use hdf5_metno::h5check;
 use hdf5_metno_sys::h5::{H5allocate_memory, H5free_memory};
-use hdf5_metno_sys::h5z::{H5Z_CLASS_T_VERS, H5Z_FLAG_REVERSE, H5Z_class2_t, H5Z_func_t, H5Zregister};
+use hdf5_metno_sys::h5z::{H5Z_FLAG_REVERSE, H5Z_class2_t, H5Z_func_t, H5Zregister};
 
 use super::calls::Explained;
 use crate::base::error::{Error, Result};
@@ -149,8 +149,13 @@ unsafe extern "C" fn filter<const ID: i32>(
 /// Makes the zstd and LZ4 filters known to the library, once.
 pub(crate) fn register() -> Result<()> {
     fn one(id: i32, name: &'static CStr, filter: H5Z_func_t) -> Result<()> {
-        let class = H5Z_class2_t {
-            version: H5Z_CLASS_T_VERS.cast_signed(),
+        /// `H5Z_FEAT_FILTER_THREADSAFE` and `H5Z_FEAT_FILTER_NO_H5_CALLS`, with which the library's threads run a filter.
+        const CONCURRENT: u64 = 0b11;
+        /// `H5Z_class3_t`, which the bindings declare without C's layout.
+        #[repr(C)]
+        struct Class(H5Z_class2_t, u64);
+        let callbacks = H5Z_class2_t {
+            version: 3,
             id,
             encoder_present: 1,
             decoder_present: 1,
@@ -159,6 +164,7 @@ pub(crate) fn register() -> Result<()> {
             set_local: None,
             filter,
         };
+        let class = Class(callbacks, CONCURRENT);
         // SAFETY: the lock is held, the library copies `class`, and its pointers are static.
         hdf5_metno::sync::sync(|| h5check(unsafe { H5Zregister((&raw const class).cast()) }).map(drop).explained())
     }

@@ -4,21 +4,29 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hdf5_metno::Dataset;
+use itertools::Itertools;
 
 use super::Config;
+use super::tuning::READ_COST;
 use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
 use crate::data::grid::Grid;
 use crate::data::{Codec, ColumnMut, Field, Selection};
 use crate::formats::common::addressed::{Address, AddressedArray, ChunkIndex, StoreFile};
 use crate::formats::common::{Medium, ReadSelection, chunks};
-use crate::formats::hdf5::calls::{Explained, NumericDataset};
+use crate::formats::hdf5::calls::{Explained, InternalThreads, NumericDataset};
 use crate::formats::hdf5::{filters, varying};
+
+/// A larger batch would leave the CPU's cache before its rows are put in the request's order.
+const LARGEST_UNION: usize = 256 << 10;
 
 pub(super) struct Hdf5Reader {
     path: PathBuf,
     point_selection: bool,
+    /// Whether a batch's rows may be one selection.
+    has_unions: bool,
     sources: Vec<Source>,
+    _threads: Option<InternalThreads>,
 }
 
 enum Source {
@@ -90,10 +98,17 @@ impl Hdf5Reader {
             })
         };
         let sources = spec.read_fields().iter().map(source).collect::<Result<_>>().at(&path)?;
-        Ok(Self { path, point_selection: config.point_selection, sources })
+        Ok(Self {
+            path,
+            point_selection: config.point_selection,
+            // Mapping a union onto chunks takes the library ten times as long as a read for each row.
+            has_unions: config.point_selection && spec.layout.contiguous,
+            sources,
+            _threads: (config.threads > 1).then(|| InternalThreads::start(config.threads)).transpose()?,
+        })
     }
 
-    /// One hyperslab per region or run of rows, in file order. A union of hyperslabs takes 20 times as long.
+    /// A batch of rows in one call where that is faster, and else one hyperslab per region or run of rows, in file order.
     fn read_through_library(
         &self,
         grid: &Grid,
@@ -101,12 +116,39 @@ impl Hdf5Reader {
         selection: &Selection,
         out: &mut [u8],
     ) -> Result<()> {
-        if let (Selection::Rows(rows), [_], true) = (selection, grid.shape(), self.point_selection) {
-            return numbers.read_points(rows, out);
+        if let (Selection::Rows(rows), true) = (selection, self.point_selection) {
+            let (first, last) = rows.iter().copied().minmax().into_option().unwrap_or_default();
+            let span = grid.whole(first..last + 1);
+            // Rows that lie close together in one chunk, as labels do, come sooner with what is between them.
+            let is_dense = grid.box_size(&span) <= (rows.len() * READ_COST as usize).min(LARGEST_UNION);
+            if is_dense && grid.parts(&span).nth(1).is_none() {
+                return chunks::with_buffer(grid.box_size(&span), |all| {
+                    numbers.read(&span, all).map(|()| pick(all, rows.iter().map(|row| (row - first) as usize), out))
+                });
+            }
+            if grid.shape().len() == 1 {
+                return numbers.read_points(rows, out);
+            }
+            if self.has_unions && out.len() <= LARGEST_UNION {
+                let rising = rows.iter().copied().sorted_unstable().dedup().collect_vec();
+                let places = rows.iter().map(|row| rising.partition_point(|other| other < row));
+                return chunks::with_buffer(out.len() / rows.len() * rising.len(), |all| {
+                    let runs = Selection::Rows(&rising).spans();
+                    numbers.read_runs(&runs, &grid.shape()[1..], all).map(|()| pick(all, places, out))
+                });
+            }
         }
         let mut reads = grid.share_out(selection, out);
         reads.sort_by_key(|(ranges, _)| ranges[0].start);
         reads.into_iter().try_for_each(|(ranges, part)| numbers.read(&ranges, part))
+    }
+}
+
+/// Fills `out` with the rows at these places of `all`.
+fn pick(all: &[u8], places: impl ExactSizeIterator<Item = usize>, out: &mut [u8]) {
+    let size = out.len() / places.len();
+    for (place, out) in places.zip(out.chunks_mut(size.max(1))) {
+        out.copy_from_slice(&all[place * size..][..size]);
     }
 }
 

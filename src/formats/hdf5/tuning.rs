@@ -16,6 +16,7 @@ const SETTINGS: &[Setting] = &[
     Setting::new("chunk_cache", "8MiB", "0"),
     Setting::new("sieve_buffer", "64KiB", "0"),
     Setting::new("point_selection", "false", "true"),
+    Setting::new("internal_threads", "0", "0"),
     Setting::new("libver", "default", "v110"),
     Setting::new("fill", "true", "false"),
     Setting::new("alignment", "1", "4096"),
@@ -28,7 +29,7 @@ const ALIGN_FROM: u64 = 256 << 10;
 /// The library's default, and a prime as its guide asks.
 const CACHE_SLOTS: usize = 8191;
 /// What one more read costs, in bytes that could be copied in the same time.
-const READ_COST: u64 = 6000;
+pub(super) const READ_COST: u64 = 6000;
 /// A larger sieve buffer falls out of the CPU's cache.
 const LARGEST_SIEVE: u64 = 256 << 10;
 
@@ -42,6 +43,7 @@ pub(super) struct Config {
     pub write_cache: u64,
     sieve_buffer: u64,
     pub point_selection: bool,
+    pub threads: usize,
     v110: bool,
     pub fill: bool,
     alignment: u64,
@@ -77,6 +79,11 @@ impl Config {
         };
         settings.suggest(spec, "chunk_cache", &cache);
         settings.suggest(spec, "sieve_buffer", &sieve);
+        // The threads share the chunks of one call, and gain only where those have to be decoded.
+        let crosses_chunks = spec.access.as_ref().is_some_and(|access| access.visits >= 2 * access.boxes);
+        if crosses_chunks && !spec.is_plain() && !spec.layout.codec.is_blosc() && !reads_at_addresses {
+            settings.suggest(spec, "internal_threads", &spec.threads);
+        }
 
         // A chunk that batches fill in parts waits in the library's cache, or it would be read,
         // decoded and stored again for each part. Plain rows go straight to their place.
@@ -96,6 +103,7 @@ impl Config {
             write_cache,
             sieve_buffer: settings.size("sieve_buffer")?,
             point_selection: settings.flag("point_selection")?,
+            threads: settings.count("internal_threads")?.min(spec.threads),
             v110: settings.choice("libver", &["default", "v110"])? == "v110",
             fill: settings.flag("fill")?,
             alignment: settings.size("alignment")?,

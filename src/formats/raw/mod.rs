@@ -1,13 +1,19 @@
-//! Plain files: the limit for every format. They are written with `write`, and read with `pread` or through
+//! Plain files: the limit for every format. They are written in large blocks, with early writeback, and read with `pread` or through
 //! a memory map, whichever is faster for the case. In a bucket they are plain objects, uploaded in parts
 //! and read by range.
 //!
 //! A bytes field has a second file, `FIELD.ends`, with the `u64` offset at which each row ends.
 
+mod blocks;
+
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::blocks::BlockWriter;
 use super::common::addressed::{Address, AddressedArray, ChunkIndex, StoreFile};
 use super::common::flat::{self, FlatWriter};
 use super::common::{
@@ -63,15 +69,15 @@ impl ArrayBackend for Raw {
     }
 
     fn create(&self, spec: &Spec) -> Result<Box<dyn Writer>> {
-        let files = FlatWriter::create(spec, |field| (field.name().to_owned(), Vec::new()))?;
-        Ok(Box::new(RawWriter { files, ends: vec![vec![0]; spec.fields.len()], spec: spec.clone() }))
+        spec.location.create_dir().at(&spec.location)?;
+        Ok(Box::new(RawWriter { files: writer(spec)?, ends: vec![vec![0]; spec.fields.len()], spec: spec.clone() }))
     }
 
     fn extend(&self, spec: &Spec, rows: Range<u64>) -> Result<Box<dyn Writer>> {
         if rows.start == 0 {
             return self.create(spec);
         }
-        let files = FlatWriter::reopen(spec, |field| (field.name().to_owned(), Vec::new()))?;
+        let files = writer(spec)?;
         let end = |field: &Field| match field.dtype() {
             Some(_) => Ok(vec![0]),
             None => Ok(vec![spec.path()?.join(field.name()).metadata().at(&spec.location)?.len()]),
@@ -98,8 +104,35 @@ impl Format for Raw {
     }
 }
 
+/// The writer of each field's file or object. A file that is there is added to.
+fn writer(spec: &Spec) -> Result<Box<dyn Writer>> {
+    let Some(folder) = spec.location.local() else {
+        return Ok(Box::new(FlatWriter::create(spec, |field| (field.name().to_owned(), Vec::new()))?));
+    };
+    let open = |field: &Field| {
+        let path = folder.join(field.name());
+        let file = File::options().append(true).create(true).open(&path);
+        let blocks = file.and_then(|file| BlockWriter::new(file, spec.is_durable)).at(&path)?;
+        Ok((path, blocks))
+    };
+    Ok(Box::new(Files(spec.fields.iter().map(open).collect::<Result<_>>()?)))
+}
+
+struct Files(Vec<(PathBuf, BlockWriter)>);
+
+impl Writer for Files {
+    fn append(&mut self, batch: &Batch) -> Result<()> {
+        let mut columns = self.0.iter_mut().zip(batch.columns());
+        columns.try_for_each(|((path, file), column)| file.write_all(column.bytes()).at(path))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.0.into_iter().try_for_each(|(path, mut file)| file.flush().at(&path))
+    }
+}
+
 struct RawWriter {
-    files: FlatWriter,
+    files: Box<dyn Writer>,
     /// For each bytes field, where this writer started, and then where each of its rows ends.
     ends: Vec<Vec<u64>>,
     spec: Spec,
@@ -121,7 +154,7 @@ impl Writer for RawWriter {
             let (path, ends) = (ends_path(&self.spec, field), bytemuck::cast_slice(&ends[1..]));
             if self.spec.first_row == 0 { path.write(ends) } else { path.append(ends) }.at(&path)?;
         }
-        Box::new(self.files).finish()
+        self.files.finish()
     }
 }
 
@@ -165,6 +198,19 @@ impl FieldFile {
         })
     }
 
+    fn read_array(&self, row_size: usize, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        match (selection, self.file.mapped()) {
+            // Finding a small row's place through the grid would add a fifth to the time of its copy.
+            (Selection::Rows(rows), Some(bytes)) if !planner::is_worth_threads([out.len()].into_iter()) => {
+                for (&row, out) in rows.iter().zip(out.chunks_mut(row_size.max(1))) {
+                    out.copy_from_slice(&bytes[row as usize * row_size..][..row_size]);
+                }
+                Ok(())
+            }
+            _ => self.array.read(selection, out),
+        }
+    }
+
     fn read_bytes(&self, medium: Medium, selection: &Selection, out: &mut ColumnMut) -> Result<()> {
         let offsets = |rows: Range<u64>| &self.offsets[rows.start as usize..=rows.end as usize];
         if let Some(bytes) = self.file.mapped() {
@@ -185,8 +231,8 @@ struct RawReader(Medium, Vec<FieldFile>);
 impl ReadSelection for RawReader {
     fn select(&mut self, selection: &Selection, columns: &mut [ColumnMut]) -> Result<()> {
         let Self(medium, files) = &*self;
-        medium.each(files.iter().zip(columns), false, |(file, column)| match column.field().dtype() {
-            Some(_) => file.array.read(selection, column.bytes_mut()),
+        medium.each(files.iter().zip(columns), false, |(file, column)| match column.field().row_size() {
+            Some(size) => file.read_array(size, selection, column.bytes_mut()),
             None => file.read_bytes(*medium, selection, column),
         })
     }

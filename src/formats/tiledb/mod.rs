@@ -28,12 +28,24 @@ const SETTINGS: &[Setting] = &[
     Setting::new("order", "row-major", "global"),
     Setting::new("consolidate", "false", "false"),
     Setting::new("sm.mem.malloc_trim", "true", "false"),
-    Setting::new("vfs.min_batch_gap", "512000", "0"),
+    Setting::new("vfs.min_batch_gap", "512000", "32768"),
     Setting::new("vfs.min_batch_size", "20971520", "0"),
 ];
 
 fn is_library_key(key: &str) -> bool {
     key.starts_with("sm.") || key.starts_with("vfs.")
+}
+
+/// Whether each query only copies bytes in memory, and so few or in so few tiles that threads cost more than they save.
+fn has_small_calls(spec: &Spec) -> bool {
+    const SMALL: u64 = 4 << 20;
+    let Some(row_size) = spec.chunked().row_size() else { return false };
+    let is_one_tile = |batch: u64| batch <= spec.layout.chunk[0] && !spec.splits_rows();
+    let is_small = match &spec.access {
+        Some(access) => access.chunks.saturating_mul(access.chunk_bytes) / access.calls.max(1) <= SMALL,
+        None => spec.batch.is_some_and(|batch| batch.saturating_mul(row_size as u64) <= SMALL || is_one_tile(batch)),
+    };
+    is_small && spec.is_plain() && spec.url().is_none() && !spec.is_cold
 }
 
 struct Config {
@@ -83,8 +95,9 @@ impl Config {
         if spec.url().is_some() && spec.tuned() {
             s3::tune(spec, &mut settings);
         }
+        let threads = if spec.tuned() && has_small_calls(spec) { 1 } else { spec.threads };
         for key in ["sm.compute_concurrency_level", "sm.io_concurrency_level"] {
-            settings.entry(key.to_owned()).or_insert_with(|| spec.threads.to_string());
+            settings.entry(key.to_owned()).or_insert_with(|| threads.to_string());
         }
         // The library would otherwise take over Ctrl-C.
         settings.entry("sm.enable_signal_handlers".to_owned()).or_insert_with(|| "false".to_owned());

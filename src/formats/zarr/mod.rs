@@ -12,6 +12,7 @@ mod objects;
 mod ome;
 mod per_chunk;
 mod read;
+mod rows;
 mod served;
 mod store;
 mod subsets;
@@ -126,10 +127,11 @@ impl ArrayBackend for Zarr {
             })?;
         }
         let mut settings = settings.with("store_empty_chunks", "true").into_settings();
-        let has_own_store = !config.file_sync && spec.url().is_none();
-        settings.is_own_code = config.direct_chunks || has_own_store;
+        settings.is_own_code = config.direct_chunks || config.has_own_store && spec.url().is_none();
         settings.has_alternative = config.may_use_direct_io || config.reads_at_addresses && read_method_is_open(spec);
         if spec.url().is_some() {
+            let loses_names = spec.batch.is_none() && !config.direct_chunks && !objects::keeps_names(spec);
+            refuse(loses_names, || "zarrs would escape a field's name that is not ASCII; leave out --tuning".into())?;
             if let Some((key, _)) = spec.options().find(|(key, _)| OF_FILES.contains(key)) {
                 return Err(Error::unsupported(format!("zarr.{key} is a setting of files, and not of S3")));
             }

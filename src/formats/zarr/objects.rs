@@ -1,9 +1,11 @@
-//! A Zarr store in a bucket.
+//! A Zarr store through `object_store`: in a bucket, or in a folder whose files are not synced one by one.
 
 use std::io::ErrorKind::NotFound;
+use std::path::Path;
 use std::sync::Arc;
 
 use object_store::GetRange;
+use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use zarrs::storage::byte_range::{ByteRange, ByteRangeIterator};
 use zarrs::storage::storage_adapter::async_to_sync::{AsyncToSyncBlockOn, AsyncToSyncStorageAdapter};
@@ -13,7 +15,8 @@ use zarrs::storage::{
 };
 use zarrs_object_store::AsyncObjectStore;
 
-use crate::base::error::Result;
+use crate::backend::Spec;
+use crate::base::error::{Context, Result};
 use crate::storage::s3::{Object, block_on, reword};
 
 type Stored<T = ()> = Result<T, StorageError>;
@@ -28,6 +31,26 @@ pub(super) fn store(root: &Object, direct: bool) -> Result<ReadableWritableStora
         let store = AsyncObjectStore::new(PrefixStore::new(bucket.clone(), prefix));
         Arc::new(Reworded(AsyncToSyncStorageAdapter::new(Arc::new(store), Blocking), root.clone()))
     })
+}
+
+/// zarrs' store for a folder that leaves syncing to its caller. It writes each file aside, and renames it.
+pub(super) fn in_folder(folder: &Path) -> Result<ReadableWritableStorage> {
+    let store = AsyncObjectStore::new(LocalFileSystem::new_with_prefix(folder).at(folder)?);
+    Ok(Arc::new(AsyncToSyncStorageAdapter::new(Arc::new(store), OnThisThread)))
+}
+
+/// Whether zarrs' adapter stores the fields under their own names. It escapes each letter that is not ASCII.
+pub(super) fn keeps_names(spec: &Spec) -> bool {
+    spec.fields.iter().all(|field| field.name().is_ascii())
+}
+
+/// Outside a runtime, `object_store` works on files in the calling thread.
+struct OnThisThread;
+
+impl AsyncToSyncBlockOn for OnThisThread {
+    fn block_on<F: Future>(&self, future: F) -> F::Output {
+        futures::executor::block_on(future)
+    }
 }
 
 struct Blocking;

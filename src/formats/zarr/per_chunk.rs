@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use zarrs::array::chunk_cache::{ChunkCache, ChunkCacheDecodedLruSizeLimit};
-use zarrs::array::{ArrayBytes, ArrayPartialDecoderTraits, ArraySubset, CodecOptions};
+use zarrs::array::{ArrayBytes, ArrayPartialDecoderTraits, ArraySubset, CodecOptions, Indexer};
 
 use super::read::OpenArray;
+use super::rows::WholeRows;
 use super::{Config, metadata, subsets};
 use crate::backend::Spec;
 use crate::base::error::{Context, Error, Result};
@@ -92,19 +93,17 @@ impl PerChunk {
     pub(super) fn gather(&self, wanted: &mut [(u64, &mut [u8])]) -> Result<()> {
         let (per_chunk, size) = (self.rows_per_chunk(), self.row_size());
         let (first, last) = (wanted[0].0, wanted[wanted.len() - 1].0);
-        let whole = |rows: Range<u64>| {
-            let sides = self.chunks.chunk_shape()[1..].iter().map(|&side| 0..side);
-            std::iter::once(rows.start % per_chunk..(rows.end - 1) % per_chunk + 1).chain(sides).collect()
-        };
+        let within = |first: u64, last: u64| first % per_chunk..last % per_chunk + 1;
         // Rows that lie close together, as labels do, come sooner in one read with what is between them.
         let span = (last + 1 - first) as usize * size;
         let together = span <= wanted.len() * (size + planner::LIBRARY_READ);
-        let boxes = if together {
-            vec![whole(first..last + 1)]
+        let runs = if together {
+            vec![within(first, last)]
         } else {
-            wanted.iter().map(|(row, _)| whole(*row..row + 1)).collect()
+            wanted.iter().map(|&(row, _)| within(row, row)).collect()
         };
-        self.decode_parts(first / per_chunk, boxes, |decoded| {
+        let rows = WholeRows { runs, chunk: self.chunks.chunk_shape() };
+        self.decode_from(&self.chunks, first / per_chunk, &rows, |decoded| {
             let bytes = fixed(&decoded, if together { span } else { wanted.len() * size })?;
             for (number, (row, out)) in wanted.iter_mut().enumerate() {
                 out.copy_from_slice(&bytes[if together { (*row - first) as usize } else { number } * size..][..size]);
@@ -177,6 +176,21 @@ impl PerChunk {
                 }
             }
         }
+        let subsets: Vec<_> = boxes.iter().map(|ranges| ArraySubset::new_with_ranges(ranges)).collect();
+        match &subsets[..] {
+            [one] => self.decode_from(files, file, one, take),
+            _ => self.decode_from(files, file, &subsets, take),
+        }
+    }
+
+    /// Lends `take` the `wanted` elements of one of the `files`.
+    fn decode_from<T>(
+        &self,
+        files: &Grid,
+        file: u64,
+        wanted: &dyn Indexer,
+        take: impl FnOnce(ArrayBytes) -> Result<T>,
+    ) -> Result<T> {
         let place =
             || format!("{} {:?}", if self.shards.is_some() { "shard" } else { "chunk" }, files.coordinates(file));
         let load = || self.array.partial_decoder_opt(&files.coordinates(file), &self.options).context(place);
@@ -186,12 +200,7 @@ impl PerChunk {
         };
         // Chunks are already spread over the threads.
         let options = self.options.with_concurrent_target(1);
-        let subsets: Vec<_> = boxes.iter().map(|ranges| ArraySubset::new_with_ranges(ranges)).collect();
-        let decoded = match &subsets[..] {
-            [one] => decoder.partial_decode(one, &options),
-            _ => decoder.partial_decode(&subsets, &options),
-        };
-        take(decoded.context(place)?)
+        take(decoder.partial_decode(wanted, &options).context(place)?)
     }
 
     /// Puts together the reads that one call of the library serves.

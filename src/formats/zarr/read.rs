@@ -16,6 +16,9 @@ use crate::data::{ColumnMut, Dtype, Field, Selection};
 use crate::formats::common::addressed::AddressedArray;
 use crate::formats::common::{Medium, ReadSelection, chunks, planner};
 
+/// Fewer rows are read sooner than another thread wakes.
+const FEWEST_IN_A_SHARE: usize = 16;
+
 pub(super) type OpenArray = Arc<Array<dyn ReadableStorageTraits>>;
 
 pub(super) struct ZarrReader {
@@ -73,19 +76,25 @@ impl ZarrReader {
     }
 }
 
-/// Reads scattered rows with one call for each field and chunk.
+/// Reads scattered rows on all threads, each of which makes one call for each field and chunk of its share.
 fn gather(readers: &[(&String, &PerChunk)], rows: &[u64], columns: &mut [ColumnMut]) -> Result<()> {
     let places = |((_, reader), column): (&(_, &PerChunk), _)| {
         let places = ColumnMut::bytes_mut(column).chunks_mut(reader.row_size());
         rows.iter().copied().zip(places).sorted_unstable_by_key(|(row, _)| *row).collect_vec()
     };
     let mut wanted = readers.iter().zip(columns).map(places).collect_vec();
-    let calls = readers.iter().zip(&mut wanted).flat_map(|(&(place, reader), wanted)| {
-        let per_chunk = reader.rows_per_chunk();
-        wanted.chunk_by_mut(move |a, b| a.0 / per_chunk == b.0 / per_chunk).map(move |wanted| (place, reader, wanted))
-    });
     let parallel = planner::is_worth_threads(rows.iter().map(|_| readers[0].1.row_size()));
-    Medium::Files.each(calls, parallel, |(place, reader, wanted)| reader.gather(wanted).context(|| place))
+    let share = rows.len().div_ceil(if parallel { rayon::current_num_threads() } else { 1 }).max(FEWEST_IN_A_SHARE);
+    let mut shares = wanted.iter_mut().map(|wanted| wanted.chunks_mut(share)).collect_vec();
+    // A thread takes its rows of every field, so that none is left with only the small ones.
+    let shares = std::iter::from_fn(|| shares.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>());
+    Medium::Files.each(shares, parallel, |share| {
+        readers.iter().zip(share).try_for_each(|(&(place, reader), wanted)| {
+            let per_chunk = reader.rows_per_chunk();
+            let mut calls = wanted.chunk_by_mut(|a, b| a.0 / per_chunk == b.0 / per_chunk);
+            calls.try_for_each(|wanted| reader.gather(wanted)).context(|| place)
+        })
+    })
 }
 
 impl ReadSelection for ZarrReader {

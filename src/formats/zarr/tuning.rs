@@ -23,7 +23,7 @@ const SETTINGS: &[Setting] = &[
     Setting::new("per_chunk", "false", "true"),
     Setting::new("partial_encoding", "false", "false"),
     Setting::new(DIRECT_CHUNKS, "false", "false").or_direct("true"),
-    Setting::new("file_sync", "true", "true").or_direct("false"),
+    Setting::new("file_sync", "true", "false"),
     Setting::new("direct_io", "false", "false"),
     Setting::new("chunk_cache", "0", "0"),
     READ_METHOD_SETTING,
@@ -46,6 +46,8 @@ pub(super) struct Config {
     pub mmap: bool,
     /// Whether to write through zarrs' own file store, which syncs each file and alone has direct I/O.
     pub file_sync: bool,
+    /// Whether a write that is not synced goes through our own store, and not through zarrs' `object_store` adapter.
+    pub has_own_store: bool,
     /// For writes. A read that skipped the page cache would be neither warm nor comparable.
     direct_io: bool,
     /// Whether direct I/O may pay, and no option has settled it.
@@ -77,7 +79,10 @@ impl Config {
         let cache = spec.access.as_ref().filter(|_| can_cache).and_then(Access::worthwhile_cache);
         settings.suggest(spec, "chunk_cache", &cache.unwrap_or(0));
         settings.suggest(spec, "partial_encoding", &appends_in_parts(spec));
-        // zarrs syncs each file at once, so the page cache only adds a copy. Small files wait for the disk either way.
+        // Only the store that syncs can add to a file. It also keeps the rows of a store that grows safe.
+        let needs_file_store = settings.flag("partial_encoding")? || spec.grows || !objects::keeps_names(spec);
+        settings.suggest(spec, "file_sync", &(needs_file_store && !direct_chunks));
+        // Direct I/O spares the copy to the page cache, but waits for the disk after each file.
         let is_large = Grid::new(
             spec.chunked(),
             spec.rows,
@@ -86,11 +91,12 @@ impl Config {
         .chunk_size()
             >= 1 << 20;
         let is_timed_write = spec.batch.is_some() && spec.access.is_none() && spec.url().is_none();
-        let may_use_direct_io =
-            is_timed_write && is_large && settings.flag("file_sync")? && is_ours_to_set(spec, "direct_io");
+        let may_sync = settings.flag("file_sync")? || is_ours_to_set(spec, "file_sync") && !direct_chunks;
+        let may_use_direct_io = is_timed_write && is_large && may_sync && is_ours_to_set(spec, "direct_io");
         if may_use_direct_io {
             settings.suggest(spec, "direct_io", &spec.takes_alternative);
         }
+        let file_sync = settings.flag("file_sync")? || settings.flag("direct_io")?;
         let config = Self {
             may_use_direct_io,
             v2: settings.choice("format", &["2", "3"])? == "2",
@@ -101,7 +107,8 @@ impl Config {
             direct_chunks,
             reads_at_addresses,
             mmap: settings.settle_read_method(spec, reads_at_addresses)?,
-            file_sync: settings.flag("file_sync")? || settings.flag("direct_io")?,
+            file_sync,
+            has_own_store: !file_sync && (direct_chunks || needs_file_store),
             direct_io: settings.flag("direct_io")?,
             chunk_cache: settings.size("chunk_cache")?,
         };
@@ -114,8 +121,10 @@ impl Config {
             Location::S3(root) => return objects::store(root, self.direct_chunks),
             Location::Local(path) => path,
         };
-        if to_write && !self.file_sync {
-            return Ok(Arc::new(unsynced::Unsynced(FilesystemStore::new(path).at(path)?)));
+        match (to_write && !self.file_sync, self.has_own_store) {
+            (true, true) => return Ok(Arc::new(unsynced::Unsynced(FilesystemStore::new(path).at(path)?))),
+            (true, false) => return objects::in_folder(path),
+            (false, _) => {}
         }
         let mut options = FilesystemStoreOptions::default();
         options.file_handle_cache_size(self.open_files).direct_io(to_write && self.direct_io);

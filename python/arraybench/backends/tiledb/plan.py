@@ -7,18 +7,31 @@ REQUIRES = {"tiledb": "0.33"}
 CODECS = ["zstd", "lz4", "gzip"]
 FEATURES = ["filters", "split_rows", "split_fields", "varying_fields", "appends"]
 OPTIONS: Options = {"cell": choice("row", "element"), "order": choice("global", "row-major"), "consolidate": flag}
-TUNED: Settings = {"cell": "row", "sm.mem.malloc_trim": "false", "vfs.min_batch_gap": "0", "vfs.min_batch_size": "0"}
+TUNED: Settings = {
+    "cell": "row",
+    "sm.mem.malloc_trim": "false",
+    "vfs.min_batch_gap": "32768",
+    "vfs.min_batch_size": "0",
+}
 STOCK: Settings = {
     "cell": "element",
     "sm.mem.malloc_trim": "true",
     "vfs.min_batch_gap": "512000",
     "vfs.min_batch_size": "20971520",
 }
+SMALL_READ = 4 << 20
+
+
+def _has_small_reads(spec: Any) -> bool:
+    """Whether each query only copies so few bytes in memory that threads cost more than they save."""
+    is_copy = spec.cache == "warm" and spec.codec == spec.filter == "none" and spec.fields[0].kind == "array"
+    return bool(is_copy and spec.access.chunks * spec.access.chunk_bytes <= SMALL_READ * spec.access.calls)
 
 
 def check(spec: Any) -> Settings:
     settings = (STOCK if spec.tuning == "stock" else TUNED) | {"order": "row-major", "consolidate": False}
-    settings |= dict.fromkeys(("sm.compute_concurrency_level", "sm.io_concurrency_level"), str(spec.threads))
+    threads = 1 if spec.tuning != "stock" and _has_small_reads(spec) else spec.threads
+    settings |= dict.fromkeys(("sm.compute_concurrency_level", "sm.io_concurrency_level"), str(threads))
     # The library would otherwise take over Ctrl-C.
     settings["sm.enable_signal_handlers"] = "false"
     settings |= {key: text if "." in key else OPTIONS[key](text) for key, text in spec.options.items()}
