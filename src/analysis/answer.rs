@@ -1,12 +1,25 @@
 //! Which format to use for a workload, from the figures that whoever adopts it would get.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Comparison, Entry, Summary};
 use crate::backend::Tuning;
+use crate::model::Parameter;
+
+/// The parameters that make a layout. For a write, another batch is other work.
+pub(crate) const LAYOUT: [&str; 5] = ["batch", "chunk", "shard", "codec", "filter"];
+
+/// A format is behind another only if its whole interval is slower by this factor. A smaller lead holds in one run, and
+/// not in the next or on another machine.
+const CLEAR_LEAD: f64 = 1.1;
 
 /// Entries from the fastest to the slowest, of which there is at least one.
-pub(crate) struct Ranking<'a, 'r>(Vec<(&'a Entry<'r>, Summary)>);
+pub(crate) struct Ranking<'a, 'r> {
+    formats: Vec<(&'a Entry<'r>, Summary)>,
+    /// The formats that are behind when the same data is written in other batches.
+    behind_elsewhere: Vec<&'r str>,
+}
 
 impl<'a, 'r> Ranking<'a, 'r> {
     /// One entry for each format among those that `admits`. `raw` is no format.
@@ -23,17 +36,29 @@ impl<'a, 'r> Ranking<'a, 'r> {
         let backends = rivals.sorted_by_key(preference).unique_by(|(entry, _)| &entry.record.case.backend);
         let admitted = backends.filter(|(entry, _)| admits(entry)).sorted_by(by_time);
         let formats = admitted.unique_by(|(entry, _)| entry.record.format()).collect_vec();
-        (!formats.is_empty()).then_some(Self(formats))
+        (!formats.is_empty()).then_some(Self { formats, behind_elsewhere: Vec::new() })
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = &'a Entry<'r>> {
-        self.0.iter().map(|(entry, _)| *entry)
+        self.formats.iter().map(|(entry, _)| *entry)
     }
 
-    /// The fastest and those that tie with it. One with a caveat loses the tie.
+    fn is_behind(&self, time: &Summary) -> bool {
+        time.low > self.formats[0].1.high * CLEAR_LEAD
+    }
+
+    /// The fastest and those that tie with it.
+    pub(crate) fn tied(&self) -> impl Iterator<Item = &'a Entry<'r>> {
+        self.formats.iter().filter(|(_, time)| !self.is_behind(time)).map(|(entry, _)| *entry)
+    }
+
+    pub(crate) fn is_behind_elsewhere(&self, entry: &Entry) -> bool {
+        self.behind_elsewhere.contains(&entry.record.format())
+    }
+
+    /// Those that tie for fastest. One that is behind at another batch size loses the tie, and then one with a caveat.
     pub(crate) fn leaders(&self) -> Vec<&'a Entry<'r>> {
-        let tied = self.0.iter().filter(|(_, time)| time.overlaps(&self.0[0].1)).map(|(entry, _)| *entry);
-        tied.min_set_by_key(|entry| entry.record.settings.note.is_some())
+        self.tied().min_set_by_key(|entry| (self.is_behind_elsewhere(entry), entry.record.settings.note.is_some()))
     }
 
     /// The median time of the first of the leaders.
@@ -43,7 +68,7 @@ impl<'a, 'r> Ranking<'a, 'r> {
 
     /// The fastest that is clearly slower, and its time as a multiple of the leader's.
     pub(crate) fn runner_up(&self) -> Option<(&'a Entry<'r>, f64)> {
-        let slower = self.0.iter().find(|(_, time)| !time.overlaps(&self.0[0].1));
+        let slower = self.formats.iter().find(|(_, time)| self.is_behind(time));
         slower.map(|(entry, time)| (*entry, time.median / self.time()))
     }
 }
@@ -56,32 +81,56 @@ pub(crate) struct Answer<'a, 'r> {
     pub disagreeing: usize,
 }
 
+/// The comparisons, with those that differ only in their layout made one.
+pub(crate) fn across_layouts<'r>(comparisons: &[Comparison<'r>]) -> Vec<Comparison<'r>> {
+    let work = |comparison: &Comparison| {
+        let workload = comparison.workload;
+        // A scan's requests follow its chunks, and so the rows that it reads stand for them.
+        let follows = |name: &str| workload.traits().is_sequential && ["read-batch", "batches"].contains(&name);
+        let varies = |name: &str| LAYOUT[usize::from(!workload.reads())..].contains(&name) || follows(name);
+        let rest: Vec<Parameter> = comparison.work.iter().filter(|(name, _)| !varies(name)).cloned().collect();
+        (workload as usize, rest, comparison.timed().find_map(|(entry, _)| entry.record.logical_rows))
+    };
+    let mut layouts = IndexMap::<_, Vec<&Comparison>>::new();
+    for comparison in comparisons {
+        layouts.entry(work(comparison)).or_default().push(comparison);
+    }
+    layouts.values().map(|layouts| Comparison::of_fastest(layouts)).collect()
+}
+
 /// The place of the comparison with the most to say: a local one before one on S3, then the one with the most formats,
-/// and then the one with the most entries. Among those, such as the layouts of a sweep, it is the first that ties with
-/// the fastest.
+/// and then the one with the most entries. Among those, such as the batch sizes of a sweep, it is the first that ties
+/// with the fastest.
 fn fullest(all: &[(&Comparison, Ranking)]) -> Option<usize> {
     let fullest = all.iter().enumerate().max_set_by_key(|(_, (comparison, formats))| {
-        (comparison.params.running.dir.is_none(), formats.0.len(), comparison.timed().count())
+        (comparison.params.running.dir.is_none(), formats.formats.len(), comparison.timed().count())
     });
-    let rates = fullest.into_iter().map(|(place, (_, formats))| (place, formats.0[0].0.rows_per_second()));
+    let rates = fullest.into_iter().map(|(place, (_, formats))| (place, formats.formats[0].0.rows_per_second()));
     let best = rates.clone().filter_map(|(_, rate)| rate).max_by(|a, b| a.median.total_cmp(&b.median));
     let ties = |rate: &Option<Summary>| rate.zip(best).is_none_or(|(rate, best)| rate.overlaps(&best));
     rates.filter(|(_, rate)| ties(rate)).map(|(place, _)| place).min()
 }
 
-/// An answer for each workload, from its [`fullest`] comparison.
+/// An answer for each workload, from the [`fullest`] of its comparisons [`across_layouts`].
 pub(crate) fn answers<'a, 'r>(comparisons: &'a [Comparison<'r>]) -> Vec<Answer<'a, 'r>> {
     let ranked =
         comparisons.iter().filter_map(|comparison| Some((comparison, Ranking::of_formats(comparison, |_| true)?)));
     let by_workload = ranked.sorted_by_key(|(comparison, _)| comparison.workload as usize);
     let answer = |mut all: Vec<(&'a Comparison<'r>, Ranking<'a, 'r>)>| {
-        let (comparison, formats) = all.remove(fullest(&all)?);
+        let (comparison, mut formats) = all.remove(fullest(&all)?);
+        let but_batch = |work: &[Parameter]| {
+            work.iter().filter(|(name, _)| !LAYOUT[..2].contains(&name.as_str())).cloned().collect_vec()
+        };
+        for (_, other) in all.iter().filter(|(other, _)| but_batch(&other.work) == but_batch(&comparison.work)) {
+            let behind = other.formats.iter().filter(|(_, time)| other.is_behind(time));
+            formats.behind_elsewhere.extend(behind.map(|(entry, _)| entry.record.format()));
+        }
         let is_leader =
             |entry: &Entry| formats.leaders().iter().any(|leader| leader.record.format() == entry.record.format());
         let others = all
             .into_iter()
             .map(|(_, other)| other)
-            .filter(|other| other.0.len() > 1 && other.entries().any(is_leader))
+            .filter(|other| other.formats.len() > 1 && other.entries().any(is_leader))
             .collect_vec();
         let disagreeing = others.iter().filter(|other| !other.leaders().into_iter().any(is_leader)).count();
         (comparison.timed().count() > 1).then_some(Answer { comparison, formats, others: others.len(), disagreeing })

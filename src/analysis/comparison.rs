@@ -120,6 +120,21 @@ impl<'a> Comparison<'a> {
         runs.map(|run| rivals[run].iter().map(|(entry, _)| *entry).collect()).collect()
     }
 
+    /// The same work in several layouts as one comparison, which has each backend and tuning in its fastest layout.
+    /// Its `work` is what the layouts share.
+    pub(super) fn of_fastest(layouts: &[&Self]) -> Self {
+        let timed = layouts.iter().flat_map(|layout| layout.timed());
+        let fastest = timed.sorted_by(|a, b| a.1.median.total_cmp(&b.1.median)).map(|(entry, _)| entry.record);
+        let is_shared = |parameter: &&Parameter| layouts.iter().all(|layout| layout.work.contains(parameter));
+        let mut merged = Self {
+            work: layouts[0].work.iter().filter(is_shared).cloned().collect(),
+            entries: fastest.unique_by(|record| record.case.series()).map(Entry::new).collect(),
+            ..*layouts[0]
+        };
+        merged.rank();
+        merged
+    }
+
     fn rank(&mut self) {
         let limit = self.limit().and_then(|limit| limit.time);
         let rivals: Vec<Summary> = self.timed().filter(|(entry, _)| !entry.is_limit).map(|(_, time)| time).collect();
@@ -148,7 +163,8 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
     let is_limit_of = |limit: &Record, workload: Workload, params: &Params| {
         Entry::new(limit).is_limit
             && limit.case.workload == workload
-            && limit.case.params.work(workload) == params.of_raw().work(workload)
+            && limit.case.params.work(workload) == limit.case.params.of_raw().work(workload)
+            && limit.case.params.work_of_limit(workload) == params.work_of_limit(workload)
     };
     let limits: Vec<&Record> = records.iter().filter(|record| record.case.backend == RAW).collect();
     let mut groups: Vec<Comparison> = Vec::new();
@@ -170,7 +186,9 @@ pub(crate) fn comparisons(records: &[Record]) -> Vec<Comparison<'_>> {
 
     let mut lent = Vec::new();
     for group in groups.iter_mut().filter(|group| group.limit().is_none()) {
-        if let Some(&limit) = limits.iter().find(|limit| is_limit_of(limit, group.workload, group.params)) {
+        // One that was planned beside the group has its chunk.
+        let suitable = limits.iter().filter(|limit| is_limit_of(limit, group.workload, group.params));
+        if let Some(&limit) = suitable.min_by_key(|limit| limit.case.params.layout != group.params.of_raw().layout) {
             group.entries.push(Entry::new(limit));
             lent.push(limit);
         }

@@ -11,7 +11,7 @@ mod summary;
 mod trend;
 mod wilcoxon;
 
-pub(crate) use answer::{Answer, Ranking, answers};
+pub(crate) use answer::{Answer, LAYOUT, Ranking, across_layouts, answers};
 pub(crate) use comparison::{Comparison, Entry, comparisons};
 pub(crate) use finding::{Finding, compare, differences};
 pub(crate) use paired::{Change, GateRule, Pairs, Verdict};

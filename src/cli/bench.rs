@@ -1,173 +1,137 @@
 //! `cargo bench`: a suite's cases as Criterion benchmarks.
 //!
-//! Criterion cannot interleave. So the backends of one configuration run back to back, between two
-//! measurements of the limit, which show whether the machine drifted meanwhile.
+//! Criterion takes one benchmark's samples after another, so the machine's drift would decide close rankings. The
+//! trials are therefore interleaved first, as in `run`. Criterion then gets each trial as one sample, for its
+//! statistics, its plots and its baselines.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use criterion::measurement::WallTime;
 use criterion::{Bencher, BenchmarkGroup, Criterion, SamplingMode, Throughput};
+use itertools::Itertools;
 
 use super::bench_ids::{Group, groups};
 use crate::analysis::Entry;
-use crate::backend::RAW;
 use crate::base::console::{self, say};
 use crate::base::error::Result;
+use crate::base::text;
 use crate::cli::run::Results;
 use crate::cli::{self, Exit};
 use crate::formats::Registry;
-use crate::model::record::{Record, Status};
+use crate::model::record::Record;
 use crate::plan;
 use crate::report;
-use crate::runner::{CaseRun, Runner, Task, ThisMachine};
+use crate::runner::{self, CaseRun, Renewal, Runner, Task, ThisMachine};
 use crate::sys::interrupt;
 
-/// How far the limit may move during one configuration before its ranking is in doubt.
-const DRIFT: f64 = 0.2;
+/// The fewest samples that Criterion takes.
+const FEWEST_SAMPLES: usize = 10;
+const QUICK_TRIALS: usize = 3;
 
-/// Unwinds out of Criterion, which has no other way to give up on one benchmark.
-struct Abandoned;
-
-/// The most wall time that one of Criterion's iterations stands for.
-///
-/// Criterion warns unless a sample has two iterations or more, which for a slow case would double the
-/// trials. So a sample runs as many trials as fit in the time of its iterations, and at least one.
-/// It reports their mean for each iteration.
-const PACE: Duration = Duration::from_millis(40);
-
-/// A case that takes this long to start is planned for as if its trials took [`PACE`] or more.
-const SLOW_START: Duration = Duration::from_millis(400);
+/// Unwinds out of Criterion, which has no other way to leave one benchmark.
+struct Left;
 
 /// Whether Criterion was given this flag.
 fn is_given(flag: &str) -> bool {
     std::env::args_os().any(|argument| argument.to_string_lossy().split('=').next() == Some(flag))
 }
 
-/// Takes Criterion's samples of one case.
-struct Sampler<'a> {
-    runner: &'a Runner<'a>,
-    task: &'a Task,
-    /// It starts only if Criterion runs the case.
-    run: Option<CaseRun<'a>>,
-    /// The iterations of the next call, if Criterion is still warming up. It starts with one, and doubles.
-    warm_up_count: u64,
+/// The value of Criterion's `--sample-size`.
+fn sample_size() -> Option<usize> {
+    let arguments: Vec<_> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
+    words.find(|&word| word == "--sample-size").and(words.next())?.parse().ok()
 }
 
-impl Sampler<'_> {
-    /// A trial's own time, and the wall time that it cost with its preparation and its verification.
-    fn trial(&mut self) -> (Duration, Duration) {
-        let run = match &mut self.run {
-            Some(run) => Some(run),
-            none => self.runner.start(self.task).ok().map(|started| none.insert(started)),
-        };
-        let start = Instant::now();
-        match run.map(CaseRun::trial) {
-            Some(Ok(Some(trial))) => (Duration::from_nanos(trial.wall_ns), start.elapsed()),
-            _ => resume_unwind(Box::new(Abandoned)),
-        }
-    }
-
-    fn sample(&mut self, bencher: &mut Bencher) {
-        // Starting a case warms it up. If that was slow, Criterion's own warm-up, whose times it discards, needs no trial.
-        if self.run.is_none()
-            && is_given("--bench")
-            && !["--test", "--quick", "--warm-up-time"].into_iter().any(is_given)
-        {
-            let start = Instant::now();
-            self.run = self.runner.start(self.task).ok();
-            if start.elapsed() > SLOW_START && self.run.as_ref().is_some_and(CaseRun::is_alive) {
-                self.warm_up_count = 0;
-                return bencher.iter_custom(|_| {
-                    std::thread::sleep(PACE);
-                    PACE
-                });
-            }
-        }
-        // Criterion plans by the wall time inside `iter_custom`, which must not exceed the pace.
-        let (mut total, cost) = self.trial();
-        bencher.iter_custom(|count| {
-            let (start, allowed) = (Instant::now(), cost.min(PACE).mul_f64(count as f64));
-            let trials = (allowed.div_duration_f64(cost).round() as u64).clamp(1, count);
-            total += (1..trials).map(|_| self.trial().0).sum::<Duration>();
-            let is_warm_up = count == self.warm_up_count;
-            self.warm_up_count = if is_warm_up { count * 2 } else { 0 };
-            if is_warm_up {
-                std::thread::sleep(allowed.saturating_sub(start.elapsed()));
-            }
-            total.mul_f64(count as f64 / trials as f64)
-        });
-    }
-}
-
-/// Offers one case to Criterion.
-fn measure<'a>(
-    group: &mut BenchmarkGroup<WallTime>,
-    name: &str,
-    runner: &'a Runner<'a>,
-    task: &'a Task,
-) -> Result<Option<Record>> {
-    let mut sampler = Sampler { runner, task, run: None, warm_up_count: 1 };
-    let ran = catch_unwind(AssertUnwindSafe(|| {
-        group.bench_function(name, |bencher| sampler.sample(bencher));
+/// Offers a case to Criterion, which calls `routine` unless its arguments leave the case out.
+fn offer(group: &mut BenchmarkGroup<WallTime>, task: &Task, routine: impl FnMut(&mut Bencher)) -> Result<()> {
+    let offered = catch_unwind(AssertUnwindSafe(|| {
+        group.bench_function(task.case.series(), routine);
     }));
-    match ran {
-        Err(panic) if !panic.is::<Abandoned>() => resume_unwind(panic),
-        _ => interrupt::check()?,
+    match offered {
+        Err(panic) if !panic.is::<Left>() => resume_unwind(panic),
+        _ => interrupt::check(),
     }
-    let record = sampler.run.map(CaseRun::finish);
-    if let Some(Record { status, reason: Some(reason), .. }) = &record {
-        say!("\n{} is {status}: {reason}\n", task.case.id);
-    }
-    Ok(record)
 }
 
-/// Merges the limit's second measurement into its first, and returns a warning if they disagree.
-fn merge(before: &mut Record, after: Record) -> Option<String> {
-    let medians = [&*before, &after].map(|record| Entry::new(record).time.map(|time| time.median));
-    if after.status == Status::Ok {
-        before.trials.extend(after.trials);
-    } else {
-        *before = after;
+/// The cases that Criterion's filter selects. It tells that only by starting each.
+fn selected(groups: &[Group]) -> Result<Vec<Task>> {
+    let mut criterion = Criterion::default().configure_from_args().without_plots();
+    let mut tasks = Vec::new();
+    for Group { name, tasks: all } in groups {
+        let mut group = criterion.benchmark_group(name);
+        for &task in all {
+            offer(&mut group, task, |_| {
+                tasks.push(task.clone());
+                resume_unwind(Box::new(Left))
+            })?;
+        }
     }
-    let change = medians[1]? / medians[0]? - 1.0;
-    (change.abs() > DRIFT).then(|| {
-        format!(
-            "moved by {:+.0}% while these backends ran, so their order is in doubt; `arraybench run` interleaves them",
-            change * 100.0
-        )
+    Ok(tasks)
+}
+
+/// Runs a trial for each of Criterion's iterations, and keeps no results. This is how it tests and profiles.
+fn run_live(criterion: &mut Criterion, runner: &Runner, groups: &[Group]) -> Result<Exit> {
+    let mut exit = Exit::Fine;
+    for Group { name, tasks } in groups {
+        let mut group = criterion.benchmark_group(name);
+        for &task in tasks {
+            let mut run = None;
+            offer(&mut group, task, |bencher| {
+                run = run.take().or_else(|| runner.start(task).ok());
+                let mut trial = || match run.as_mut().map(CaseRun::trial) {
+                    Some(Ok(Some(trial))) => Duration::from_nanos(trial.wall_ns),
+                    _ => resume_unwind(Box::new(Left)),
+                };
+                bencher.iter_custom(|count| (0..count).map(|_| trial()).sum());
+            })?;
+            if let Some(Record { status, reason: Some(reason), .. }) = run.map(CaseRun::finish) {
+                say!("\n{} is {status}: {reason}\n", task.case.id);
+                exit = if task.fails_with(status) { Exit::Failed } else { exit };
+            }
+        }
+    }
+    Ok(exit)
+}
+
+/// Gives Criterion each trial of a case as a sample, or with `--quick` their median as its only one.
+fn replay(group: &mut BenchmarkGroup<WallTime>, task: &Task, record: &Record) -> Result<()> {
+    /// The time that handing over a sample takes. Criterion plans its iterations by that, and warns unless a sample has several.
+    const PACE: Duration = Duration::from_millis(1);
+    let Some(time) = Entry::new(record).time else { return Ok(()) };
+    let mut samples: Vec<_> = record.trials.iter().map(|trial| Duration::from_nanos(trial.wall_ns)).collect();
+    group.sample_size(samples.len().max(FEWEST_SAMPLES)).warm_up_time(PACE / 2);
+    if is_given("--quick") {
+        samples = vec![Duration::from_nanos(time.median as u64)];
+        group.measurement_time(PACE / 2);
+    } else {
+        group.measurement_time(PACE * 50 * samples.len() as u32);
+    }
+    // Its warm-up takes one sample, which comes round again as the last.
+    let mut samples = samples.into_iter().cycle();
+    offer(group, task, |bencher| {
+        bencher.iter_custom(|count| {
+            std::thread::sleep(PACE);
+            samples.next().unwrap_or_default() * count as u32
+        });
     })
 }
 
-fn compare<'a>(
-    criterion: &mut Criterion,
-    runner: &'a Runner<'a>,
-    Group { name, tasks }: &Group<'a>,
-    records: &mut Vec<(&'a Task, Record)>,
-) -> Result<()> {
-    let last = tasks[tasks.len() - 1];
-    let mut group = criterion.benchmark_group(name);
-    group.sampling_mode(SamplingMode::Flat);
-    if let Some(size) = last.logical_bytes() {
-        group.throughput(Throughput::BytesDecimal(size));
-    }
-    for &task in tasks {
-        records.extend(measure(&mut group, &task.case.series(), runner, task)?.map(|record| (task, record)));
-    }
-    if let Some(&limit) = tasks.iter().find(|task| task.case.backend == RAW)
-        && let Some(after) = measure(&mut group, &format!("{RAW}-again"), runner, limit)?
-    {
-        match records.iter_mut().find(|(_, record)| record.case == after.case) {
-            Some((_, before)) if before.status != Status::Ok => {}
-            Some((_, before)) => {
-                let drift = merge(before, after);
-                console::warn(drift.as_ref().map(|drift| format!("{RAW} {drift}")).as_slice());
-                before.warnings.extend(drift);
-            }
-            None => records.push((limit, after)),
+fn replay_all(criterion: &mut Criterion, groups: &[Group], records: &[Record]) -> Result<()> {
+    for Group { name, tasks } in groups {
+        let mut group = criterion.benchmark_group(name);
+        group.sampling_mode(SamplingMode::Flat);
+        if let Some(size) = tasks[tasks.len() - 1].logical_bytes() {
+            group.throughput(Throughput::BytesDecimal(size));
+        }
+        for task in tasks {
+            let record = records.iter().find(|record| record.case == task.case);
+            record.map_or(Ok(()), |record| replay(&mut group, task, record))?;
         }
     }
+    criterion.final_summary();
     Ok(())
 }
 
@@ -178,48 +142,51 @@ pub(crate) fn main(registry: &Registry, suite: &str) -> Result<Exit> {
     let registry = cli::with_files(registry, &mut sections, None)?;
     let plan = plan::plan(&sections, &registry)?;
     console::warn(&plan.warnings);
-    let tasks = plan.tasks;
-    let options = &sections[0].options;
-    let mut criterion = Criterion::default()
-        .sample_size(10)
-        .warm_up_time(PACE / 2)
-        .measurement_time(Duration::from_millis(600))
-        // Criterion's plots of the resamples would otherwise take a minute.
-        .nresamples(2000)
-        .configure_from_args();
-    // Without `--bench`, which cargo passes, Criterion only tries each benchmark once.
-    let measuring = is_given("--bench") && !is_given("--test");
+    let groups = groups(&plan.tasks);
+    // Criterion's plots of the resamples would otherwise take a minute.
+    let mut criterion = Criterion::default().nresamples(2000).configure_from_args();
 
     interrupt::catch()?;
-    let runner = Runner::new(&ThisMachine, "sequential");
-    let folder = options.running.out.as_deref().unwrap_or(Path::new("results/latest"));
-    let (mut results, mut exit) = (None, Exit::Fine);
-    let ran = groups(&tasks).iter().try_for_each(|group| {
-        let mut records = Vec::new();
-        let compared = compare(&mut criterion, &runner, group, &mut records);
-        for (task, record) in records {
-            if measuring {
-                if let Some(results) = &mut results { results } else { results.insert(Results::start(folder)?) }
-                    .add(task, record)?;
-            } else if task.fails_with(record.status) {
-                exit = Exit::Failed;
-            }
+    let runner = Runner::new(&ThisMachine, "interleaved");
+    // Without `--bench`, which cargo passes, Criterion only tries each benchmark once.
+    if !is_given("--bench") || ["--test", "--list", "--profile-time", "--load-baseline"].into_iter().any(is_given) {
+        return run_live(&mut criterion, &runner, &groups);
+    }
+    let has_arguments = std::env::args_os().len() > 2;
+    let mut tasks = if has_arguments {
+        selected(&groups)?
+    } else {
+        groups.iter().flat_map(|group| &group.tasks).copied().cloned().collect()
+    };
+    if tasks.is_empty() {
+        return Ok(Exit::Fine);
+    }
+    for task in &mut tasks {
+        let samples = sample_size().unwrap_or(task.trials).max(FEWEST_SAMPLES);
+        task.trials = if is_given("--quick") { QUICK_TRIALS } else { samples };
+        // A write, or a read from S3, mostly waits for the storage, and so owes little to its process's luck.
+        let is_in_memory = task.requests.is_some() && task.case.params.running.dir.is_none();
+        task.renewal = if is_in_memory { Renewal::Sparingly } else { Renewal::ForMemory };
+    }
+    say!("Measuring {} in interleaved trials.", text::counted(tasks.len() as u64, "case"));
+    let mut results =
+        Results::start(sections[0].options.running.out.as_deref().unwrap_or(Path::new("results/latest")))?;
+    let ran = runner::interleave(&runner, &tasks, None, |task, mut record| {
+        if record.trials.iter().map(|trial| trial.process).all_equal() {
+            record.trials.iter_mut().for_each(|trial| trial.process = None);
         }
-        compared
+        results.add(task, record)
     });
     drop(runner);
-    if ran.is_ok() {
-        criterion.final_summary();
-    }
+    let ran = ran.and_then(|()| replay_all(&mut criterion, &groups, &results.records));
     // Tools that parse the bencher format want standard output to themselves.
-    let show = |table: String| {
+    let concluded = results.conclude(|table| {
         if is_given("--output-format") {
             say!("\n{table}");
             Ok(())
         } else {
             console::print(format!("\n{table}"))
         }
-    };
-    let concluded = results.map_or(Ok(exit), |results: Results| results.conclude(show));
+    });
     ran.and(concluded)
 }

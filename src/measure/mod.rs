@@ -156,6 +156,12 @@ impl PreparedCase<'_> {
         written.map(Some)
     }
 
+    /// Has a warm store cached alike whoever wrote it, and in a new place in memory.
+    pub(crate) fn renew_cache(&self) -> Result<()> {
+        let is_due = self.sets_cache && self.params.reading.cache == Some(CacheState::Warm) && !self.as_program;
+        if is_due && self.own_files.is_none() { store::forget_how_it_was_written(self.spec.path()?) } else { Ok(()) }
+    }
+
     /// Times the case in both of the backend's ways, and leaves [`Spec::takes_alternative`] at the faster.
     /// These trials are not recorded, so the choice cannot favour the figure by picking a lucky one.
     pub(crate) fn try_alternative(&mut self) -> Result<()> {

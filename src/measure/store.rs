@@ -139,6 +139,15 @@ pub(super) fn move_cache(store: &Path, state: CacheState) -> Result<()> {
     Ok(())
 }
 
+/// Drops the store's large files from the page cache, so that warming it reads them from the disk. The kernel caches a
+/// file in pieces as large as the writes that made it, and large pieces are up to twice as quick to map. A warm read
+/// would otherwise depend on how the store was written, which it does not once the machine has restarted.
+pub(super) fn forget_how_it_was_written(store: &Path) -> Result<()> {
+    const LARGE: u64 = 64 << 10;
+    let mut large = files(store)?.filter(|file| file.metadata().is_ok_and(|file| file.len() > LARGE));
+    large.try_for_each(|file| move_cache(file.path(), CacheState::Cold))
+}
+
 /// Puts the store wholly in or out of the page cache, proves it, and returns the share that is in.
 /// Where the file system allows no proof, it tries all the same and returns `None`.
 pub(super) fn set_cache(store: &Path, state: CacheState) -> Result<Option<f64>> {

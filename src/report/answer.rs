@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::labels::{self, Labels, marked};
 use super::palette::Palette;
 use super::plot::{Chart, DotRow, Dots, Figure, Marker, Scale, Unit};
-use crate::analysis::{Answer, Entry, Ranking};
+use crate::analysis::{Answer, Entry, Ranking, Summary};
 use crate::backend::Tuning;
 use crate::base::text;
 use crate::workload::Workload;
@@ -55,8 +55,8 @@ fn lead(ranking: &Ranking) -> String {
         ranking.runner_up().map(|(next, lead)| format!("{} times as fast as {}", text::figure(lead), name(next)));
     let leaders = ranking.leaders();
     match (leaders.len(), ahead) {
+        (1, _) if ranking.tied().count() > 1 => "is not clearly ahead".to_owned(),
         (1, Some(ahead)) => format!("is {ahead}"),
-        (1, None) if ranking.entries().count() > 1 => "ties only with formats that have a caveat".to_owned(),
         (1, None) => "is the only one that was measured".to_owned(),
         // The others may tie only through a wide interval, and lead by less.
         (_, Some(ahead)) => format!("tie, and {} is {ahead}", name(leaders[0])),
@@ -64,11 +64,56 @@ fn lead(ranking: &Ranking) -> String {
     }
 }
 
+/// Why the order of the formats may not hold, if a table says so of the limit, the leaders or the runner-up.
+fn doubt(answer: &Answer) -> Option<String> {
+    let runner_up = answer.formats.runner_up().map(|(entry, _)| entry);
+    let mut deciding = answer.formats.tied().chain(runner_up).chain(answer.comparison.limit());
+    deciding.find_map(|entry| {
+        let (record, name) = (entry.record, entry.record.case.series());
+        if record.run.order.as_deref() == Some("sequential") {
+            Some("the backends ran one after another, while the machine may have drifted".to_owned())
+        } else if entry.time.is_some_and(|time| time.count < Summary::ENOUGH) {
+            Some(format!("{name} has too few independent trials for an interval"))
+        } else {
+            record.warnings.first().map(|warning| format!("{name}: {warning}"))
+        }
+    })
+}
+
+/// Which formats to use, in words that start a sentence.
+fn verdict(answer: &Answer) -> String {
+    let lead_in = match doubt(answer) {
+        _ if answer.formats.entries().count() == 1 => "",
+        Some(_) => "Probably ",
+        None => "Use ",
+    };
+    // The order within a tie is luck, and would change from run to run.
+    let leaders = answer.formats.leaders().into_iter().sorted_by_key(|entry| entry.record.format()).collect_vec();
+    format!("{lead_in}{}.", names(&leaders, "or"))
+}
+
 fn sentences(answer: &Answer) -> Vec<String> {
     let (leaders, comparison) = (answer.formats.leaders(), answer.comparison);
     let mut sentences = vec![format!("{} {}.", if leaders.len() == 1 { "It" } else { "They" }, lead(&answer.formats))];
-    let caveats = leaders.iter().filter_map(|entry| Some((entry, entry.record.settings.note.as_ref()?)));
-    sentences.extend(caveats.map(|(entry, note)| format!("{}: {note}.", entry.record.case.backend)));
+    sentences.extend(doubt(answer).map(|doubt| format!("The order is in doubt: {doubt}.")));
+    let leads = |entry: &Entry| leaders.iter().any(|leader| std::ptr::eq(*leader, entry));
+    let (unsteady, steady): (Vec<_>, Vec<_>) =
+        answer.formats.tied().partition(|entry| !leads(entry) && answer.formats.is_behind_elsewhere(entry));
+    if !unsteady.is_empty() {
+        let batch = comparison.params.library.batch;
+        sentences.push(format!("Tied at batches of {batch}, but behind at another size: {}.", names(&unsteady, "and")));
+    }
+    let caveat = |entry: &Entry| {
+        let ties = if leads(entry) { "" } else { " ties, with a caveat" };
+        Some(format!("{}{ties}: {}.", entry.record.case.backend, entry.record.settings.note.as_ref()?))
+    };
+    sentences.extend(steady.into_iter().filter_map(caveat));
+    let layout = |entry: &&Entry| {
+        let layout = labels::layout_in(comparison, entry.record);
+        (!layout.is_empty()).then(|| format!("{} with {layout}", entry.record.case.backend))
+    };
+    let layouts = leaders.iter().filter_map(layout).join("; ");
+    sentences.extend((!layouts.is_empty()).then(|| format!("Fastest layout: {layouts}.")));
 
     let is_library = |entry: &Entry| !entry.record.is_own();
     let is_python = |entry: &Entry| is_library(entry) && entry.record.format.is_some();
@@ -93,11 +138,9 @@ fn sentences(answer: &Answer) -> Vec<String> {
 
 impl Card {
     pub(super) fn of(answer: &Answer) -> Self {
-        let leaders = answer.formats.leaders();
-        let is_alone = answer.formats.entries().count() == 1;
         Self {
             heading: heading(answer.comparison.workload).to_owned(),
-            verdict: format!("{}{}.", if is_alone { "" } else { "Use " }, names(&leaders, "or")),
+            verdict: verdict(answer),
             sentences: sentences(answer),
         }
     }
@@ -106,14 +149,12 @@ impl Card {
 /// The answers between several formats, for a terminal.
 pub(super) fn text(answers: &[Answer], labels: &Labels) -> Option<String> {
     let line = |answer: &Answer| {
-        let (place, verdict) = (labels.title(answer.comparison), names(&answer.formats.leaders(), "or"));
-        text::printable(&format!(
-            "{}: use {verdict}. {} [{place}]",
-            heading(answer.comparison.workload),
-            sentences(answer).join(" ")
-        ))
+        let (initial, rest) = verdict(answer).split_at_checked(1).map(|(a, b)| (a.to_lowercase(), b.to_owned()))?;
+        let work = heading(answer.comparison.workload);
+        let place = labels.title(answer.comparison);
+        Some(text::printable(&format!("{work}: {initial}{rest} {} [{place}]", sentences(answer).join(" "))))
     };
-    let lines = answers.iter().filter(|answer| answer.formats.entries().count() > 1).map(line).join("\n");
+    let lines = answers.iter().filter(|answer| answer.formats.entries().count() > 1).filter_map(line).join("\n");
     (!lines.is_empty()).then_some(lines)
 }
 
@@ -145,6 +186,7 @@ pub(super) fn figure(answer: &Answer, labels: &Labels, palette: &Palette) -> Fig
             } else {
                 label
             },
+            note: labels::layout_in(comparison, main.record),
             colour: palette.look(main.record).colour,
             remark: limit.map_or_else(|| text::duration(median), |limit| format!("{}x", text::figure(median / limit))),
             marks: entries.iter().map(|(entry, time)| (marker(entry), *time)).collect(),
@@ -152,8 +194,9 @@ pub(super) fn figure(answer: &Answer, labels: &Labels, palette: &Palette) -> Fig
     };
     let groups = rivals.chunk_by(|(entry, _)| row_name(entry));
     let rows = groups.into_iter().map(|(label, entries)| (label, entries.collect())).filter_map(row).collect();
-    let leaders = answer.formats.leaders().iter().map(|entry| entry.record.format()).collect_vec();
+    let leaders = answer.formats.tied().map(|entry| entry.record.format()).collect_vec();
     let verdict = match leaders[..] {
+        [one] if doubt(answer).is_some() => format!("{one} may lead"),
         [one] => format!("{one} leads"),
         [one, other] => format!("{one} and {other} tie"),
         _ => format!("{} formats tie", leaders.len()),

@@ -4,9 +4,6 @@ use super::labels;
 use crate::analysis::Comparison;
 use crate::model::Parameter;
 
-/// The parameters that make a layout.
-pub(super) const LAYOUT: [&str; 5] = ["batch", "chunk", "shard", "codec", "filter"];
-
 /// Comparisons that differ only in what a figure or a table varies, and the parameters that they share.
 pub(super) struct Family<'a, 'r> {
     pub shared: Vec<Parameter>,

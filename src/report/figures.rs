@@ -2,14 +2,19 @@
 
 use itertools::Itertools;
 
-use super::family::{Family, LAYOUT, families};
+use super::family::{Family, families};
 use super::labels;
 use super::palette::Palette;
 use super::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
-use crate::analysis::{Comparison, Entry, Summary};
+use crate::analysis::{Comparison, Entry, LAYOUT, Ranking, Summary};
 use crate::base::text;
 use crate::model::Params;
 use crate::model::record::Record;
+
+/// The figure on a page's first screen: how the batch size changes the writes of the first formats.
+pub(super) const OPENING: &str = "throughput-1";
+/// The formats of the first plot over batch sizes. No such plot has more backends than this, so that its lines stay apart.
+const FIRST_FORMATS: [&str; 3] = ["zarr", "tiledb", "hdf5"];
 
 pub(super) struct Plotter {
     pub palette: Palette,
@@ -45,6 +50,26 @@ fn along_workers<'a, 'r>(comparisons: &[&'a Comparison<'r>]) -> Vec<Family<'a, '
     all.filter(|family| family.members.len() > 1).collect()
 }
 
+/// A title that says which of the backends that are shown is fastest over the batch sizes of a family.
+fn fastest_over_batches(family: &Family, is_shown: impl Fn(&Entry) -> bool) -> String {
+    let workload = family.members[0].workload;
+    let rankings = family.members.iter().filter_map(|member| Ranking::of_formats(member, &is_shown));
+    let rankings = rankings.filter(|ranking| ranking.entries().count() > 1).collect_vec();
+    let is_firm = |entry: &Entry| entry.time.is_some_and(|time| time.count >= Summary::ENOUGH);
+    if rankings.len() < family.members.len() || !rankings.iter().flat_map(Ranking::entries).all(is_firm) {
+        return format!("How does batch size change {workload} throughput?");
+    }
+    let formats = |ranking: &Ranking| ranking.tied().map(|entry| entry.record.format().to_owned()).collect_vec();
+    let tied = rankings.iter().map(formats).collect_vec();
+    let always = tied[0].iter().filter(|format| tied.iter().all(|tied| tied.contains(format))).sorted().collect_vec();
+    match always[..] {
+        [] => format!("Which format {workload}s fastest depends on the batch size"),
+        [one] if tied.iter().all(|tied| tied.len() == 1) => format!("{one} {workload}s fastest at every batch size"),
+        [one] => format!("{one} {workload}s fastest, or ties, at every batch size"),
+        _ => format!("{} tie for fastest at every batch size", text::list(&always, "and")),
+    }
+}
+
 impl Plotter {
     pub(super) fn new(records: &[Record]) -> Self {
         Self { palette: Palette::new(records) }
@@ -60,7 +85,7 @@ impl Plotter {
         let trade_offs = families(reads.iter().copied(), &LAYOUT);
         let kinds: [(&str, Vec<Figure>); 5] = [
             ("storage", places.map(|family| self.storage(family)).collect()),
-            ("throughput", along(&writes, "batch").iter().filter_map(|family| self.throughput(family)).collect()),
+            ("throughput", along(&writes, "batch").iter().flat_map(|family| self.throughputs(family)).collect()),
             ("chunk-size", along(&reads, "chunk").iter().filter_map(|family| self.chunk_size(family)).collect()),
             ("scaling", along_workers(&reads).iter().filter_map(|family| self.scaling(family)).collect()),
             ("trade-off", trade_offs.iter().filter_map(|family| self.trade_off(family)).collect()),
@@ -117,17 +142,27 @@ impl Plotter {
         Some(Figure { name: String::new(), title, subtitle: labels::phrase(&family.shared), chart })
     }
 
-    fn throughput(&self, family: &Family) -> Option<Figure> {
-        let series = self.series(family, |comparison, entry| {
-            Some((comparison.params.library.batch as f64, entry.megabytes_per_second()?))
-        });
-        Self::sweep(
-            family,
-            format!("How does batch size change {} throughput?", family.members[0].workload),
-            "rows per batch",
-            "MB/s, higher is better",
-            series,
-        )
+    /// A figure for every few backends, each with the limit.
+    fn throughputs(&self, family: &Family) -> Vec<Figure> {
+        let rivals = family.members.iter().flat_map(|member| member.timed()).filter(|(entry, _)| !entry.is_limit);
+        let cases = rivals.map(|(entry, _)| (entry.record.case.backend.as_str(), entry.record.case.series()));
+        let swept = cases.duplicates().map(|(backend, _)| backend).unique();
+        let backends = swept.sorted_by_key(|&backend| (!FIRST_FORMATS.contains(&backend), backend)).collect_vec();
+        let figure = |backends: &[&str]| {
+            let is_shown = |entry: &Entry| backends.contains(&entry.record.case.backend.as_str());
+            let series = self.series(family, |comparison, entry| {
+                let rate = entry.megabytes_per_second().filter(|_| entry.is_limit || is_shown(entry))?;
+                Some((comparison.params.library.batch as f64, rate))
+            });
+            Self::sweep(
+                family,
+                fastest_over_batches(family, is_shown),
+                "rows per batch",
+                "MB/s, higher is better",
+                series,
+            )
+        };
+        backends.chunks(FIRST_FORMATS.len()).filter_map(figure).collect()
     }
 
     fn chunk_size(&self, family: &Family) -> Option<Figure> {

@@ -39,6 +39,9 @@ pub(super) struct Page {
     pub verdict: Option<String>,
     lead: String,
     pub cautions: Vec<String>,
+    /// The figure that stands beside the answers.
+    #[serde(skip)]
+    pub opening: Option<Figure>,
     /// The answer for each workload, and its figure.
     pub cards: Vec<Card>,
     #[serde(skip)]
@@ -91,6 +94,7 @@ impl Page {
             verdict: None,
             lead,
             cautions: super::labels::cautions(records),
+            opening: None,
             cards: Vec::new(),
             headline: Vec::new(),
             parts: Vec::new(),
@@ -108,12 +112,14 @@ impl Page {
         let figures = figures.collect::<Result<Vec<_>>>()?;
 
         let headline = self.headline.par_iter().map(draw).collect::<Result<Vec<_>>>()?;
+        let opening = self.opening.as_ref().map(draw).transpose()?;
 
         let path = folder.join(PAGE);
         let mut templates = Environment::new();
         templates.add_template(PAGE, include_str!("page.html")).at(&path)?;
         let html = templates.get_template(PAGE).and_then(|page| {
-            page.render(context!(page => Serde(self), figures => Serde(figures), headline => Serde(headline)))
+            let [headline, opening] = [headline, Vec::from_iter(opening)].map(Serde);
+            page.render(context!(page => Serde(self), figures => Serde(figures), headline, opening))
         });
         fs::write(&path, html.at(&path)?).at(&path).map(|()| path)
     }

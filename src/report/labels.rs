@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::analysis::{Comparison, Entry, Summary};
 use crate::base::text;
 use crate::model::record::{Record, Status};
-use crate::model::{Parameter, Params};
+use crate::model::{CONTIGUOUS, Parameter, Params};
 use crate::sys::machine;
 
 pub(super) struct Labels {
@@ -22,7 +22,21 @@ pub(super) fn rows_or_shape(shape: &[u64], params: &Params) -> String {
 
 /// The parameters that a reader needs to be told, for there to be no doubt about the work.
 pub(super) fn parameters(comparison: &Comparison) -> Vec<Parameter> {
-    let params = comparison.params;
+    shown(&comparison.work, comparison.params)
+}
+
+/// What sets the layout of an entry apart, in a comparison of several layouts. It is empty in any other.
+pub(super) fn layout_in(comparison: &Comparison, record: &Record) -> String {
+    let params = &record.case.params;
+    if params.layout.contiguous && comparison.work.iter().all(|(name, _)| name != "chunk") {
+        return CONTIGUOUS.to_owned();
+    }
+    let mut own = params.work(record.case.workload);
+    own.retain(|own| !(comparison.work.contains(own) || record.settings.has_no_chunks && own.0 == "chunk"));
+    phrase(&shown(&own, params))
+}
+
+fn shown(work: &[Parameter], params: &Params) -> Vec<Parameter> {
     let shown = |(name, value): &Parameter| {
         let value = match name.as_str() {
             "seed" if params.data.seed == 0 => return None,
@@ -33,7 +47,7 @@ pub(super) fn parameters(comparison: &Comparison) -> Vec<Parameter> {
         };
         Some((name.clone(), value))
     };
-    comparison.work.iter().filter_map(shown).collect()
+    work.iter().filter_map(shown).collect()
 }
 
 pub(super) fn phrase<'a>(parameters: impl IntoIterator<Item = &'a Parameter>) -> String {

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::family::{Family, LAYOUT, families};
+use super::family::{Family, families};
 use super::labels::{self, Labels};
 use super::table::Table;
-use crate::analysis::{Comparison, Entry, Summary};
+use crate::analysis::{Comparison, Entry, LAYOUT, Summary};
 use crate::base::text;
 
 fn table(family: &Family, labels: &Labels) -> Option<Table> {

@@ -30,7 +30,7 @@ pub(crate) use plot::register_fonts;
 pub(crate) use table::Table;
 
 use self::labels::Labels;
-use crate::analysis::{answers, comparisons};
+use crate::analysis::{across_layouts, answers, comparisons};
 use crate::base::error::Result;
 use crate::model::record::Record;
 
@@ -42,7 +42,7 @@ pub(crate) fn text(records: &[Record]) -> String {
         let heading = section[0].section.map(|name| format!("== {} ==", crate::base::text::printable(name)));
         heading.into_iter().chain(section.iter().map(|comparison| table::of(comparison, &labels, false).to_string()))
     });
-    let answers = answer::text(&answers(&comparisons), &labels);
+    let answers = answer::text(&answers(&across_layouts(&comparisons)), &labels);
     let rankings = layouts::tables(&comparisons, &labels).into_iter().map(|table| table.to_string());
     let parts =
         answers.into_iter().chain([labels.shared()]).chain(tables).chain(rankings).chain(labels::cautions(records));
@@ -55,10 +55,13 @@ pub(crate) fn write(records: &[Record], folder: &Path) -> Result<PathBuf> {
     let labels = Labels::new(&comparisons);
     let plotter = figures::Plotter::new(records);
     let mut page = html::Page::new("arraybench results", labels.shared(), records);
-    let answers = answers(&comparisons);
+    let fastest = across_layouts(&comparisons);
+    let answers = answers(&fastest);
     page.cards = answers.iter().map(answer::Card::of).collect();
     page.headline = answers.iter().map(|answer| answer::figure(answer, &labels, &plotter.palette)).collect();
-    page.parts.push(html::Part { figures: plotter.overviews(&comparisons, false), ..html::Part::default() });
+    let mut overviews = plotter.overviews(&comparisons, false);
+    page.opening = overviews.extract_if(.., |figure| figure.name == figures::OPENING).next();
+    page.parts.push(html::Part { figures: overviews, ..html::Part::default() });
     let ranking = |table| html::Part { table: Some(table), ..html::Part::default() };
     page.parts.extend(layouts::tables(&comparisons, &labels).into_iter().map(ranking));
     let mut section = None;

@@ -54,7 +54,6 @@ fn the_answer_rests_on_the_libraries_and_never_on_direct_code() {
         timed("hdf5", Tuning::Tuned, Code::Library, 48),
         Record { format: Some("hdf5".to_owned()), ..timed("h5py", Tuning::Tuned, Code::Library, 149) },
     ];
-    let first_line = |records: &[Record]| text(records).lines().next().unwrap().to_owned();
     let before = first_line(&records);
     records.push(timed("npy", Tuning::Tuned, Code::Own, 23));
     assert_snapshot!(format!("{before}\n{}", first_line(&records)));
@@ -75,17 +74,84 @@ fn peers_that_tie_through_a_wide_interval_are_not_promised_the_fastest_ones_time
     assert!(text.contains("or zarr through tensorstore, and expect 2.00 to 5.00 times as long."), "{text}");
 }
 
+fn first_line(records: &[Record]) -> String {
+    text(records).lines().next().unwrap().to_owned()
+}
+
 #[test]
-fn among_layouts_the_answer_is_the_first_that_ties_with_the_fastest() {
-    let layout = |(chunk, first): (u64, u64)| {
-        [("zarr", first), ("hdf5", first * 2)].map(|(backend, first)| {
-            let mut record = Record { logical_rows: Some(1000), ..timed(backend, Tuning::Tuned, Code::Library, first) };
-            record.case.params.layout.chunk = vec![chunk];
+fn each_format_is_ranked_in_its_own_fastest_layout() {
+    let read = |(backend, chunk, first): (&str, u64, u64)| {
+        let mut record = Record { logical_rows: Some(1000), ..timed(backend, Tuning::Tuned, Code::Library, first) };
+        (record.case.workload, record.case.params.layout.chunk[0]) = (Workload::Shuffle, chunk);
+        record
+    };
+    let cases = [("raw", 50, 8), ("zarr", 50, 98), ("zarr", 1, 900), ("tiledb", 50, 500), ("tiledb", 1, 48)];
+    let records = cases.map(read);
+    assert_eq!(
+        first_line(&records),
+        "Shuffling: use tiledb. It is 1.99 times as fast as zarr. Fastest layout: tiledb with chunk 1. [shuffle: batch 10]"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    write(&records, folder.path()).unwrap();
+    let plot = std::fs::read_to_string(folder.path().join("plots/answer-shuffle.svg")).unwrap();
+    let places = ["\ntiledb\n", "chunk 1\n", "4.81x", "\nzarr\n", "chunk 50\n", "9.57x"];
+    assert!(places.map(|text| plot.find(text).unwrap()).is_sorted(), "{plot}");
+}
+
+#[test]
+fn an_answer_is_no_firmer_than_its_table() {
+    let rival = |first| timed("zarr", Tuning::Tuned, Code::Library, first);
+    let answer = |change: fn(&mut Record), rival: Record| {
+        let mut records = [timed("hdf5", Tuning::Tuned, Code::Library, 100), rival];
+        change(&mut records[0]);
+        first_line(&records)
+    };
+    assert!(answer(|_| {}, rival(200)).starts_with("Writing: use hdf5. It is 1.98 times"));
+    assert!(answer(|_| {}, rival(110)).starts_with("Writing: use hdf5 or zarr. They tie."));
+    let changes: [(fn(&mut Record), _); 3] = [
+        (|record| record.trials.truncate(5), "hdf5 has too few independent trials"),
+        (|record| record.run.order = Some("sequential".to_owned()), "one after another"),
+        (|record| record.warnings.push("not proven cold".to_owned()), "hdf5: not proven cold"),
+    ];
+    for (change, doubt) in changes {
+        let line = answer(change, rival(200));
+        assert!(line.starts_with("Writing: probably hdf5.") && line.contains(doubt), "{line}");
+    }
+    let with_caveat = answer(|record| record.settings.note = Some("only a layout".to_owned()), rival(101));
+    assert!(with_caveat.contains("use zarr. It is not clearly ahead. hdf5 ties, with a caveat: only a layout."));
+}
+
+#[test]
+fn a_format_that_is_behind_at_another_batch_size_loses_a_tie() {
+    let write = |(backend, batch, first): (&str, u64, u64)| {
+        let mut record = timed(backend, Tuning::Tuned, Code::Library, first);
+        (record.case.params.library.batch, record.case.params.layout.chunk[0]) = (batch, batch);
+        record
+    };
+    let large = [("zarr", 50, 20), ("hdf5", 50, 21), ("arrow", 50, 22)];
+    let line = first_line(
+        &[&large[..], &[("zarr", 10, 90), ("hdf5", 10, 30)]].concat().into_iter().map(write).collect::<Vec<_>>(),
+    );
+    let wanted = "Writing: use arrow or hdf5. They tie. Tied at batches of 50, but behind at another size: zarr.";
+    assert!(line.starts_with(wanted), "{line}");
+}
+
+#[test]
+fn a_page_opens_with_three_formats_over_the_batch_sizes() {
+    let at_batch = |(batch, zarr): (u64, u64)| {
+        [("raw", 10), ("arrow", 11), ("hdf5", 20), ("tiledb", 90), ("zarr", zarr)].map(|(backend, first)| {
+            let mut record = Record { logical_bytes: Some(200), ..timed(backend, Tuning::Tuned, Code::Library, first) };
+            (record.case.params.library.batch, record.case.params.layout.chunk[0]) = (batch, batch);
             record
         })
     };
-    let text = text([(1, 137), (10, 21), (100, 20)].map(layout).as_flattened());
-    assert!(text.lines().next().unwrap().ends_with("[write 10x10: chunk 10]"), "{text}");
+    let folder = tempfile::tempdir().unwrap();
+    let page = write([(10, 70), (50, 21)].map(at_batch).as_flattened(), folder.path()).unwrap();
+    let page = std::fs::read_to_string(page).unwrap();
+    let opening = page.split("<figure ").nth(1).unwrap().split("</figure>").next().unwrap();
+    assert!(opening.contains("hdf5 writes fastest, or ties, at every batch size"), "{opening}");
+    assert!(page.contains("<b>Use arrow.</b>"));
+    assert!(["zarr", "tiledb", "raw"].iter().all(|name| opening.contains(name)) && !opening.contains("arrow"));
 }
 
 #[test]

@@ -14,6 +14,7 @@ use super::{Build, Task};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::text;
 use crate::measure::{Outcome, stretches_of};
+use crate::model::CacheState;
 use crate::model::record::{Record, Status, Trial};
 use crate::source::Dataset;
 use crate::storage::Location;
@@ -133,7 +134,11 @@ impl<'a> CaseRun<'a> {
         let (scratch, dataset) = self.scratch.clone().zip(self.dataset.clone()).ok_or_else(out_of_turn)?;
         let (access, table) = (scratch.storage.root.object().map(|root| root.access().clone()), &dataset.table);
         let write = self.record.preparation.as_ref().map(|write| Duration::from_nanos(write.wall_ns));
-        let writes_store = task.in_place.is_none() && write.is_none_or(|write| write <= QUICK_WRITE);
+        // A worker gives a warm store a new place in memory by itself. The second process only reads in any case, since
+        // one that has written cannot show a read's peak memory.
+        let is_renewed = params.reading.cache == Some(CacheState::Warm) && !task.as_program;
+        let rewrites = |write| write <= QUICK_WRITE && !is_renewed && self.processes.count != 1;
+        let writes_store = task.in_place.is_none() && write.is_none_or(rewrites);
 
         let share = |number| task.requests.as_ref().map(|requests| requests.share(number, params.processes()));
         let read = table.only(&params.reading.read_fields);
@@ -174,7 +179,7 @@ impl<'a> CaseRun<'a> {
             self.remotes.iter().try_for_each(|remote| remote.receive(deadline).map(drop))?;
         }
         self.processes =
-            Processes { count: self.processes.count + 1, start: clock::since(began), trials: Duration::ZERO };
+            Processes { count: self.processes.count + 1, start: clock::since(began), ..Processes::default() };
         Ok(())
     }
 
@@ -198,7 +203,7 @@ impl<'a> CaseRun<'a> {
     }
 
     pub(super) fn processes(&self) -> Processes {
-        self.processes
+        Processes { has_peak: self.record.peak_rss_bytes.is_some(), ..self.processes }
     }
 
     pub(crate) fn record(&self) -> &Record {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{CaseRun, Input, Runner, Task};
+use crate::backend::RAW;
 use crate::base::error::Result;
 use crate::base::seed::SeededRng;
 use crate::base::text;
@@ -13,7 +14,7 @@ use crate::model::record::Record;
 use crate::sys::clock;
 
 /// The most cases whose workers and stores are there at once, unless one comparison has more.
-const WAVE: usize = 40;
+const WAVE: usize = 48;
 
 /// A bar on standard error, which shows only on a terminal.
 pub(crate) fn progress_bar(steps: u64) -> ProgressBar {
@@ -48,6 +49,17 @@ pub(super) fn waves(tasks: &[Task]) -> Vec<Vec<&Task>> {
             None => comparisons.push(vec![task]),
         }
     }
+    // Layouts that have no limit of their own are measured against that of another layout.
+    let has_limit = |tasks: &[&Task]| tasks.iter().any(|task| task.case.backend == RAW);
+    let work = |tasks: &[&Task]| (tasks[0].case.workload, tasks[0].case.params.work_of_limit(tasks[0].case.workload));
+    for index in (0..comparisons.len()).rev() {
+        let lends = |others: &Vec<&Task>| has_limit(others) && work(others) == work(&comparisons[index]);
+        if let Some(lender) = comparisons.iter().position(lends).filter(|_| !has_limit(&comparisons[index])) {
+            let borrowers = std::mem::take(&mut comparisons[index]);
+            comparisons[lender].extend(borrowers);
+        }
+    }
+    comparisons.retain(|comparison| !comparison.is_empty());
     let mut waves: Vec<Vec<&Task>> = Vec::new();
     for comparison in comparisons {
         let fits = |wave: &[&Task]| {

@@ -26,7 +26,7 @@ pub(crate) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// `order` names the order of the trials, `interleaved` or `sequential`, and is only copied into the records.
+    /// `order` names the order of the trials, such as `interleaved`, and is only copied into the records.
     pub(crate) fn new(host: &dyn Host, order: &str) -> Self {
         let (own_build, info) = (host.build(None), host.describe(order));
         Self { own_build, world: None, scratches: RefCell::default(), set_up: RefCell::default(), info }

@@ -130,6 +130,8 @@ fn a_run_spreads_its_trials_over_processes_whose_starts_do_not_use_up_the_time_l
     assert_eq!(processes(Renewal::Evenly, 12, 9000, None), [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]);
     assert_eq!(processes(Renewal::Evenly, 100, 100, None)[93..97], [18, 18, 19, 19]);
     assert_eq!(processes(Renewal::Evenly, 5, 100, None), [0; 5]);
+    assert_eq!(processes(Renewal::Sparingly, 10, 100, None), [0, 0, 1, 1, 2, 3, 3, 4, 4, 5]);
+    assert_eq!(processes(Renewal::Sparingly, 10, 4000, None), [0; 10]);
 }
 
 #[test]

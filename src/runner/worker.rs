@@ -20,7 +20,7 @@ use crate::data::Meaning;
 use crate::formats::python::{Imports, PythonBackend};
 use crate::formats::{Backend, Registry};
 use crate::measure::train::{Loaded, Producer};
-use crate::measure::{Driver, PreparedCase};
+use crate::measure::{Driver, Outcome, PreparedCase};
 use crate::model::record::Revision;
 use crate::storage::Location;
 use crate::storage::s3::Access;
@@ -148,7 +148,11 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
     if let Some(((format, spec), meaning)) = converter.zip(job.meaning.as_ref()).filter(|_| preparation.is_some()) {
         format.add_meaning(&spec, &Meaning::from_json(meaning, &spec.fields).unwrap_or_default())?;
     }
-    if leads && !job.has_chosen && settings.has_alternative {
+    prepared.renew_cache()?;
+    let chooses = leads && !job.has_chosen && settings.has_alternative;
+    // A heap and buffers that earlier work has grown would hide what the trial needs.
+    let is_unused = preparation.is_none() && !chooses;
+    if chooses {
         prepared.try_alternative()?;
         settings = backend.settings(&prepared.spec)?;
     }
@@ -176,6 +180,7 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
         let outcome = prepared.trial(std::mem::take(&mut first), &mut || {
             parent.send(&Reply::Waiting {}).and_then(|()| parent.receive()).map(drop)
         })?;
-        parent.send(&Reply::Done(outcome))?;
+        let peak_rss_bytes = outcome.peak_rss_bytes.filter(|_| is_unused);
+        parent.send(&Reply::Done(Outcome { peak_rss_bytes, ..outcome }))?;
     }
 }

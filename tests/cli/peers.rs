@@ -79,7 +79,7 @@ fn peers_get_the_same_requests_and_count_their_work() {
         if record["status"] == "ok" {
             let calls = |record: &Value| record["trials"][0]["call_ns"].as_array().unwrap().len();
             assert_eq!((&record["logical_bytes"], calls(record)), (&raw["logical_bytes"], calls(raw)));
-            assert!(record["preparation"]["sync_ns"].is_u64() && record["peak_rss_bytes"].is_u64(), "{record}");
+            assert!(record["preparation"]["sync_ns"].is_u64(), "{record}");
             assert_eq!(record["trials"][0]["cached"], 1.0);
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Place, Ran, assert_ended, example, of, source};
+use crate::support::{Place, Ran, assert_ended, example, source};
 
 fn python() -> String {
     format!("--python {}", source("scripts/python").display())
@@ -37,10 +37,52 @@ fn an_option_that_goes_round_the_library_makes_the_record_own() {
     let options = "--option hdf5.direct_chunks=true --option zarr.direct_chunks=true";
     let records = Place::new().measure(&format!("--rows 20 --backend zarr,hdf5 {options}"));
     assert!(records.iter().all(|record| record["code"] == "own"), "{records:?}");
-    assert_eq!(of(&records, "zarr")["settings"]["file_sync"], "true");
+}
 
-    let records = Place::new().measure("--rows 20 --backend zarr,npy --codec zstd --option zarr.file_sync=false");
-    assert_eq!(of(&records, "zarr")["code"], "own");
+#[test]
+fn tuned_zarr_leaves_syncing_to_the_end_unless_it_adds_to_files() {
+    let settings = |work: &str| {
+        let record = &Place::new().measure(&format!("--rows 20 --batch 5 --backend zarr {work}"))[0];
+        [&record["settings"]["file_sync"], &record["code"]].map(|value| value.as_str().unwrap().to_owned())
+    };
+    assert_eq!(settings(""), ["false", "library"]);
+    assert_eq!(settings("--shard 20"), ["true", "library"]);
+    assert_eq!(settings("--workload append"), ["true", "library"]);
+    assert_eq!(settings("--shard 20 --option zarr.file_sync=false"), ["false", "own"]);
+}
+
+#[test]
+fn tuned_zarr_stores_a_field_under_its_own_name_in_any_script() {
+    let place = Place::new();
+    place.run_python("import numpy; numpy.save('a.npy', numpy.arange(40).reshape(10, 4))");
+    place.arraybench("convert --field größe=a.npy --backend zarr --tuning tuned --batch 5 --out a.zarr").exits(0);
+    assert!(place.path("a.zarr/größe/zarr.json").exists());
+}
+
+#[test]
+fn hdf5_reads_a_batch_of_contiguous_rows_as_one_selection_and_decodes_on_its_own_threads() {
+    let place = Place::new();
+    let work = "--backend hdf5 --threads 2 --rows 3000 --batch 3000";
+    let record = &place.measure(&format!("{work} --workload shuffle --chunk contiguous --batches 5"))[0];
+    // Each image is one read, and the labels of a batch are one in all.
+    assert!((300..350).contains(&count(record, "read_calls")), "{record}");
+    for record in place.measure(&format!("{work} --workload scan --data digits --codec none,gzip,zstd,lz4 --chunk 50"))
+    {
+        let threads = if record["params"]["codec"] == "none" { "0" } else { "2" };
+        assert!(record["status"] == "ok" && record["settings"]["internal_threads"] == threads, "{record}");
+    }
+}
+
+#[test]
+fn peak_memory_comes_from_a_process_that_has_done_nothing_else() {
+    let place = Place::new();
+    // TileDB holds a whole tile of 3.9 MB, whose room the write of the store would have left in the heap.
+    let work = format!("--rows 5000 --batch 5000 --workload shuffle --batches 1 {}", python());
+    place.arraybench(&format!("run {work} --backend tiledb,tiledb-py --trials 6 --out six")).exits(0);
+    for record in place.records("six") {
+        assert!(record["peak_rss_bytes"].as_u64().unwrap() > 3_900_000, "{record}");
+    }
+    assert!(place.measure(&format!("{work} --backend tiledb"))[0]["peak_rss_bytes"].is_null());
 }
 
 #[test]

@@ -9,14 +9,19 @@ use super::{DotRow, Dots, Marker, SeriesStyle};
 use crate::base::error::Result;
 
 const ROW: f64 = 24.0;
+const ROW_WITH_NOTE: f64 = 34.0;
 const KEY: f64 = 20.0;
 const LONGEST_LABEL: f64 = 140.0;
 
 impl Dots {
     pub(super) const WIDTH: u32 = 440;
 
+    fn row_height(&self) -> f64 {
+        if self.rows.iter().all(|row| row.note.is_empty()) { ROW } else { ROW_WITH_NOTE }
+    }
+
     pub(super) fn height(&self) -> f64 {
-        KEY + ROW * self.rows.len() as f64 + 50.0
+        KEY + self.row_height() * self.rows.len() as f64 + 50.0
     }
 
     pub(super) fn draw<B: DrawingBackend>(&self, canvas: &Canvas<B>, top: f64) -> Result<()> {
@@ -24,7 +29,10 @@ impl Dots {
             self.rows.iter().map(|row| canvas::width(text(row))).fold(0.0, f64::max).min(LONGEST_LABEL)
         };
         let edge = f64::from(Self::WIDTH) - MARGIN;
-        let (left, right) = (MARGIN + widest(|row| &row.label) + 6.0, edge - widest(|row| &row.remark) - 10.0);
+        let (left, right) = (
+            MARGIN + widest(|row| &row.label).max(widest(|row| &row.note)) + 6.0,
+            edge - widest(|row| &row.remark) - 10.0,
+        );
         let marks = || self.rows.iter().flat_map(|row| &row.marks);
 
         let mut x = MARGIN + 5.0;
@@ -33,7 +41,8 @@ impl Dots {
             canvas.text(name, (x + 10.0, top + 2.0), INK, HPos::Left)?;
             x += canvas::width(name) + 30.0;
         }
-        let (top, bottom) = (top + KEY, top + KEY + ROW * self.rows.len() as f64);
+        let step = self.row_height();
+        let (top, bottom) = (top + KEY, top + KEY + step * self.rows.len() as f64);
         let axis = Axis::new(
             &self.scale,
             marks().flat_map(|(_, value)| [value.low, value.high]).chain(self.limit),
@@ -48,9 +57,14 @@ impl Dots {
             canvas.line(&[(x, top), (x, bottom)], SeriesStyle { colour: INK, pattern: 2 }, 1.0)?;
         }
         for (row, number) in self.rows.iter().zip(0..) {
-            let y = top + ROW * (f64::from(number) + 0.5);
-            canvas.rule((left, y + ROW / 2.0), (right, y + ROW / 2.0), GRID)?;
-            canvas.text(&canvas::shorten(&row.label, LONGEST_LABEL), (left - 8.0, y), INK, HPos::Right)?;
+            let y = top + step * (f64::from(number) + 0.5);
+            canvas.rule((left, y + step / 2.0), (right, y + step / 2.0), GRID)?;
+            let above = if row.note.is_empty() { 0.0 } else { 7.0 };
+            for (text, y, colour) in [(&row.label, y - above, INK), (&row.note, y + above, FAINT)] {
+                if !text.is_empty() {
+                    canvas.text(&canvas::shorten(text, LONGEST_LABEL), (left - 8.0, y), colour, HPos::Right)?;
+                }
+            }
             canvas.text(&row.remark, (edge, y), INK, HPos::Right)?;
             for &(marker, value) in &row.marks {
                 // Each kind has its own height in the row, so that equal times hide nothing.

@@ -77,6 +77,8 @@ pub(super) struct Dots {
 
 pub(super) struct DotRow {
     pub label: String,
+    /// A second line under the label, unless it is empty.
+    pub note: String,
     pub colour: RGBColor,
     pub marks: Vec<(Marker, Summary)>,
     pub remark: String,
