@@ -140,8 +140,8 @@ class Dataset(Dataset):
         "codec": "zstd:3", "threads": 2, "tuning": "tuned", "options": {"level": "3"}, "cache": "warm", "train": null,
         "filter": "none", "contiguous": false, "max_rows": null, "read_fields": ["image", "label"],
         "access": {
-            "in_order": true, "by_rows": false, "chunk_bytes": 15_680, "visits": 3, "pieces": 3, "wanted_bytes": 39_200,
-            "spanned_bytes": 39_200, "chunks": 3, "cache_bytes": 8 << 20, "misses": 3,
+            "in_order": true, "by_rows": false, "chunk_bytes": 15_680, "calls": 3, "boxes": 3, "visits": 3, "pieces": 3,
+            "wanted_bytes": 39_200, "spanned_bytes": 39_200, "chunks": 3, "cache_bytes": 8 << 20, "misses": 3,
         },
     });
     assert_eq!(seen, wanted);

@@ -16,8 +16,8 @@ fn with_frames() -> Place {
     let place = Place::new();
     place.run_python(
         "import numpy, zarr, pyarrow, pyarrow.parquet
-frames = numpy.random.default_rng(0).integers(0, 16, (400, 256, 256), 'u1')
-zarr.create_group('frames.zarr').create_array('frames', data=frames, chunks=(10, 256, 256))
+frames = numpy.random.default_rng(0).integers(0, 16, (400, 128, 128), 'u1')
+zarr.create_group('frames.zarr').create_array('frames', data=frames, chunks=(10, 128, 128))
 pyarrow.parquet.write_table(pyarrow.table({'frame': [frame.tobytes() for frame in frames]}), 'table.parquet')",
     );
     place

@@ -22,9 +22,9 @@ pub(crate) fn example(name: &'static str) -> PathBuf {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(source("")).args(["build", "--quiet", "--message-format=json", "--example", name]);
         // These describe this package, and some build scripts run again when they see them change.
-        for (key, _) in
-            std::env::vars().filter(|(key, _)| key.starts_with("CARGO_PKG") || key.starts_with("CARGO_MANIFEST"))
-        {
+        let is_of_package =
+            |key: &str| ["CARGO_PKG", "CARGO_MANIFEST", "OUT_DIR"].iter().any(|start| key.starts_with(start));
+        for (key, _) in std::env::vars().filter(|(key, _)| is_of_package(key)) {
             cargo.env_remove(key);
         }
         cargo.args(cfg!(feature = "mpi").then_some("--features=mpi"));
