@@ -10,9 +10,11 @@ use crate::model::Parameter;
 /// The parameters that make a layout. For a write, another batch is other work.
 pub(crate) const LAYOUT: [&str; 5] = ["batch", "chunk", "shard", "codec", "filter"];
 
-/// A format is behind another only if its whole interval is slower by this factor. A smaller lead holds in one run, and
-/// not in the next or on another machine.
+/// A format is behind the fastest only if their intervals are apart, and its median is slower by this factor. A smaller
+/// lead holds in one run, and not in the next.
 const CLEAR_LEAD: f64 = 1.1;
+/// The same at another batch size, where it overrules a tie. Each further size is another chance for luck.
+const CLEAR_LEAD_ELSEWHERE: f64 = 1.35;
 
 /// Entries from the fastest to the slowest, of which there is at least one.
 pub(crate) struct Ranking<'a, 'r> {
@@ -43,13 +45,14 @@ impl<'a, 'r> Ranking<'a, 'r> {
         self.formats.iter().map(|(entry, _)| *entry)
     }
 
-    fn is_behind(&self, time: &Summary) -> bool {
-        time.low > self.formats[0].1.high * CLEAR_LEAD
+    fn is_behind(&self, time: &Summary, lead: f64) -> bool {
+        let (_, fastest) = &self.formats[0];
+        !time.overlaps(fastest) && time.median > fastest.median * lead
     }
 
     /// The fastest and those that tie with it.
     pub(crate) fn tied(&self) -> impl Iterator<Item = &'a Entry<'r>> {
-        self.formats.iter().filter(|(_, time)| !self.is_behind(time)).map(|(entry, _)| *entry)
+        self.formats.iter().filter(|(_, time)| !self.is_behind(time, CLEAR_LEAD)).map(|(entry, _)| *entry)
     }
 
     pub(crate) fn is_behind_elsewhere(&self, entry: &Entry) -> bool {
@@ -68,7 +71,7 @@ impl<'a, 'r> Ranking<'a, 'r> {
 
     /// The fastest that is clearly slower, and its time as a multiple of the leader's.
     pub(crate) fn runner_up(&self) -> Option<(&'a Entry<'r>, f64)> {
-        let slower = self.formats.iter().find(|(_, time)| self.is_behind(time));
+        let slower = self.formats.iter().find(|(_, time)| self.is_behind(time, CLEAR_LEAD));
         slower.map(|(entry, time)| (*entry, time.median / self.time()))
     }
 }
@@ -121,8 +124,12 @@ pub(crate) fn answers<'a, 'r>(comparisons: &'a [Comparison<'r>]) -> Vec<Answer<'
         let but_batch = |work: &[Parameter]| {
             work.iter().filter(|(name, _)| !LAYOUT[..2].contains(&name.as_str())).cloned().collect_vec()
         };
-        for (_, other) in all.iter().filter(|(other, _)| but_batch(&other.work) == but_batch(&comparison.work)) {
-            let behind = other.formats.iter().filter(|(_, time)| other.is_behind(time));
+        // A size at which only some of the tied formats were measured would count against those alone.
+        let tied = formats.tied().map(|entry| entry.record.format()).collect_vec();
+        let has_all = |other: &Ranking| tied.iter().all(|&tied| other.entries().any(|own| own.record.format() == tied));
+        let sizes = all.iter().filter(|(other, _)| but_batch(&other.work) == but_batch(&comparison.work));
+        for (_, other) in sizes.filter(|(_, other)| has_all(other)) {
+            let behind = other.formats.iter().filter(|(_, time)| other.is_behind(time, CLEAR_LEAD_ELSEWHERE));
             formats.behind_elsewhere.extend(behind.map(|(entry, _)| entry.record.format()));
         }
         let is_leader =

@@ -107,7 +107,7 @@ fn an_answer_is_no_firmer_than_its_table() {
         first_line(&records)
     };
     assert!(answer(|_| {}, rival(200)).starts_with("Writing: use hdf5. It is 1.98 times"));
-    assert!(answer(|_| {}, rival(110)).starts_with("Writing: use hdf5 or zarr. They tie."));
+    assert!(answer(|_| {}, rival(108)).starts_with("Writing: use hdf5 or zarr. They tie."));
     let changes: [(fn(&mut Record), _); 3] = [
         (|record| record.trials.truncate(5), "hdf5 has too few independent trials"),
         (|record| record.run.order = Some("sequential".to_owned()), "one after another"),
@@ -128,12 +128,13 @@ fn a_format_that_is_behind_at_another_batch_size_loses_a_tie() {
         (record.case.params.library.batch, record.case.params.layout.chunk[0]) = (batch, batch);
         record
     };
-    let large = [("zarr", 50, 20), ("hdf5", 50, 21), ("arrow", 50, 22)];
-    let line = first_line(
-        &[&large[..], &[("zarr", 10, 90), ("hdf5", 10, 30)]].concat().into_iter().map(write).collect::<Vec<_>>(),
-    );
-    let wanted = "Writing: use arrow or hdf5. They tie. Tied at batches of 50, but behind at another size: zarr.";
-    assert!(line.starts_with(wanted), "{line}");
+    let large = [("zarr", 50, 20), ("hdf5", 50, 21), ("arrow", 50, 22), ("tiledb", 50, 200)];
+    let small = [("zarr", 10, 90), ("hdf5", 10, 30), ("arrow", 10, 31)];
+    let answer = |small: &[_]| first_line(&large.iter().chain(small).copied().map(write).collect::<Vec<_>>());
+    let line = answer(&small);
+    assert!(line.starts_with("Writing: use arrow or hdf5. They tie"), "{line}");
+    assert!(line.contains("Tied at batches of 50, but behind at another size: zarr."), "{line}");
+    assert!(answer(&small[..2]).starts_with("Writing: use arrow, hdf5 or zarr."));
 }
 
 #[test]
