@@ -79,6 +79,11 @@ impl<'a> Adviser<'a> {
         self.present.iter().any(|(present, _)| present == choice)
     }
 
+    /// Whether it needs no conversion.
+    pub(super) fn stays(&self, choice: &Choice) -> bool {
+        self.is_present(choice) && !self.question.moves
+    }
+
     pub(super) fn may_win(&self, choice: &Choice) -> bool {
         self.present.iter().all(|(present, may_win)| present != choice || *may_win)
     }
@@ -105,8 +110,10 @@ impl<'a> Adviser<'a> {
             return own.iter().cloned().chain(readers.map(|backend| (backend, Store::New))).collect();
         }
         let usual = readers.first().map(|backend| (backend.clone(), Store::AsRead));
-        // xarray has no settings to tune, and for a folder of images the best are the usual ones.
-        let has_settings = |backend: &String| question.goal.reader == Language::Python && backend != "files-py";
+        // xarray has settings to tune only on S3, and for a folder of images the best are the usual ones.
+        let has_settings = |backend: &String| {
+            question.bucket.is_some() || question.goal.reader == Language::Python && backend != "files-py"
+        };
         let tuned = readers.into_iter().filter(has_settings).filter(|_| self.obstacle.is_none());
         own.into_iter().chain(usual).chain(tuned.map(|backend| (backend, Store::InPlace))).collect()
     }

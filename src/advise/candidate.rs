@@ -84,8 +84,8 @@ impl Candidate {
     ) -> Option<Self> {
         let is_similar = |other: &&Self| {
             let other = &other.choice;
-            (&other.backend, other.coding(), other.store, &other.options)
-                == (&choice.backend, choice.coding(), choice.store, &choice.options)
+            other.costs_like(choice, question)
+                && (&other.backend, other.store, &other.options) == (&choice.backend, choice.store, &choice.options)
         };
         let seen: Vec<_> = others.filter(is_similar).flat_map(|other| other.figures.observed.clone()).collect();
         let figures = Figures::of(question, (choice, task), record, write, earlier, &seen)?;

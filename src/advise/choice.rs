@@ -23,6 +23,8 @@ const PROBE_SIZE: u64 = 4 << 20;
 const MOST_PROBES: u64 = 8;
 /// A trial of regions in the search takes about this many nanoseconds.
 const PROBE_TIME: f64 = 3e7;
+/// On S3 one request may take four times as long as the next, so a trial needs several.
+const PROBE_TIME_ON_S3: f64 = 8e8;
 
 /// The rows in a request of the search, where the user's files are read one row at a time and so may be very slow.
 const SINGLE_ROWS: u64 = 16;
@@ -268,9 +270,15 @@ impl Choice {
         times.iter().map(|time| (slowest / time / MOST_REPEATS).clamp(1.0, most) as u64).collect()
     }
 
+    /// Whether one model serves both.
+    pub(super) fn costs_like(&self, other: &Self, question: &Question) -> bool {
+        let is_sharded_alike = self.layout.shard.is_some() == other.layout.shard.is_some();
+        self.coding() == other.coding() && (is_sharded_alike || question.bucket.is_none())
+    }
+
     /// What a region costs, before it is measured.
     pub(super) fn guess(&self, question: &Question) -> Model {
-        let model = Model::guess(question.goal.cache, question.goal.reader, self.is_plain());
+        let model = question.guess(&self.backend, self.is_plain(), self.layout.shard.is_some());
         if self.options.iter().any(|(key, _)| *key == DASK.0) { model.under_dask() } else { model }
     }
 
@@ -299,14 +307,21 @@ impl Choice {
             let shape = if self.is_in_place() { &regions.shape } else { &regions.samples[attempt.sample] };
             let round: f64 = self.counts(regions, shape).iter().map(|counts| self.guess(question).time(counts)).sum();
             let kinds = regions.mix.len() as u64;
-            let probes = (PROBE_TIME / round) as u64 * kinds / params.reading.read_batch.unwrap_or(1);
+            let time = if question.bucket.is_some() { PROBE_TIME_ON_S3 } else { PROBE_TIME };
+            let probes = (time / round) as u64 * kinds / params.reading.read_batch.unwrap_or(1);
             let turns = (attempt.batches.unwrap_or(probes).min(REQUESTS) / kinds).max(fewest);
             return turns * self.repeats(question, regions).iter().sum::<u64>();
         }
         let traits = question.goal.workload.traits();
         let usual = if traits.is_sequential { params.library.batch.max(self.rows_together()) } else { READ_BATCH };
         let size = params.reading.read_batch.unwrap_or(usual).min(rows);
-        let most_probes = if self.is_in_place() { 2 } else { MOST_PROBES };
+        let most_probes = match &question.bucket {
+            _ if self.is_in_place() => 2,
+            // It makes one request at a time.
+            Some(_) if self.backend == "h5py" => 2,
+            Some(_) => MOST_PROBES / 2,
+            None => MOST_PROBES,
+        };
         let probes = (PROBE_SIZE / (size * question.row_size())).clamp(2, most_probes);
         let least = match question.options.reading.shuffle_buffer.first().unwrap_or(&USUAL_BUFFER) {
             _ if question.trains() => 4 * workers + if attempt.workers.is_some() { 4 } else { 0 },

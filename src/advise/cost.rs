@@ -2,10 +2,12 @@
 //! shapes, and carries a time from a sample to the whole array. Only trials say what is fast.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use crate::data::boxes;
 use crate::model::CacheState;
 use crate::model::advice::Language;
+use crate::storage::embedded::model::{CONNECTION_RATE, MACHINE_RATE, waits};
 
 /// For one region: 1, the chunks that it touches, their bytes, their bytes from the first wanted one to the last,
 /// the separate stretches in those, and its own bytes.
@@ -37,6 +39,11 @@ fn counts(region: &[Range<u64>], chunk: &[u64], element: f64) -> Counts {
     [1.0, chunks, chunks * stride, chunks * extent, stretches, boxes::elements(region) as f64 * element]
 }
 
+/// The requests and the bytes, before any codec, that a region takes from S3.
+pub(super) fn fetched(&[_, chunks, bytes, _, stretches, wanted]: &Counts) -> [f64; 2] {
+    if bytes > 0.0 { [chunks, bytes] } else { [stretches, wanted] }
+}
+
 impl Kind {
     /// The regions that stand for a pattern.
     pub(super) const REGIONS: usize = 64;
@@ -49,9 +56,14 @@ impl Kind {
     }
 }
 
-/// The nanoseconds for one of each of the [`Counts`].
+/// What a region costs.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Model(Counts);
+pub(super) struct Model {
+    /// The nanoseconds for one of each of its [terms](Model::terms).
+    costs: Counts,
+    /// On S3, how many requests the reader overlaps.
+    in_flight: Option<f64>,
+}
 
 impl Model {
     /// Before anything is measured. A library can read part of a chunk only if that `is_plain`.
@@ -67,18 +79,35 @@ impl Model {
             Language::Python => (4e4, 1e4),
             Language::Xarray => (3e5, 1e4),
         };
-        Self([request, chunk + in_python, whole, part, 15.0, 0.15])
+        Self { costs: [request, chunk + in_python, whole, part, 15.0, 0.15], in_flight: None }
+    }
+
+    /// The same on S3, where a first byte takes `latency`.
+    pub(super) fn guess_on_s3(latency: Duration, in_flight: f64, reader: Language, is_plain: bool) -> Self {
+        let (call, request) = if reader == Language::Rust { (5e4, 1e5) } else { (1e6, 5e5) };
+        let (stored, unpacking) = if is_plain { (1.0, 0.0) } else { (0.7, 1.0) };
+        let [shared, alone] = [MACHINE_RATE, CONNECTION_RATE].map(|rate| stored * 1e9 / rate);
+        let costs = [call, request, shared + unpacking, latency.as_nanos() as f64, alone, 0.15];
+        Self { costs, in_flight: Some(in_flight) }
+    }
+
+    /// What it charges for. On a disk that is the counts. On S3 it is the call, its requests, their bytes, the waits
+    /// that do not overlap, the bytes on one connection, and the region's own bytes.
+    fn terms(&self, counts: &Counts) -> Counts {
+        let Some(in_flight) = self.in_flight else { return *counts };
+        let [requests, bytes] = fetched(counts);
+        [counts[0], requests, bytes, waits(requests, in_flight), bytes / requests.clamp(1.0, in_flight), counts[5]]
     }
 
     /// The same, where each chunk is a task of dask.
     pub(super) fn under_dask(mut self) -> Self {
-        self.0[0] += 2e6;
-        self.0[1] += 4e5;
+        self.costs[0] += 2e6;
+        self.costs[1] += 4e5;
         self
     }
 
     pub(super) fn time(&self, counts: &Counts) -> f64 {
-        self.0.iter().zip(counts).map(|(cost, count)| cost * count).sum()
+        self.costs.iter().zip(self.terms(counts)).map(|(cost, count)| cost * count).sum()
     }
 
     /// The model that best explains these times. Each cost moves by how wrong the times are in which it has a large
@@ -86,11 +115,13 @@ impl Model {
     pub(super) fn fitted(mut self, measured: &[Observation]) -> Self {
         let errors = |model: Self| measured.iter().map(move |(counts, time)| (time / model.time(counts)).ln());
         let common = (errors(self).sum::<f64>() / measured.len().max(1) as f64).exp();
-        self.0 = self.0.map(|cost| cost * common);
+        self.costs = self.costs.map(|cost| cost * common);
         for _ in 0..50 {
             let before = self;
-            for (at, cost) in self.0.iter_mut().enumerate() {
-                let parts = measured.iter().map(|(counts, _)| before.0[at] * counts[at] / before.time(counts));
+            for (at, cost) in self.costs.iter_mut().enumerate() {
+                let parts = measured
+                    .iter()
+                    .map(|(counts, _)| before.costs[at] * before.terms(counts)[at] / before.time(counts));
                 let (pull, weight) = parts
                     .zip(errors(before))
                     .fold((0.0, 0.5), |sum, (part, error)| (sum.0 + part * error, sum.1 + part));
@@ -124,11 +155,20 @@ mod tests {
     }
 
     #[test]
+    fn on_s3_sixteen_small_requests_beat_one_large_only_if_they_overlap() {
+        let time = |in_flight, side| {
+            let model = Model::guess_on_s3(Duration::from_millis(27), in_flight, Language::Python, true);
+            model.time(&counts(&[0..1, 0..2048, 0..2048], &[1, side, side], 4.0))
+        };
+        assert!(time(64.0, 512) < time(64.0, 2048) && time(1.0, 512) > 2.0 * time(1.0, 2048));
+    }
+
+    #[test]
     fn a_fit_finds_that_chunks_are_dear_and_bytes_cheap() {
-        let truth = Model([5e4, 2e5, 0.3, 0.0, 0.0, 0.1]);
+        let truth = Model { costs: [5e4, 2e5, 0.3, 0.0, 0.0, 0.1], in_flight: None };
         let at = |side| counts(&[0..1, 0..512, 0..512], &[8, side, side], 4.0);
         let measured = [8, 32, 512].map(|side| (at(side), truth.time(&at(side))));
-        let fitted = Model([5e3, 8e3, 1.0, 0.01, 15.0, 0.15]).fitted(&measured);
+        let fitted = Model { costs: [5e3, 8e3, 1.0, 0.01, 15.0, 0.15], in_flight: None }.fitted(&measured);
         for side in [16, 64, 128, 256] {
             assert!((0.8..1.25).contains(&(fitted.time(&at(side)) / truth.time(&at(side)))), "{side} {fitted:?}");
         }

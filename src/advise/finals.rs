@@ -30,12 +30,14 @@ const USUAL_TRIALS: usize = 6;
 const MOST_TRIALS: usize = 1000;
 /// The share of the budget for one trial's timed work.
 const ONE_TRIAL: f64 = 0.002;
+/// On S3, single requests differ much in their times.
+const TRIAL_ON_S3: f64 = 0.012;
 /// New loader processes take a while to reach their pace.
 const TRAINING_TRIAL: f64 = 0.008;
 /// The share after which no round of trials starts.
 const END: f64 = 0.95;
-/// The same where the best layouts are then timed under dask.
-const END_BEFORE_DASK: f64 = 0.82;
+/// The same where the best layouts are then timed under dask, or have their requests counted.
+const EARLY_END: f64 = 0.82;
 /// The shares of the final round's time by which a needed finalist, and any other, must have started.
 const LAST_START: f64 = 0.85;
 const LAST_EXTRA_START: f64 = 0.6;
@@ -72,7 +74,8 @@ impl Adviser<'_> {
     }
 
     fn end(&self) -> Instant {
-        self.at(if self.question.goal.reader == Language::Xarray { END_BEFORE_DASK } else { END })
+        let counts_later = self.question.bucket.is_some();
+        self.at(if self.question.goal.reader == Language::Xarray || counts_later { EARLY_END } else { END })
     }
 
     /// In training, the numbers of loaders to try a probe with: the likeliest, and one that may turn out better.
@@ -126,7 +129,12 @@ impl Adviser<'_> {
         let growth = if is_in_place { 1.0 } else { question.growth(sample) };
         let request =
             workers.map_or_else(|| measured.batch_time(question), |workers| measured.forecast(question, workers)) / 1e9;
-        let wanted = (self.budget.as_secs_f64() * if question.trains() { TRAINING_TRIAL } else { ONE_TRIAL }).max(0.05);
+        let share = match &question.bucket {
+            Some(_) => TRIAL_ON_S3,
+            None if question.trains() => TRAINING_TRIAL,
+            None => ONE_TRIAL,
+        };
+        let wanted = (self.budget.as_secs_f64() * share).max(0.05);
         // A slow reader of single rows shows its pace in shorter requests.
         let fewest = fewest_requests(&question.options, workers) as f64 * if question.trains() { 2.0 } else { 1.0 };
         let shortened =
@@ -158,7 +166,7 @@ impl Adviser<'_> {
         };
         // Checking the data takes about as long again, and a step is not checked.
         let steps = seconds(question.step()) * shortened * task.case.params.reading.batches.unwrap_or(0) as f64;
-        let trial = if is_in_place { 1.0 } else { 2.0 } * (timed - steps)
+        let trial = if is_in_place || question.bucket.is_some() { 1.0 } else { 2.0 } * (timed - steps)
             + steps
             + 0.02
             + if question.goal.workload.reads() { 0.1 } else { PER_GIGABYTE } * gigabytes;
@@ -182,7 +190,7 @@ impl Adviser<'_> {
         })
     }
 
-    fn weighs_writes(&self) -> bool {
+    pub(super) fn weighs_writes(&self) -> bool {
         let goal = &self.question.goal;
         goal.write_weight > 0.0 && goal.workload.reads() && goal.reader != Language::Xarray
     }
@@ -265,7 +273,9 @@ impl Adviser<'_> {
             });
         // In training the accelerator or the decoder is the limit, and plain files cannot run under PyTorch.
         let first_new = finalists.iter().find(|(probe, _)| !probe.choice.is_in_place());
-        let limit = first_new.filter(|_| !self.question.trains()).map(|(_, task)| Task {
+        // On S3, a region of a plain file is more requests than of any chunks.
+        let is_limit = !self.question.trains() && (self.question.bucket.is_none() || self.question.regions.is_none());
+        let limit = first_new.filter(|_| is_limit).map(|(_, task)| Task {
             backend: Backend::BuiltIn(&formats::raw::Raw),
             trials: USUAL_TRIALS.min(self.question.most_trials()),
             renewal: Renewal::Never,

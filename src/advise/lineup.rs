@@ -50,19 +50,17 @@ fn against_xarray(given: &Options, source: &RowStream) -> Option<&'static str> {
 }
 
 /// The reader that the user most likely has, where no flag says.
-fn usual_reader(registry: &Registry, given: &Options, source: &RowStream) -> Result<Language> {
+fn usual_reader(registry: &Registry, given: &Options, source: &RowStream) -> Language {
     let train = &given.reading.workloads.train;
     let needs_python = train.loader == [Loader::Torch] || train.transform.iter().any(|own| own.function.is_some());
     let engines: &[&[&str]] = &[&["xarray"], &["netcdf4", "h5netcdf", "zarr"]];
-    Ok(if given.running.storage()?.is_s3() {
-        Language::Rust
-    } else if against_xarray(given, source).is_none() && has_packages(registry, given, XARRAY[0].0, engines) {
+    if against_xarray(given, source).is_none() && has_packages(registry, given, XARRAY[0].0, engines) {
         Language::Xarray
     } else if needs_python || has_packages(registry, given, "numpy", &[&["numpy"]]) {
         Language::Python
     } else {
         Language::Rust
-    })
+    }
 }
 
 /// The backends of a reader, whether or not they run unasked.
@@ -135,7 +133,7 @@ impl Lineup {
         let reader = match reader {
             Some(reader) => reader,
             None if own_dataset.is_some() => Language::Python,
-            None if named.is_empty() => usual_reader(registry, given, source)?,
+            None if named.is_empty() => usual_reader(registry, given, source),
             None if named.iter().any(Backend::is_xarray) => Language::Xarray,
             None if named.iter().all(|backend| backend.as_python().is_some()) => Language::Python,
             None => Language::Rust,

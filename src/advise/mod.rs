@@ -4,6 +4,7 @@ mod adviser;
 mod candidate;
 mod cause;
 mod choice;
+mod cloud;
 mod cost;
 mod dask;
 mod finals;

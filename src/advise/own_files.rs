@@ -16,6 +16,7 @@ use crate::model::advice::Language;
 use crate::plan::{Data, Options, Sample};
 use crate::runner::{InPlace, Witness};
 use crate::source::{Conditions, Dataset, Place, Present, UserData, WholeInput};
+use crate::storage::mirror;
 use crate::workload::Workload;
 
 /// The name of the data in a record of a trial on them.
@@ -111,10 +112,20 @@ impl DropIn {
 /// The bytes of these files and folders, and the number of files.
 fn measure(roots: &[PathBuf]) -> (u64, u64) {
     let asked = roots.iter().step_by(roots.len().div_ceil(MOST_SIZED).max(1)).collect_vec();
-    let files = asked.iter().flat_map(|root| walkdir::WalkDir::new(root).follow_links(true)).flatten();
-    let sizes =
-        files.filter(|file| file.file_type().is_file()).filter_map(|file| file.metadata().ok()).map(|file| file.len());
-    let (size, count) = sizes.fold((0, 0), |(size, count), more| (size + more, count + 1));
+    let sizes = |root: &PathBuf| {
+        // The mirror has each file at its real size, but not the chunks of a Zarr store.
+        if let Some(store) = mirror::object(root).filter(|_| root.is_dir()) {
+            return store.list().into_iter().flatten().map(|entry| entry.size).collect_vec();
+        }
+        let files = walkdir::WalkDir::new(root).follow_links(true).into_iter().flatten();
+        files
+            .filter(|file| file.file_type().is_file())
+            .filter_map(|file| file.metadata().ok())
+            .map(|file| file.len())
+            .collect()
+    };
+    let (size, count) =
+        asked.iter().copied().flat_map(sizes).fold((0, 0), |(size, count), more| (size + more, count + 1));
     [size, count].map(|sum: u64| (sum as f64 * roots.len() as f64 / asked.len().max(1) as f64) as u64).into()
 }
 
@@ -182,10 +193,12 @@ impl OwnFiles {
         }
         let listed = self.members.as_ref().map(|file| file.path().to_owned());
         InPlace {
-            path: listed.unwrap_or_else(|| place.map_or_else(|| self.given.clone(), |place| place.path.clone().into())),
+            path: listed.unwrap_or_else(|| {
+                place.map_or_else(|| self.given.clone(), |place| mirror::reword(&place.path).into())
+            }),
             arrays: place.map_or_else(BTreeMap::new, |place| place.arrays.clone()),
             skipped_axes: place.map_or(0, |place| place.skipped_axes),
-            files,
+            files: files.iter().map(|file| mirror::source(file).address()).collect(),
             witness: self.witness.clone().filter(|_| is_checked),
         }
     }

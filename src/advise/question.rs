@@ -6,6 +6,8 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::cloud::Bucket;
+use super::cost::Model;
 use super::lineup::{self, Lineup};
 use super::own_files::{self, DropIn, OwnFiles};
 use super::regions::Regions;
@@ -73,6 +75,9 @@ pub(crate) struct Question {
     pub(super) exceeds: Option<u64>,
     /// In training, the numbers of loaders to choose from, rising.
     pub(super) workers: Vec<u64>,
+    pub(super) bucket: Option<Bucket>,
+    /// Whether the data goes from a disk to a bucket, or back, so that even its present layout needs a copy.
+    pub(super) moves: bool,
 }
 
 /// The one workload that the options ask about. Several kinds of region make a mix, with or without `--mix`.
@@ -236,8 +241,12 @@ impl Question {
             present.place.take_if(|_| is_sorted || write_weight > 0.0);
             present
         });
+        let bucket = Bucket::of(&options)?;
+        let moves = options.running.reads_bucket != bucket.is_some();
+        // A figure from another server would say nothing of the layout.
+        let is_beside_stores = !moves && bucket.as_ref().is_none_or(|bucket| bucket.is_real);
         let own_files = match &mut source {
-            RowStream::Files(files) if !is_object => {
+            RowStream::Files(files) if !is_object && is_beside_stores => {
                 OwnFiles::new(files, present.as_ref(), &lineup, &options, workload)?
             }
             _ => None,
@@ -274,8 +283,18 @@ impl Question {
             own_files,
             drop_in,
             exceeds,
+            bucket,
+            moves,
         };
         Ok((question, source))
+    }
+
+    /// What a region costs a backend, before it is measured.
+    pub(super) fn guess(&self, backend: &str, is_plain: bool, is_sharded: bool) -> Model {
+        let on_disk = || Model::guess(self.goal.cache, self.goal.reader, is_plain);
+        self.bucket
+            .as_ref()
+            .map_or_else(on_disk, |bucket| bucket.guess(backend, self.goal.reader, is_plain, is_sharded))
     }
 
     /// What a store of this backend is like, if it is a copy of the user's files.

@@ -20,8 +20,8 @@ const SEARCH_RATE: f64 = 0.4e6;
 const FINAL_RATE: f64 = 7e6;
 const SMALLEST_SAMPLE: f64 = 16e6;
 const FEWEST_ROWS: u64 = 16;
-/// On S3 the samples have this share of that.
-const S3_SHARE: f64 = 0.1;
+/// On a real bucket, which may be behind a slow link, the search's sample has this share of that.
+const BUCKET_SHARE: f64 = 0.25;
 /// The share of the budget that reading the samples may take.
 const SAMPLING: f64 = 0.1;
 /// Checking a loader whose order is its own takes time for each row of the store.
@@ -30,9 +30,9 @@ const MOST_TRAINING_ROWS: u64 = 200_000;
 /// The sizes of the samples of `rows` rows, each a quarter of the next. `room` is the most bytes that one may have. Where
 /// that allows, the smallest has the first of the `needed` numbers of rows, and the largest the second.
 fn sample_sizes(rows: u64, row_size: u64, seconds: f64, share: f64, room: u64, needed: [u64; 2]) -> Vec<u64> {
-    let affordable = |rate: f64| (((seconds * rate).max(SMALLEST_SAMPLE) * share) as u64) / row_size;
+    let affordable = |rate: f64| ((seconds * rate).max(SMALLEST_SAMPLE) as u64) / row_size;
     let most = affordable(FINAL_RATE).max(needed[1]).min(room / row_size).max(FEWEST_ROWS).min(rows);
-    let least = affordable(SEARCH_RATE).max(needed[0]).max(FEWEST_ROWS);
+    let least = ((affordable(SEARCH_RATE) as f64 * share) as u64).max(needed[0]).max(FEWEST_ROWS);
     let smaller = |size: &u64| Some(size / 4).filter(|&size| size >= least).or((*size / 2 > least).then_some(least));
     let mut sizes: Vec<u64> = std::iter::successors(Some(most), smaller).collect();
     sizes.reverse();
@@ -75,7 +75,7 @@ impl Question {
         let free = storage.free_space().map_or(u64::MAX, |(_, free)| free / 32);
         // Regions have more finalists.
         let stores = beside.min(free) / 3 * if self.regions.is_some() { 2 } else { 3 };
-        let (room, share) = ((memory / 4 * 3).min(stores), if storage.is_s3() { S3_SHARE } else { 1.0 });
+        let (room, share) = ((memory / 4 * 3).min(stores), if storage.is_real_bucket() { BUCKET_SHARE } else { 1.0 });
         let (rows, row_size, element) = (self.data.rows, self.row_size(), self.element());
         if let Some(regions) = &mut self.regions {
             let bytes = regions.shape.iter().fold(element, |bytes, &extent| bytes.saturating_mul(extent));

@@ -158,9 +158,10 @@ impl Adviser<'_> {
         if !self.storage_matters() && !self.question.lineup.is_named {
             return Ok(probes);
         }
-        let walks = spaces.iter().any(|space| space.walk.is_some());
+        // On S3 a poor format takes seconds for each request.
+        let goes_by_claim = self.question.bucket.is_some() || spaces.iter().any(|space| space.walk.is_some());
         while !spaces.is_empty() {
-            if walks {
+            if goes_by_claim {
                 spaces.sort_by(|a, b| claim(&probes, &a.backend).total_cmp(&claim(&probes, &b.backend)));
             }
             let mut space = spaces.remove(0);

@@ -14,7 +14,7 @@ use crate::data::{Codec, Field, default_field};
 use crate::model::{CONTIGUOUS, Params};
 use crate::report::{DATASETS, MEMBERS};
 use crate::source::Place;
-use crate::storage::Location;
+use crate::storage::{EMBEDDED, Location, mirror};
 use crate::workload::Workload;
 
 pub(super) struct Steps {
@@ -192,13 +192,46 @@ fn store_name(question: &Question, own: &Candidate, suffix: &str) -> String {
     format!("{}-{kind}{}{extension}", stem.trim_start_matches('-'), suffix.replace('_', "-"))
 }
 
+/// The place `name` beside the data, if that is in a bucket.
+fn beside(inputs: &[PathBuf], name: &str) -> Option<Location> {
+    let common = |a: PathBuf, b: PathBuf| a.iter().zip(&b).take_while(|(a, b)| a == b).map(|(part, _)| part).collect();
+    let data = mirror::object(&inputs.iter().cloned().reduce(common)?)?;
+    Some(Location::S3(data.split_name().map_or_else(|| data.clone(), |(folder, _)| folder).join(name)))
+}
+
+/// The lines that lead Python's libraries to the server that the options name. They would otherwise ask AWS.
+fn server_lines(question: &Question, is_present: bool) -> Result<String> {
+    let running = &question.options.running;
+    let endpoint = running.s3_endpoint.as_deref().filter(|_| question.bucket.is_some());
+    if endpoint == Some(EMBEDDED) && !is_present {
+        let check = r#"assert "127.0.0.1" in os.environ["AWS_ENDPOINT_URL"]  # as `arraybench serve` sets it"#;
+        return Ok(format!("import os\n{check}\n"));
+    }
+    let mut variables = Vec::new();
+    if let Some(url) = endpoint.filter(|&url| url != EMBEDDED) {
+        variables.push(format!("AWS_ENDPOINT_URL={url}, AWS_ENDPOINT_URL_S3={url}", url = Value::from(url)));
+        variables.extend(url.starts_with("http:").then(|| r#"AWS_ALLOW_HTTP="true""#.to_owned()));
+    }
+    if is_present && running.reads_bucket && running.data_access()?.is_unsigned() {
+        variables.push(r#"AWS_SKIP_SIGNATURE="true", FSSPEC_S3_ANON="true""#.to_owned());
+    }
+    Ok(variables
+        .into_iter()
+        .reduce(|a, b| format!("{a}, {b}"))
+        .map_or_else(String::new, |all| format!("import os\nos.environ.update({all})\n")))
+}
+
 /// `suffix` goes into the names of the store and of the dataset file. `folder` is that of the results.
 pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix: &str, folder: &Path) -> Result<Steps> {
     let backend = &own.task.backend;
     let storage = question.options.running.storage()?;
     let name = store_name(question, own, suffix);
     let local = Location::Local(name.clone().into());
-    let out = if storage.is_s3() { storage.address()?.join(&name) } else { local.clone() };
+    let out = match question.options.request()?.filter(|_| question.options.running.models_bucket) {
+        Some(request) => beside(&request.inputs(), &name).unwrap_or_else(|| local.clone()),
+        None if storage.is_s3() => storage.address()?.join(&name),
+        None => local.clone(),
+    };
     let params = own.choice.whole(question, own.params());
     // The settings follow the requests that were timed.
     let timed = own.task.spec()?;
@@ -220,15 +253,19 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     let paths = match &own.task.in_place {
         Some(given) if is_own_dataset => vec![given.path.clone()],
         Some(given) => given.files.clone(),
-        None => vec![PathBuf::from(spec.location.to_string())],
+        None => match place.filter(|_| is_present && question.bucket.is_some()) {
+            Some(place) => place.files.iter().map(|file| mirror::source(file).address()).collect(),
+            None => vec![spec.location.address()],
+        },
     };
+    let server = server_lines(question, is_present)?;
     if backend.is_xarray() || is_own_dataset {
-        return Ok(Steps { convert, dataset: None, python: Some(file.lines(&spec, &paths)?) });
+        return Ok(Steps { convert, dataset: None, python: Some(server + &file.lines(&spec, &paths)?) });
     }
     let module = format!("{}{suffix}", file.module_name());
     let path = match place.filter(|_| is_present) {
         Some(place) if place.members.is_some() => folder.join(MEMBERS).to_string_lossy().into_owned(),
-        Some(place) => place.path.clone(),
+        Some(place) => mirror::reword(&place.path),
         None => spec.location.to_string(),
     };
     // The user's own file may import its neighbours, so the lines run it where it is.
@@ -239,5 +276,5 @@ pub(super) fn of(question: &Question, own: &Candidate, is_present: bool, suffix:
     };
     let foreign = if is_present { Some(&[][..]) } else { copy.map(|copy| &copy.files[..]) };
     let dataset = Some((format!("{DATASETS}/{module}.py"), file.reader_file(&spec, foreign)?));
-    Ok(Steps { convert, dataset, python: Some(lines) })
+    Ok(Steps { convert, dataset, python: Some(server + &lines) })
 }

@@ -110,9 +110,12 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
         (!differences.is_empty() && question.own_files.is_none()).then(|| {
             format!("Your own files. Their layout was measured in a copy without {}.", text::list(&differences, "and"))
         }),
+        when(
+            question.bucket.is_some() && question.present.is_some() && question.own_files.is_none(),
+            "Your present reader. Your layout is timed only as a copy on the same server, with the same tuned client as the others.",
+        ),
         (question.goal.reader == Language::Rust && best.task.backend.as_python().is_none()).then(|| {
-            let hint = if params.running.dir.is_some() { "" } else { "; ask again with --reader python" };
-            format!("Python. These figures are for Rust, and Python's libraries can be a hundred times slower{hint}.")
+            "Python. These figures are for Rust, and Python's libraries can be a hundred times slower; ask again with --reader python.".to_owned()
         }),
         when(
             question.goal.workload == Workload::ApproxShuffle,
@@ -139,9 +142,9 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
         Some(
             match (&params.running.dir, &params.running.s3_endpoint) {
                 (None, _) => "Other storage, such as a network file system or an object store; ask again with --dir.",
-                (Some(_), None) => "Other servers and networks, and what requests and transfers cost.",
+                (Some(_), None) => "Other servers and networks.",
                 (Some(_), Some(_)) => {
-                    "Real S3. This one was emulated on this machine, with no limit on bandwidth or on requests."
+                    "Real S3. This one was emulated, by a model of a reader in the bucket's region that has not been checked against AWS. `arraybench run --suite cloud --dir s3://BUCKET/PREFIX` checks it against yours."
                 }
             }
             .to_owned(),

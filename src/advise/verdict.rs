@@ -1,5 +1,6 @@
 //! Putting what was measured together as advice.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use itertools::Itertools;
@@ -12,12 +13,12 @@ use super::offer::Refusal;
 use super::own_files::IN_PLACE;
 use super::search::{self, Probe};
 use super::words::Outcome;
-use super::{steps, unseen, words};
+use super::{cloud, steps, unseen, words};
 use crate::analysis::Summary;
 use crate::backend::RAW;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::model::advice::{self, Advice, Details, Entry, Share, Standing, Tried, UnderDask};
+use crate::model::advice::{self, Advice, Cloud, Details, Entry, Share, Standing, Tried, UnderDask};
 use crate::model::record::{Record, Status, without_traceback};
 use crate::report::MEMBERS;
 use crate::sys::clock;
@@ -62,7 +63,7 @@ impl Adviser<'_> {
     }
 
     fn effort(&self, own: &Candidate) -> Effort {
-        match self.present.iter().position(|(present, _)| *present == own.choice) {
+        match self.present.iter().position(|(present, _)| *present == own.choice && self.stays(present)) {
             Some(0) => Effort::Nothing,
             Some(_) => Effort::Reader,
             None if self.question.drop_in_of(&own.task.backend).is_some() => Effort::Copy,
@@ -79,6 +80,12 @@ impl Adviser<'_> {
         lost.reduce(|a, b| format!("{a}; {b}")).filter(|_| is_translated)
     }
 
+    fn cloud(&self, own: &Candidate) -> Option<Cloud> {
+        let regions = self.question.regions.as_ref();
+        let shares = regions.map_or(vec![1.0], |regions| regions.mix.iter().map(|(_, share)| *share).collect());
+        Some(self.question.bucket.as_ref()?.costs(&own.figures.fetched, &shares, own.figures.size))
+    }
+
     fn format_of(&self, backend: &str) -> String {
         let python = self.question.options.running.python.as_deref();
         let known = self.registry.get(backend).ok().map(|backend| backend.in_interpreter(python));
@@ -89,7 +96,8 @@ impl Adviser<'_> {
     fn entry(&self, own: &Candidate, suffix: &str, all: &mut Entries) -> Result<Entry> {
         let (question, figures, goal) = (&self.question, &own.figures, &self.question.goal);
         let is_present = self.is_present(&own.choice);
-        let steps = steps::of(question, own, is_present, suffix, all.folder)?;
+        let stays = self.stays(&own.choice);
+        let steps = steps::of(question, own, stays, suffix, all.folder)?;
         let under_dask = |(_, dask): &(Choice, Candidate)| {
             Ok::<_, Error>(UnderDask {
                 rows_per_second: self.rate(dask).median,
@@ -97,7 +105,7 @@ impl Adviser<'_> {
                 trials: dask.record.trials.len(),
                 pass_seconds: dask.cost.median / 1e9,
                 region_seconds: seconds(&dask.figures.regions),
-                python: steps::of(question, dask, is_present, suffix, all.folder)?.python,
+                python: steps::of(question, dask, stays, suffix, all.folder)?.python,
             })
         };
         let dask = all.dask.iter().find(|(choice, _)| *choice == own.choice).map(under_dask).transpose()?;
@@ -110,10 +118,12 @@ impl Adviser<'_> {
                 .map(|most| format!("{} files are over --max-files {most}", text::count(figures.files))),
         ];
         let place = question.present.as_ref().and_then(|present| present.place.as_ref());
-        let members = place.and_then(|place| place.members.clone()).filter(|_| is_present && steps.dataset.is_some());
+        let members = place.and_then(|place| place.members.clone()).filter(|_| stays && steps.dataset.is_some());
         all.files.extend(members.map(|members| (MEMBERS.to_owned(), members.into_bytes())));
         let dataset = steps.dataset.map(|file| all.files.push_mut(file).0.clone());
-        let write_seconds = figures.write.map(|write| write.median / 1e9);
+        // The embedded server models nothing while a store is written only to be read.
+        let is_unmodelled = own.task.storage.is_embedded() && goal.workload.reads() && !self.weighs_writes();
+        let write_seconds = figures.write.filter(|_| !is_unmodelled).map(|write| write.median / 1e9);
         Ok(Entry {
             backend: own.choice.backend.clone(),
             format: own.record.format().to_owned(),
@@ -148,6 +158,7 @@ impl Adviser<'_> {
                 region_seconds: seconds(&figures.regions),
                 python: steps.python,
                 dask,
+                cloud: self.cloud(own),
             }),
         })
     }
@@ -251,6 +262,10 @@ impl Adviser<'_> {
             self.contenders(probes, &finals).into_iter().partition(|own| self.may_win(&own.choice));
         rank(&mut ranked, |own| self.effort(own));
         rank(&mut aside, |_| Effort::Format);
+        let mut counted = HashSet::new();
+        for (place, own) in ranked.iter_mut().filter(|own| counted.insert(own.choice.backend.clone())).enumerate() {
+            self.count_traffic(own, place == 0)?;
+        }
         // What the user has is the first way of reading it that has a figure. A Dataset of their own is the only way.
         let ways = if self.question.lineup.own_dataset.is_some() { 1 } else { usize::MAX };
         let ways = self.present.iter().take(ways).filter(|(choice, _)| choice.store != Store::InPlace);
@@ -278,7 +293,9 @@ impl Adviser<'_> {
         let winner = ranked.first().filter(|winner| winner.fits());
         let late = formats.iter().filter(|entry| entry.status == Standing::OutOfTime).count();
         let new_layouts = search::measured(probes).filter(|own| !own.choice.is_in_place()).count();
-        let keep = winner.is_some_and(|winner| self.is_present(&winner.choice));
+        let keep = winner.is_some_and(|winner| self.stays(&winner.choice));
+        let before =
+            now.filter(|now| winner.is_some_and(|winner| winner.choice != now.choice)).and_then(|now| self.cloud(now));
         let outcome = Outcome {
             question,
             ranked: &ranked,
@@ -305,6 +322,8 @@ impl Adviser<'_> {
             why: loading.map(|probe| outcome.why(&probe.record)),
             gain: winner.map(|_| outcome.gain(&formats[0])),
             ties: winner.map(|_| words::ties(question, &ranked, &formats)),
+            cost: winner.and_then(|winner| cloud::in_words(question, &self.cloud(winner)?, before.as_ref())),
+            prices: question.bucket.as_ref().map(|bucket| bucket.prices.clone()),
             keep,
             reading_share: self.reading_share,
             winner: winner.map(|_| formats[0].clone()),

@@ -18,6 +18,8 @@ use crate::workload::Pattern;
 const SMALLEST: u64 = 512;
 const SMALLEST_FIRST: u64 = 16 << 10;
 const LARGEST: u64 = 16 << 20;
+/// A bucket takes more chunks without shards than a disk does. Writing this many costs about five dollars.
+const MOST_OBJECTS: u64 = 1_000_000;
 const MOST_CHUNKS: u64 = 50_000_000;
 /// The chunks in a small and in a large shard. A reader fetches a shard's index whole, at 16 bytes a chunk.
 const PER_SHARD: [u64; 2] = [128, 2048];
@@ -78,7 +80,8 @@ impl Walk {
         let mut codings = offer::codings(question);
         codings.retain(|&coding| accepts(&Shard(None), coding).is_some());
         let mut codings = offer::without_stand_ins(question, &codings);
-        codings.sort_by_key(|(codec, _)| question.must_shrink() && *codec == Codec::None);
+        codings
+            .sort_by_key(|(codec, _)| (question.must_shrink() || question.bucket.is_some()) && *codec == Codec::None);
         let Some(&first) = codings.first() else { return Ok(None) };
         let can_shard = accepts(&Shard::of(Some(shape.clone())), first).is_some();
         let ladder = Ladder::new(&shape, question.regions.is_none());
@@ -99,8 +102,7 @@ impl Walk {
 
     /// The best guess, the shapes of the requests, Unidata's, and the libraries' own.
     fn starts(&self, question: &Question) -> Vec<Vec<u64>> {
-        let model =
-            Model::guess(question.goal.cache, question.goal.reader, self.codings[0] == (Codec::None, Filter::None));
+        let model = question.guess(&self.backend, self.codings[0] == (Codec::None, Filter::None), false);
         let axis = question.regions.iter().flat_map(|regions| &regions.mix).find_map(|(pattern, _)| match pattern {
             Pattern::Slices(axis) | Pattern::Series(axis) => Some(*axis),
             Pattern::Crops(_) => None,
@@ -155,8 +157,11 @@ impl Walk {
             };
             Shard::of(Some(shapes::shard(&self.shape, chunk, is_enough, touched)).filter(|shard| shard != chunk))
         };
-        let none = (!self.can_shard || pieces(&self.shape, chunk) <= MOST_FILES.min(most)).then_some(Shard(None));
-        let sharded = PER_SHARD.into_iter().filter(|_| self.can_shard).map(shard).collect_vec();
+        let usual = if question.bucket.is_some() { MOST_OBJECTS } else { MOST_FILES };
+        let none = (!self.can_shard || pieces(&self.shape, chunk) <= usual.min(most)).then_some(Shard(None));
+        // On S3, a shard's index costs a read one more wait.
+        let may_gain = self.can_shard && (question.bucket.is_none() || none.is_none());
+        let sharded = PER_SHARD.into_iter().filter(|_| may_gain).map(shard).collect_vec();
         none.or_else(|| sharded.first().cloned()).into_iter().chain(sharded).collect()
     }
 
@@ -187,21 +192,15 @@ impl Walk {
             let times = if own.figures.regions.is_empty() { &overall[..] } else { &own.figures.regions };
             self.kinds.iter().map(|kind| kind.counts(&own.choice.layout.chunk)).zip(times.iter().copied()).collect()
         };
-        let alike = measured.iter().filter(|own| own.choice.coding() == choice.coding());
-        Model::guess(question.goal.cache, question.goal.reader, choice.is_plain())
-            .fitted(&alike.flat_map(observe).collect_vec())
+        let alike = measured.iter().filter(|own| own.choice.costs_like(choice, question));
+        choice.guess(question).fitted(&alike.flat_map(observe).collect_vec())
     }
 
     /// Whether the backend's `best` so far leaves a starting layout any hope.
     pub(super) fn has_hope(&self, question: &Question, best: Option<&Candidate>, start: &Choice) -> bool {
         best.filter(|best| best.fits() && !start.layout.contiguous && !best.choice.layout.contiguous).is_none_or(
             |best| {
-                let time = |own: &Choice| {
-                    self.time(
-                        Model::guess(question.goal.cache, question.goal.reader, own.is_plain()),
-                        &own.layout.chunk,
-                    )
-                };
+                let time = |own: &Choice| self.time(own.guess(question), &own.layout.chunk);
                 time(start) <= HOPELESS_START * time(&best.choice)
             },
         )
@@ -249,7 +248,7 @@ impl Walk {
         let is_new = |coding: &usize| self.offered.iter().all(|(known, _)| known.coding() != self.codings[*coding]);
         // A codec moves the best shape, so a new one starts from its own best guess unless a codec already leads.
         let recode = |coding: usize| {
-            let model = Model::guess(question.goal.cache, question.goal.reader, false);
+            let model = question.guess(&self.backend, false, s > 0);
             let height = |own: &[u64]| (self.misfit(question, own, SMALLEST_FIRST), self.time(model, own));
             (if best.choice.is_plain() { self.ladder.descend(&chunk, height) } else { chunk.clone() }, coding, s)
         };

@@ -1,6 +1,7 @@
 //! From a trial on a sample to figures for the whole dataset.
 
 use super::choice::Choice;
+use super::cloud::{self, Fetched};
 use super::cost::Observation;
 use super::question::Question;
 use super::regions::Regions;
@@ -32,6 +33,9 @@ pub(super) struct Figures {
     pub regions: Vec<f64>,
     /// The same in the store that was timed.
     pub observed: Vec<Observation>,
+    /// On S3, as [`cloud::fetched`] takes and gives them.
+    pub shares_chunks: bool,
+    pub fetched: Vec<Fetched>,
 }
 
 /// Whether a cold trial read so far ahead that only its first request found as little in the cache as it would in a large store.
@@ -100,20 +104,37 @@ fn row_cost(params: &Params, row_size: u64, reads_whole_chunks: bool, has_indexe
     ROW_COST + chunks + indexes.unwrap_or(0.0)
 }
 
+/// Whether scattered rows are read from chunks, in which a small store has them together more often than a large one.
+fn is_scattered_in_chunks(choice: &Choice, record: &Record) -> bool {
+    matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train)
+        && !(choice.is_in_place() || choice.has_no_chunks || choice.layout.contiguous)
+}
+
+/// `probe` is the choice's record from the search.
+fn reads_whole_chunks(choice: &Choice, record: &Record, probe: &Record) -> bool {
+    !choice.is_plain()
+        || Entry::new(probe).amplification().is_some_and(|read| read > 2.0)
+        || record.trials.iter().any(|trial| was_pulled_in(record, trial))
+        // On a real bucket nothing counts the bytes of these libraries.
+        || record.case.params.running.dir.is_some() && record.format.as_ref().is_some_and(|format| format != "hdf5")
+}
+
 /// How much dearer a request is in the whole dataset, where its rows share fewer chunks and shards than in the sample.
 /// `probe` is its record from the search, which in training alone shows what reading costs.
 fn sharing(question: &Question, choice: &Choice, record: &Record, probe: &Record, whole: &Params) -> f64 {
-    if !matches!(record.case.workload, Workload::Shuffle | Workload::Pk | Workload::Train)
-        || choice.is_in_place()
-        || choice.has_no_chunks
-        || choice.layout.contiguous
-    {
+    if !is_scattered_in_chunks(choice, record) {
         return 1.0;
     }
     let probed = Entry::new(probe);
-    let reads_much = probed.amplification().is_some_and(|read| read > 2.0)
-        || record.trials.iter().any(|trial| was_pulled_in(record, trial));
-    let cost = |params| row_cost(params, question.row_size(), !choice.is_plain() || reads_much, !choice.is_streamed);
+    let is_whole = reads_whole_chunks(choice, record, probe);
+    let cost = |params: &Params| match &question.bucket {
+        None => row_cost(params, question.row_size(), is_whole, !choice.is_streamed),
+        Some(_) if is_whole => {
+            let batch = choice.guess(question).time(&cloud::counts_of_batch(params, question.row_size()));
+            batch / params.reading.read_batch.unwrap_or(1) as f64
+        }
+        Some(_) => 1.0,
+    };
     // Transforming a batch takes as long in any dataset.
     let times = probed.typical(|trial| trial.load_ns).zip(probed.typical(|trial| trial.transform_ns));
     let reading = times.map_or(1.0, |(load, transform)| load / (load + transform).max(1.0));
@@ -237,15 +258,20 @@ impl Figures {
         let own = (!record.case.workload.reads()).then_some(time);
         let write = own.or_else(|| Entry::new(write?).time).or_else(once);
         let write = write.map(|write| write.plus(question.extrapolation(sample), None));
+        let shares_chunks =
+            is_scattered_in_chunks(choice, record) && reads_whole_chunks(choice, record, earlier.unwrap_or(record));
+        let fetched = question.bucket.as_ref().filter(|_| record.case.workload.reads());
+        let fetched = fetched.and_then(|_| cloud::fetched(question, choice, record, shares_chunks)).unwrap_or_default();
+        let stored =
+            |size, files| Some(Self { pass, write, size, files, sharing, regions, observed, shares_chunks, fetched });
         if let Some(own) = question.own_files.as_ref().filter(|_| choice.is_in_place()) {
-            return Some(Self { pass, write, size: own.size, files: own.count, sharing, regions, observed });
+            return stored(own.size, own.count);
         }
         let other_arrays = question.drop_in_of(&task.backend).map_or(1.0, |copy| copy.growth);
         let size =
             (record.stored_bytes? as f64 * size_growth(question, (choice, task), &whole) * other_arrays).round() as u64;
         let files = files(question, task, record, &whole, earlier)?;
-        let files = if files > 1 { (files as f64 * other_arrays) as u64 } else { files };
-        Some(Self { pass, write, size, files, sharing, regions, observed })
+        stored(size, if files > 1 { (files as f64 * other_arrays) as u64 } else { files })
     }
 }
 

@@ -66,7 +66,12 @@ fn name(question: &Question, own: &Candidate) -> String {
 fn reader(question: &Question, own: &Candidate) -> String {
     let workers = if question.trains() { format!(" and {}", loaders(own.workers())) } else { String::new() };
     let reader = match own.choice.store {
-        _ if own.task.backend.is_xarray() => "xarray".to_owned(),
+        _ if own.task.backend.is_xarray() => own
+            .record
+            .settings
+            .get("client")
+            .iter()
+            .fold("xarray".to_owned(), |words, client| format!("{words} and {client}")),
         Store::AsRead if own.task.backend.python_file().is_some() => "your own Dataset".to_owned(),
         Store::AsRead if own.record.format() == "files" => "Python's open".to_owned(),
         Store::AsRead if own.choice.reads_singly(question) => format!("{}, one row at a time", own.choice.backend),
@@ -185,9 +190,6 @@ impl Outcome<'_> {
                 library(rival),
                 text::times(rival.cost.median / winner.cost.median)
             ));
-        }
-        if let Some(requests) = analysis::Entry::new(&winner.record).typical(|trial| trial.requests) {
-            reasons.push(format!("A trial made {}.", text::counted(requests as u64, "request")));
         }
         let faster = self.ranked.iter().filter(|other| !other.fits() && other.cost.high < winner.cost.low);
         let fastest = faster.min_by(|a, b| a.cost.median.total_cmp(&b.cost.median));

@@ -127,6 +127,12 @@ pub(crate) fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
+/// In cents, or to two digits where that says more.
+pub(crate) fn dollars(amount: f64) -> String {
+    let decimals = if amount > 0.0 { (1.0 - amount.log10().floor()).clamp(2.0, 8.0) } else { 0.0 };
+    format!("${amount:.*}", decimals as usize)
+}
+
 /// A share of a whole, like `42%` or `under 1%`.
 pub(crate) fn percent(share: f64) -> String {
     if share < 0.01 { "under 1%".to_owned() } else { format!("{:.0}%", (share * 100.0).min(100.0)) }

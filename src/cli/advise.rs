@@ -76,11 +76,6 @@ fn check(registry: &Registry, reader: Option<Language>, given: &Options) -> Resu
         Some(Language::Rust) if given.backend.is_empty() && given.reading.workloads.train.loader == [Loader::Torch] => {
             Err(Error::invalid("--loader torch runs only backends in Python; leave --reader out"))
         }
-        Some(reader @ (Language::Python | Language::Xarray)) if given.running.storage()?.is_s3() => {
-            Err(Error::invalid(format!(
-                "--reader {reader} needs a folder as --dir: Python's libraries are not measured on S3"
-            )))
-        }
         _ => Ok(()),
     }
 }
@@ -103,7 +98,11 @@ fn measure(adviser: &mut Adviser, plan: Plan, folder: &Path) -> Result<Verdict> 
 pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, given: &Options) -> Result<Exit> {
     let Arguments { budget, max_size, max_files, write_weight, reader, .. } = *arguments;
     let start = clock::now();
+    let mut given = given.clone();
+    given.running.models_bucket = given.running.reads_bucket && given.running.dir.is_none();
+    let given = &given;
     check(registry, reader, given)?;
+    super::bill::of_advice(budget, given)?;
     interrupt::catch()?;
 
     let question = Question::new(registry, given, Wishes { reader, max_size, max_files, write_weight }, start, budget)?;

@@ -6,6 +6,7 @@ mod backends;
 mod bench;
 #[cfg(feature = "criterion")]
 mod bench_ids;
+mod bill;
 mod compare;
 mod convert;
 mod dry_run;
@@ -17,6 +18,7 @@ mod profile;
 mod report;
 mod requests;
 mod run;
+mod serve;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -35,6 +37,7 @@ use crate::formats::Registry;
 use crate::model::record::{Record, Status};
 use crate::plan::{self, Options, Section};
 use crate::runner::{Host, ThisMachine};
+use crate::storage::mirror;
 use crate::sys::cluster::{Launch, World};
 use crate::sys::{interrupt, limits};
 
@@ -69,6 +72,8 @@ enum Verb {
     Advise(advise::Arguments),
     /// Write data as a store of any backend at --out, and verify it
     Convert(convert::Arguments),
+    /// Serve a folder as a bucket with the speed of S3, for your own programs
+    Serve(serve::Arguments),
 }
 
 /// How a command that ran to its end went.
@@ -97,8 +102,8 @@ pub(crate) fn main(registry: &Registry) -> Result<Exit> {
     start_logging(matches.get_count("verbose"));
     let launch = Launch::detect();
     // `convert` has its partial store to remove after a crash, and an MPI rank must be the process that was launched.
-    // The user's program keeps its environment under `profile`.
-    if !matches!(matches.subcommand_name(), Some("convert" | "profile")) && launch.is_none() {
+    // The user's program keeps its environment under `profile` and `serve`.
+    if !matches!(matches.subcommand_name(), Some("convert" | "profile" | "serve")) && launch.is_none() {
         limits::supervise(|| ())?;
     }
     dispatch(registry, &ThisMachine, &matches, launch)
@@ -148,6 +153,7 @@ fn dispatch(registry: &Registry, host: &dyn Host, matches: &ArgMatches, launch: 
         }
         Verb::Requests(_) => grids().and_then(|(registry, sections)| requests::run(&registry, sections)),
         Verb::Profile(arguments) => profile::run(&arguments),
+        Verb::Serve(arguments) => serve::run(&arguments),
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Backends(arguments) => backends::run(registry, &arguments),
         Verb::Compare(arguments) => compare::run(&arguments),
@@ -176,17 +182,19 @@ fn say_failures<'a>(records: impl IntoIterator<Item = &'a Record>) {
 
 /// The status that a command ends with. It says the error, if there is one.
 fn exit_status(result: Result<Exit>) -> u8 {
-    match result {
+    let status = match result {
         Ok(exit) => exit as u8,
         Err(error) => {
             // After Ctrl-C a helper process may have died first, which is no fault of its own.
             let error = interrupt::check().err().filter(|_| error.kind() != ErrorKind::Interrupted).unwrap_or(error);
-            say!("error: {}", printable_lines(&error.to_string()));
+            say!("error: {}", printable_lines(&mirror::reword(&error.to_string())));
             match error.kind() {
                 ErrorKind::Invalid => 2,
                 ErrorKind::Interrupted => 130,
                 _ => 1,
             }
         }
-    }
+    };
+    mirror::remove();
+    status
 }

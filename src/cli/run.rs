@@ -66,6 +66,9 @@ pub(super) fn run(
         section.options.ranks = world.map(|world| world.ranks);
     }
     let plan = plan::plan(&sections, registry)?;
+    if world.is_none_or(|world| world.rank == 0) {
+        super::bill::of_run(&plan.tasks, &sections[0].options)?;
+    }
     if arguments.dry_run.is_on {
         let shows = world.is_none_or(|world| world.rank == 0);
         console::warn(if shows { &plan.warnings } else { &[] });

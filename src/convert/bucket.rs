@@ -8,7 +8,9 @@ use crate::sys::interrupt;
 
 /// Whether a reader needs this file to open the store at all.
 fn is_metadata(name: &str) -> bool {
-    let marks = |part: &str| part.starts_with(".z") || ["__schema", "__group"].iter().any(|mark| part.contains(mark));
+    let marks = |part: &str| {
+        part.starts_with(".z") || ["__schema", "__group", "_versions"].iter().any(|mark| part.contains(mark))
+    };
     name.rsplit('.').next() == Some("json") || name.split('/').any(marks)
 }
 

@@ -39,4 +39,5 @@ pub(crate) use share::Job;
 pub(crate) use split::Split;
 pub(crate) use target::{Batching, Target};
 pub(crate) use whole::{Plan, WholeConversion};
+pub(crate) use work::pour;
 pub(crate) use workshop::Ending;

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::base::error::{Context, Error, Result};
 use crate::formats::FIELDS_FILE;
 use crate::measure::store;
-use crate::storage::Location;
+use crate::storage::{Location, mirror, overlap};
 
 /// The key of the digest in `fields.json`.
 const KEY: &str = "conversion";
@@ -69,6 +69,7 @@ impl Origin {
     /// A line for each of the `files` that rows come from, sorted.
     pub(super) fn stamps(&self, files: Vec<PathBuf>) -> Result<Vec<String>> {
         let here = absolute(".")?;
+        let (in_bucket, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| mirror::object(file).is_some());
         let files = files.into_iter().map(PathBuf::into_os_string).sorted_unstable().dedup().map(PathBuf::from);
         let mut files = files.map(|path| (self.relative(&here.join(&path)), path)).collect_vec();
         files.sort_unstable();
@@ -85,8 +86,16 @@ impl Origin {
             };
             Ok(format!("{name} {} {version}", metadata.len()))
         };
-        files.iter().map(stamp).collect()
+        files.iter().map(stamp).chain(stamp_of_objects(in_bucket).transpose()).collect()
     }
+}
+
+/// The name, the size and the time of every object at or under these paths of the mirror, if there are any.
+fn stamp_of_objects(paths: Vec<PathBuf>) -> Result<Option<String>> {
+    let roots = paths.into_iter().sorted().coalesce(|a, b| if b.starts_with(&a) { Ok(a) } else { Err((a, b)) });
+    let stamp = |root: PathBuf| Ok(format!("{:?}", mirror::source(&root).entries().in_input(&root)?));
+    let stamps = overlap(roots.collect(), stamp)?;
+    Ok((!stamps.is_empty()).then(|| stamps.concat()))
 }
 
 pub(super) fn changed() -> Error {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::staging::{self, Staging, taken};
 use super::{bucket, local};
 use crate::base::error::{Context, Error, ErrorKind, Result};
-use crate::storage::{Location, stand_in_folder};
+use crate::storage::{Location, mirror, stand_in_folder};
 
 pub(crate) struct Output {
     folder: Location,
@@ -28,6 +28,12 @@ impl Output {
                 local::resolve(path, shared, inputs).map(|(folder, name)| (Location::Local(folder), name))?
             }
             Location::S3(object) => {
+                let mut sources = inputs.iter().filter_map(|input| mirror::object(input));
+                if let Some(source) = sources.find(|source| source.overlaps(object)) {
+                    return Err(Error::invalid(format!(
+                        "--out {given} overlaps the input {source}; name another place"
+                    )));
+                }
                 let split = object.split_name().map(|(folder, name)| (Location::S3(folder), name.to_owned()));
                 split.ok_or_else(|| {
                     Error::invalid(format!("--out {given} is a whole bucket; name the store to make in it"))
@@ -49,7 +55,7 @@ impl Output {
         self.folder.join(&self.name)
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::lanes;
 use crate::base::error::{Context, Error, Result};
 use crate::formats::tables::TableCopy;
-use crate::storage::Location;
+use crate::storage::{Location, mirror};
 use crate::sys::interrupt;
 
 pub(super) const CHECKSUM: CrcAlgorithm = CrcAlgorithm::Crc64Nvme;
@@ -44,7 +44,7 @@ pub(super) trait Work: Sync {
 pub(super) struct Files<'a>(Vec<(&'a [(String, PathBuf)], u64)>);
 
 /// Copies all of `from`, and returns its checksum.
-fn pour(mut from: impl Read, mut to: impl Write) -> Result<u64> {
+pub(crate) fn pour(mut from: impl Read, mut to: impl Write) -> Result<u64> {
     let mut sum = Digest::new(CHECKSUM);
     let mut piece = Vec::new();
     while (&mut from).take(1 << 20).read_to_end(&mut piece)? > 0 {
@@ -58,8 +58,12 @@ fn pour(mut from: impl Read, mut to: impl Write) -> Result<u64> {
 
 impl<'a> Files<'a> {
     pub(super) fn new(mut files: &'a [(String, PathBuf)]) -> Result<Self> {
-        let sizes = files.iter().map(|(_, path)| Ok(path.metadata().in_input(path)?.len().max(SMALLEST_FILE)));
-        let sizes = sizes.collect::<Result<Vec<_>>>()?;
+        let size = |(_, path): &(String, PathBuf)| match mirror::object(path) {
+            // Its size would cost a request.
+            Some(_) => Ok(BATCH / 64),
+            None => Ok(path.metadata().in_input(path)?.len().max(SMALLEST_FILE)),
+        };
+        let sizes = files.iter().map(size).collect::<Result<Vec<_>>>()?;
         let most = BATCH.min(sizes.iter().sum::<u64>() / 16);
         let mut batches = Vec::new();
         let (mut count, mut bytes) = (0, 0);
@@ -108,7 +112,7 @@ impl Work for Files<'_> {
         let copy = |(name, path): &(String, PathBuf)| {
             let place = fresh(store, name)?;
             let mut file = place.create().at(&place)?;
-            let sum = pour(std::fs::File::open(path).in_input(path)?, &mut file).context(|| name)?;
+            let sum = pour(mirror::source(path).stream().in_input(path)?, &mut file).context(|| name)?;
             file.finish().at(&place).map(|()| sum)
         };
         lanes::each(parts, self.lanes(), |&part| finished(part, self.sum_of(part, copy)?))

@@ -62,8 +62,9 @@ impl Driver<'_> {
         match self {
             Self::Own(backend) => write(*backend, spec, table, batch, sync, hooks),
             Self::Remote(driver) => {
-                let (durable, watch_memory) = (sync == SyncMode::Durable, hooks.watches_memory());
-                driver.run(Work::Write { batch, durable, watch_memory }, hooks)
+                // An object is durable once the server has acknowledged it.
+                let durable = sync == SyncMode::Durable && spec.url().is_none();
+                driver.run(Work::Write { batch, durable, watch_memory: hooks.watches_memory() }, hooks)
             }
         }
     }

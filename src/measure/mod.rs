@@ -140,18 +140,13 @@ impl PreparedCase<'_> {
         }
         let (batch, sync) = (self.params.library.batch, SyncMode::Durable);
         let written = self.watched(false, 1, &mut || Ok(()), |spec, watch| match converter {
-            // A table whose rows repeat has no batches longer than the case's own.
-            Some((backend, plain)) if self.params.data.memory.is_none() => {
-                let batch = plain.whole_batch(batch, self.table.size().div_ceil(self.table.rows()).max(1));
-                self.write(
-                    &Driver::Own(backend),
-                    &Spec { location: spec.location.clone(), ..plain },
-                    batch,
-                    sync,
-                    watch,
-                )
+            Some((backend, plain)) => {
+                let whole = plain.whole_batch(batch, self.table.size().div_ceil(self.table.rows()).max(1));
+                // A table whose rows repeat has no batches longer than the case's own.
+                let batch = if self.params.data.memory.is_none() { whole } else { batch };
+                self.write(&Driver::Own(backend), &plain, batch, sync, watch)
             }
-            _ => self.write(&self.driver, spec, batch, sync, watch),
+            None => self.write(&self.driver, spec, batch, sync, watch),
         });
         written.map(Some)
     }

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::record::Trial;
+use crate::storage::embedded::Arrival;
 
 /// A trial, with what else it showed about the case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,6 +42,22 @@ fn finishing_times(all: &[Outcome]) -> Vec<u64> {
 }
 
 impl Outcome {
+    /// Shares the embedded server's requests among the calls in which they came, if one worker made those in one stretch.
+    pub(crate) fn count_calls(&mut self, arrivals: &[Arrival]) {
+        let trial = &mut self.trial;
+        let ([[start, _]], [], None) = (&self.stretches[..], &trial.worker_ns[..], trial.call_stride) else { return };
+        let opened = start + trial.open_ns.unwrap_or(0);
+        let ends = trial.call_ns.iter().scan(opened, |end, call| Some(*end + call).inspect(|next| *end = *next));
+        let ends = ends.collect_vec();
+        trial.call_requests = vec![0; ends.len()];
+        trial.call_bytes = vec![0; ends.len()];
+        for arrival in arrivals.iter().filter(|arrival| arrival.at >= opened && Some(&arrival.at) < ends.last()) {
+            let call = ends.partition_point(|&end| end <= arrival.at);
+            trial.call_requests[call] += 1;
+            trial.call_bytes[call] += arrival.bytes;
+        }
+    }
+
     /// The outcome of workers that shared a trial, the leader first. It lasts from the first one's
     /// start to the last one's end.
     pub(crate) fn together(mut all: Vec<Self>) -> Self {
@@ -100,6 +117,15 @@ mod tests {
     #[test]
     fn the_pause_between_stretches_does_not_count() {
         assert_eq!(times(&[("a", &[[100, 110], [500, 505]]), ("a", &[[104, 120]])]), (25, vec![25, 20]));
+    }
+
+    #[test]
+    fn each_request_counts_towards_the_call_in_which_it_came() {
+        let trial = Trial { open_ns: Some(10), call_ns: vec![20, 30], ..Trial::default() };
+        let mut outcome = Outcome { trial, stretches: vec![[100, 160]], ..Outcome::default() };
+        outcome
+            .count_calls(&[(105, 1), (140, 2), (110, 4), (129, 8), (170, 16)].map(|(at, bytes)| Arrival { at, bytes }));
+        assert_eq!([outcome.trial.call_requests, outcome.trial.call_bytes], [[2, 1], [12, 2]]);
     }
 
     #[test]

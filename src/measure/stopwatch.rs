@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 
 use super::Outcome;
 use crate::model::record::Trial;
-use crate::sys::{machine, os};
+use crate::sys::{clock, machine, os};
 
 /// The most per-call times that a trial keeps.
 const MOST_CALLS: usize = 1000;
@@ -30,18 +30,8 @@ impl Io {
     }
 }
 
-fn nanoseconds(clock: ClockId) -> u64 {
-    let time = clock_gettime(clock);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 pub(super) fn cpu_ns() -> u64 {
-    nanoseconds(ClockId::ProcessCPUTime)
-}
-
-/// Unlike an `Instant`, this can be compared with another process's.
-fn now_ns() -> u64 {
-    nanoseconds(ClockId::Monotonic)
+    clock::nanoseconds(ClockId::ProcessCPUTime)
 }
 
 /// Adds up one or more timed stretches.
@@ -57,7 +47,7 @@ pub(super) struct Laps(u64);
 impl Laps {
     /// The nanoseconds since the last lap.
     pub(super) fn lap(&mut self) -> u64 {
-        let now = now_ns();
+        let now = clock::monotonic_ns();
         now - std::mem::replace(&mut self.0, now)
     }
 }
@@ -68,9 +58,9 @@ impl Stopwatch {
     }
 
     pub(super) fn time<T>(&mut self, work: impl FnOnce(&mut Laps) -> T) -> T {
-        let (io, cpu, start) = (Io::now(), cpu_ns(), now_ns());
+        let (io, cpu, start) = (Io::now(), cpu_ns(), clock::monotonic_ns());
         let result = work(&mut Laps(start));
-        self.stretches.push([start, now_ns()]);
+        self.stretches.push([start, clock::monotonic_ns()]);
         self.cpu_ns += cpu_ns() - cpu;
         self.io = self.io.zip(io).zip(Io::now()).map(|((sum, before), after)| {
             std::array::from_fn(|i| sum[i] + (after.counts[i] - before.counts[i]).saturating_sub(before.own[i]))

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::CacheState;
 use super::record::Status;
 use crate::base::text::named_enum;
+use crate::storage::s3::{Dollars, Prices};
 use crate::workload::Workload;
 
 pub(crate) const FILE_NAME: &str = "advice.json";
@@ -60,6 +61,11 @@ pub(crate) struct Advice {
     pub why: Option<String>,
     pub gain: Option<String>,
     pub ties: Option<String>,
+    /// On S3, what the winner costs, and the prices behind that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prices: Option<Prices>,
     /// Whether the winner is the layout that the data has now.
     pub keep: bool,
     /// In training with a transform, the share of the present layout's loading time that is reading.
@@ -163,6 +169,18 @@ pub(crate) struct Details {
     /// Lines of Python that open the store.
     pub python: Option<String>,
     pub dask: Option<UnderDask>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<Cloud>,
+}
+
+/// What an entry costs on S3.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Cloud {
+    /// For one region of each of [`Advice::patterns`], or else for one batch. They are empty if nothing counted them.
+    pub requests: Vec<f64>,
+    pub bytes: Vec<f64>,
+    pub dollars_per_thousand_reads: Option<Dollars>,
+    pub dollars_per_month: f64,
 }
 
 /// The figures of an entry of xarray under `chunks={}`.

@@ -31,7 +31,9 @@ impl Case {
     pub(crate) fn spec(&self, location: &Location, fields: &[Field], requests: Option<&Requests>) -> Spec {
         // Boxes at random places come back to a chunk only by chance. A cache of many would hold much of a test's data,
         // and little of a real dataset.
-        let cache = if self.workload.traits().reads_boxes { USUAL_CACHE } else { LARGEST_CACHE };
+        // The same holds for rows in a bucket, since data that fits in a cache would be downloaded once instead.
+        let is_large = self.workload.traits().reads_boxes || location.object().is_some();
+        let cache = if is_large { USUAL_CACHE } else { LARGEST_CACHE };
         let spec = Spec { grows: self.workload == Workload::Append, ..self.params.spec(location, fields) };
         spec.for_requests_within(requests, cache)
     }

@@ -84,6 +84,11 @@ pub(crate) struct Reads {
     pub waiting_seconds: f64,
     pub wanted_bytes: u64,
     pub unpacked_bytes: u64,
+    /// On S3, with those that opened it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requests: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched_bytes: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -133,6 +133,11 @@ pub(crate) struct Trial {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub call_ns: Vec<u64>,
     pub call_stride: Option<u64>,
+    /// On the embedded server, the requests that each of a lone reader's calls made, and the bytes in their answers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub call_requests: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub call_bytes: Vec<u64>,
     /// Where several workers shared the requests, the time from the first one's start to each one's end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub worker_ns: Vec<u64>,

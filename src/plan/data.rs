@@ -12,6 +12,7 @@ use crate::base::values::{optional, or};
 use crate::data::{Meaning, default_field};
 use crate::model::DataParams;
 use crate::source::{DataRequest, Dataset, GeneratedData, Input, RowStream, UserData};
+use crate::storage::mirror;
 use crate::workload::Workload;
 
 /// A dataset, and the parameters that name it.
@@ -42,7 +43,7 @@ pub(crate) enum Sample {
 /// Opens the user's files, and says what was understood.
 fn open(request: &DataRequest) -> Result<UserData> {
     let collection = UserData::open(request)?;
-    say!("{}", collection.notes.iter().map(|note| text::printable(note)).join("\n"));
+    say!("{}", collection.notes.iter().map(|note| text::printable(&mirror::reword(note))).join("\n"));
     Ok(collection)
 }
 

@@ -9,7 +9,8 @@ use super::Options;
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
 
-const BUILT_IN: &[(&str, &str)] = &[("cliffs", include_str!("../../suites/cliffs.toml"))];
+const BUILT_IN: &[(&str, &str)] =
+    &[("cliffs", include_str!("../../suites/cliffs.toml")), ("cloud", include_str!("../../suites/cloud.toml"))];
 
 /// Options that belong to the whole run.
 const RUN_WIDE: &[&str] = &["out"];
@@ -24,7 +25,7 @@ pub(crate) struct Section {
 /// The grids that a command line asks for: its own, or those of its suite with its options on top.
 pub(crate) fn sections(command_line: &ArgMatches) -> Result<Vec<Section>> {
     let mut options = Options::from_arg_matches(command_line).map_err(Error::invalid)?;
-    options.layout.join_dimensions();
+    options.complete();
     let Some(path) = &options.running.suite else { return Ok(vec![Section { name: None, options }]) };
     let text = match BUILT_IN.iter().find(|(name, _)| path == Path::new(name) && !path.is_file()) {
         Some((_, text)) => (*text).to_owned(),
@@ -33,7 +34,7 @@ pub(crate) fn sections(command_line: &ArgMatches) -> Result<Vec<Section>> {
     let mut sections = sections_of(&text).in_input(path)?;
     for section in &mut sections {
         section.options.update_from_arg_matches(command_line).map_err(Error::invalid)?;
-        section.options.layout.join_dimensions();
+        section.options.complete();
     }
     Ok(sections)
 }

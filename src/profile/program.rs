@@ -12,9 +12,9 @@ use itertools::Itertools;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use super::hook::{Hook, Steering};
-use super::trace::{self, Kernel, Trace};
+use super::trace::{Kernel, Trace};
 use crate::base::error::{Context, Error, Result};
-use crate::sys::{interrupt, machine};
+use crate::sys::{clock, interrupt, machine};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A signal to our process group has reached the program too. It gets this long to end before we pass one on.
@@ -99,7 +99,7 @@ pub(super) fn run(
     program.args(&command[1..]).env("PYTHONPATH", hook.python_path()).env("ARRAYBENCH_TRACE", records.path());
     let input_start = rustix::fs::tell(std::io::stdin()).ok();
     let started = SystemTime::now();
-    let start = trace::now();
+    let start = clock::monotonic_ns();
     let mut trace = Trace::new(start);
     let mut child =
         program.spawn().context(|| format!("cannot start {}", command[0].display())).map_err(Error::invalid)?;
@@ -110,7 +110,7 @@ pub(super) fn run(
     std::thread::spawn(move || {
         let wait = || waitid(WaitId::Pid(process), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         let _ = rustix::io::retry_on_intr(wait);
-        ended.send(trace::now())
+        ended.send(clock::monotonic_ns())
     });
     let mut stop_at = stop_after.map(|time| Instant::now() + time);
     let mut was_interrupted = false;
@@ -118,7 +118,7 @@ pub(super) fn run(
     let end = loop {
         match end.recv_timeout(POLL) {
             Ok(end) => break end,
-            Err(RecvTimeoutError::Disconnected) => break trace::now(),
+            Err(RecvTimeoutError::Disconnected) => break clock::monotonic_ns(),
             Err(RecvTimeoutError::Timeout) => {}
         }
         if interrupt::take() {

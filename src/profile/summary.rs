@@ -39,6 +39,8 @@ fn reads(group: &Group, weights: &Weights) -> Reads {
         waiting_seconds: weights.wall(group.time()),
         wanted_bytes: group.wanted,
         unpacked_bytes: group.unpacked,
+        requests: group.client.as_ref().map(|_| group.fetched[0]),
+        fetched_bytes: group.client.as_ref().map(|_| group.fetched[1]),
     }
 }
 

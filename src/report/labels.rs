@@ -119,7 +119,7 @@ pub(super) fn cautions(records: &[Record]) -> Vec<String> {
             ),
             (
                 record.case.params.running.s3_endpoint.is_some(),
-                "S3 was emulated by a server on this machine, which shared its cores and its disk. Requests and bytes carry over to real S3; times do not.",
+                "S3 was emulated by a server on this machine, which shared its cores and its disk. Requests and bytes carry over to real S3. Times are those of a model, which has not been checked against AWS.",
             ),
             (
                 record.status == Status::Ok && record.trials.len() < Summary::ENOUGH,

@@ -47,17 +47,23 @@ fn division(profile: &Profile) -> String {
 }
 
 fn table(profile: &Profile, most: usize) -> Option<Table> {
+    let has_s3 = profile.reads.iter().any(|reads| reads.requests.is_some());
     let row = |reads: &Reads| {
+        let fetched = [reads.requests.map(text::count), reads.fetched_bytes.map(text::bytes)];
+        let fetched = fetched.into_iter().filter(|_| has_s3).map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
         let words =
             [reads.line.as_deref().unwrap_or("-"), &reads.path, &reads.array, &reads.library].map(str::to_owned);
         let counts = [reads.calls, reads.opens].map(text::count);
         let sizes = [reads.wanted_bytes, reads.unpacked_bytes].map(text::bytes);
-        words.into_iter().chain([seconds(reads.waiting_seconds)]).chain(counts).chain(sizes).collect()
+        words.into_iter().chain([seconds(reads.waiting_seconds)]).chain(counts).chain(sizes).chain(fetched).collect()
     };
     let more = profile.reads.len().checked_sub(most).filter(|&more| more > 0);
     (!profile.reads.is_empty()).then(|| Table {
         title: "What each line reads".to_owned(),
-        header: vec!["line", "file", "array", "library", "waited", "calls", "opens", "wanted", "unpacked"],
+        header: ["line", "file", "array", "library", "waited", "calls", "opens", "wanted", "unpacked"]
+            .into_iter()
+            .chain(["requests", "fetched"].into_iter().filter(|_| has_s3))
+            .collect(),
         word_columns: 4,
         rows: profile.reads.iter().take(most).map(row).collect(),
         notes: more.map(|more| format!("{} has {more} more.", profile::FILE_NAME)).into_iter().collect(),

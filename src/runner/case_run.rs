@@ -18,6 +18,7 @@ use crate::model::CacheState;
 use crate::model::record::{Record, Status, Trial};
 use crate::source::Dataset;
 use crate::storage::Location;
+use crate::storage::embedded::Arrival;
 use crate::storage::s3::Traffic;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::cluster::World;
@@ -31,6 +32,7 @@ struct Begun {
     replies: Vec<Reply>,
     /// What the embedded server has seen of it.
     traffic: Option<Traffic>,
+    arrivals: Vec<Arrival>,
 }
 
 impl Begun {
@@ -132,6 +134,8 @@ impl<'a> CaseRun<'a> {
     ) -> Result<()> {
         let (began, params, is_first) = (clock::now(), &task.case.params, self.processes.count == 0);
         let (scratch, dataset) = self.scratch.clone().zip(self.dataset.clone()).ok_or_else(out_of_turn)?;
+        // Advice has a budget, which writing the store and warming up need not spend on a model.
+        scratch.set_modelled(!task.as_program);
         let (access, table) = (scratch.storage.root.object().map(|root| root.access().clone()), &dataset.table);
         let write = self.record.preparation.as_ref().map(|write| Duration::from_nanos(write.wall_ns));
         // A worker gives a warm store a new place in memory by itself. The second process only reads in any case, since
@@ -161,6 +165,7 @@ impl<'a> CaseRun<'a> {
             in_place: task.in_place.clone(),
             meaning: task.meaning.clone(),
             slots: None,
+            local_folder: scratch.local_folder(),
         };
         let jobs = |rank: usize, takes_alternative| {
             let numbers = rank * params.workers_per_rank()..(rank + 1) * params.workers_per_rank();
@@ -252,7 +257,8 @@ impl<'a> CaseRun<'a> {
     fn begin(&self) -> Result<Begun> {
         let scratch = self.scratch.clone().ok_or_else(out_of_turn)?;
         scratch.settle(&self.stores)?;
-        Ok(Begun { replies: Vec::new(), traffic: scratch.storage.server.as_ref().map(|_| Traffic::default()) })
+        let traffic = scratch.storage.server.as_ref().map(|_| Traffic::default());
+        Ok(Begun { replies: Vec::new(), traffic, arrivals: Vec::new() })
     }
 
     /// Lets the workers go on to their next barrier, or to the trial's end.
@@ -264,8 +270,9 @@ impl<'a> CaseRun<'a> {
         self.order(&Order::Go {}, deadline)?;
         self.hear(trial, deadline)?;
         // Requests after the last barrier only verify the trial, and so are left out.
-        if trial.is_waiting() {
-            trial.traffic = trial.traffic.zip(seen()).map(|(before, since)| before + since);
+        if let Some((since, arrivals)) = seen().filter(|_| trial.is_waiting()) {
+            trial.traffic = trial.traffic.map(|before| before + since);
+            trial.arrivals.extend(arrivals);
         }
         Ok(())
     }
@@ -281,10 +288,14 @@ impl<'a> CaseRun<'a> {
     }
 
     /// Makes one trial of the workers' outcomes.
-    fn conclude(&mut self, Begun { replies, traffic }: Begun) -> Result<Trial> {
+    fn conclude(&mut self, Begun { replies, traffic, arrivals }: Begun) -> Result<Trial> {
         let outcome = |reply| if let Reply::Done(outcome) = reply { Ok(outcome) } else { Err(out_of_turn()) };
         let outcomes = replies.into_iter().map(outcome).collect::<Result<_>>()?;
-        let mut trial = self.note(Outcome::together(outcomes));
+        let mut outcome = Outcome::together(outcomes);
+        if traffic.is_some() && self.record.case.workload.reads() && self.record.case.params.training().is_none() {
+            outcome.count_calls(&arrivals);
+        }
+        let mut trial = self.note(outcome);
         if let Some(traffic) = traffic {
             // The server cannot tell how much of a response the client read, so the workers' own count of bytes read is
             // used where they have one.
@@ -335,6 +346,7 @@ impl<'a> CaseRun<'a> {
 
     /// Runs and records one trial, unless the case has ended.
     pub(crate) fn trial(&mut self) -> Result<Option<&Trial>> {
+        self.scratch.iter().for_each(|scratch| scratch.set_modelled(true));
         Ok(self.attempt(Self::exchange)?.map(|trial| self.keep_trial(trial)))
     }
 

@@ -63,6 +63,8 @@ pub(crate) struct Job {
     pub meaning: Option<serde_json::Value>,
     /// For a loader, its consumer's shared memory.
     pub slots: Option<PathBuf>,
+    /// For a store in a bucket, a scratch folder on the disk.
+    pub local_folder: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

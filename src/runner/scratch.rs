@@ -1,6 +1,9 @@
 //! The new folder or prefix, on the storage under test, that holds a run's stores.
 
 use std::cell::Cell;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
 
 use crate::base::error::{Context, Result};
 use crate::storage::{Location, OpenStorage, Storage};
@@ -9,13 +12,26 @@ pub(super) struct Scratch {
     pub storage: OpenStorage,
     folder: Location,
     stores: Cell<usize>,
+    /// For a bucket, the folder in which a store is written whose library cannot write there.
+    local: Option<TempDir>,
 }
 
 impl Scratch {
     pub(super) fn new(storage: &Storage) -> Result<Self> {
+        let local =
+            storage.is_s3().then(|| TempDir::with_prefix_in(".arraybench-upload-", storage.local_folder()).ok());
         let storage = storage.open()?;
         let folder = storage.root.new_folder("arraybench-").context(|| format!("cannot write in {}", storage.root))?;
-        Ok(Self { storage, folder, stores: Cell::new(0) })
+        Ok(Self { storage, folder, stores: Cell::new(0), local: local.flatten() })
+    }
+
+    pub(super) fn local_folder(&self) -> Option<PathBuf> {
+        self.local.as_ref().map(|folder| folder.path().to_owned())
+    }
+
+    /// As [`crate::storage::embedded::EmbeddedServer::set_modelled`], if that is in use.
+    pub(super) fn set_modelled(&self, is_modelled: bool) {
+        self.storage.server.iter().for_each(|server| server.set_modelled(is_modelled));
     }
 
     /// `count` new locations for a case's stores: one for each rank that writes.

@@ -14,7 +14,7 @@ pub(crate) use super::protocol::WORKER_FLAG;
 use super::protocol::{Job, Order, Reply, VERSION, out_of_turn};
 use super::python::PythonDriver;
 use super::{check_reading, training};
-use crate::backend::{ArrayBackend, Settings, Spec};
+use crate::backend::{Settings, Spec};
 use crate::base::error::{Context, Error, Result};
 use crate::data::Meaning;
 use crate::formats::python::{Imports, PythonBackend};
@@ -84,7 +84,8 @@ fn start<'a>(backend: &'a Backend, spec: &Spec, job: &Job) -> Result<Accepted<'a
         return Ok(Accepted { driver: Driver::Own(&**backend), version: backend.version()?, settings });
     };
     let has_torch = params.training().is_some_and(|training| training.loader == Loader::Torch);
-    let mut process = python.start(if has_torch { Imports::TorchFirst } else { Imports::ToWork })?;
+    let mut process =
+        python.start(if has_torch { Imports::TorchFirst } else { Imports::ToWork }, spec.location.object())?;
     let settings = python.check_in(&mut process, spec, Deadline::never())?.into();
     check_reading(params, job.requests.as_ref(), &settings, Some(&process.description))?;
     let version = process.description.version.clone();
@@ -100,6 +101,25 @@ fn load(mut producer: Producer, slots: &Path, consumer: &mut Parent) -> Result<(
         let Order::Load(order) = consumer.receive()? else { return Err(out_of_turn()) };
         loaded = producer.obey(order, &slots)?;
     }
+}
+
+/// Writes the store that a read needs. For advice, that is the store which `convert` would write.
+fn prepare(prepared: &mut PreparedCase, backend: &Backend, job: &Job) -> Result<Option<Outcome>> {
+    let Some((format, mut spec)) = backend.converter(&prepared.spec).filter(|_| job.as_program) else {
+        return prepared.prepare(None);
+    };
+    let upload = spec.location.object().filter(|_| !format.capabilities().s3).cloned();
+    if let Some((object, folder)) = upload.as_ref().zip(job.local_folder.as_ref()) {
+        spec.location = Location::Local(folder.join(object.split_name().map_or("store", |(_, name)| name)));
+    }
+    let Some(written) = prepared.prepare(Some((format, spec.clone())))? else { return Ok(None) };
+    if let Some(meaning) = &job.meaning {
+        format.add_meaning(&spec, &Meaning::from_json(meaning, &spec.fields).unwrap_or_default())?;
+    }
+    if let Some(object) = upload {
+        object.upload(spec.location.stream()?).and_then(|()| spec.location.remove()).context(|| &object)?;
+    }
+    Ok(Some(written))
 }
 
 fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
@@ -142,12 +162,8 @@ fn run(backends: &Registry, job: &Job, parent: &mut Parent) -> Result<()> {
         own_files: job.in_place.as_ref().map(|place| place.files.clone()),
         stored,
     };
-    let converter = backend.converter(&prepared.spec).filter(|_| as_program);
-    let has_written = converter.is_none() && job.in_place.is_none();
-    let preparation = prepared.prepare(converter.clone().map(|(format, spec)| (format as &dyn ArrayBackend, spec)))?;
-    if let Some(((format, spec), meaning)) = converter.zip(job.meaning.as_ref()).filter(|_| preparation.is_some()) {
-        format.add_meaning(&spec, &Meaning::from_json(meaning, &spec.fields).unwrap_or_default())?;
-    }
+    let has_written = !(as_program && backend.format().is_some() || job.in_place.is_some());
+    let preparation = prepare(&mut prepared, &backend, job)?;
     prepared.renew_cache()?;
     let chooses = leads && !job.has_chosen && settings.has_alternative;
     // A heap and buffers that earlier work has grown would hide what the trial needs.

@@ -3,6 +3,7 @@
 pub(crate) mod embedded;
 mod listing;
 mod location;
+pub(crate) mod mirror;
 mod overlap;
 mod packed;
 pub(crate) mod s3;
@@ -10,9 +11,9 @@ mod under_test;
 
 pub(crate) use listing::Listing;
 pub(crate) use location::{Entry, Location, RandomAccessFile, Sink, scheme};
-pub(crate) use overlap::{IN_FLIGHT, overlap, waiting};
+pub(crate) use overlap::{IN_FLIGHT, overlap, waiting, widen_pool};
 pub(crate) use packed::{PackedFile, Packing};
-pub(crate) use under_test::{OpenStorage, Storage};
+pub(crate) use under_test::{EMBEDDED, OpenStorage, Storage};
 
 /// The folder in which the Python package stands in for data that is open in its process, if `path` is in one.
 pub(crate) fn stand_in_folder(path: &std::path::Path) -> Option<&std::path::Path> {

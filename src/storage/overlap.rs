@@ -53,6 +53,12 @@ pub(crate) fn waiting<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Gives rayon's pool many threads, for a process that times nothing and whose threads mostly wait for a bucket. It has
+/// no effect once the pool is in use.
+pub(crate) fn widen_pool() {
+    let _ = rayon::ThreadPoolBuilder::new().num_threads(IN_FLIGHT / 2).build_global();
+}
+
 /// Does `work` on every item, with their requests overlapping, and returns the results in order.
 /// After a failure no more work is started.
 pub(crate) fn overlap<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {

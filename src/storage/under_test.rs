@@ -5,10 +5,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::base::error::{Error, Result};
+use crate::storage::embedded::model::USUAL_LATENCY;
 use crate::storage::embedded::{self, EmbeddedServer};
 use crate::storage::s3::{Access, parse_endpoint};
 use crate::storage::{Location, scheme};
 use crate::sys::machine::{self, RunInfo};
+
+/// The value of `--s3-endpoint` that starts the embedded server.
+pub(crate) const EMBEDDED: &str = "embedded";
 
 #[derive(Clone, Debug, PartialEq)]
 enum Endpoint {
@@ -20,7 +24,7 @@ impl FromStr for Endpoint {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Self> {
-        if word == "embedded" {
+        if word == EMBEDDED {
             return Ok(Self::Embedded);
         }
         parse_endpoint(word)
@@ -48,7 +52,8 @@ pub(crate) struct OpenStorage {
 impl Storage {
     pub(crate) fn new(dir: &Path, local: PathBuf, endpoint: Option<&str>, latency: Option<Duration>) -> Result<Self> {
         let endpoint = endpoint.map(str::parse).transpose()?;
-        let storage = Self { dir: dir.to_owned(), local, endpoint, latency: latency.unwrap_or_default() };
+        let usual = if endpoint == Some(Endpoint::Embedded) { USUAL_LATENCY } else { Duration::ZERO };
+        let storage = Self { dir: dir.to_owned(), local, endpoint, latency: latency.unwrap_or(usual) };
         match (storage.address()?, &storage.endpoint) {
             (Location::S3(root), Some(Endpoint::Embedded)) => embedded::check_bucket(root.bucket())?,
             _ if latency.is_some() && !storage.is_embedded() => {
@@ -63,6 +68,11 @@ impl Storage {
         Ok(storage)
     }
 
+    /// A bucket on the embedded server, where the user has named none.
+    pub(crate) fn embedded(local: PathBuf, latency: Option<Duration>) -> Result<Self> {
+        Self::new("s3://arraybench".as_ref(), local, Some(EMBEDDED), latency)
+    }
+
     pub(crate) fn is_s3(&self) -> bool {
         scheme(&self.dir).is_some()
     }
@@ -71,25 +81,36 @@ impl Storage {
         self.endpoint == Some(Endpoint::Embedded)
     }
 
+    pub(crate) fn is_real_bucket(&self) -> bool {
+        self.is_s3() && !self.is_embedded()
+    }
+
+    /// A local folder for what cannot be written in a bucket.
+    pub(crate) fn local_folder(&self) -> &Path {
+        &self.local
+    }
+
     /// The storage's root, for checks that do no I/O. Unlike `open`, this does not start the embedded server.
     pub(crate) fn address(&self) -> Result<Location> {
-        match &self.endpoint {
-            Some(Endpoint::Url(url)) => Location::parse(&self.dir, &Access::from_environment().at(url)),
-            _ => Location::parse(&self.dir, &Access::from_environment()),
-        }
+        let access = match &self.endpoint {
+            _ if !self.is_real_bucket() => Access::from_environment(),
+            Some(Endpoint::Url(url)) => Access::with_profile()?.at(url),
+            _ => Access::with_profile()?,
+        };
+        Location::parse(&self.dir, &access)
     }
 
     pub(crate) fn open(&self) -> Result<OpenStorage> {
         match self.address()? {
             Location::S3(root) if self.is_embedded() => {
-                let server = EmbeddedServer::start(&self.local, root.bucket(), self.latency)?;
+                let server = EmbeddedServer::start(&self.local, root.bucket(), None, self.latency)?;
                 Ok(OpenStorage { root: Location::parse(&self.dir, server.access())?, server: Some(server) })
             }
             root => Ok(OpenStorage { root, server: None }),
         }
     }
 
-    /// The delay that the embedded server adds to each request.
+    /// The embedded server's median wait for a first byte.
     pub(crate) fn latency(&self) -> Duration {
         self.latency
     }

@@ -1,6 +1,8 @@
-//! The clock that budgets and time limits follow. Trials are timed by `measure`, never by this clock.
+//! The clock that budgets and time limits follow. Trials are timed by `measure`, on [`monotonic_ns`].
 
 use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::interrupt;
 use crate::base::error::{Error, Result};
@@ -11,6 +13,16 @@ pub(crate) fn now() -> Instant {
         return now;
     }
     Instant::now()
+}
+
+pub(crate) fn nanoseconds(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Unlike an `Instant`, this can be compared with another process's.
+pub(crate) fn monotonic_ns() -> u64 {
+    nanoseconds(ClockId::Monotonic)
 }
 
 pub(crate) fn since(start: Instant) -> Duration {

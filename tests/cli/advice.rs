@@ -50,7 +50,7 @@ fn the_printed_command_names_a_path_with_line_breaks_and_control_characters() {
 #[test]
 fn advice_from_the_embedded_server_sends_nothing_to_another() {
     let place = Place::new();
-    let ask = "advise --rows 40 --backend zarr --budget 10m --trials 1 --dir s3://demo/try --s3-endpoint embedded";
+    let ask = "advise --rows 40 --backend zarr --budget 10m --trials 1 --dir s3://demo/try --s3-endpoint embedded --s3-latency 0";
     let advice = place.arraybench(ask).exits(0).stdout;
     let command = block(&advice, "To write it:");
     // This comes first, since the command must not run without it.

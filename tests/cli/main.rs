@@ -3,6 +3,7 @@
 mod advice;
 mod bench;
 mod children;
+mod cloud;
 mod convert;
 mod faults;
 mod fetch;

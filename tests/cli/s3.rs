@@ -10,7 +10,7 @@ use crate::convert::Stopped;
 use crate::server::{Act, BUSY, KEY_ID, SECRET, Server};
 use crate::support::{ARRAYBENCH, Place, Ran, assert_ended, of};
 
-const EMBEDDED: &str = "--dir s3://bucket/prefix --s3-endpoint embedded";
+const EMBEDDED: &str = "--dir s3://bucket/prefix --s3-endpoint embedded --s3-latency 1ms";
 const SMALL: &str = "--rows 200 --batch 50 --trials 1 --out out --dir s3://bucket/p";
 
 fn on(server: &Server, place: &Place, arguments: &str) -> Command {
@@ -37,7 +37,7 @@ fn assert_untold(secret: &str, place: &Place, ran: &Ran) {
 #[test]
 fn the_embedded_server_needs_no_account_counts_traffic_and_leaves_nothing() {
     let place = Place::new();
-    let records = place.measure(&format!("--workload write,shuffle --rows 200 --batch 50 --s3-latency 1ms {EMBEDDED}"));
+    let records = place.measure(&format!("--workload write,shuffle --rows 200 --batch 50 {EMBEDDED}"));
     assert_eq!((records.len(), place.list("")), (20, vec!["out".to_owned()]));
     for record in &records {
         assert!(record["id"].as_str().unwrap().ends_with("/dir=s3/s3-endpoint=embedded/s3-latency=1ms"));
@@ -70,7 +70,7 @@ fn what_s3_cannot_do_is_an_unsupported_row() {
         ("--backend raw --workload scan --cache cold", "cannot be made cold"),
         ("--backend raw --sync buffered", "no buffered writes"),
         ("--backend zarr --option zarr.direct_io=true", "a setting of files"),
-        ("--backend h5py", "cannot write to S3"),
+        ("--backend numpy", "cannot write to S3"),
     ] {
         assert_ended(&place.measure(&format!("--rows 9 {arguments} {EMBEDDED}"))[0], "unsupported", reason);
     }
@@ -80,7 +80,7 @@ fn what_s3_cannot_do_is_an_unsupported_row() {
 fn a_suite_sets_s3_beside_a_folder_and_python_reads_the_kept_stores() {
     let place = Place::new();
     let suite = "rows = 50\nbatch = 20\nbackend = 'zarr,hub,tiledb,webdataset,tfrecord,raw'\nkeep = true\n[[case]]\n\
-        [[case]]\ndir = 's3://bucket'\ns3-endpoint = 'embedded'";
+        [[case]]\ndir = 's3://bucket'\ns3-endpoint = 'embedded'\ns3-latency = '0'";
     place.write("s.toml", suite);
     let records = place.measure("--suite s.toml");
     assert!(place.read("out/plots/storage-1.svg").contains("zarr, emulated S3"));
@@ -419,8 +419,9 @@ fn the_next_conversion_removes_the_partial_store_of_a_killed_one_from_a_bucket()
 
 #[test]
 fn advice_on_s3_says_that_it_was_emulated_and_where_to_convert() {
-    let arguments =
-        format!("advise --rows 300 --budget 10m --trials 1 --backend zarr,hdf5 --chunk 100 --codec none {EMBEDDED}");
+    let arguments = format!(
+        "advise --rows 300 --budget 10m --trials 1 --batches 2 --backend zarr,hdf5 --chunk 100 --codec none {EMBEDDED}"
+    );
     Place::new()
         .arraybench(&arguments)
         .exits(0)

@@ -20,6 +20,8 @@ pub(crate) const SECRET: &str = "dummy-secret-key";
 pub(crate) enum Act {
     Serve,
     ServeLate,
+    /// Serves it with no look at its keys.
+    ServeAnyone,
     /// Answers with this status and body.
     Say(u16, &'static str),
     /// Closes the connection.
@@ -35,6 +37,7 @@ type Script = dyn Fn(usize, &Request<Incoming>) -> Act + Send + Sync;
 
 pub(crate) struct State {
     service: S3Service,
+    public: S3Service,
     script: Box<Script>,
     pub requests: AtomicUsize,
     waiting: AtomicUsize,
@@ -50,6 +53,7 @@ pub(crate) struct Server {
 async fn answer(state: Arc<State>, request: Request<Incoming>) -> Result<Response<Body>, &'static str> {
     match (state.script)(state.requests.fetch_add(1, SeqCst), &request) {
         Act::Serve => {}
+        Act::ServeAnyone => return state.public.call(request.map(Body::from)).await.map_err(|_| "failed"),
         Act::ServeLate => {
             state.most_waiting.fetch_max(state.waiting.fetch_add(1, SeqCst) + 1, SeqCst);
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -73,11 +77,17 @@ impl Server {
         script: impl Fn(usize, &Request<Incoming>) -> Act + Send + Sync + 'static,
     ) -> Self {
         std::fs::create_dir_all(folder.join("bucket")).unwrap();
-        let mut service = S3ServiceBuilder::new(s3s_fs::FileSystem::new(folder).unwrap());
+        let [public, mut service] = [(); 2].map(|()| S3ServiceBuilder::new(s3s_fs::FileSystem::new(folder).unwrap()));
         service.set_auth(s3s::auth::SimpleAuth::from_single(KEY_ID, SECRET));
         let [requests, waiting, most_waiting] = Default::default();
-        let state =
-            Arc::new(State { service: service.build(), script: Box::new(script), requests, waiting, most_waiting });
+        let state = Arc::new(State {
+            service: service.build(),
+            public: public.build(),
+            script: Box::new(script),
+            requests,
+            waiting,
+            most_waiting,
+        });
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (url, own) = (format!("http://{}", listener.local_addr().unwrap()), state.clone());

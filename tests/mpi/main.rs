@@ -76,7 +76,7 @@ fn ranks_and_workers_both_read_each_row_once_per_epoch() {
 #[test]
 fn ranks_share_the_embedded_server() {
     let place = Place::new();
-    let arguments = "run --workload write,shuffle --backend raw,tiledb --rows 200 --trials 1 --out out --dir s3://bucket --s3-endpoint embedded";
+    let arguments = "run --workload write,shuffle --backend raw,tiledb --rows 200 --trials 1 --out out --dir s3://bucket --s3-endpoint embedded --s3-latency 0";
     Ran::of(&mut two_ranks(&place, ARRAYBENCH, arguments)).exits(0);
     assert!(of(&place.records("out"), "raw")["trials"][0]["requests"] == 4 && place.list("") == ["out"]);
 }

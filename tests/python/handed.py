@@ -35,30 +35,35 @@ def peers():
     return names[names.index("numpy") :]
 
 
-def follow(peer, flags, out=None):
-    """Asks for advice and runs its command. Returns the reader's file and the store."""
+def follow(peer, flags, out=None, place=""):
+    """Asks for advice and runs its command. Returns the reader's file and the store, whose name starts with `place`."""
     out = out or peer
     asked = f"advise --reader python --backend {peer} --python {sys.argv[2]} --budget 10m --trials 1"
     arraybench(*f"{asked} --out advice-{out} {flags}".split())
     formats = json.loads(Path(f"advice-{out}/advice.json").read_text())["formats"]
     entry = next(entry for entry in formats if entry["backend"] == peer and entry["status"] == "ok")
-    arraybench(*entry["convert"][1:-1], f"store-{out}")
+    arraybench(*entry["convert"][1:-1], f"{place}store-{out}")
     file = Path(f"reader_{out.replace('-', '_')}.py")
     file.write_text(Path(f"advice-{out}", entry["dataset"]).read_text())
-    return file, f"store-{out}"
+    return file, f"{place}store-{out}"
 
 
-def numbered_readers():
+def numbered_readers(names=None, bucket=""):
     """For each peer, a reader and a store in which a row's label and all its pixels are the same number."""
+    names = names or peers()
     np.savez("rows.npz", image=np.arange(ROWS, dtype="u1").repeat(30).reshape(-1, 6, 5), label=np.arange(ROWS))
 
     def one(peer):
         workload = "approx-shuffle --shard 50" if peer == "webdataset-py" else "shuffle"
         fields = "--field image=rows.npz:image --field label=rows.npz:label"
-        return follow(peer, f"{fields} --workload {workload} --chunk 16 --codec none")
+        return follow(
+            peer,
+            f"{fields} --workload {workload} --chunk 16 --codec none {bucket and f'--dir {bucket} --batches 2'}",
+            place=bucket,
+        )
 
     with ThreadPoolExecutor(2) as pool:
-        return dict(zip(peers(), pool.map(one, peers()), strict=True))
+        return dict(zip(names, pool.map(one, names), strict=True))
 
 
 def load(file):

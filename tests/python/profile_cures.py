@@ -185,4 +185,5 @@ def samples():
     assert rechunked["proved_wall_seconds"] is None and "150 reads still went to the original" in rechunked["proof"]
 
 
-globals()[sys.argv[2]]()
+if __name__ == "__main__":
+    globals()[sys.argv[2]]()

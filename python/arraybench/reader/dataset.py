@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .batches import Batch, stack
-from .forks import STARTED_IN
+from .forks import STARTED_IN, start_library
 from .placeholders import SETTINGS, Store
 from .transform import prepare
 
@@ -18,7 +18,10 @@ class Dataset:
     """`data[7]` is one sample, and `data[[7, 3]]` is a batch. `transform` takes and returns one sample."""
 
     def __init__(self, path: str | Path, fields: Any = None, transform: Any = None, arrays: Any = None) -> None:
-        self.open = partial(Store, Path(path).absolute(), fields, arrays)
+        if SETTINGS["s3"]:
+            self.open = partial(Store, str(path).rstrip("/"), fields, arrays)
+        else:
+            self.open = partial(Store, Path(path).absolute(), fields, arrays)
         self.stores: dict[tuple[int, int], Store] = {}
         self.rows = range(self.store().rows)
         self.transform = transform
@@ -28,6 +31,8 @@ class Dataset:
 
     def store(self) -> Store:
         if (process_and_thread := (os.getpid(), threading.get_ident())) not in self.stores:
+            if SETTINGS["s3"]:
+                start_library()
             self.stores[process_and_thread] = self.open()
         return self.stores[process_and_thread]
 

@@ -1,6 +1,5 @@
 """The names that the assembler fills in for one peer and one layout."""
 
-from pathlib import Path
 from typing import Any
 
 # What the peer's `check` returned, and what `worker/peer.py` adds about the case.
@@ -10,12 +9,13 @@ SETTINGS: dict[str, Any] = {}
 class Store:
     """An open store, as a peer's `read.py` defines it. One thread of one process uses it.
 
+    `path` is a `Path`, or where SETTINGS has "s3", a URL.
     `fields` names the fields to read, or is None for all. `arrays` maps them to arrays that another program wrote.
     """
 
     rows: int
 
-    def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
+    def __init__(self, path: Any, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
         raise NotImplementedError
 
     def take(self, rows: list[int]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def serve() -> None:
     channel = socket.socket(fileno=os.dup(0)).makefile("rwb")
     for line in channel:
         order = json.loads(line)
-        import_libraries(order["arrays"][0], order["opener"])
+        import_libraries(order["arrays"][0], order["opener"], order["way"]["client"])
         # Each replay starts from the same state, with no cache that an earlier one has filled.
         if os.fork() == 0:
             channel.write(json.dumps(answer(order)).encode() + b"\n")

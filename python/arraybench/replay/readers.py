@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy
 
+from . import bucket
+
 # What the hook recorded of an array or a call, or how a cure would read.
 Record = Any
 
@@ -21,9 +23,9 @@ MODULES = {
 }
 
 
-def import_libraries(array: Record, opener: Record) -> None:
+def import_libraries(array: Record, opener: Record, client: Record) -> None:
     warnings.simplefilter("ignore")
-    for library in (array["library"], opener["library"]):
+    for library in (array["library"], opener["library"], *([client["name"]] if client else [])):
         for module in MODULES.get(library, [library]):
             with suppress(ImportError):
                 import_module(module)
@@ -68,7 +70,8 @@ class Reader:
 class H5py(Reader):
     def open(self, array: Record) -> Any:
         cache = self.way["cache"] or array["cache"]
-        return import_module("h5py").File(array["path"], "r", rdcc_nbytes=cache["bytes"], rdcc_nslots=cache["slots"])
+        file = bucket.file(array["path"])
+        return import_module("h5py").File(file, "r", rdcc_nbytes=cache["bytes"], rdcc_nslots=cache["slots"])
 
     def read(self, found: Any, key: tuple[Any, ...], is_pointwise: bool) -> Any:
         if is_pointwise:
@@ -97,7 +100,8 @@ class NetCdf(Reader):
 
 class Zarr(Reader):
     def open(self, array: Record) -> Any:
-        return import_module("zarr").open_array(array["path"], path=array["name"], mode="r")
+        store = bucket.zarr_store(array["path"], self.way["client"])
+        return import_module("zarr").open_array(store, path=array["name"], mode="r")
 
     def find(self, file: Any, array: Record) -> Any:
         return file
@@ -174,7 +178,11 @@ class Xarray(Reader):
     def open(self, array: Record) -> Any:
         function = self.opener["function"].replace("dataarray", "dataset")
         paths = array["files"] if function == "open_mfdataset" else array["path"]
-        return getattr(import_module("xarray"), function)(paths, **{**self.opener["keywords"], **self.way["keywords"]})
+        keywords = {**self.opener["keywords"], **self.way["keywords"]}
+        if self.way["client"] and function != "open_mfdataset":
+            paths = bucket.zarr_store(paths, self.way["client"]) if self.way["is_zarr"] else bucket.file(paths)
+            keywords.update({"engine": "zarr"} if self.way["is_zarr"] and function == "open_dataset" else {})
+        return getattr(import_module("xarray"), function)(paths, **keywords)
 
     def find(self, file: Any, array: Record) -> Any:
         return file[array["name"].rpartition("/")[2]].variable

@@ -9,6 +9,7 @@ from typing import Any
 import numpy
 
 from ..tracing import libraries, log, spans
+from .bucket import reach
 from .readers import Record, reader_of
 
 MOST_OPEN = 256
@@ -42,6 +43,8 @@ def _traced_seconds(records: list[bytes]) -> dict[str, float]:
 def replay(order: Record) -> dict[str, Any]:
     way = order["way"]
     records: list[bytes] = []
+    if way["client"]:
+        reach(way["client"])
     if way["is_traced"]:
         log.write = records.append  # type: ignore[assignment]
         spans.process.is_helper = False

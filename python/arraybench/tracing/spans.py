@@ -138,22 +138,37 @@ def opened(start: int, paths: bytes, call: bytes, at: bytes | None = None, opens
     log.write(b'{"open":[[%d,%d,%d,%d],%s,%s,%s,%d]}\n' % (*span, at, paths, call, opens))
 
 
+def _url(thing: Any) -> str | None:
+    """That of a file or a store of s3fs, or of a store of obstore."""
+    if "s3" in getattr(getattr(thing, "fs", None), "protocol", ()):
+        return "s3://" + str(getattr(thing, "path", None) or thing.root).rpartition("://")[2]
+    inner: Any = getattr(thing, "store", None)
+    if type(inner).__name__ == "S3Store":
+        return f"s3://{inner.config['bucket']}/{inner.prefix or ''}"
+    return None
+
+
 def whole_path(path: Any) -> str:
-    """The absolute path of a file or of an open one, or "" if it has none here. A URL may hold keys."""
+    """The absolute path of a file or of an open one, its s3:// URL, or else "". Any other URL may hold keys."""
     if not isinstance(path, (str, bytes, os.PathLike)):
-        path = getattr(path, "name", None)
+        path = _url(path) or getattr(path, "name", None)
         return whole_path(path) if isinstance(path, (str, bytes)) else ""
     name = os.fsdecode(path)
+    if name.startswith("s3://") and "@" not in name and "?" not in name:
+        return name.rstrip("/")
     return "" if "://" in name else os.path.abspath(name)
 
 
 def call(library: str, function: str = "", keywords: dict[str, Any] | None = None) -> dict[str, Any]:
-    """How a file was opened, for the replay to do the same. It has no `keywords` if one of them is no plain value."""
+    """How a file was opened, for the replay to do the same. It has no `keywords` if one of them is no plain value.
+
+    `storage_options` may hold keys. What a replay needs of them is recorded with each request.
+    """
+    keywords = keywords and {name: value for name, value in keywords.items() if name != "storage_options"}
     try:
-        log.encoded(keywords)
+        is_plain = b"storage_options" not in log.encoded(keywords)
     except (TypeError, ValueError):
-        keywords = None
-    is_plain = keywords is not None and "storage_options" not in keywords
+        is_plain = False
     return {"library": library, "function": function, "keywords": keywords if is_plain else None}
 
 

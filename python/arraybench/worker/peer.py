@@ -16,7 +16,7 @@ from .errors import BackendError
 from .spec import Values
 
 # The flags of `Capabilities` in src/backend/capabilities.rs that a peer may have.
-FEATURES = ["filters", "shards", "split_rows", "split_fields", "contiguous", "varying_fields", "appends"]
+FEATURES = ["filters", "shards", "split_rows", "split_fields", "contiguous", "varying_fields", "appends", "s3"]
 # What a reader is told where the case does not train.
 NO_TRAINING: dict[str, Any] = {
     "decode": [],
@@ -83,10 +83,17 @@ class Peer(Backend):
         if not self.only_plans:
             from ..reader.placeholders import SETTINGS
 
+            for package in self.clients():
+                importing(partial(importlib.import_module, package))
+
             # `write.py` finds them there.
             SETTINGS.update(self.reader_settings())
             self.stored_rows = self.load("stored", self.reader_text(decode=[], crop=None, trains=False))
         return recorded
+
+    def clients(self) -> list[str]:
+        """The packages through which it reaches S3, if its library has no client of its own."""
+        return [self.settings["client"]] if "client" in self.settings else []
 
     def reader_settings(self) -> dict[str, Any]:
         """The settings that were recorded, and all else that the code of a reader may depend on."""
@@ -100,10 +107,12 @@ class Peer(Backend):
             "foreign": self.place is not None or self.settings.get("form") == "native",
             "is_ours": self.place is None,
             "files": [],
+            "s3": self.spec.s3,
+            "names": [field.name for field in fields],
             "takes_negative_rows": False,
             "needs_spawn": False,
             # The name of the library, if its threads do not survive a fork.
-            "needs_spawn_after_use": "",
+            "needs_spawn_after_use": "s3" if self.spec.s3 else "",
         }
         of_peer: Any = getattr(self.plan, "reader_settings", lambda *_: {})(self.spec, self.settings)
         return self.settings | (self.spec.train or NO_TRAINING) | of_case | dict(of_peer)
@@ -112,7 +121,7 @@ class Peer(Backend):
         settings = transform_settings(self.reader_settings() | changes)
         read = f"arraybench.backends.{self.folder}.read"
         settings["has_regions"] = "def regions(" in source_of(read) and not settings["by_rows"]
-        needs = " and ".join(f"{package}>={least}" for package, least in self.plan.REQUIRES.items())
+        needs = " and ".join([*(f"{name}>={least}" for name, least in self.plan.REQUIRES.items()), *self.clients()])
         summary = f"{ast.get_docstring(ast.parse(source_of(read)))}{needs and f' It needs {needs}.'}"
         modules = [read, "arraybench.reader.dataset"] if self.reads_rows else [read]
         return assemble(modules, {"Dataset", "loader"}, settings, summary)

@@ -25,7 +25,7 @@ EXAMINED = 100
 def check_written(store: str, taken: int, rows: int) -> None:
     if taken < rows:
         raise BackendError(f"write returned after {taken} of {rows} rows; it must write every batch")
-    if not os.path.lexists(store):
+    if not store.startswith("s3://") and not os.path.lexists(store):
         raise BackendError("write left nothing at its path; expected a file or a folder at exactly that path")
 
 

@@ -10,6 +10,7 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ..backends.shared.options import IN_FLIGHT
 from .assembly import source_of
 from .backend import Backend, importing
 from .errors import BackendError
@@ -85,8 +86,8 @@ class Xarray(Backend):
             "format": None,
             "version": ", ".join(f"{name} {metadata.version(name)}" for name in libraries),
             "has_loader": False,
-            "capabilities": CAPABILITIES[self.format] | {"split_rows": True, "split_fields": True},
-            "options": ["dask", "share"],
+            "capabilities": CAPABILITIES[self.format] | {"split_rows": True, "split_fields": True, "s3": True},
+            "options": ["dask", "share", "client"],
         }
 
     def source(self) -> bytes:
@@ -97,11 +98,41 @@ class Xarray(Backend):
             raise NotImplementedError(f"NetCDF has no {spec.filter} filter")
         if "dask" in spec.options and not find_spec("dask"):
             raise BackendError("dask is not installed", "unavailable")
-        return {"dask": "dask" in spec.options} | ({"has_no_chunks": True} if spec.contiguous else {})
+        settings = {"dask": "dask" in spec.options} | ({"has_no_chunks": True} if spec.contiguous else {})
+        return settings | self.client_for(spec) if spec.s3 else settings
+
+    def client_for(self, spec: Values) -> dict[str, Any]:
+        """The settings of S3. Only h5netcdf reads NetCDF from anything but a file."""
+        is_tuned = spec.tuning != "stock"
+        usual = "obstore" if self.format == "zarr" and is_tuned and find_spec("obstore") else "s3fs"
+        client = spec.options.get("client", usual)
+        if client not in ("s3fs", "obstore" if self.format == "zarr" else "s3fs"):
+            raise BackendError(f"it cannot read through '{client}'", "invalid")
+        for package in [client] if self.format == "zarr" else [client, "h5netcdf"]:
+            if not find_spec(package):
+                raise BackendError(f"on S3 it needs {package}, which is not installed", "unavailable")
+        return {"client": client, "is_tuned": is_tuned}
+
+    def lines_for_bucket(self, url: str, keywords: str) -> str:
+        if self.format == "hdf5":
+            blocks = ', cache_type="first", block_size=2**18' if self.settings["is_tuned"] else ""
+            file = f"file = s3fs.S3FileSystem().open({url}{blocks})"
+            return f'import s3fs, xarray\n{file}\nds = xarray.open_dataset(file, engine="h5netcdf"{keywords})'
+        concurrency = f'zarr.config.set({{"async.concurrency": {IN_FLIGHT}}})\n' if self.settings["is_tuned"] else ""
+        if self.settings["client"] == "obstore":
+            store = f"store = zarr.storage.ObjectStore(obstore.store.from_url({url}), read_only=True)"
+            opening = f'ds = xarray.open_dataset(store, engine="zarr"{keywords})'
+            return f"import obstore.store, xarray, zarr\n{concurrency}{store}\n{opening}"
+        if concurrency:
+            pool = f'"config_kwargs": {{"max_pool_connections": {IN_FLIGHT}}}'
+            keywords += f', storage_options={{"max_concurrency": 1, {pool}}}'
+        return f'import xarray, zarr\n{concurrency}ds = xarray.open_dataset({url}, engine="zarr"{keywords})'
 
     def lines(self, paths: list[str], field: str = "") -> str:
         engine = ', engine="zarr"' if self.format == "zarr" else ""
         chunks = ", chunks={}" if self.settings["dask"] else ""
+        if self.spec.s3:
+            return self.lines_for_bucket(literal(paths[0]), chunks)
         if len(paths) == 1:
             return f"import xarray\nds = xarray.open_dataset({literal(paths[0])}{engine}{chunks})"
         joining = 'data_vars="minimal", coords="minimal", compat="override"'
@@ -109,7 +140,7 @@ class Xarray(Backend):
 
     def opener(self, store: str) -> Callable[[], Any]:
         lines = compile(self.lines(self.place.files if self.place else [store]), "the lines of advice", "exec")
-        if self.engine == "netCDF4" and "share" in self.spec.options:
+        if self.engine == "netCDF4" and not self.spec.s3 and "share" in self.spec.options:
             self.shrink_cache(float(self.spec.options["share"]))
         renamed = self.place.arrays if self.place else {}
         return partial(Dataset, lines, {field.name: renamed.get(field.name, field.name) for field in self.read_fields})
@@ -129,7 +160,11 @@ class Xarray(Backend):
         """xarray applies a scale, an offset and a fill value, and so must what its results are compared with."""
         import xarray
 
-        with xarray.open_dataset(store, engine=self.engine.lower(), decode_cf=False) as stored:
+        if self.spec.s3:
+            stored = Dataset(self.lines_for_bucket(literal(store), ", decode_cf=False"), {}).ds
+        else:
+            stored = xarray.open_dataset(store, engine=self.engine.lower(), decode_cf=False)
+        with stored:
             variables = {field.name: stored[field.name].variable for field in self.read_fields}
 
         def decode(name: str, values: Any) -> Any:

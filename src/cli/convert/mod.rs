@@ -2,6 +2,7 @@
 
 mod rows;
 mod setting;
+mod upload;
 mod whole;
 
 use std::path::Path;
@@ -14,7 +15,7 @@ use crate::convert::{Job, Output, Split};
 use crate::formats::Registry;
 use crate::plan::Options;
 use crate::source::WholeInput;
-use crate::storage::{OpenStorage, Storage, scheme};
+use crate::storage::{EMBEDDED, OpenStorage, scheme, widen_pool};
 use crate::sys::cluster::Launch;
 use crate::sys::{interrupt, limits};
 
@@ -56,8 +57,7 @@ fn open_storage(out: &Path, options: &Options) -> Result<OpenStorage> {
             "--out ends in a slash; name the store itself, as in s3://bucket/datasets/mine.zarr",
         ));
     }
-    Storage::new(&out, options.running.local_dir(), options.running.s3_endpoint.as_deref(), options.running.s3_latency)?
-        .open()
+    options.running.storage_at(&out)?.open()
 }
 
 /// Lowers `--memory` to a quarter of any limit on address space, which the program, its threads and every mapped file
@@ -90,10 +90,18 @@ fn convert(registry: &Registry, arguments: &Arguments, setting: &Setting) -> Res
             |error| Error::invalid(format!("{name}: {error}; or --backend {} writes the same store", format.name()));
         backend.version().map_err(instead)?;
     }
-    let output = setting.output(arguments.force)?;
-    match input.as_ref().map(|input| whole::plan(input, &backend, &output, setting)).transpose()?.flatten().zip(input) {
-        Some((planned, input)) => whole::convert(planned, &input, output, setting),
-        None => rows::convert(&backend, output, arguments.split.as_ref(), arguments.shuffle, setting),
+    let write = |setting: &Setting| {
+        let output = setting.output(arguments.force)?;
+        let planned = input.as_ref().map(|input| whole::plan(input, &backend, &output, setting)).transpose()?.flatten();
+        match planned.zip(input.as_ref()) {
+            Some((planned, input)) => whole::convert(planned, input, output, setting),
+            None => rows::convert(&backend, output, arguments.split.as_ref(), arguments.shuffle, setting),
+        }
+    };
+    let is_hdf5 = backend.format().is_some_and(|format| format.name() == "hdf5");
+    match setting.storage.root.object() {
+        Some(object) if is_hdf5 && arguments.split.is_none() => upload::after(write, object, setting),
+        _ => write(setting),
     }
 }
 
@@ -109,17 +117,17 @@ pub(super) fn run(
     limits::supervise(|| open_storage(out, options).iter().for_each(|storage| Output::sweep_beside(&storage.root)))?;
     let options = &within_address_space(options);
     if let Some(&threads) = options.layout.threads.first() {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads as usize)
-            .build_global()
-            .context(|| "cannot start the threads")?;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads as usize);
+        pool.build_global().context(|| "cannot start the threads")?;
+    } else if options.running.reads_bucket || scheme(out).is_some() {
+        widen_pool();
     }
     let job = arguments.job.or(launch.map(|launch| Job { index: launch.rank as u64, count: launch.size as u64 }));
     if let Some(launch) = launch.filter(|_| arguments.job.is_none()) {
         launch.refuse_shell()?;
         say!("This job writes only its share of the store: {launch}");
     }
-    if job.is_some() && options.running.s3_endpoint.as_deref() == Some("embedded") {
+    if job.is_some() && options.running.s3_endpoint.as_deref() == Some(EMBEDDED) {
         return Err(Error::invalid("jobs cannot share the embedded server, since each would start its own"));
     }
     interrupt::catch()?;

@@ -42,6 +42,10 @@ impl<'a> Setting<'a> {
         Setting { options, storage: self.storage, job: self.job, inputs: self.inputs.clone() }
     }
 
+    pub(super) fn on<'b>(&'b self, storage: &'b OpenStorage) -> Setting<'b> {
+        Setting { storage, ..self.with(self.options) }
+    }
+
     pub(super) fn output(&self, force: bool) -> Result<Output> {
         Output::new(&self.storage.root, force, self.job.is_some(), &self.inputs)
     }
@@ -82,15 +86,20 @@ impl<'a> Setting<'a> {
         console::print(format!("The share of job {index}/{count} is written and verified. {rest}.")).map(|()| false)
     }
 
+    /// Keeps the files of the embedded server, if the store is there, and says how to serve them again.
+    pub(super) fn keep_embedded(&self) -> Result<()> {
+        let Some((server, store)) = self.storage.server.as_ref().zip(self.storage.root.object()) else { return Ok(()) };
+        let serve = ["arraybench".to_owned(), "serve".to_owned(), server.bucket_folder(store).display().to_string()];
+        console::print(format!("The embedded server has ended, and its copy is at {}", server.keep(store).display()))?;
+        console::print(format!("To serve it again: {}", text::shell_command(&serve)))
+    }
+
     /// The last lines of a conversion.
     pub(super) fn conclude(&self, output: &Output, has_classes: bool, compared: &str) -> Result<()> {
         if has_classes {
             console::print(format!("The labels' names are in {}", output.classes()))?;
         }
-        if self.storage.server.is_some() {
-            let copy = self.storage.keep(&self.storage.root);
-            console::print(format!("The embedded server has ended, and its copy is at {}", copy.display()))?;
-        }
+        self.keep_embedded()?;
         console::print(text::printable(&format!("Compared with the source: {compared}")))
     }
 }

@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::basic::CompressionCodec;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
+use super::values::ColumnChunks;
 use super::{DICTIONARY, NAME, PAGE_SIZE};
 use crate::base::error::{Context, Error, Result, without_panics};
 use crate::data::Codec;
@@ -78,11 +79,14 @@ impl ForeignFile for Opened {
     }
 
     fn batches(&self, chunk: usize, columns: &[usize]) -> Result<Batches> {
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&self.path)?, self.metadata.clone())
-                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied()))
-                .with_row_groups(vec![chunk])
-                .with_batch_size(rows_in(4 << 20, self.metadata.metadata().row_group(chunk)));
+        let group = self.metadata.metadata().row_group(chunk);
+        let wanted = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+        let leaves = (0..group.num_columns()).filter(|&leaf| wanted.leaf_included(leaf));
+        let values = ColumnChunks::open(&self.path, leaves.map(|leaf| group.column(leaf)))?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(values, self.metadata.clone())
+            .with_projection(wanted)
+            .with_row_groups(vec![chunk])
+            .with_batch_size(rows_in(4 << 20, group));
         let place = move || format!("row group {chunk}");
         Ok(Box::new(builder.build().map_err(Error::failed)?.map(move |batch| batch.context(place))))
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod foreign;
 mod read;
+pub(super) mod values;
 pub(super) mod write;
 
 use std::collections::BTreeMap;

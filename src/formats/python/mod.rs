@@ -21,6 +21,8 @@ use crate::backend::{ArrayBackend, Capabilities, Reader, Spec, Writer};
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::text;
 use crate::data::default_field;
+use crate::storage::Location;
+use crate::storage::s3::Object;
 use crate::sys::clock::Deadline;
 use crate::sys::os;
 
@@ -138,8 +140,8 @@ impl PythonBackend {
         }
     }
 
-    /// A process with the backend loaded.
-    pub(crate) fn start(&self, imports: Imports) -> Result<Process> {
+    /// A process with the backend loaded. If its store is an `object`, it gets the way to that.
+    pub(crate) fn start(&self, imports: Imports, object: Option<&Object>) -> Result<Process> {
         let mut load = match &self.source {
             Source::Peer { folder, .. } => json!({"peer": folder}),
             Source::Xarray { format } => json!({"xarray": format}),
@@ -150,7 +152,8 @@ impl PythonBackend {
         let order = json!({"load": load});
         log::debug!("loading the backend {}", self.name);
         let needs_peers = self.is_peer() && imports != Imports::ToPlan;
-        let command = launch::command(self.interpreter.as_deref(), needs_peers)?;
+        let mut command = launch::command(self.interpreter.as_deref(), needs_peers)?;
+        object.inspect(|object| object.access().hand_to(&mut command));
         let has_extra = needs_peers && self.interpreter.is_none() && os::installed_python().is_some();
         Process::start(command, &order, Deadline::after(self.limit)).map_err(|error| match error.kind() {
             ErrorKind::Unavailable if has_extra => {
@@ -165,7 +168,7 @@ impl PythonBackend {
     fn with_planner<T>(&self, work: impl FnOnce(&mut Process, Deadline) -> Result<T>) -> Result<T> {
         let mut planners = self.planners.lock().unwrap_or_else(PoisonError::into_inner);
         let index = planners.iter().position(|(known, _)| *known == self.interpreter).unwrap_or_else(|| {
-            planners.push((self.interpreter.clone(), self.start(Imports::ToPlan)));
+            planners.push((self.interpreter.clone(), self.start(Imports::ToPlan, None)));
             planners.len() - 1
         });
         let planner = &mut planners[index].1;
@@ -204,11 +207,20 @@ impl PythonBackend {
         }
         process.description.capabilities.admit(spec)?;
         let settings = process.check(spec, deadline).map_err(|error| match error.kind() {
+            ErrorKind::Unavailable if spec.url().is_some() => {
+                let reason = error.to_string();
+                Error::unavailable(format!(
+                    "{}; run `pip install 'arraybench[s3]'`",
+                    reason.lines().next().unwrap_or_default()
+                ))
+            }
             ErrorKind::Invalid => error.about(format!("--option {}", self.name)),
             _ => error,
         })?;
         if let Some(format) = self.built_in_format() {
-            (format as &dyn ArrayBackend).settings(&Spec { options: shared, ..spec.clone() })?;
+            // The peer may reach a bucket where its format's backend cannot.
+            let location = Location::Local(PathBuf::new());
+            (format as &dyn ArrayBackend).settings(&Spec { options: shared, location, ..spec.clone() })?;
         }
         Ok(settings)
     }
@@ -248,7 +260,7 @@ impl ArrayBackend for PythonBackend {
 
     fn version(&self) -> Result<String> {
         let description =
-            if self.file().is_some() { self.describe()? } else { self.start(Imports::ToWork)?.description };
+            if self.file().is_some() { self.describe()? } else { self.start(Imports::ToWork, None)?.description };
         Ok(description.version)
     }
 

@@ -138,7 +138,7 @@ impl Process {
             "filter": filter, "contiguous": contiguous, "max_rows": spec.grows.then_some(rows),
             "fields": fields.iter().map(describe).collect::<Vec<_>>(), "rows": rows, "chunk": chunk, "shard": shard,
             "codec": codec, "threads": threads, "tuning": tuning, "options": options, "access": access,
-            "cache": cache, "train": train, "read_fields": spec.read_fields().iter().map(Field::name).collect::<Vec<_>>(),
+            "s3": spec.url().is_some(), "cache": cache, "train": train, "read_fields": spec.read_fields().iter().map(Field::name).collect::<Vec<_>>(),
         }});
         self.answer(&order, deadline)
     }

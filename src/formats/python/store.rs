@@ -17,10 +17,10 @@ use crate::sys::clock::Deadline;
 
 /// A process that has accepted the layout, and the order that starts its work on the store.
 fn start(backend: &PythonBackend, spec: &Spec, verb: &str) -> Result<(Process, Reply<Value>)> {
-    let path = spec.path()?;
+    let path = spec.location.address();
     let store =
         path.to_str().ok_or_else(|| Error::invalid(format!("Python needs a UTF-8 path: {}", path.display())))?;
-    let mut process = backend.start(Imports::ToWork)?;
+    let mut process = backend.start(Imports::ToWork, spec.location.object())?;
     backend.check_in(&mut process, spec, Deadline::never())?;
     let reply = process.ask(&json!({verb: {"store": store}}), Deadline::never())?;
     Ok((process, reply))

@@ -2,7 +2,6 @@
 //! whatever its types mean.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -28,6 +27,7 @@ use rayon::prelude::*;
 
 use crate::base::error::{Context, Error, Result, without_panics};
 use crate::data::Codec;
+use crate::formats::parquet::values::ColumnChunks;
 use crate::formats::parquet::{compression, foreign::footer};
 use crate::sys::interrupt;
 
@@ -94,8 +94,9 @@ fn cursor<T: DataType>(
                 let Span { path, footer, group, rows } = spans.next().ok_or_else(cut_off)?;
                 // Each reader has a file of its own, since the library's clones of one share a position.
                 let group = footer.row_group(*group);
+                let values = ColumnChunks::open(path, [group.column(leaf)]);
                 let pages = SerializedPageReader::new(
-                    Arc::new(File::open(path)?),
+                    Arc::new(values.map_err(|error| ParquetError::General(error.to_string()))?),
                     group.column(leaf),
                     group.num_rows() as usize,
                     None,

@@ -19,7 +19,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::data::tiles::ReadArray;
 use crate::formats::tree::changes::{Changes, Outline};
 use crate::formats::tree::target::{self, Target};
-use crate::storage::Location;
+use crate::storage::{Listing, Location, mirror};
 
 /// An array whose layout changes: its path, its document's name, and the new value of each key that changes.
 type Changed = (String, &'static str, Vec<(&'static str, Value)>);
@@ -63,6 +63,9 @@ fn edited(name: &str, file: &Path, changed: &[Changed]) -> Result<Option<Vec<u8>
 
 /// Every file below `root`, with its path from there.
 pub(crate) fn files_below(root: &Path) -> Result<Vec<(String, PathBuf)>> {
+    if let bucket @ Location::S3(_) = mirror::source(root) {
+        return Ok(Listing::of(&bucket)?.names.into_iter().map(|name| (name.clone(), root.join(name))).collect());
+    }
     let mut files = Vec::new();
     for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
         let entry = entry.map_err(Error::invalid)?;

@@ -69,7 +69,7 @@ fn oddities(path: &Path, document: &Value) -> Result<Vec<String>> {
     Ok(all.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect())
 }
 
-pub(super) fn is_group(path: &Path) -> bool {
+pub(crate) fn is_group(path: &Path) -> bool {
     path.join(GROUP_V2).is_file() || stored_document(path).is_ok_and(|document| document["node_type"] == "group")
 }
 

@@ -15,9 +15,10 @@ use zarrs::storage::{
 };
 use zarrs_filesystem::FilesystemStore;
 
+use super::objects;
 use super::unsynced::{Stored, Unsynced};
 use crate::base::error::{Context, Result};
-use crate::storage::stand_in_folder;
+use crate::storage::{mirror, stand_in_folder};
 use crate::sys::os;
 
 struct Served {
@@ -28,6 +29,9 @@ struct Served {
 
 /// The chunks of the array in the folder `path`, wherever they are.
 pub(super) fn chunks_in(path: &Path) -> Result<ReadableWritableStorage> {
+    if let Some(array) = mirror::object(path) {
+        return objects::store(&array, true);
+    }
     let Some(folder) = stand_in_folder(path) else {
         return Ok(Arc::new(Unsynced(FilesystemStore::new(path).at(path)?)));
     };

@@ -24,7 +24,7 @@ use crate::storage::s3::Access;
 /// # Errors
 /// The first thing that went wrong, after the name of its scenario.
 pub fn check_conformance(backend: &dyn ArrayBackend, dir: &Path) -> Result<()> {
-    check_in(backend, &Location::parse(dir, &Access::from_environment())?)
+    check_in(backend, &Location::parse(dir, &Access::with_profile()?)?)
 }
 
 pub(crate) fn check_in(backend: &dyn ArrayBackend, dir: &Location) -> Result<()> {

@@ -9,6 +9,7 @@ mod running;
 
 use clap::Args;
 pub(crate) use layout::{Chunk, Shard};
+pub(crate) use running::latency;
 
 use self::data::DataOptions;
 use self::layout::LayoutOptions;
@@ -55,6 +56,13 @@ pub(crate) struct ShortTrials {
 }
 
 impl Options {
+    /// Settles what follows from several options together.
+    pub(super) fn complete(&mut self) {
+        self.layout.join_dimensions();
+        let labels = self.data.files.labels.iter().map(|path| path.display().to_string());
+        self.running.reads_bucket = self.data.given().into_iter().chain(labels).any(|path| path.starts_with("s3://"));
+    }
+
     /// Each option that can make a grid, with the number of its values.
     pub(super) fn lists(&self) -> impl Iterator<Item = (&'static str, usize)> {
         let own = [("workload", self.workload.len()), ("backend", self.backend.len())];
@@ -95,7 +103,8 @@ impl Options {
 
     /// What to read of the user's files, if `--data` names any.
     pub(crate) fn request(&self) -> Result<Option<DataRequest>> {
-        self.data.request(self.running.local_dir())
+        let request = self.data.request(self.running.local_dir())?;
+        request.map(|request| request.with_mirrors(|| self.running.data_access())).transpose()
     }
 
     /// The same options with no chunk, shard, codec or filter, which leaves the plainest layout.

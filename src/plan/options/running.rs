@@ -1,13 +1,14 @@
 //! The options that say where and for how long cases run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 
 use crate::base::error::{Error, Result};
 use crate::base::values::{duration, up_to};
-use crate::storage::{Storage, scheme};
+use crate::storage::s3::{Access, Prices, parse_endpoint};
+use crate::storage::{EMBEDDED, Storage, scheme};
 use crate::sys::cache;
 
 /// The storage under test, the trials, and what becomes of their results.
@@ -22,9 +23,18 @@ pub(crate) struct RunOptions {
     // It is parsed later, since clap would quote a URL that is refused for holding a password.
     #[arg(long, help_heading = "Storage", value_name = "URL|embedded")]
     pub s3_endpoint: Option<String>,
-    /// A delay that the embedded server adds to each request, such as 30ms
+    /// The embedded server's median wait for a first byte, or 0 to turn its model of S3 off [default: 27ms]
     #[arg(long, help_heading = "Storage", value_name = "TIME", value_parser = latency)]
     pub s3_latency: Option<Duration>,
+    /// A TOML file of what your bucket's requests and bytes cost [default: S3 Standard in us-east-1]
+    #[arg(long, help_heading = "Storage", value_name = "FILE")]
+    pub prices: Option<PathBuf>,
+    /// Whether any of the user's data is in a bucket, to which `--s3-endpoint` may then lead.
+    #[arg(skip)]
+    pub reads_bucket: bool,
+    /// Whether stores go to the embedded server, since the data is in a bucket and the user named no `--dir`.
+    #[arg(skip)]
+    pub models_bucket: bool,
 
     /// Trials per case, after one warm-up [default: 12]
     #[arg(long, value_name = "N", value_parser = up_to::<10_000>)]
@@ -41,7 +51,7 @@ pub(crate) struct RunOptions {
     /// The Python for backends in Python [default: that of the environment that arraybench is installed in, or else python3, for the peers with what `setup --peers` installs]
     #[arg(long, value_name = "EXE")]
     pub python: Option<PathBuf>,
-    /// A TOML file of these options, or `cliffs` for the built-in one; the command line wins
+    /// A TOML file of these options, or `cliffs` or `cloud` for a built-in one; the command line wins
     #[arg(long, value_name = "FILE")]
     pub suite: Option<PathBuf>,
 }
@@ -71,11 +81,31 @@ impl RunOptions {
                 return Err(Error::invalid(format!("the name {} is not UTF-8; pass another --{flag}", path.display())));
             }
         }
-        Storage::new(&self.dir(), self.local_dir(), self.s3_endpoint.as_deref(), self.s3_latency)
+        if self.models_bucket {
+            return Storage::embedded(self.local_dir(), self.s3_latency);
+        }
+        self.storage_at(&self.dir())
+    }
+
+    pub(crate) fn storage_at(&self, place: &Path) -> Result<Storage> {
+        let is_for_data = |endpoint: &&str| self.reads_bucket && scheme(place).is_none() && *endpoint != EMBEDDED;
+        let endpoint = self.s3_endpoint.as_deref().filter(|endpoint| !is_for_data(endpoint));
+        Storage::new(place, self.local_dir(), endpoint, self.s3_latency)
+    }
+
+    /// How data in a bucket is reached. The embedded server has none of the user's.
+    pub(crate) fn data_access(&self) -> Result<Access> {
+        let access = Access::with_profile()?.or_unsigned();
+        let endpoint = self.s3_endpoint.as_deref().filter(|&endpoint| endpoint != EMBEDDED).map(parse_endpoint);
+        Ok(endpoint.transpose()?.iter().fold(access, |access, url| access.at(url)))
+    }
+
+    pub(crate) fn prices(&self) -> Result<Prices> {
+        Prices::load(self.prices.as_deref())
     }
 }
 
-fn latency(word: &str) -> Result<Duration> {
+pub(crate) fn latency(word: &str) -> Result<Duration> {
     if ["0", "0ms", "0s"].contains(&word) {
         return Ok(Duration::ZERO);
     }

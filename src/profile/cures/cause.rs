@@ -149,6 +149,14 @@ pub(super) fn cured_by(remedy: &Remedy, group: &Group) -> String {
             Some(format!("opening reads and compares the variables of {}", text::counted(group.files, "file")))
         }
         Remedy::Keywords(_) => None,
+        Remedy::Client(_) => group.client.as_ref().map(|client| {
+            let at_once = client.in_flight().unwrap_or(1);
+            format!(
+                "it fetches {} through {}, up to {at_once} at a time",
+                text::counted(group.chunks, "chunk"),
+                client.name
+            )
+        }),
         Remedy::Load => read_again(group).filter(|_| group.array.chunk.is_none() && !reopens_file(group)),
     };
     cause.unwrap_or_else(|| of(group))

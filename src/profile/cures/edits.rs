@@ -8,7 +8,7 @@ use super::remedy::{Remedy, reopens_array, reopens_file};
 use super::subject::Subject;
 use crate::base::text;
 use crate::profile::hook::Steering;
-use crate::profile::trace::{Axis, CacheSize, Library, Site};
+use crate::profile::trace::{Axis, CacheSize, Client, Library, Site};
 
 pub(super) struct Edit {
     pub title: &'static str,
@@ -94,6 +94,29 @@ impl<'a> Source<'a> {
                 self.read("array")
             ),
         }
+    }
+
+    fn client(&self, client: &Client, is_same: bool) -> String {
+        let most = client.in_flight().unwrap_or(1);
+        let mut lines = vec![format!("zarr.config.set({{\"async.concurrency\": {most}}})")];
+        if is_same {
+            let pool = format!(
+                "fsspec.config.conf[\"s3\"] = {{\"max_concurrency\": 1, \"config_kwargs\": {{\"max_pool_connections\": {most}}}}}"
+            );
+            lines.extend(client.connections.map(|_| pool));
+            return format!("Before it opens the store, write:{}", code(&lines));
+        }
+        let url = python::string(&self.subject.group.array.path.to_string_lossy());
+        let endpoint = client.endpoint.iter().map(|url| {
+            let http = if url.starts_with("http:") { ", client_options={\"allow_http\": True}" } else { "" };
+            format!(", endpoint={}{http}", python::string(url))
+        });
+        let options = endpoint.chain(client.is_public.then(|| ", skip_signature=True".to_owned())).join("");
+        lines.push(format!("store = zarr.storage.ObjectStore(obstore.store.from_url({url}{options}), read_only=True)"));
+        format!(
+            "Install and import obstore, and open this store in place of the URL and its storage_options:{}",
+            code(&lines)
+        )
     }
 
     fn batch(&self, size: u64, axis: usize, is_consecutive: bool) -> String {
@@ -265,6 +288,11 @@ pub(super) fn of(remedy: &Remedy, subject: &Subject) -> Option<Edit> {
             let change = format!("{how}:{}", code(&[with_keywords(&source.open, &words)]));
             let steering = (library == Library::Xarray).then(|| source.steering(library, &json!(keywords)));
             (title, change, opened_at, steering)
+        }
+        Remedy::Client(client) => {
+            let is_same = group.client.as_ref().is_some_and(|present| present.name == client.name);
+            let title = if is_same { "More requests at once" } else { "A faster client" };
+            (title, source.client(client, is_same), opened_at, None)
         }
         Remedy::Columns(columns) => {
             let list = literal(&json!(columns));

@@ -55,7 +55,10 @@ fn obstacle(trace: &Trace, group: &Group) -> Option<&'static str> {
             Some("dask reads it, and the trace did not see it opened with its chunks")
         }
         _ if group.opener().keywords.is_none() => Some("the call that opens or reads it cannot be repeated"),
-        _ if !group.array.path.exists() => Some("it is no local file, or is gone"),
+        _ if group.client.as_ref().is_some_and(|client| client.has_keys) => {
+            Some("the program passes its own keys to S3, and a replay has only those in the environment")
+        }
+        _ if !group.array.is_on_s3() && !group.array.path.exists() => Some("it is no local file, or is gone"),
         _ => None,
     }
 }
@@ -161,7 +164,9 @@ pub(super) fn find(run: &Run, hook: &Hook, budget: Duration, scratch: &Path) -> 
         let subject = Subject::new(group, rest * threads, &mut bench.replayer);
         subjects.extend(bench.or_note(&format!("Cures for {}", group.path()), subject));
     }
-    if let Some(subject) = subjects.first().filter(|subject| subject.pace >= COLD_PACE) {
+    if let Some(subject) =
+        subjects.first().filter(|subject| subject.pace >= COLD_PACE && !subject.group.array.is_on_s3())
+    {
         bench.notes.push(format!(
             "The program's reads took {} times as long as their replay, which finds the files in the page cache. \
              Each gain is a ratio from the replay, and may differ on a cold disk.",
@@ -169,6 +174,14 @@ pub(super) fn find(run: &Run, hook: &Hook, budget: Duration, scratch: &Path) -> 
         ));
     }
     let mut cures = in_code(&subjects, &mut bench);
+    // A copy on the disk would be faster in any layout.
+    for subject in subjects.extract_if(.., |subject| subject.group.array.is_on_s3()) {
+        let command =
+            text::shell_command(&["arraybench", "advise", "--data", &subject.group.path()].map(str::to_owned));
+        bench
+            .notes
+            .push(format!("No other layout is tried for data on S3. For Zarr and Parquet, `{command}` does that."));
+    }
     cures.extend(in_layouts(&subjects, &mut bench));
     let format = subjects.first().and_then(|subject| in_formats(subject, &cures, &mut bench));
     cures.extend(format);

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::replay::{Order, Way};
 use super::subject::Subject;
-use crate::profile::trace::{Array, Axis, CacheSize, ChunkCache, Fresh, Group, Library, Request, Selection};
-use crate::storage::size_on_disk;
+use crate::profile::trace::{Array, Axis, CacheSize, ChunkCache, Client, Fresh, Group, Library, Request, Selection};
+use crate::storage::{IN_FLIGHT, size_on_disk};
 use crate::sys::machine;
 
 /// A batch has up to this many bytes, and so has one of dask's chunks.
@@ -50,6 +50,8 @@ pub(super) enum Remedy {
     /// Other keywords for the call that opens the dataset.
     Keywords(Map<String, Value>),
     Cache(CacheSize),
+    /// Another client of S3, or the same with more requests at once.
+    Client(Client),
     /// Reading each array into memory once.
     Load,
 }
@@ -194,6 +196,19 @@ fn keywords(subject: &Subject) -> Vec<Remedy> {
     all.into_iter().flatten().filter_map(|keywords| keywords.as_object().cloned()).map(Remedy::Keywords).collect()
 }
 
+/// The clients that may fetch a Zarr array's chunks sooner.
+fn clients(group: &Group) -> Vec<Remedy> {
+    let Some(present) = group.client.as_ref().filter(|client| group.is_zarr() && client.concurrency.is_some()) else {
+        return Vec::new();
+    };
+    let most = present.in_flight().max(Some(IN_FLIGHT as u64));
+    let other = Client { name: "obstore".to_owned(), connections: None, concurrency: most, ..present.clone() };
+    let is_s3fs = present.connections.is_some();
+    let wider =
+        Client { connections: most.filter(|_| is_s3fs), concurrency: most, skips_sizes: is_s3fs, ..present.clone() };
+    [wider, other].into_iter().dedup().filter(|client| client != present).map(Remedy::Client).collect()
+}
+
 pub(super) fn candidates(subject: &Subject) -> Vec<Remedy> {
     let group = subject.group;
     let requests = &subject.order.requests;
@@ -227,7 +242,8 @@ pub(super) fn candidates(subject: &Subject) -> Vec<Remedy> {
     let is_as_in_numpy = subject.order.opener.library == Library::Xarray
         || requests.iter().all(|request| means_the_same_in_numpy(&request.selection));
     all.push((is_read_again && is_as_in_numpy && library != Library::HuggingFace).then_some(Remedy::Load));
-    all.into_iter().flatten().chain(if subject.is_under_dask() { keywords(subject) } else { Vec::new() }).collect()
+    let of_dask = if subject.is_under_dask() { keywords(subject) } else { Vec::new() };
+    all.into_iter().flatten().chain(of_dask).chain(clients(group)).collect()
 }
 
 fn batched(order: &Order, size: u64, axis: usize) -> Order {
@@ -257,7 +273,7 @@ impl Remedy {
             Self::KeepOpen => 0,
             Self::Batch { .. } | Self::NoSteps | Self::Arrays => 1,
             Self::Columns(_) => 2,
-            Self::Keywords(_) => 3,
+            Self::Keywords(_) | Self::Client(_) => 3,
             Self::Cache(_) => 4,
             Self::Load => 6,
         }
@@ -284,6 +300,7 @@ impl Remedy {
             Self::Columns(columns) => Way { columns: Some(columns), ..way },
             Self::Keywords(keywords) => Way { keywords, ..way },
             Self::Cache(size) => Way { keeps_open: true, cache: Some(size), ..way },
+            Self::Client(client) => Way { client: Some(client), ..way },
             Self::Load => Way { keeps_open: true, loads: true, ..way },
         };
         order

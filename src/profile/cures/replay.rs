@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::profile::hook::{Hook, PACKAGE};
-use crate::profile::trace::{CacheSize, Call, Environment, Request};
+use crate::profile::trace::{CacheSize, Call, Client, Environment, Request};
 use crate::sys::child::Child;
 use crate::sys::clock::Deadline;
 use crate::sys::os;
@@ -37,6 +37,9 @@ pub(super) struct Way {
     pub columns: Option<Vec<String>>,
     /// For the call that opens the file.
     pub keywords: Map<String, Value>,
+    /// For data on S3.
+    pub client: Option<Client>,
+    pub is_zarr: bool,
 }
 
 #[derive(Clone)]

@@ -31,7 +31,8 @@ impl<'a> Subject<'a> {
     /// `rest` is the part of the program's time that no record has, in the seconds of the group's threads.
     pub(super) fn new(group: &'a Group, rest: f64, replayer: &mut Replayer) -> Result<Self> {
         let library = group.array.library;
-        let way = Way { reduces: group.computes, ..Way::default() };
+        let way =
+            Way { reduces: group.computes, client: group.client.clone(), is_zarr: group.is_zarr(), ..Way::default() };
         let order =
             Order { requests: group.requests(), calls: Vec::new(), opener: group.opener(), way, is_sample: false };
         let timing = replayer.time(&Order { way: Way { is_traced: true, ..order.way.clone() }, ..order.clone() })?;

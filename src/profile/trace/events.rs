@@ -21,6 +21,8 @@ pub(super) enum Event<'a> {
     /// A memory map of so many bytes was opened.
     Mapped(u64),
     Cell(Cell),
+    /// A request to S3 has brought so many bytes.
+    Request(u64, Client),
     #[serde(borrow)]
     Open(Open<'a>),
     #[serde(borrow)]
@@ -35,6 +37,31 @@ pub(super) enum Event<'a> {
 pub(crate) struct Environment {
     pub python: PathBuf,
     pub path: Vec<String>,
+}
+
+/// What a program reaches S3 with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Client {
+    /// `s3fs` or `obstore`.
+    pub name: String,
+    /// The server's URL, unless it is AWS or the environment names it.
+    pub endpoint: Option<String>,
+    pub is_public: bool,
+    /// Whether the program passes keys of its own, which a replay lacks.
+    pub has_keys: bool,
+    /// The size of s3fs's pool, and zarr-python's limit on the chunks that it fetches at once.
+    pub connections: Option<u64>,
+    pub concurrency: Option<u64>,
+    /// In a cure, whether s3fs is kept from asking for each object's size before it fetches it.
+    #[serde(default)]
+    pub skips_sizes: bool,
+}
+
+impl Client {
+    /// How many chunks of a Zarr array it fetches at once.
+    pub(crate) fn in_flight(&self) -> Option<u64> {
+        self.concurrency.map(|limit| limit.min(self.connections.unwrap_or(limit)))
+    }
 }
 
 /// The bytes that the kernel has counted, in files, pipes and terminals.
@@ -171,7 +198,7 @@ pub(crate) struct CacheSize {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Array {
     pub library: Library,
-    /// Empty if it is no local file.
+    /// Empty if it is neither a local file nor on S3.
     pub path: PathBuf,
     /// All of the files, where several make one array.
     #[serde(default)]
@@ -208,6 +235,10 @@ fn one() -> u64 {
 }
 
 impl Array {
+    pub(crate) fn is_on_s3(&self) -> bool {
+        self.path.starts_with("s3:")
+    }
+
     pub(crate) fn bytes_in(&self, shape: &[u64]) -> u64 {
         shape.iter().fold(self.element, |bytes, &side| bytes.saturating_mul(side))
     }

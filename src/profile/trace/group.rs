@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::events::{Array, Call, Library, Site, shown};
+use super::events::{Array, Call, Client, Library, Site, shown};
 use super::selection::Selection;
 use super::timeline::Time;
 
@@ -81,6 +81,9 @@ pub(crate) struct Group {
     pub batch: u64,
     /// Under dask, whether the reads are only the start of a computation.
     pub computes: bool,
+    /// On S3, the latest client, and the requests and their bytes if the hook sees that client's.
+    pub client: Option<Client>,
+    pub fetched: [u64; 2],
     pub reading: Time,
     pub decoding: Time,
     pub opening: Opening,
@@ -106,6 +109,8 @@ impl Group {
             lookups: 0,
             batch: 0,
             computes: false,
+            client: None,
+            fetched: [0; 2],
             reading: Time::default(),
             decoding: Time::default(),
             opening: Opening::default(),
@@ -151,6 +156,17 @@ impl Group {
             Call { library: self.array.library, function: String::new(), keywords: Some(serde_json::Map::new()) };
         let by_xarray = self.opening.call.as_deref().filter(|call| call.library == Library::Xarray);
         self.array.call.as_ref().or(by_xarray).cloned().unwrap_or(plain)
+    }
+
+    /// Whether it reads Zarr, by itself or below xarray or dask.
+    pub(crate) fn is_zarr(&self) -> bool {
+        let opener = self.opener();
+        let names_engine =
+            opener.keywords.is_some_and(|keywords| keywords.get("engine").is_some_and(|name| name == "zarr"));
+        [self.array.library, opener.library].contains(&Library::Zarr)
+            || opener.function == "open_zarr"
+            || names_engine
+            || self.array.path.extension().is_some_and(|ending| ending == "zarr")
     }
 
     /// The requests that were kept, one process after the other.

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub(super) use cache::ChunkCache;
-pub(super) use events::{Array, CacheSize, Call, Environment, Kernel, Library, Site, shown};
+pub(super) use events::{Array, CacheSize, Call, Client, Environment, Kernel, Library, Site, shown};
 pub(super) use group::{Fresh, Group, MOST_PATHS, Request};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -44,12 +44,6 @@ const SMALL_SAMPLE: usize = 64 << 10;
 const REQUEST_BYTES: usize = 200;
 /// The netCDF library reads up to this much of a file to tell its format.
 const NETCDF_HEADER: u64 = 4 << 20;
-
-/// The nanoseconds of the clock that the hook has too.
-pub(super) fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
@@ -102,6 +96,8 @@ pub(super) struct Trace {
     /// By line. Those of the library's reads below dask depend on the layout, and are left out in the end.
     checksums: IndexMap<(Option<Rc<Site>>, bool), Checksums>,
     dask: [Time; 2],
+    /// For each process, its latest client of S3, and the requests and bytes that no read has taken on yet.
+    fetched: HashMap<u32, (Client, [u64; 2])>,
     /// The opening of each file that no read has taken on yet, and the group that read it last.
     opened: LruCache<PathBuf, (Opening, Option<usize>)>,
     caches: LruCache<(u32, u64), ChunkCache>,
@@ -125,6 +121,7 @@ impl Trace {
             cell: None,
             checksums: IndexMap::new(),
             dask: Default::default(),
+            fetched: HashMap::new(),
             opened: bounded(MOST_FILES),
             caches: bounded(MOST_CACHES),
             met: bounded(4 * MOST_FILES),
@@ -157,6 +154,10 @@ impl Trace {
             Event::Fault(fault) => drop(self.unseen.faults.insert(fault)),
             Event::Mapped(bytes) => self.unseen.mapped = self.unseen.mapped.max(bytes),
             Event::Cell(cell) => self.cell = Some(cell),
+            Event::Request(size, client) => {
+                let [requests, bytes] = self.fetched.get(&process).map_or([0; 2], |(_, fetched)| *fetched);
+                self.fetched.insert(process, (client, [requests + 1, bytes + size]));
+            }
             Event::Open(open) => self.open(process, &open)?,
             Event::Read(read) => self.read(process, &read)?,
             Event::Compute(compute) => self.compute(process, &compute)?,
@@ -262,6 +263,11 @@ impl Trace {
         group.arrays += u64::from(is_new_array);
         if is_new_part {
             group.array_bytes = group.array_bytes.saturating_add(if part.is_some() { wanted } else { array.bytes() });
+        }
+        if let Some((client, fetched)) = self.fetched.get_mut(&request.process).filter(|_| array.is_on_s3()) {
+            let [requests, bytes] = std::mem::take(fetched);
+            group.fetched = [group.fetched[0] + requests, group.fetched[1] + bytes];
+            group.client = Some(client.clone());
         }
         group.calls += 1;
         group.wanted = group.wanted.saturating_add(wanted);
@@ -371,6 +377,7 @@ impl Trace {
 
     pub(super) fn forget(&mut self, process: u32) {
         self.timeline.forget(process);
+        self.fetched.remove(&process);
         self.setup_ns = self.setup_ns.max(self.setups.remove(&process).unwrap_or(0));
     }
 

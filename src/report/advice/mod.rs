@@ -52,17 +52,27 @@ fn table(advice: &Advice) -> Table {
     fn times(pass: f64, regions: &[f64]) -> String {
         if regions.is_empty() { seconds(pass) } else { regions.iter().map(|&time| seconds(time)).join(" / ") }
     }
+    fn counted(each: &[f64], in_words: fn(f64) -> String) -> Option<String> {
+        (!each.is_empty()).then(|| each.iter().copied().map(in_words).join(" / "))
+    }
     let rate = if advice.unit == "rows" { "rows/s" } else { "per second" };
     let each = if advice.patterns.is_empty() { "per pass" } else { "per region" };
     let loaders: Cell =
         if advice.goal.workload == Workload::Train { |_, own| Some(own.workers.to_string()) } else { |_, _| None };
-    let columns: [(&str, Cell); 11] = [
+    let columns: [(&str, Cell); 15] = [
         ("workers", loaders),
         ("utilisation", |_, own| own.utilisation.map(|share| format!("{share:.2}"))),
         (rate, |entry, _| entry.rows_per_second.map(text::figure)),
         ("95% interval", |_, own| own.interval.map(|ends| ends.map(text::figure).join("-"))),
         (each, |_, own| Some(times(own.pass_seconds, &own.region_seconds))),
         ("with dask", |_, own| own.dask.as_ref().map(|dask| times(dask.pass_seconds, &dask.region_seconds))),
+        ("requests", |_, own| counted(&own.cloud.as_ref()?.requests, text::figure)),
+        ("fetched", |_, own| counted(&own.cloud.as_ref()?.bytes, |bytes| text::bytes(bytes as u64))),
+        ("1,000 reads", |_, own| {
+            let dollars = own.cloud.as_ref()?.dollars_per_thousand_reads?;
+            counted(&[dollars.inside, dollars.outside], text::dollars)
+        }),
+        ("a month", |_, own| Some(text::dollars(own.cloud.as_ref()?.dollars_per_month))),
         ("write time", |_, own| own.write_seconds.map(seconds)),
         ("size", |entry, _| entry.stored_bytes.map(text::bytes)),
         ("files", |entry, _| entry.files.map(text::count)),
@@ -89,6 +99,7 @@ fn table(advice: &Advice) -> Table {
         notes: (advice.patterns.len() > 1)
             .then(|| format!("per region: {names}"))
             .into_iter()
+            .chain(advice.prices.iter().map(|_| "1,000 reads: inside / outside the region".to_owned()))
             .chain(notes.unique())
             .collect(),
     }
@@ -117,6 +128,7 @@ fn subject(advice: &Advice) -> String {
     };
     let cache = goal.cache.map(|cache| format!(" and a {cache} page cache")).unwrap_or_default();
     let cache = if reader.starts_with("in") { cache.replacen("and", "with", 1) } else { cache };
+    let cache = if advice.prices.is_some() { " on S3".to_owned() } else { cache };
     let work = match &advice.patterns[..] {
         [] => goal.workload.traits().title.unwrap_or(goal.workload.name()).to_owned(),
         [only] => only.name.clone(),
@@ -142,7 +154,8 @@ fn next_steps(advice: &Advice) -> Vec<(&'static str, String)> {
     });
     // Only files that were timed where they are can be opened so.
     let is_in_place = winner.details.as_ref().is_some_and(|details| details.is_in_place);
-    let python = python.filter(|lines| !advice.keep || is_in_place || lines.contains("arrays={"));
+    let python =
+        python.filter(|lines| !advice.keep || is_in_place || advice.prices.is_some() || lines.contains("arrays={"));
     [("To write it:", command), ("To open it in Python:", python)]
         .into_iter()
         .filter_map(|(heading, code)| Some((heading, code?)))
@@ -151,7 +164,7 @@ fn next_steps(advice: &Advice) -> Vec<(&'static str, String)> {
 
 /// What follows the verdict, each with its heading.
 fn reasons(advice: &Advice) -> impl Iterator<Item = String> {
-    [("Why", &advice.why), ("Speed", &advice.gain)]
+    [("Why", &advice.why), ("Speed", &advice.gain), ("Cost", &advice.cost)]
         .into_iter()
         .filter_map(|(heading, words)| Some(format!("{heading}: {}", words.as_ref()?)))
 }

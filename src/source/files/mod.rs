@@ -3,6 +3,7 @@
 
 mod adapters;
 mod arrays;
+mod bucket;
 mod class_folders;
 mod class_list;
 mod coco;

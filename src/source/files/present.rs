@@ -10,6 +10,7 @@ use super::labels::Encoded;
 use super::{DataRequest, Home, Part, split_member};
 use crate::data::{Field, ValueType};
 use crate::formats::foreign::StoredLayout;
+use crate::storage::mirror;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Present {
@@ -35,7 +36,7 @@ pub(crate) struct Place {
 
 /// The JSON that lists `files`, if their names can be in one.
 fn members(files: &[PathBuf], fields: &[&str], labels: Option<&Encoded>) -> Option<String> {
-    let whole = |file: &PathBuf| std::path::absolute(file).ok()?.into_os_string().into_string().ok();
+    let whole = |file: &PathBuf| Some(mirror::reword(std::path::absolute(file).ok()?.to_str()?));
     let files: Vec<_> = files.iter().map(whole).collect::<Option<_>>()?;
     let numbers = labels.and_then(|Encoded { field, bytes, .. }| {
         let dtype = field.single_integer()?;

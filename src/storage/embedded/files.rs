@@ -1,5 +1,4 @@
-//! A wrapper that fills three gaps in s3s-fs: it accepts long keys, answers `NoSuchKey` for a key that names a folder,
-//! and lists unfinished uploads.
+//! The embedded server's bucket, as files. s3s-fs writes them. This adds long keys, and a list of unfinished uploads.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use s3s_fs::FileSystem;
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
+use super::reads;
 use crate::base::error::{Error, Result};
 
 /// The longest bucket name and key, together, that are passed to s3s-fs unchanged. s3s-fs puts both in a file's name,
@@ -72,7 +72,9 @@ impl S3 for Files {
     }
 
     async fn list_objects_v2(&self, request: S3Request<dto::ListObjectsV2Input>) -> Answer<dto::ListObjectsV2Output> {
-        self.inner.list_objects_v2(request).await
+        let bucket = self.root.join(&request.input.bucket);
+        let listed = tokio::task::spawn_blocking(move || reads::list(&bucket, request.input));
+        listed.await.map_err(S3Error::internal_error)?.map(S3Response::new)
     }
 
     async fn delete_object(&self, request: S3Request<dto::DeleteObjectInput>) -> Answer<dto::DeleteObjectOutput> {
@@ -83,14 +85,13 @@ impl S3 for Files {
         self.inner.delete_objects(request).await
     }
 
-    async fn head_object(&self, mut request: S3Request<dto::HeadObjectInput>) -> Answer<dto::HeadObjectOutput> {
-        self.shorten(&mut request.input.bucket, &mut request.input.key, false)?;
-        self.inner.head_object(request).await
+    async fn head_object(&self, request: S3Request<dto::HeadObjectInput>) -> Answer<dto::HeadObjectOutput> {
+        reads::head(&self.root.join(request.input.bucket), &request.input.key).map(S3Response::new)
     }
 
-    async fn get_object(&self, mut request: S3Request<dto::GetObjectInput>) -> Answer<dto::GetObjectOutput> {
-        self.shorten(&mut request.input.bucket, &mut request.input.key, false)?;
-        self.inner.get_object(request).await
+    async fn get_object(&self, request: S3Request<dto::GetObjectInput>) -> Answer<dto::GetObjectOutput> {
+        let dto::GetObjectInput { bucket, key, range, .. } = request.input;
+        reads::get(&self.root.join(bucket), &key, range).map(S3Response::new)
     }
 
     async fn put_object(&self, mut request: S3Request<dto::PutObjectInput>) -> Answer<dto::PutObjectOutput> {

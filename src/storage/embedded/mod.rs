@@ -1,12 +1,14 @@
-//! The embedded S3 server: s3s-fs on loopback, with random credentials, a traffic counter and an optional delay.
+//! The embedded S3 server: a folder on loopback, with random credentials, a count of the traffic and a model of S3's speed.
 
 mod files;
+pub(crate) mod model;
+mod reads;
 
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hyper::body::{Body, Incoming};
@@ -18,9 +20,11 @@ use s3s::service::{S3Service, S3ServiceBuilder};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 
+use self::model::Model;
 use crate::base::error::{Context, Error, Result};
 use crate::storage::Location;
 use crate::storage::s3::{Access, Object, Traffic, TrafficCounter, content_length, random_hex};
+use crate::sys::clock;
 
 pub(crate) struct EmbeddedServer {
     runtime: Option<Runtime>,
@@ -31,24 +35,37 @@ pub(crate) struct EmbeddedServer {
     kept: AtomicBool,
 }
 
-/// The S3 service, with the delay and the counting that are applied to every request.
+/// One request: when it came by [`clock::monotonic_ns`], and the bytes in its answer.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub at: u64,
+    pub bytes: u64,
+}
+
+/// The S3 service, with the model and the counting that are applied to every request.
 struct Front {
     service: S3Service,
     meter: TrafficCounter,
-    latency: Duration,
+    arrivals: Mutex<Vec<Arrival>>,
+    model: Option<Arc<Model>>,
+    is_modelled: AtomicBool,
 }
 
 impl Front {
     async fn answer(self: Arc<Self>, request: hyper::Request<Incoming>) -> Result<s3s::HttpResponse, s3s::HttpError> {
-        if !self.latency.is_zero() {
-            tokio::time::sleep(self.latency).await;
-        }
-        let (method, up) = (request.method().clone(), content_length(request.headers()).unwrap_or(0));
-        let response = self.service.call(request.map(s3s::Body::from)).await;
-        let length =
-            |answer: &s3s::HttpResponse| content_length(answer.headers()).unwrap_or(answer.size_hint().lower());
-        self.meter.count(&method, up, response.as_ref().ok().map(|answer| (answer.status(), length(answer))));
-        response
+        let arrival = tokio::time::Instant::now();
+        let at = clock::monotonic_ns();
+        let method = request.method().clone();
+        let up = content_length(request.headers()).unwrap_or(0);
+        let (head, body) = self.service.call(request.map(s3s::Body::from)).await?.into_parts();
+        let length = content_length(&head.headers).unwrap_or(body.size_hint().lower());
+        let bytes = self.meter.count(&method, up, Some((head.status, length)));
+        self.arrivals.lock().unwrap_or_else(PoisonError::into_inner).push(Arrival { at, bytes });
+        let body = match self.model.clone().filter(|_| self.is_modelled.load(Ordering::Relaxed)) {
+            Some(model) => model.delay(arrival, up, body).await,
+            None => body,
+        };
+        Ok(s3s::HttpResponse::from_parts(head, body))
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -76,8 +93,9 @@ pub(crate) fn check_bucket(name: &str) -> Result<()> {
 }
 
 impl EmbeddedServer {
-    /// Starts a server with one empty bucket, whose data goes in a new folder inside `dir`.
-    pub(crate) fn start(dir: &Path, bucket: &str, latency: Duration) -> Result<Self> {
+    /// Starts a server with one bucket, and keeps its own files in a new folder inside `dir`. The bucket is the folder
+    /// `contents`, or else an empty one. With a `latency` of zero it models nothing.
+    pub(crate) fn start(dir: &Path, bucket: &str, contents: Option<&Path>, latency: Duration) -> Result<Self> {
         check_bucket(bucket)?;
         let starting = || "cannot start the embedded S3 server";
         let runtime = Builder::new_multi_thread().max_blocking_threads(16).enable_all().build().context(starting)?;
@@ -92,10 +110,18 @@ impl EmbeddedServer {
 
         let folder = Location::Local(dir.to_owned()).new_folder("arraybench-s3-");
         let folder = folder.context(|| format!("cannot write in {}", dir.display()))?.address();
-        let files = fs::create_dir(folder.join(bucket)).at(&folder).and_then(|()| files::Files::new(&folder));
+        let place = folder.join(bucket);
+        let made = contents.map_or_else(|| fs::create_dir(&place), |given| std::os::unix::fs::symlink(given, &place));
+        let files = made.at(&folder).and_then(|()| files::Files::new(&folder));
         let mut service = S3ServiceBuilder::new(files.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?);
         service.set_auth(SimpleAuth::from_single(key_id, secret_key));
-        let front = Arc::new(Front { service: service.build(), meter: TrafficCounter::new(), latency });
+        let front = Arc::new(Front {
+            service: service.build(),
+            meter: TrafficCounter::new(),
+            arrivals: Mutex::default(),
+            model: (!latency.is_zero()).then(|| Arc::new(Model::new(latency))),
+            is_modelled: true.into(),
+        });
         runtime.spawn(front.clone().serve(listener));
         Ok(Self { runtime: Some(runtime), folder, access, front, kept: false.into() })
     }
@@ -104,13 +130,19 @@ impl EmbeddedServer {
         &self.access
     }
 
-    /// The traffic since the last call.
-    pub(crate) fn traffic(&self) -> Traffic {
-        self.front.meter.take()
+    /// The traffic since the last call, in sum and request by request.
+    pub(crate) fn traffic(&self) -> (Traffic, Vec<Arrival>) {
+        let mut arrivals = self.front.arrivals.lock().unwrap_or_else(PoisonError::into_inner);
+        (self.front.meter.take(), std::mem::take(&mut arrivals))
+    }
+
+    /// Turns the model off for work that is not timed, or on again.
+    pub(crate) fn set_modelled(&self, is_modelled: bool) {
+        self.front.is_modelled.store(is_modelled, Ordering::Relaxed);
     }
 
     fn path(&self, object: &Object) -> PathBuf {
-        self.folder.join(object.bucket()).join(object.key())
+        self.bucket_folder(object).join(object.key())
     }
 
     /// Keeps earlier trials from slowing the next trial: removes the store's empty folders, which slow its listings,
@@ -125,6 +157,11 @@ impl EmbeddedServer {
     pub(crate) fn keep(&self, store: &Object) -> PathBuf {
         self.kept.store(true, Ordering::Relaxed);
         self.path(store)
+    }
+
+    /// The folder that holds the bucket of `store`.
+    pub(crate) fn bucket_folder(&self, store: &Object) -> PathBuf {
+        self.folder.join(store.bucket())
     }
 }
 

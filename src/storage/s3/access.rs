@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use hyper::Uri;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
+use crate::sys::cache;
 
 /// The variable that, when set to `false`, allows credentials to be fetched from the instance metadata
 /// service. AWS's libraries all read it.
 pub(crate) const METADATA_SWITCH: &str = "AWS_EC2_METADATA_DISABLED";
 pub(super) const KEY_ID: &str = "AWS_ACCESS_KEY_ID";
 pub(super) const SECRET_KEY: &str = "AWS_SECRET_ACCESS_KEY";
+const PROFILE: &str = "AWS_PROFILE";
+/// With this set to `true`, requests go unsigned, as a public bucket takes them.
+const UNSIGNED: &str = "AWS_SKIP_SIGNATURE";
 /// The variables that can name the server's URL, in order of precedence.
 const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
 
@@ -46,6 +51,48 @@ impl Access {
         Self(inherited().filter(|(_, value)| !value.is_empty()).collect())
     }
 
+    /// As [`Access::from_environment`], with what `AWS_PROFILE` adds to that.
+    pub(crate) fn with_profile() -> Result<Self> {
+        static ACCESS: LazyLock<Result<Access>> = LazyLock::new(|| Access::from_environment().resolve_profile());
+        ACCESS.clone()
+    }
+
+    /// A profile may name a role, a single sign-on or another program, so only the AWS CLI can tell what it means.
+    fn resolve_profile(mut self) -> Result<Self> {
+        let Some(profile) = self.0.remove(PROFILE).filter(|_| !self.has_keys()) else { return Ok(self) };
+        let ask = |words: &[&str]| cache::run("the AWS CLI", Command::new("aws").arg("configure").args(words));
+        let exported = ask(&["export-credentials", "--format", "process"]).map_err(|error| {
+            Error::invalid(format!("{PROFILE}={profile} needs version 2 of the AWS CLI to give its keys: {error}"))
+        })?;
+        let exported: serde_json::Value = serde_json::from_str(&exported).unwrap_or_default();
+        let keys = [(KEY_ID, "AccessKeyId"), (SECRET_KEY, "SecretAccessKey"), ("AWS_SESSION_TOKEN", "SessionToken")];
+        self.0
+            .extend(keys.iter().filter_map(|&(name, key)| Some((name.to_owned(), exported[key].as_str()?.to_owned()))));
+        if self.get("AWS_REGION").or(self.get("AWS_DEFAULT_REGION")).is_none() {
+            self.0.extend(ask(&["get", "region"]).map(|region| ("AWS_REGION".to_owned(), region)));
+        }
+        Ok(match ask(&["get", "endpoint_url"]) {
+            Ok(url) if self.endpoint()?.is_none() => self.at(&parse_endpoint(&url)?),
+            _ => self,
+        })
+    }
+
+    pub(super) fn has_keys(&self) -> bool {
+        self.get(KEY_ID).and(self.get(SECRET_KEY)).is_some()
+    }
+
+    pub(crate) fn is_unsigned(&self) -> bool {
+        self.get(UNSIGNED) == Some("true")
+    }
+
+    /// The same, or where there are no keys, the access that a public bucket gives to anyone.
+    pub(crate) fn or_unsigned(mut self) -> Self {
+        if !self.has_keys() && !self.allows_metadata() {
+            self.0.insert(UNSIGNED.to_owned(), "true".to_owned());
+        }
+        self
+    }
+
     /// Access to `endpoint` with the given credentials, and with none of the user's `AWS_` variables.
     pub(crate) fn only(endpoint: &str, key_id: &str, secret_key: &str) -> Self {
         let variables = [(KEY_ID, key_id), (SECRET_KEY, secret_key), ("AWS_REGION", "us-east-1")];
@@ -62,7 +109,7 @@ impl Access {
         self.0.get(name).map(String::as_str)
     }
 
-    pub(super) fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter()
     }
 
@@ -85,7 +132,9 @@ impl Access {
         for (name, _) in inherited() {
             command.env_remove(name);
         }
-        command.envs(&self.0).env(METADATA_SWITCH, (!self.allows_metadata()).to_string());
+        // Each library reads the server's URL from another variable.
+        let all = self.endpoint().ok().flatten().map_or_else(|| self.clone(), |url| self.clone().at(&url));
+        command.envs(&all.0).env(METADATA_SWITCH, (!self.allows_metadata()).to_string());
     }
 
     /// The error, with each credential that a server or a library has quoted replaced by its variable's name.

@@ -48,11 +48,11 @@ fn check_keys(access: &Access) -> Result<()> {
     if !access.region().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
         return Err(Error::failed(format!("'{}' is not a region; check AWS_REGION", access.region())));
     }
-    if access.get(KEY_ID).and(access.get(SECRET_KEY)).is_some() || access.allows_metadata() {
+    if access.has_keys() || access.allows_metadata() || access.is_unsigned() {
         return Ok(());
     }
     Err(Error::failed(format!(
-        "there are no S3 keys; set {KEY_ID} and {SECRET_KEY}, or {METADATA_SWITCH}=false to use this machine's role"
+        "there are no S3 keys; set {KEY_ID} and {SECRET_KEY}, or AWS_PROFILE, or {METADATA_SWITCH}=false to use this machine's role"
     )))
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod client;
 mod failure;
+mod prices;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -22,6 +23,7 @@ use object_store::aws::{AmazonS3, AwsCredential};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
+pub(crate) use prices::{Dollars, Prices};
 pub(crate) use traffic::{CLIENT, Traffic, TrafficCounter, content_length};
 pub(crate) use upload::{MOST_PARTS, PART, PARTS_IN_FLIGHT, Upload};
 
@@ -92,6 +94,11 @@ impl Object {
         Self { bucket: self.bucket.clone(), key: format!("{}{slash}{name}", self.key) }
     }
 
+    /// The whole bucket.
+    pub(super) fn root(&self) -> Self {
+        Self { bucket: self.bucket.clone(), key: String::new() }
+    }
+
     /// Splits the key into its parent prefix and its last component. Returns `None` for the root of the bucket.
     pub(crate) fn split_name(&self) -> Option<(Self, &str)> {
         let (folder, name) = self.key.rsplit_once('/').unwrap_or(("", &self.key));
@@ -159,6 +166,12 @@ impl Object {
         upload.push(bytes).and_then(|()| upload.finish())
     }
 
+    /// Writes all of `from` as this object.
+    pub(crate) fn upload(&self, mut from: impl Read) -> io::Result<()> {
+        let mut sink = super::Sink::Object(Box::new(Upload::new(self.clone())?));
+        io::copy(&mut from, &mut sink).and_then(|_| sink.finish()).inspect_err(|_| drop(self.abort_uploads()))
+    }
+
     /// Writes a small object, and fails with `AlreadyExists` if there is one, even if another process is writing it
     /// now.
     pub(crate) fn put_new(&self, bytes: Bytes) -> io::Result<()> {
@@ -173,9 +186,7 @@ impl Object {
     /// Copies an object of `size` bytes: on the server, or through this process if it is too large for one request.
     pub(crate) fn copy(&self, size: u64, to: &Self) -> io::Result<()> {
         if size > LARGEST_REQUEST {
-            let mut sink = super::Sink::Object(Box::new(Upload::new(to.clone())?));
-            let copied = io::copy(&mut self.stream()?, &mut sink).and_then(|_| sink.finish());
-            return copied.inspect_err(|_| drop(to.abort_uploads()));
+            return to.upload(self.stream()?);
         }
         let (store, key) = self.store()?;
         self.wait(store.copy(&key, &to.store()?.1))
@@ -188,8 +199,8 @@ impl Object {
     }
 
     /// The prefixes directly under this one whose last part starts with `stem`.
-    pub(super) fn folders_named(&self, stem: &str) -> io::Result<Vec<Self>> {
-        let start = self.join(stem).key;
+    pub(crate) fn folders_named(&self, stem: &str) -> io::Result<Vec<Self>> {
+        let start = if self.key.is_empty() { stem.to_owned() } else { format!("{}/{stem}", self.key) };
         let mut folders = Vec::new();
         let mut page_token = None;
         loop {
@@ -202,6 +213,19 @@ impl Object {
                 return Ok(folders);
             }
         }
+    }
+
+    /// The names of the first few objects under this prefix.
+    pub(crate) fn first_names(&self, count: usize) -> io::Result<Vec<String>> {
+        let options = PaginatedListOptions { max_keys: Some(count), ..Default::default() };
+        let folder = if self.key.is_empty() { String::new() } else { format!("{}/", self.key) };
+        let page = self.wait(self.store()?.0.list_paginated(Some(&folder), options))?;
+        Ok(page.result.objects.iter().filter_map(|one| self.within(one.location.as_ref())).map(str::to_owned).collect())
+    }
+
+    /// Whether either is the other, or lies under it.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.bucket() == other.bucket() && self.within(&other.key).or(other.within(&self.key)).is_some()
     }
 
     /// Each object at or under this prefix.

@@ -9,7 +9,7 @@ use crate::storage::embedded::EmbeddedServer;
 use crate::storage::{Location, overlap};
 
 fn bucket() -> (EmbeddedServer, Location) {
-    let server = EmbeddedServer::start(&std::env::temp_dir(), "bucket", Duration::ZERO).unwrap();
+    let server = EmbeddedServer::start(&std::env::temp_dir(), "bucket", None, Duration::ZERO).unwrap();
     let root = Location::parse("s3://bucket/".as_ref(), server.access()).unwrap();
     (server, root)
 }
@@ -30,7 +30,7 @@ fn a_listing_finds_a_lone_object_and_does_not_read_its_neighbours() {
     let (server, root) = bucket();
     overlap((0..200).collect(), |number| Ok(root.join(format!("data-{number}")).write(b"x")?)).unwrap();
     server.traffic();
-    assert!(!root.join("data").exists().unwrap() && server.traffic().down < 2000);
+    assert!(!root.join("data").exists().unwrap() && server.traffic().0.down < 2000);
     assert_eq!(root.join("data-1").files().unwrap(), [(String::new(), 1)]);
 }
 

@@ -44,15 +44,18 @@ impl TrafficCounter {
         Self(Mutex::new(Traffic { requests: 0, retries: 0, up: 0, down: 0 }))
     }
 
-    /// Counts a request with a body of `up` bytes, and its answer's status and length if one came.
-    pub(crate) fn count(&self, method: &Method, up: u64, answer: Option<(StatusCode, u64)>) {
+    /// Counts a request with a body of `up` bytes, and its answer's status and length if one came. Returns the bytes
+    /// in that answer.
+    pub(crate) fn count(&self, method: &Method, up: u64, answer: Option<(StatusCode, u64)>) -> u64 {
+        let down = answer.filter(|_| method != Method::HEAD).map_or(0, |(_, length)| length);
         let passing = |status: StatusCode| status.is_server_error() || [408, 429].contains(&status.as_u16());
         if let Ok(mut traffic) = self.0.lock() {
             traffic.requests += 1;
             traffic.retries += u64::from(answer.is_none_or(|(status, _)| passing(status)));
             traffic.up += up;
-            traffic.down += answer.filter(|_| method != Method::HEAD).map_or(0, |(_, length)| length);
+            traffic.down += down;
         }
+        down
     }
 
     /// Adds `bytes`, which may be negative, to the bytes downloaded, for a response that may not be read to its end.

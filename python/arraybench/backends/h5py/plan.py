@@ -7,7 +7,7 @@ from ..shared.options import Options, Settings, choice, flag, size
 
 REQUIRES = {"h5py": "3.9"}
 CODECS = ["zstd", "lz4", "gzip", "blosc-zstd", "blosc-lz4"]
-FEATURES = ["filters", "split_rows", "split_fields", "contiguous", "varying_fields", "appends"]
+FEATURES = ["filters", "split_rows", "split_fields", "contiguous", "varying_fields", "appends", "s3"]
 OPTIONS: Options = {
     "direct_chunks": flag,
     "chunk_cache": size,
@@ -16,6 +16,8 @@ OPTIONS: Options = {
     "libver": choice("default", "v110"),
     "fill": flag,
     "alignment": size,
+    "cache_type": choice("none", "first", "readahead", "blockcache", "background"),
+    "block_size": size,
 }
 TUNED: Settings = {"by_runs": True, "libver": "v110", "fill": False, "alignment": 4096}
 STOCK: Settings = {
@@ -27,8 +29,9 @@ STOCK: Settings = {
     "alignment": 1,
 }
 
-# What one more read costs, in bytes that could be copied in the same time.
+# What one more read costs, and one more request to S3, in bytes that could be copied in the same time.
 READ_COST = 6000
+REQUEST_COST = 2 << 20
 # A larger sieve buffer falls out of the CPU's cache.
 LARGEST_SIEVE = 256 << 10
 
@@ -46,7 +49,7 @@ def is_coded(spec: Any) -> bool:
 
 def is_direct(spec: Any) -> bool:
     # numcodecs frames LZ4 in another way than HDF5's filter does.
-    is_plain = spec.codec != "lz4" and spec.filter == "none" and not spec.contiguous
+    is_plain = spec.codec != "lz4" and spec.filter == "none" and not spec.contiguous and not spec.s3
     is_wanted = options.given(spec, OPTIONS).get("direct_chunks", spec.tuning == "direct")
     return bool(is_wanted and is_plain and not options.splits_rows(spec))
 
@@ -62,7 +65,8 @@ def cache_for(spec: Any) -> int:
     # Direct reads need no cache. The library's cache beats them where requests come back to compressed chunks.
     if is_direct(spec) and (not options.revisits_chunks(spec) if is_coded(spec) else access.pieces == access.visits):
         return 0
-    loads_are_cheaper = access.misses * (READ_COST + access.chunk_bytes) < access.pieces * READ_COST
+    cost = REQUEST_COST if spec.s3 else READ_COST
+    loads_are_cheaper = access.misses * (cost + access.chunk_bytes) < access.pieces * cost
     return int(access.cache_bytes) if is_coded(spec) or loads_are_cheaper else 0
 
 
@@ -84,9 +88,18 @@ def write_cache_for(spec: Any, chunk_cache: int) -> int:
     return max([least, *(band_size(field) for field in spec.fields if waits)])
 
 
+def client_for(spec: Any) -> Settings:
+    """s3fs fetches a whole block for each read, which suits only a scan. The first block has most of the metadata."""
+    if spec.tuning == "stock" or (spec.access and spec.access.in_order):
+        return {"client": "s3fs", "cache_type": "readahead", "block_size": 50 << 20}
+    return {"client": "s3fs", "cache_type": "first", "block_size": 256 << 10}
+
+
 def check(spec: Any) -> Settings:
+    options.refuse({"cache_type", "block_size"} & spec.options.keys() and not spec.s3, "blocks are a setting of S3")
     tuned = {"chunk_cache": cache_for(spec), "sieve_buffer": sieve_for(spec)} | TUNED
-    settings = (STOCK if spec.tuning == "stock" else tuned) | options.given(spec, OPTIONS) | {"threads": spec.threads}
+    settings = (STOCK if spec.tuning == "stock" else tuned) | (client_for(spec) if spec.s3 else {})
+    settings |= options.given(spec, OPTIONS) | {"threads": spec.threads}
     if not 1 <= settings["alignment"] <= 1 << 30:
         raise ValueError("alignment must be from 1 byte to 1GiB")
     if settings["sieve_buffer"] > 1 << 30:
@@ -101,4 +114,4 @@ def check(spec: Any) -> Settings:
 
 def reader_settings(spec: Any, settings: Settings) -> Settings:
     reads_directly = settings["direct_chunks"] and not settings["chunk_cache"]
-    return {"direct": reads_directly, "needs_plugin": not spec.codec.startswith(("none", "gzip"))}
+    return {"direct": reads_directly, "connections": 10, "needs_plugin": not spec.codec.startswith(("none", "gzip"))}

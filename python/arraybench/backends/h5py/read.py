@@ -1,7 +1,7 @@
 """Reads an HDF5 file through h5py."""
 
 import contextlib
-from pathlib import Path
+import os
 from typing import Any
 
 import h5py
@@ -9,6 +9,7 @@ import numpy as np
 
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
+from ..shared.bucket import s3_file_system
 from ..shared.fields import from_bytes
 from .direct import direct_readers
 
@@ -62,11 +63,14 @@ def as_batch(columns: Batch) -> Batch:
 
 
 class Store:
-    def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
+    def __init__(self, path: Any, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
         access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
         access.set_cache(0, 8191, SETTINGS["chunk_cache"], 0.75)
         access.set_sieve_buf_size(SETTINGS["sieve_buffer"])
-        file = h5py.File(h5py.h5f.open(bytes(path), h5py.h5f.ACC_RDONLY, access))
+        if SETTINGS["s3"]:
+            blocks = {"cache_type": SETTINGS["cache_type"], "block_size": SETTINGS["block_size"]}
+            access.set_fileobj_driver(h5py.h5fd.fileobj_driver, s3_file_system().open(path, **blocks))
+        file = h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access))
         names = arrays or {name: name for name in file.attrs.get("arraybench_fields", "").split() or file}
         self.datasets = {name: file[names[name]] for name in fields or names}
         self.rows = len(next(iter(self.datasets.values())))

@@ -1,4 +1,5 @@
 import os
+import tempfile
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
+from ..shared.bucket import s3_file_system
 from ..shared.fields import bytes_of, row_count, stored_fields
 from ..shared.shards import pieces
 from .chunks import coder_of, for_each
@@ -75,6 +77,15 @@ def write_bytes(dataset: Any, start: int, column: list[Any]) -> None:
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
+    if not spec.s3:
+        return write_file(path, batches, spec)
+    # The library seeks as it writes, which an object does not allow.
+    with tempfile.TemporaryDirectory() as folder:
+        write_file(f"{folder}/store.h5", batches, spec)
+        s3_file_system().put_file(f"{folder}/store.h5", path)
+
+
+def write_file(path: str, batches: Iterable[Batch], spec: Any) -> None:
     per_chunk = spec.chunk[0]
     codec, _, level = spec.codec.partition(":")
     # Chunks that need no coding go in sooner through the library.

@@ -5,7 +5,7 @@ from ..shared.options import Options, Settings, flag
 
 REQUIRES = {"pylance": "1.0"}
 CODECS = ["zstd", "lz4"]
-FEATURES = ["shards", "varying_fields", "appends"]
+FEATURES = ["shards", "varying_fields", "appends", "s3"]
 OPTIONS: Options = {"plain": flag}
 
 

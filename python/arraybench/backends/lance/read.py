@@ -2,13 +2,13 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import lance
 
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
+from ..shared.bucket import object_store_options
 from ..shared.fields import value_of
 
 
@@ -22,9 +22,12 @@ def column_of(column: Any, field: dict[str, Any]) -> Any:
 
 
 class Store:
-    def __init__(self, path: Path, fields: list[str] | None, arrays: None) -> None:
+    def __init__(self, path: Any, fields: list[str] | None, arrays: None) -> None:
         os.environ.setdefault("LANCE_CPU_THREADS", str(SETTINGS["threads"]))
-        self.dataset = lance.dataset(path)
+        if SETTINGS["s3"]:
+            self.dataset = lance.dataset(path, storage_options=object_store_options())
+        else:
+            self.dataset = lance.dataset(path)
         recorded = {field["name"]: field for field in json.loads(self.dataset.schema.metadata[b"arraybench"])}
         self.fields = {name: recorded[name] for name in fields or recorded}
         self.columns = fields and list(fields)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.arrow_write import metadata_of, varying_array, varying_type
+from ..shared.bucket import object_store_options
 
 
 def version() -> str:
@@ -47,7 +48,8 @@ def write(path: str, batches: Iterable[Batch], spec: Any, mode: str = "create") 
     os.environ.setdefault("LANCE_CPU_THREADS", str(spec.threads))
     schema = schema_of(spec)
     rows = pa.RecordBatchReader.from_batches(schema, (record_batch(schema, batch) for batch in batches))
-    lance.write_dataset(rows, path, schema, mode, **({"max_rows_per_file": spec.shard[0]} if spec.shard else {}))
+    files: Any = {"max_rows_per_file": spec.shard[0]} if spec.shard else {}
+    lance.write_dataset(rows, path, schema, mode, storage_options=object_store_options() if spec.s3 else None, **files)
 
 
 def append(path: str, batch: Batch, spec: Any) -> None:

@@ -1,7 +1,6 @@
 """Reads Parquet through pyarrow."""
 
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,24 @@ import pyarrow.parquet as pq
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.arrow_read import Columns, listed_files
+from .bucket import Objects
 
 
 class Store:
-    def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
-        if SETTINGS["foreign"]:
-            paths = listed_files(path)
-        else:
-            paths = sorted(path.glob("[!._]*.parquet")) or [path]
+    def __init__(self, path: Any, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
         pa.set_cpu_count(SETTINGS["threads"])
-        if SETTINGS["memory_map"]:
-            files = [pq.ParquetFile(pa.memory_map(str(file)).read_buffer(), pre_buffer=False) for file in paths]
+        if SETTINGS["s3"]:
+            self.objects = Objects(path)
+            files = self.objects.files
         else:
-            files = [pq.ParquetFile(file, pre_buffer=False) for file in paths]
+            if SETTINGS["foreign"]:
+                paths = listed_files(path)
+            else:
+                paths = sorted(path.glob("[!._]*.parquet")) or [path]
+            if SETTINGS["memory_map"]:
+                files = [pq.ParquetFile(pa.memory_map(str(file)).read_buffer(), pre_buffer=False) for file in paths]
+            else:
+                files = [pq.ParquetFile(file, pre_buffer=False) for file in paths]
         self.columns = Columns(files[0].schema_arrow, fields, arrays)
         self.groups = [(file, number) for file in files for number in range(file.num_row_groups)]
         self.starts = np.cumsum([0, *(file.metadata.row_group(number).num_rows for file, number in self.groups)])
@@ -34,9 +38,12 @@ class Store:
             self.begun: dict[int, Any] = {}  # The row group in which the last `read` stopped.
 
     def load(self, groups: Any) -> list[Any]:
-        by_file = groupby((self.groups[group] for group in groups), lambda group: group[0])
         options = {"columns": self.columns.names, "use_threads": SETTINGS["large_groups"]}
-        return [file.read_row_groups([number for _, number in own], **options) for file, own in by_file]
+        if SETTINGS["s3"] and SETTINGS["pre_buffer"]:
+            return self.objects.load([self.groups[group] for group in groups], options)
+        else:
+            by_file = groupby((self.groups[group] for group in groups), lambda group: group[0])
+            return [file.read_row_groups([number for _, number in own], **options) for file, own in by_file]
 
     def table(self, rows: Any) -> Any:
         groups, of_row = np.unique(self.starts.searchsorted(rows, "right") - 1, return_inverse=True)

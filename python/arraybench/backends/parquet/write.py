@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.arrow_write import files, schema_of
+from .bucket import arrow_file_system
 
 
 def version() -> str:
@@ -23,7 +24,9 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
         "use_dictionary": SETTINGS["dictionary"],
         "write_statistics": SETTINGS["statistics"],
     }
-    for name, tables in files(path, "parquet", batches, spec, schema):
+    if spec.s3:
+        options["filesystem"] = arrow_file_system()
+    for name, tables in files(path.removeprefix("s3://"), "parquet", batches, spec, schema):
         with pq.ParquetWriter(name, schema, **options) as writer:
             for table in tables:
                 writer.write_table(table, row_group_size=len(table))

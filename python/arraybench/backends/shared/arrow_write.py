@@ -28,9 +28,9 @@ def metadata_of(spec: Any) -> dict[str, str]:
 
 
 def schema_of(spec: Any) -> Any:
+    """A row's array is one binary value, which is read in one piece where a list is decoded element by element."""
     if spec.options.get("form") == "native":
         raise ValueError("only advise times form=native from Python, on a store that convert writes")
-    """A row's array is one binary value, which is read in one piece where a list is decoded element by element."""
 
     def column(field: Any) -> Any:
         if field.kind != "array":
@@ -66,7 +66,7 @@ def chunks(batches: Iterable[Batch], spec: Any, schema: Any) -> Iterator[tuple[i
 def files(path: str, extension: str, batches: Iterable[Batch], spec: Any, schema: Any) -> Iterator[tuple[str, Any]]:
     """Each file's name, and the tables of its chunks."""
     per_file = spec.shard[0] if spec.shard else spec.rows
-    if spec.shard:
+    if spec.shard and not spec.s3:
         Path(path).mkdir()
     for number, own in groupby(chunks(batches, spec, schema), lambda chunk: chunk[0] // per_file):
         name = str(shard_path(Path(path), number, spec.rows, per_file, extension)) if spec.shard else path

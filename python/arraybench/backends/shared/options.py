@@ -7,6 +7,8 @@ from typing import Any
 Settings = dict[str, Any]
 Options = dict[str, Callable[[str], Any]]
 
+# The requests that a tuned reader of S3 overlaps, as the Rust backends do.
+IN_FLIGHT = 64
 # From this size on, a row takes up much of what the kernel reads ahead for it.
 LARGE_ROW = 32 << 10
 

@@ -1,11 +1,11 @@
 from typing import Any
 
 from ..shared import options
-from ..shared.options import Options, Settings, choice, flag, size
+from ..shared.options import Options, Settings, choice, count, flag, size
 
 REQUIRES = {"tensorstore": "0.1.78"}
 CODECS = ["zstd", "gzip", "blosc-zstd", "blosc-lz4"]
-FEATURES = ["filters", "shards", "split_rows", "split_fields", "appends"]
+FEATURES = ["filters", "shards", "split_rows", "split_fields", "appends", "s3"]
 OPTIONS: Options = {
     "separator": choice(".", "/"),
     "file_io_sync": flag,
@@ -16,6 +16,7 @@ OPTIONS: Options = {
     "transactions": flag,
     "chunk_cache": size,
     "index_cache": size,
+    "s3_request_concurrency": count,
 }
 TUNED: Settings = {
     "separator": ".",
@@ -48,11 +49,18 @@ def check(spec: Any) -> Settings:
         settings = TUNED | {"chunk_cache": cache, "io_threads": spec.threads}
     # An append writes files again that hold earlier rows. In place or with no sync, a crash would lose those.
     settings |= {key: STOCK[key] for key in ("file_io_sync", "file_io_locking") if spec.max_rows}
+    if spec.s3:
+        of_files = ("file_io_sync", "file_io_locking", "file_io_mode", "io_threads")
+        settings = {key: value for key, value in settings.items() if key not in of_files}
+        settings["s3_request_concurrency"] = 32 if spec.tuning == "stock" else options.IN_FLIGHT
+    for key in spec.options.keys() - settings.keys():
+        options.refuse(True, f"{key} is a setting of {'files' if spec.s3 else 'S3'}")
     settings |= options.given(spec, OPTIONS) | {"threads": spec.threads}
     options.refuse(options.filters_outside_blosc(spec), "the library has no filters but the shuffles inside Blosc")
-    if settings["file_io_sync"]:
+    if settings.get("file_io_sync"):
         settings["syncs_itself"] = "every file and its folder"
-    return settings | {"store_data_equal_to_fill_value": True, "maps_files": settings["file_io_mode"] == "memmap"}
+    maps_files = settings.get("file_io_mode") == "memmap"
+    return settings | {"store_data_equal_to_fill_value": True, "maps_files": maps_files}
 
 
 def reader_settings(spec: Any, settings: Settings) -> Settings:

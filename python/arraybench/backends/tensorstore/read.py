@@ -1,7 +1,6 @@
 """Reads a Zarr group through TensorStore."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,14 @@ from ..shared.zarr_layout import rows_of, wanted_folders
 from .context import address, context, wait
 
 
-def open_array(folder: Path) -> Any:
+def open_array(folder: Any) -> Any:
     """Without `recheck_cached_data`, every read from a cache would ask whether its file has changed."""
     array = address(folder)
     if SETTINGS["chunk_cache"]:
         array |= {"cache_pool": {"total_bytes_limit": SETTINGS["chunk_cache"]}, "recheck_cached_data": "open"}
     if SETTINGS["index_cache"]:
         array |= {"metadata_cache_pool": {"total_bytes_limit": SETTINGS["index_cache"]}, "recheck_cached_data": "open"}
-    return ts.open(array, read=True, context=context(SETTINGS["file_io_mode"]))
+    return ts.open(array, read=True, context=context(is_writing=False))
 
 
 def fetch(views: list[Any]) -> list[Any]:
@@ -35,9 +34,14 @@ def fetch(views: list[Any]) -> list[Any]:
 
 
 class Store:
-    def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
-        self.folders = wanted_folders(path, fields, arrays)
-        self.rows = rows_of(next(iter(self.folders.values())))
+    def __init__(self, path: Any, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
+        if SETTINGS["s3"]:
+            names = arrays or {name: name for name in SETTINGS["names"]}
+            self.folders: dict[str, Any] = {name: f"{path}/{names[name]}" for name in fields or names}
+            self.rows = next(iter(self.arrays.values())).shape[0]
+        else:
+            self.folders = wanted_folders(path, fields, arrays)
+            self.rows = rows_of(next(iter(self.folders.values())))
 
     @cached_property
     def arrays(self) -> dict[str, Any]:

@@ -10,18 +10,17 @@ from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.fields import row_count
 from ..shared.zarr_layout import compressors, shard_of
-from .context import address, context, wait
+from .context import address, context, kvstore, wait
 
 
 def version() -> str:
     return f"TensorStore {metadata.version('tensorstore')}"
 
 
-def open_array(folder: Path, described: dict[str, Any]) -> Any:
+def open_array(folder: Any, described: dict[str, Any]) -> Any:
     """Starts to open an array, which is created unless `described` is empty."""
     array = {**address(folder), "metadata": described, "store_data_equal_to_fill_value": True}
-    # A file that is being written again cannot be read through a map.
-    return ts.open(array, create=bool(described), open=not described, context=context("default"))
+    return ts.open(array, create=bool(described), open=not described, context=context(is_writing=True))
 
 
 def describe(spec: Any, field: Any) -> dict[str, Any]:
@@ -44,11 +43,12 @@ def start_write(target: Any, rows: Any) -> Any:
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
-    root = Path(path).absolute()
-    root.mkdir()
+    root = path if spec.s3 else Path(path).absolute()
     # The library has no groups.
-    (root / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group"}))
-    arrays = wait(open_array(root / field.name, describe(spec, field)) for field in spec.fields)
+    group = ts.KvStore.open(kvstore(root), context=context(is_writing=True)).result()
+    group["zarr.json"] = json.dumps({"zarr_format": 3, "node_type": "group"})
+    folders = (f"{root}/{field.name}" if spec.s3 else Path(root, field.name) for field in spec.fields)
+    arrays = wait(map(open_array, folders, (describe(spec, field) for field in spec.fields)))
     per_file = (spec.shard or spec.chunk)[0]
     start, pending = 0, None
     for batch in batches:

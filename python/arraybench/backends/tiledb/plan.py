@@ -5,7 +5,7 @@ from ..shared.options import Options, Settings, choice, flag
 
 REQUIRES = {"tiledb": "0.33"}
 CODECS = ["zstd", "lz4", "gzip"]
-FEATURES = ["filters", "split_rows", "split_fields", "varying_fields", "appends"]
+FEATURES = ["filters", "split_rows", "split_fields", "varying_fields", "appends", "s3"]
 OPTIONS: Options = {"cell": choice("row", "element"), "order": choice("global", "row-major"), "consolidate": flag}
 TUNED: Settings = {
     "cell": "row",
@@ -32,6 +32,9 @@ def check(spec: Any) -> Settings:
     settings = (STOCK if spec.tuning == "stock" else TUNED) | {"order": "row-major", "consolidate": False}
     threads = 1 if spec.tuning != "stock" and _has_small_reads(spec) else spec.threads
     settings |= dict.fromkeys(("sm.compute_concurrency_level", "sm.io_concurrency_level"), str(threads))
+    if spec.s3 and spec.tuning != "stock":
+        # These threads only wait, and a request costs more than the bytes between two tiles.
+        settings |= {"sm.io_concurrency_level": str(options.IN_FLIGHT), "vfs.min_batch_gap": "512000"}
     # The library would otherwise take over Ctrl-C.
     settings["sm.enable_signal_handlers"] = "false"
     settings |= {key: text if "." in key else OPTIONS[key](text) for key, text in spec.options.items()}
@@ -45,7 +48,7 @@ def check(spec: Any) -> Settings:
         settings["lz4_level"] = 1
     if spec.max_rows:
         settings["note"] = "a dense array is declared at its final size, and each append is a fragment"
-    return settings | {"syncs_itself": "every file, but no folder"}
+    return settings if spec.s3 else settings | {"syncs_itself": "every file, but no folder"}
 
 
 def reader_settings(spec: Any, settings: Settings) -> Settings:

@@ -3,7 +3,6 @@
 import json
 import os
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ import tiledb
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.fields import numpy_type, value_of
+from .config import config
 
 
 @cache
 def context(process: int) -> Any:
     """One for each process, and kept for good: the child of a fork crashes if it frees one of its parent's."""
-    return tiledb.Ctx(SETTINGS["config"])
+    return tiledb.Ctx(config())
 
 
 def column_of(field: dict[str, Any], cells: Any) -> Any:
@@ -27,10 +27,16 @@ def column_of(field: dict[str, Any], cells: Any) -> Any:
 
 
 class Store:
-    def __init__(self, path: Path, fields: list[str] | None, arrays: None) -> None:
-        self.is_group = (path / "__tiledb_group.tdb").exists()
-        places = sorted(schema.parent for schema in path.glob("*/__schema")) if self.is_group else [path]
-        opened = [tiledb.open(str(place), ctx=context(os.getpid())) for place in places]
+    def __init__(self, path: Any, fields: list[str] | None, arrays: None) -> None:
+        if SETTINGS["s3"]:
+            ctx = tiledb.Ctx(config())  # A shared one would answer from its cache of S3.
+            self.is_group = tiledb.object_type(path, ctx) == "group"
+            places = [f"{path}/{name}" for name in SETTINGS["names"]] if self.is_group else [path]
+        else:
+            ctx = context(os.getpid())
+            self.is_group = (path / "__tiledb_group.tdb").exists()
+            places = sorted(schema.parent for schema in path.glob("*/__schema")) if self.is_group else [path]
+        opened = [tiledb.open(str(place), ctx=ctx) for place in places]
         known = {field["name"]: (array, field) for array in opened for field in json.loads(array.meta["fields"])}
         self.fields = {name: known[name] for name in fields or known}
         self.rows = opened[0].shape[0]

@@ -9,6 +9,7 @@ import tiledb
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.fields import bytes_of, describe, row_count
+from .config import config
 
 
 def version() -> str:
@@ -67,7 +68,7 @@ def cells(column: Any, cell: Any, grouped: bool) -> Any:
 
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
-    ctx = tiledb.Ctx(SETTINGS["config"])
+    ctx = tiledb.Ctx(config())
     grouped = SETTINGS["cell"] == "element"
     if grouped:
         tiledb.Group.create(path, ctx=ctx)
@@ -91,7 +92,7 @@ def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
 
 
 def append(path: str, batch: Batch, spec: Any) -> None:
-    ctx = tiledb.Ctx(SETTINGS["config"])
+    ctx = tiledb.Ctx(config())
     grouped = SETTINGS["cell"] == "element"
     rows = slice(spec.rows - row_count(batch), spec.rows)
     for uri, fields in [(f"{path}/{f.name}", [f]) for f in spec.fields] if grouped else [(path, spec.fields)]:

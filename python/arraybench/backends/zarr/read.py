@@ -1,6 +1,6 @@
 """Reads a Zarr group through zarr-python."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,21 @@ from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.fields import from_bytes
 from ..shared.zarr_layout import folders_in
-from .loop import configure, open_array, run
+from .loop import configure, open_array, open_bucket, run
 
 
 class Store:
-    def __init__(self, path: Path, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
+    def __init__(self, path: Any, fields: list[str] | None, arrays: dict[str, str] | None) -> None:
         configure()
-        folders = arrays or folders_in(path)
-        self.fields = list(fields or folders)
-        self.arrays = run(open_array(path / folders[name]) for name in self.fields)
+        if SETTINGS["s3"]:
+            folders = arrays or {name: name for name in SETTINGS["names"]}
+            self.fields = list(fields or folders)
+            opening = partial(zarr.api.asynchronous.open_array, store=open_bucket(path, True), mode="r")
+            self.arrays = run(opening(path=folders[name]) for name in self.fields)
+        else:
+            folders = arrays or folders_in(path)
+            self.fields = list(fields or folders)
+            self.arrays = run(open_array(path / folders[name]) for name in self.fields)
         self.rows = self.arrays[0].shape[0]
 
     def as_batch(self, columns: list[Any]) -> Batch:

@@ -11,7 +11,7 @@ from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.fields import bytes_of, row_count, stored_fields
 from ..shared.zarr_layout import compressors, shard_of
-from .loop import configure, run
+from .loop import configure, open_bucket, run
 
 zarr.config.set({"array.write_empty_chunks": True})
 
@@ -55,7 +55,7 @@ def create_array(group: Any, spec: Any, field: Any) -> Any:
 
 def write(path: str, batches: Iterable[Batch], spec: Any) -> None:
     configure()
-    (group,) = run([asynchronous.create_group(store=path)])
+    (group,) = run([asynchronous.create_group(store=open_bucket(path, False) if spec.s3 else path)])
     arrays = run(create_array(group, spec, field) for field in stored_fields(spec))
     start = 0
     for batch in batches:

@@ -7,7 +7,7 @@ from ..zarr import plan
 REQUIRES = {"zarr": "3.1.6", "zarrs": "0.2.3"}
 CODECS = ["zstd", "gzip", "blosc-zstd", "blosc-lz4"]
 FEATURES = ["filters", "shards", "split_rows", "split_fields", "appends"]
-OPTIONS = plan.OPTIONS
+OPTIONS = {key: parse for key, parse in plan.OPTIONS.items() if key != "client"}
 
 
 def check(spec: Any) -> Settings:

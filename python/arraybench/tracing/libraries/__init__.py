@@ -17,6 +17,8 @@ PATCHES = {
     "h5py": "hdf5.patch",
     "netCDF4": "netcdf.patch",
     "zarr": "zarr_python.patch",
+    "aiobotocore.client": "s3.patch_botocore",
+    "zarr.storage._obstore": "s3.patch_obstore",
     "numpy": "npy.patch",
     "pyarrow.parquet": "tables.patch_parquet",
     "pyarrow.dataset": "tables.patch_dataset",

@@ -20,13 +20,13 @@ _arrays: dict[tuple[int, Any], tuple[bytes, Any]] = {}
 
 
 def _root(node: Any) -> str:
-    """The folder of a node's store, or "" if it has none."""
+    """The folder or the URL of a node's store, or "" if it has none."""
     store = node.store
     if type(store).__name__ == "ConsolidatedMetadataStore":
         store = node.chunk_store
     is_local = type(store).__name__ in ("LocalStore", "DirectoryStore", "NestedDirectoryStore", "ZipStore")
     is_local = is_local or "file" in getattr(getattr(store, "fs", None), "protocol", ())
-    return spans.whole_path(getattr(store, "root", None) or store.path) if is_local else ""
+    return spans.whole_path(getattr(store, "root", None) or store.path) if is_local else spans.whole_path(store)
 
 
 def _codec_name(codec: Any) -> str:

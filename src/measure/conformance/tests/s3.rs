@@ -13,7 +13,7 @@ use crate::storage::embedded::EmbeddedServer;
 
 /// With a prefix that makes TileDB's keys longer than s3s-fs takes by itself.
 fn in_bucket(work: impl FnOnce(&Location)) {
-    let server = EmbeddedServer::start(&std::env::temp_dir(), "bucket", Duration::ZERO).unwrap();
+    let server = EmbeddedServer::start(&std::env::temp_dir(), "bucket", None, Duration::ZERO).unwrap();
     let root = Location::parse("s3://bucket/a rather long/prefix+with=signs/é".as_ref(), server.access()).unwrap();
     work(&root);
 }
