@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::choice::{Attempt, Choice, Store};
+use super::choice::{Attempt, Choice, PLAIN, Store};
 use super::lineup;
 use super::offer::{self, Refusal, Untried};
 use super::question::{Pass, Question};
@@ -14,7 +14,7 @@ use crate::backend::RAW;
 use crate::base::error::{Error, Result};
 use crate::base::values::Sides;
 use crate::base::{console, text};
-use crate::data::{Codec, Filter, Requests, Selection};
+use crate::data::{Requests, Selection};
 use crate::formats::Registry;
 use crate::formats::foreign::StoredLayout;
 use crate::model::advice::Language;
@@ -125,7 +125,8 @@ impl<'a> Adviser<'a> {
         let layout = layout.unwrap_or_else(|| StoredLayout::plain(RAW));
         let sides = layout.chunk.unwrap_or_else(|| question.options.layout.batch.clone());
         let chunk = Chunk((!layout.is_contiguous).then_some(Sides::Numbers(sides)));
-        let choice = Choice::new(question, backend, &chunk, &Shard::of(layout.shard), (layout.codec, layout.filter))?;
+        let choice =
+            Choice::new(question, backend, &chunk, &Shard::of(layout.shard), (layout.codec, layout.filter, None))?;
         let mut choice =
             Choice { store, has_other_codec: layout.obstacle.is_some(), options: layout.options, ..choice };
         if backend == "h5py" && choice.reads_singly(question) {
@@ -181,7 +182,7 @@ impl<'a> Adviser<'a> {
     fn count_requests(&mut self) -> Result<()> {
         let question = &self.question;
         let rows = Chunk::of(question.options.layout.batch.clone());
-        let plain = Choice::new(question, RAW, &rows, &Shard(None), (Codec::None, Filter::None))?;
+        let plain = Choice::new(question, RAW, &rows, &Shard(None), PLAIN)?;
         let requests =
             plain.task(question, &mut self.planner, Attempt { batches: Some(100), ..Attempt::PROBE })?.requests;
         let selections = requests.as_deref().map(Requests::selections).unwrap_or_default();

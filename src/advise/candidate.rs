@@ -25,7 +25,7 @@ const WORTH: f64 = 1.25;
 pub(super) enum Merit {
     /// It keeps the accelerator busy with so many loaders, from a store of so many bytes.
     Busy(u64, f64),
-    /// Its cost in nanoseconds.
+    /// Its [score](Candidate::score).
     Time(f64),
     /// It is over the user's limits by this factor, so that the search moves towards layouts that fit.
     Over(f64),
@@ -65,6 +65,8 @@ pub(super) struct Candidate {
     pub figures: Figures,
     /// One pass and its share of a write, in nanoseconds.
     pub cost: Summary,
+    /// The factor that its size puts on that, or 1.
+    weight: f64,
     /// The factor by which it is over the user's limits, or 1.
     pub excess: f64,
     /// Whether it comes from the search, where training is timed as loading alone.
@@ -97,6 +99,7 @@ impl Candidate {
             task: task.clone(),
             record: record.clone(),
             cost: written.map_or(figures.pass, |write| write.plus(goal.write_weight, Some(figures.pass))),
+            weight: question.weight_of(figures.size),
             excess: over(figures.size, goal.max_size) * over(figures.files, goal.max_files),
             figures,
             is_probe: earlier.is_none(),
@@ -110,9 +113,14 @@ impl Candidate {
         candidate.merit = match workers {
             _ if !candidate.fits() => Merit::Over(candidate.excess),
             Some(workers) => Merit::Busy(workers, candidate.figures.size as f64),
-            None => Merit::Time(candidate.cost.median),
+            None => Merit::Time(candidate.score()),
         };
         Some(candidate)
+    }
+
+    /// Its cost in nanoseconds, which is weighted where size counts.
+    pub(super) fn score(&self) -> f64 {
+        self.cost.median * self.weight
     }
 
     pub(super) fn params(&self) -> &Params {
@@ -177,7 +185,10 @@ impl Candidate {
         let is_near = |factor| self.merit.is_near(other.merit, factor) && other.merit.is_near(self.merit, factor);
         match (self.merit, other.merit) {
             (Merit::Busy(..), Merit::Busy(..)) => is_near(SAME_SIZE),
-            (Merit::Time(_), Merit::Time(_)) => is_near(SAME_TIME) || self.cost.overlaps(&other.cost),
+            (Merit::Time(_), Merit::Time(_)) => {
+                let [own, others] = [self, other].map(|one| one.cost.plus(one.weight, None));
+                is_near(SAME_TIME) || own.overlaps(&others)
+            }
             _ => false,
         }
     }
@@ -189,7 +200,7 @@ pub(super) fn rank(candidates: &mut [Candidate], effort: impl Fn(&Candidate) -> 
     candidates.sort_by(|a, b| a.merit.order(&b.merit));
     let Some(best) = candidates.first() else { return };
     let is_good_enough = |other: &Candidate| match effort(other) {
-        Effort::Nothing | Effort::Reader => other.fits() && other.cost.median <= WORTH * best.cost.median,
+        Effort::Nothing | Effort::Reader => other.fits() && other.score() <= WORTH * best.score(),
         // Intervals from few trials are wide, and must not hand the win to a layout that is much slower.
         Effort::Copy => other.ties(best) && other.merit.is_near(best.merit, SAME_TIME),
         Effort::Format => {

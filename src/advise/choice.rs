@@ -10,7 +10,7 @@ use crate::backend::{Layout, RAW, Tuning};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::or;
-use crate::data::{Codec, Filter, default_field};
+use crate::data::{Codec, Filter, Method, default_field};
 use crate::model::advice::Language;
 use crate::model::{CONTIGUOUS, Params};
 use crate::plan::{self, Chunk, Planner, Shard};
@@ -35,7 +35,8 @@ const SHARE: &str = "share";
 /// In the user's files, a quick kind of region is asked for up to this many times for each of the slowest.
 const MOST_REPEATS: f64 = 8.0;
 
-pub(super) type Coding = (Codec, Filter);
+pub(super) type Coding = (Codec, Filter, Option<Method>);
+pub(super) const PLAIN: Coding = (Codec::None, Filter::None, None);
 
 /// The store that a choice is timed on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +55,8 @@ pub(super) struct Choice {
     pub backend: String,
     /// For the whole dataset.
     pub layout: Layout,
+    /// How it gives up precision, if it does.
+    pub loss: Option<Method>,
     pub has_no_chunks: bool,
     /// Whether the store is a folder of shards that are each read from their start.
     pub is_streamed: bool,
@@ -99,13 +102,14 @@ impl Choice {
         backend: &str,
         chunk: &Chunk,
         shard: &Shard,
-        (codec, filter): Coding,
+        (codec, filter, loss): Coding,
     ) -> Result<Self> {
         let shapes = plan::fit_layout(chunk, shard, default_field(&question.fields), question.data.rows)?;
         let layout = Layout { codec, filter, ..shapes };
         Ok(Self {
             backend: backend.to_owned(),
             layout,
+            loss,
             has_no_chunks: false,
             is_streamed: false,
             cannot_seek: false,
@@ -116,7 +120,7 @@ impl Choice {
     }
 
     pub(super) fn coding(&self) -> Coding {
-        (self.layout.codec, self.layout.filter)
+        (self.layout.codec, self.layout.filter, self.loss)
     }
 
     pub(super) fn is_in_place(&self) -> bool {
@@ -178,6 +182,7 @@ impl Choice {
             .into_iter()
             .chain(chunk)
             .chain(shard)
+            .chain(self.loss.map(|method| method.to_string()))
             .chain([codec])
             .join(", ")
     }
@@ -242,7 +247,9 @@ impl Choice {
             _ => error,
         };
         let own_files = question.own_files.as_ref().filter(|_| self.is_in_place());
-        let sample = own_files.map_or(&question.sample_data[attempt.sample], |files| &files.stand_in);
+        let variant = question.variant_of(self.loss);
+        let samples = variant.map_or(&question.sample_data, |variant| &variant.samples);
+        let sample = own_files.map_or(&samples[attempt.sample], |files| &files.stand_in);
         let mut options = question.options.clone();
         if let Some(regions) = question.regions.as_ref().filter(|_| workload == Workload::Mix) {
             options.reading.workloads.mix.weights = self.repeats(question, regions);
@@ -256,8 +263,9 @@ impl Choice {
             if task.backend.python_file().is_some() { as_given() } else { place }
         });
         let has_meaning = task.backend.is_xarray() && in_place.is_none();
+        let meaning = variant.map_or(&question.meaning, |variant| &variant.meaning);
         let meaning =
-            has_meaning.then(|| question.meaning.of_sample(&task.input.fields(), task.case.params.data.rows).to_json());
+            has_meaning.then(|| meaning.of_sample(&task.input.fields(), task.case.params.data.rows).to_json());
         Ok(Task { as_program: true, named: true, renewal: Renewal::Never, in_place, meaning, ..task })
     }
 

@@ -95,7 +95,7 @@ impl Adviser<'_> {
         [Some(fewest), all.iter().copied().find(|&workers| workers > fewest && is_tight).or(fewer)]
     }
 
-    /// The finalists, most needed first: each format's best layout, the present one, and those close to the leader.
+    /// The finalists, most needed first: each format's best layout, the best lossless one, the present one, and those close to the leader.
     fn picks<'p>(&self, probes: &'p [Probe]) -> Vec<Pick<'p>> {
         let measured = probes.iter().filter_map(|probe| Some((probe, probe.candidate.as_ref()?)));
         let measured = measured.sorted_by(|a, b| a.1.merit.order(&b.1.merit)).collect_vec();
@@ -114,7 +114,8 @@ impl Adviser<'_> {
             rivals().filter(|_| self.question.trains()).min_by(|a, b| a.1.cost.median.total_cmp(&b.1.cost.median));
         let with =
             |turn: usize| move |&(probe, own): &(&'p Probe, &'p Candidate)| (probe, own, self.workers_for(own)[turn]);
-        let needed = bests().take(1).chain(present).chain(bests()).map(with(0));
+        let lossless = rivals().find(|(probe, _)| probe.choice.loss.is_none() && !self.question.bounds.is_empty());
+        let needed = bests().take(1).chain(lossless).chain(present).chain(bests()).map(with(0));
         let other_workers = bests().map(with(1)).filter(|(.., workers)| workers.is_some());
         let all = needed.chain(fastest.map(with(0))).chain(other_workers).chain(close.map(with(0)));
         all.unique_by(|(probe, _, workers)| (std::ptr::from_ref(*probe), *workers))
@@ -211,7 +212,9 @@ impl Adviser<'_> {
             .iter()
             .filter(|(probe, ..)| self.is_present(&probe.choice))
             .unique_by(|(probe, ..)| std::ptr::from_ref(*probe));
-        let needed = picks.iter().unique_by(|(probe, ..)| &probe.choice.backend).count() + present.count();
+        let needed = picks.iter().unique_by(|(probe, ..)| &probe.choice.backend).count()
+            + present.count()
+            + usize::from(!self.question.bounds.is_empty());
         let mut leaders_sample = 0;
         let began = clock::now();
         let mut left = self.end().saturating_duration_since(clock::now()).as_secs_f64();

@@ -9,6 +9,7 @@ mod cost;
 mod dask;
 mod finals;
 mod lineup;
+mod lossy;
 mod offer;
 mod own_files;
 mod question;

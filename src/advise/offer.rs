@@ -1,12 +1,12 @@
 //! Offering a layout to a backend, which gives a task to try or a refusal, and the codings and shards worth offering.
 
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 
 use super::choice::{Attempt, Choice, Coding};
 use super::own_files::DropIn;
 use super::question::Question;
 use crate::base::error::{Error, Result};
-use crate::data::{Codec, Filter, default_field};
+use crate::data::{Codec, Filter, Method, default_field};
 use crate::formats::{Backend, FORM, NATIVE};
 use crate::plan::Planner;
 use crate::runner::Task;
@@ -36,38 +36,60 @@ pub(super) struct Refusal {
     pub cause: Error,
 }
 
-/// The codecs and filters to try, the likeliest first.
-pub(super) fn codings(question: &Question) -> Vec<Coding> {
-    let (given, dtype, is_wide) =
-        (&question.options.layout, default_field(&question.fields).dtype(), question.element() > 1);
-    let usual = [Codec::None, Codec::Zstd(3), Codec::Lz4, Codec::BloscLz4(5), Codec::BloscZstd(3), Codec::Gzip(6)];
-    let codecs = if given.codec.is_empty() { &usual[..] } else { &given.codec };
+/// The codecs and filters to try under one method of losing precision, or under none, the likeliest first.
+fn codings_under(question: &Question, loss: Option<Method>) -> Vec<Coding> {
+    let given = &question.options.layout;
+    let is_wide = question.element() > 1;
+    let (zstd, blosc, pcodec, gzip) = (Codec::Zstd(3), Codec::BloscZstd(3), Codec::Pcodec(8), Codec::Gzip(6));
+    let codecs = match loss {
+        _ if !given.codec.is_empty() => given.codec.clone(),
+        Some(_) => vec![blosc, pcodec, gzip],
+        None if question.weighs_size() => vec![blosc, pcodec, zstd, gzip],
+        None => {
+            let usual = [Codec::None, zstd, Codec::Lz4, Codec::BloscLz4(5), blosc, gzip];
+            usual.into_iter().chain(question.minds_size().then_some(pcodec)).collect()
+        }
+    };
     // Blosc shuffles bytes by itself. Differences make a store smaller and seldom faster.
-    let has_differences = dtype.is_some_and(|dtype| !dtype.is_float()) && question.goal.max_size.is_some();
+    let has_integers =
+        default_field(&question.fields).dtype().is_some_and(|dtype| !dtype.is_float()) || loss == Some(Method::Packed);
     let filters = |&codec: &Codec| {
         let useful = [
-            (Filter::None, true),
+            (Filter::None, loss.is_none() || codec != gzip || !is_wide),
             (Filter::Shuffle, is_wide && !codec.is_blosc()),
-            (Filter::BitShuffle, is_wide && codec.is_blosc() && question.goal.max_size.is_some()),
-            (if is_wide { Filter::DeltaShuffle } else { Filter::Delta }, has_differences && codec != Codec::Lz4),
+            (Filter::BitShuffle, is_wide && codec.is_blosc() && question.minds_size()),
+            (
+                if is_wide { Filter::DeltaShuffle } else { Filter::Delta },
+                has_integers && question.minds_size() && codec != Codec::Lz4,
+            ),
         ];
-        let useful =
-            useful.into_iter().filter(|&(filter, helps)| helps && (codec != Codec::None || filter == Filter::None));
+        let takes_filter = codec != Codec::None && !codec.is_pcodec();
+        let useful = useful.into_iter().filter(|&(filter, helps)| helps && (takes_filter || filter == Filter::None));
         let filters =
             if given.filter.is_empty() { useful.map(|(filter, _)| filter).collect() } else { given.filter.clone() };
-        filters.into_iter().map(move |filter| (codec, filter))
+        filters.into_iter().map(move |filter| (codec, filter, loss)).enumerate()
     };
-    codecs.iter().flat_map(filters).collect()
+    // Where size counts, each codec has its turn before any has a second filter.
+    let all = codecs.iter().flat_map(filters).sorted_by_key(|(turn, _)| *turn > 0 && question.weighs_size());
+    all.map(|(_, coding)| coding).collect()
+}
+
+/// The codings to try, the likeliest first. The methods take turns.
+pub(super) fn codings(question: &Question) -> Vec<Coding> {
+    let losses = question.variants.iter().map(|variant| Some(variant.method)).chain([None]);
+    let all = losses.flat_map(|loss| codings_under(question, loss).into_iter().enumerate());
+    all.sorted_by_key(|(turn, _)| *turn).map(|(_, coding)| coding).collect()
 }
 
 /// The codings that a format has, less those that only stand in for a better one: gzip for zstd, and Blosc where it has
 /// no bytes to shuffle.
 pub(super) fn without_stand_ins(question: &Question, had: &[Coding]) -> Vec<Coding> {
-    let is_bettered = |&(codec, filter): &Coding| match codec {
+    let is_bettered = |&(codec, filter, loss): &Coding| match codec {
         _ if !question.options.layout.codec.is_empty() => false,
-        Codec::Gzip(_) => had.contains(&(Codec::Zstd(3), filter)),
-        Codec::BloscZstd(_) => question.element() == 1 && had.contains(&(Codec::Zstd(3), filter)),
-        Codec::BloscLz4(_) => question.element() == 1 && had.contains(&(Codec::Lz4, Filter::None)),
+        Codec::Gzip(_) if loss.is_some() => had.contains(&(Codec::BloscZstd(3), Filter::None, loss)),
+        Codec::Gzip(_) => had.contains(&(Codec::Zstd(3), filter, loss)),
+        Codec::BloscZstd(_) => question.element() == 1 && had.contains(&(Codec::Zstd(3), filter, loss)),
+        Codec::BloscLz4(_) => question.element() == 1 && had.contains(&(Codec::Lz4, Filter::None, loss)),
         _ => false,
     };
     had.iter().copied().filter(|coding| !is_bettered(coding)).collect()
@@ -96,6 +118,7 @@ fn obstacle(question: &Question, choice: &Choice, backend: &Backend) -> Option<&
             question.is_packed && !backend.keeps_packing(),
             "it cannot keep the data packed; name only such formats in --backend to compare them unpacked",
         ),
+        (choice.loss.is_some() && !backend.keeps_packing(), "it cannot record a bound"),
         (choice.layout.contiguous && !may_be_contiguous, "a dimension that can grow needs chunks"),
         (choice.layout.shard.is_some() && copy.is_some_and(|copy| copy.is_old_zarr), "version 2 of Zarr has no shards"),
     ];

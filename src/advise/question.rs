@@ -9,13 +9,14 @@ use serde_json::Value;
 use super::cloud::Bucket;
 use super::cost::Model;
 use super::lineup::{self, Lineup};
+use super::lossy::Variant;
 use super::own_files::{self, DropIn, OwnFiles};
 use super::regions::Regions;
 use crate::base::console::say;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::or;
-use crate::data::{Field, Meaning, Packing, default_field};
+use crate::data::{Bound, Field, Meaning, Packing, default_field};
 use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::model::advice::{Described, Goal, Language};
@@ -29,11 +30,12 @@ use crate::workload::{READ_BATCH, Workload};
 
 /// What the user said matters, beside the options that the verbs share.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct Wishes<'a> {
     pub reader: Option<Language>,
     pub max_size: Option<u64>,
     pub max_files: Option<u64>,
     pub write_weight: f64,
+    pub bounds: &'a [Bound],
 }
 
 /// The work that the figures are for.
@@ -78,6 +80,9 @@ pub(crate) struct Question {
     pub(super) bucket: Option<Bucket>,
     /// Whether the data goes from a disk to a bucket, or back, so that even its present layout needs a copy.
     pub(super) moves: bool,
+    /// Those of `--max-error`, and the data under each method that keeps them.
+    pub(super) bounds: Vec<Bound>,
+    pub(super) variants: Vec<Variant>,
 }
 
 /// The one workload that the options ask about. Several kinds of region make a mix, with or without `--mix`.
@@ -193,7 +198,7 @@ fn loaders(options: &Options, goal: &Goal) -> Vec<u64> {
 impl Question {
     /// The question without its samples, and the data to draw those from.
     pub(super) fn open(registry: &Registry, given: &Options, wishes: Wishes) -> Result<(Self, RowStream)> {
-        let Wishes { reader, max_size, max_files, write_weight } = wishes;
+        let Wishes { reader, max_size, max_files, write_weight, bounds } = wishes;
         let asked = Options { workload: or(&given.workload, workload_of(given)), ..given.clone() };
         let mut source = plan::open_rows(&asked, given.request()?)?;
         let lineup = Lineup::new(registry, &asked, reader, &source)?;
@@ -206,8 +211,11 @@ impl Question {
         let changes_dtype =
             |(field, packing): &(usize, Packing)| source.fields()[*field].dtype() != Some(packing.dtype);
         let is_packed = source.meaning().packings(source.fields()).iter().any(changes_dtype);
-        let is_unpacked =
-            is_packed && !options.backend.iter().any(|name| registry.get(name).is_ok_and(Backend::keeps_packing));
+        let has_attributes = options.backend.iter().any(|name| registry.get(name).is_ok_and(Backend::keeps_packing));
+        if let Some(bound) = bounds.first().filter(|_| !has_attributes) {
+            return Err(bound.refusal("only Zarr and HDF5 can record a bound, and --backend names neither"));
+        }
+        let is_unpacked = is_packed && !has_attributes;
         if is_unpacked {
             source.unpack().iter().for_each(|note| say!("{note}"));
         }
@@ -285,7 +293,10 @@ impl Question {
             exceeds,
             bucket,
             moves,
+            bounds: bounds.to_vec(),
+            variants: Vec::new(),
         };
+        question.check_bounds()?;
         Ok((question, source))
     }
 
@@ -317,6 +328,11 @@ impl Question {
     /// Whether no uncompressed store keeps within `--max-size`.
     pub(super) fn must_shrink(&self) -> bool {
         self.goal.max_size.is_some_and(|most| self.data.bytes > most)
+    }
+
+    /// Whether the user has asked for a small store, so that slower codecs and filters are worth a try.
+    pub(super) fn minds_size(&self) -> bool {
+        self.goal.max_size.is_some() || !self.bounds.is_empty()
     }
 
     pub(super) fn row_size(&self) -> u64 {

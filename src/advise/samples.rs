@@ -75,7 +75,9 @@ impl Question {
         let free = storage.free_space().map_or(u64::MAX, |(_, free)| free / 32);
         // Regions have more finalists.
         let stores = beside.min(free) / 3 * if self.regions.is_some() { 2 } else { 3 };
-        let (room, share) = ((memory / 4 * 3).min(stores), if storage.is_real_bucket() { BUCKET_SHARE } else { 1.0 });
+        // Under a bound, a sample is there exact, rounded and packed.
+        let room = (memory / if self.bounds.is_empty() { 4 } else { 9 } * 3).min(stores);
+        let share = if storage.is_real_bucket() { BUCKET_SHARE } else { 1.0 };
         let (rows, row_size, element) = (self.data.rows, self.row_size(), self.element());
         if let Some(regions) = &mut self.regions {
             let bytes = regions.shape.iter().fold(element, |bytes, &extent| bytes.saturating_mul(extent));
@@ -117,7 +119,7 @@ impl Question {
         Ok(staged)
     }
 
-    fn seed(&self) -> u64 {
+    pub(super) fn seed(&self) -> u64 {
         or(&self.options.data.seed, 0)[0]
     }
 
@@ -129,6 +131,7 @@ impl Question {
                 let staged = self.read_samples(files, start + budget.mul_f64(SAMPLING))?;
                 let read = staged.last().map_or(1, |(largest, _)| largest.table.rows());
                 self.read_seconds = clock::since(began).as_secs_f64() * self.data.rows as f64 / read as f64;
+                self.variants = self.variants(&staged)?;
                 staged.into_iter().map(|staged| Sample::Staged(Data::staged(staged, self.seed()))).collect()
             }
             RowStream::Generated(whole, _) => {

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::choice::Choice;
+use super::choice::{Choice, PLAIN};
 use super::offer::{
     MOST_FILES, Position, Refusal, USUAL_SHARD, Untried, codings, probe, within_max_files, without_stand_ins,
 };
@@ -12,7 +12,7 @@ use super::walk::Walk;
 use crate::backend::RAW;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::data::grid::Grid;
-use crate::data::{Codec, Filter, default_field};
+use crate::data::{Codec, default_field};
 use crate::plan::{Chunk, Planner, Shard};
 
 pub(super) struct SearchSpace {
@@ -115,7 +115,7 @@ impl SearchSpace {
             && untried.iter().any(|other| other.choice.is_plain() && !other.choice.has_no_chunks)
         {
             // It is a neighbour of the largest chunk.
-            let contiguous = Choice::new(question, &backend, &Chunk(None), &Shard(None), (Codec::None, Filter::None))?;
+            let contiguous = Choice::new(question, &backend, &Chunk(None), &Shard(None), PLAIN)?;
             let (probed, position) = (probe(question, planner, contiguous, false)?, [chunks.len(), 0, 0]);
             untried.extend(probed.ok().map(|(choice, task)| Untried { position, choice, task }));
         }

@@ -78,9 +78,14 @@ fn command(question: &Question, own: &Candidate, params: &Params, spec: &Spec) -
         _ => {}
     }
     add("codec", layout.codec.to_string());
-    let would_stay = layout.codec != Codec::None && is_whole && present.is_none_or(|present| !present.filter.is_none());
+    let variant = question.variant_of(own.choice.loss);
+    let may_have_filter = variant.is_some() || present.is_none_or(|present| !present.filter.is_none());
+    let would_stay = layout.codec != Codec::None && !layout.codec.is_pcodec() && is_whole && may_have_filter;
     if !layout.filter.is_none() || would_stay {
         add("filter", layout.filter.to_string());
+    }
+    for bound in variant.iter().flat_map(|variant| &variant.bounds) {
+        add("max-error", bound.to_string());
     }
     if !is_whole {
         for (key, value) in settings {

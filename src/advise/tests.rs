@@ -22,7 +22,7 @@ struct Asked {
     spent: f64,
 }
 
-const USUAL: Wishes = Wishes { reader: None, max_size: None, max_files: None, write_weight: 0.0 };
+const USUAL: Wishes = Wishes { reader: None, max_size: None, max_files: None, write_weight: 0.0, bounds: &[] };
 const SMALL: &str = "backend = ['hdf5', 'zarr']\nrows = 1000\nshape = 4\nbatch = 1000";
 
 fn ask(host: &FakeHost, seconds: u64, suite: &str, wishes: Wishes) -> Asked {

@@ -125,6 +125,14 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
             best.choice.layout.codec != Codec::None && super::steps::shuffles(question, best),
             "How well the rows compress once they are shuffled. The sample kept neighbours together, so the store may be larger.",
         ),
+        when(
+            question.minds_size()
+                && question.options.layout.codec.is_empty()
+                && question.element() > 1
+                && best.record.format() == "zarr"
+                && !searched.iter().any(|record| record.case.params.layout.codec.is_pcodec()),
+            "pcodec, which often gives the smallest store of numbers. From Python it needs `pip install pcodec`.",
+        ),
         when(question.lineup.is_named, "The formats that --backend left out."),
         when(
             training.as_ref().is_some_and(|training| training.loader == Loader::Own)

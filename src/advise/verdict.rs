@@ -13,7 +13,7 @@ use super::offer::Refusal;
 use super::own_files::IN_PLACE;
 use super::search::{self, Probe};
 use super::words::Outcome;
-use super::{cloud, steps, unseen, words};
+use super::{cloud, lossy, steps, unseen, words};
 use crate::analysis::Summary;
 use crate::backend::RAW;
 use crate::base::error::{Error, Result};
@@ -138,7 +138,7 @@ impl Adviser<'_> {
             details: Some(Details {
                 layout: own.choice.describe(question),
                 own: own.record.is_own(),
-                note: own.record.settings.note.clone(),
+                note: own.record.settings.note.clone().or_else(|| words::needs(own).map(str::to_owned)),
                 interval: self.interval(own),
                 trials: own.record.trials.len(),
                 pass_seconds: own.cost.median / 1e9,
@@ -150,7 +150,7 @@ impl Adviser<'_> {
                 ties_with_winner: all.winner.is_some_and(|winner| !std::ptr::eq(own, winner) && own.ties(winner)),
                 is_present,
                 is_in_place: own.choice.is_in_place(),
-                is_drop_in: self.effort(own) == Effort::Copy,
+                is_drop_in: self.effort(own) == Effort::Copy && own.choice.loss.is_none(),
                 drops: self.drops(own),
                 measured_rows: own.params().data.rows,
                 extrapolated: question.extrapolation(own.params()),
@@ -159,6 +159,7 @@ impl Adviser<'_> {
                 python: steps.python,
                 dask,
                 cloud: self.cloud(own),
+                errors: question.variant_of(own.choice.loss).map(|variant| variant.errors.clone()).unwrap_or_default(),
             }),
         })
     }
@@ -202,7 +203,9 @@ impl Adviser<'_> {
                 if self.is_present(&own.choice) {
                     other.choice == own.choice
                 } else {
-                    other.choice.backend == own.choice.backend && !self.is_present(&other.choice)
+                    other.choice.backend == own.choice.backend
+                        && other.choice.loss.is_some() == own.choice.loss.is_some()
+                        && !self.is_present(&other.choice)
                 }
             };
             !finals.candidates.iter().any(is_like)
@@ -244,6 +247,7 @@ impl Adviser<'_> {
             layout: own.choice.describe(&self.question),
             rows_per_second: self.rate(own).median,
             stored_bytes: own.figures.size,
+            loss: own.choice.loss,
             region_seconds: seconds(&own.figures.regions),
         };
         search::measured(probes).map(tried).collect()
@@ -280,13 +284,14 @@ impl Adviser<'_> {
 
         let mut all = Entries { winner: ranked.first(), dask, folder, files: Vec::new() };
         let mut formats: Vec<_> = bests.iter().map(|own| self.entry(own, "", &mut all)).try_collect()?;
-        let present = match now {
-            Some(own) if let Some(at) = bests.iter().position(|best| std::ptr::eq(*best, own)) => {
-                Some(formats[at].clone())
-            }
-            Some(own) => Some(self.entry(own, "_present", &mut all)?),
-            None => self.unmeasured_present(probes, &finals),
+        let mut entry_of = |own: &Candidate, suffix| match bests.iter().position(|best| std::ptr::eq(*best, own)) {
+            Some(at) => Ok(formats[at].clone()),
+            None => self.entry(own, suffix, &mut all),
         };
+        let present =
+            now.map(|own| entry_of(own, "_present")).transpose()?.or_else(|| self.unmeasured_present(probes, &finals));
+        let exact = ranked.iter().find(|own| own.choice.loss.is_none() && !self.question.bounds.is_empty());
+        let lossless = exact.map(|own| entry_of(own, "_lossless")).transpose()?;
         formats.extend(self.all_left_out(&formats, probes, &finals, refusals));
 
         let question = &self.question;
@@ -323,6 +328,8 @@ impl Adviser<'_> {
             gain: winner.map(|_| outcome.gain(&formats[0])),
             ties: winner.map(|_| words::ties(question, &ranked, &formats)),
             cost: winner.and_then(|winner| cloud::in_words(question, &self.cloud(winner)?, before.as_ref())),
+            error: winner.and_then(|winner| lossy::in_words(question, winner, exact)),
+            lossless,
             prices: question.bucket.as_ref().map(|bucket| bucket.prices.clone()),
             keep,
             reading_share: self.reading_share,

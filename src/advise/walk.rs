@@ -4,13 +4,13 @@
 use itertools::Itertools;
 
 use super::candidate::{Candidate, Merit};
-use super::choice::{Attempt, Choice, Coding};
+use super::choice::{Attempt, Choice, Coding, PLAIN};
 use super::cost::{Kind, Model, Observation};
 use super::offer::{self, LARGEST_SHARD, MOST_FILES, USUAL_SHARD, Untried};
 use super::question::Question;
 use super::shapes::{self, Ladder, elements, pieces};
 use crate::base::error::Result;
-use crate::data::{Codec, Filter, Requests, boxes, default_field};
+use crate::data::{Codec, Requests, boxes, default_field};
 use crate::plan::{Chunk, Planner, Shard};
 use crate::workload::Pattern;
 
@@ -28,6 +28,8 @@ const HOPELESS_START: f64 = 4.0;
 const HOPELESS: f64 = 1.4;
 /// Another codec has its own shapes searched if it is within this factor of the best.
 const PROMISING: f64 = 1.5;
+/// Where size counts, a coding matters more than a shape, and so many are tried in the first shape.
+const FIRST_CODINGS: usize = 6;
 
 /// A chunk, and indices into the codings and into that chunk's shards.
 type Point = (Vec<u64>, usize, usize);
@@ -50,7 +52,7 @@ fn kinds(question: &Question, planner: &mut Planner, backend: &str) -> Result<Op
         return Ok(question.regions.as_ref().map(|regions| regions.kinds(&regions.shape)));
     }
     let rows = Chunk::of(question.options.layout.batch.clone());
-    let plain = Choice::new(question, backend, &rows, &Shard(None), (Codec::None, Filter::None))?;
+    let plain = Choice::new(question, backend, &rows, &Shard(None), PLAIN)?;
     let task = plain.task(question, planner, Attempt::PROBE)?;
     let Some(Requests::Regions(batches)) = task.requests.as_deref() else { return Ok(None) };
     let all = batches.concat();
@@ -81,7 +83,7 @@ impl Walk {
         codings.retain(|&coding| accepts(&Shard(None), coding).is_some());
         let mut codings = offer::without_stand_ins(question, &codings);
         codings
-            .sort_by_key(|(codec, _)| (question.must_shrink() || question.bucket.is_some()) && *codec == Codec::None);
+            .sort_by_key(|(codec, ..)| (question.must_shrink() || question.bucket.is_some()) && *codec == Codec::None);
         let Some(&first) = codings.first() else { return Ok(None) };
         let can_shard = accepts(&Shard::of(Some(shape.clone())), first).is_some();
         let ladder = Ladder::new(&shape, question.regions.is_none());
@@ -89,10 +91,13 @@ impl Walk {
             Self { backend: backend.to_owned(), shape, kinds, ladder, codings, can_shard, offered: Vec::new() };
 
         let mut starts = Vec::new();
-        for chunk in walk.starts(question) {
-            starts.extend(walk.offer(question, planner, (chunk, 0, 0))?);
+        for (number, chunk) in walk.starts(question).into_iter().enumerate() {
+            let codings = if number == 0 && question.weighs_size() { FIRST_CODINGS } else { 1 };
+            for coding in 0..codings.min(walk.codings.len()) {
+                starts.extend(walk.offer(question, planner, (chunk.clone(), coding, 0))?);
+            }
         }
-        if first == (Codec::None, Filter::None) && question.options.layout.shard.is_empty() {
+        if first == PLAIN && question.options.layout.shard.is_empty() {
             let contiguous = Choice::new(question, backend, &Chunk(None), &Shard(None), first)?;
             let probed = offer::probe(question, planner, contiguous, false)?.ok();
             starts.extend(probed.map(|(choice, task)| Untried { position: [0; 3], choice, task }));
@@ -102,7 +107,7 @@ impl Walk {
 
     /// The best guess, the shapes of the requests, Unidata's, and the libraries' own.
     fn starts(&self, question: &Question) -> Vec<Vec<u64>> {
-        let model = question.guess(&self.backend, self.codings[0] == (Codec::None, Filter::None), false);
+        let model = question.guess(&self.backend, self.codings[0] == PLAIN, false);
         let axis = question.regions.iter().flat_map(|regions| &regions.mix).find_map(|(pattern, _)| match pattern {
             Pattern::Slices(axis) | Pattern::Series(axis) => Some(*axis),
             Pattern::Crops(_) => None,
@@ -226,7 +231,7 @@ impl Walk {
         let (best, here) = (self.ladder.descend(&from, height), self.time(model, &from));
         let all = self.ladder.near(&from).into_iter().chain(self.ladder.near(&best)).chain([best]).unique();
         let rated = all.map(|chunk| (height(&chunk), chunk)).filter(|((misfit, _), _)| *misfit <= 1.0);
-        rated.map(|((_, time), chunk)| (centre.cost.median * time / here, (chunk, z, s))).collect()
+        rated.map(|((_, time), chunk)| (centre.score() * time / here, (chunk, z, s))).collect()
     }
 
     /// The next layout, given the backend's layouts that were `measured`, best first.
@@ -260,7 +265,7 @@ impl Walk {
         let centres = centres.filter(|own| own.merit.is_near(best.merit, PROMISING) || best.fits() && !own.fits());
         let reshaped = centres.flat_map(|centre| self.reshaped(question, &measured, centre, seconds));
         let reshaped =
-            reshaped.filter(|(cost, _)| matches!(best.merit, Merit::Over(_)) || *cost <= HOPELESS * best.cost.median);
+            reshaped.filter(|(cost, _)| matches!(best.merit, Merit::Over(_)) || *cost <= HOPELESS * best.score());
         let reshaped = reshaped.sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, point)| point).collect_vec();
 
         // Shapes get two turns in three, unless the store is still too large.

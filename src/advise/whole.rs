@@ -268,8 +268,9 @@ impl Figures {
             return stored(own.size, own.count);
         }
         let other_arrays = question.drop_in_of(&task.backend).map_or(1.0, |copy| copy.growth);
-        let size =
-            (record.stored_bytes? as f64 * size_growth(question, (choice, task), &whole) * other_arrays).round() as u64;
+        let exact_fields = question.variant_of(choice.loss).map_or(1.0, |variant| variant.growth);
+        let growth = size_growth(question, (choice, task), &whole) * other_arrays * exact_fields;
+        let size = (record.stored_bytes? as f64 * growth).round() as u64;
         let files = files(question, task, record, &whole, earlier)?;
         stored(size, if files > 1 { (files as f64 * other_arrays) as u64 } else { files })
     }

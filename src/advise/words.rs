@@ -93,6 +93,12 @@ fn work_of(question: &Question) -> String {
     text::list(&steps.into_iter().flatten().collect_vec(), "and")
 }
 
+/// What a reader of this store needs beyond its library.
+pub(super) fn needs(own: &Candidate) -> Option<&'static str> {
+    let words = "every reader of pcodec in Python needs `pip install pcodec`, and TensorStore cannot read it";
+    own.choice.layout.codec.is_pcodec().then_some(words)
+}
+
 impl Outcome<'_> {
     /// The present layout, unless it is the winner itself.
     fn before(&self) -> Option<&Candidate> {
@@ -105,10 +111,14 @@ impl Outcome<'_> {
         let Some(best) = self.ranked.first() else { return "No layout could be measured.".to_owned() };
         let data = &question.data.name;
         let gain = self.before().map(|present| present.cost.median / best.cost.median);
-        let faster = gain
-            .filter(|&gain| gain >= 1.05)
-            .map(|gain| format!(": {} as fast as now", text::times(gain)))
-            .unwrap_or_default();
+        let faster = match gain.zip(self.before()) {
+            Some((gain, present)) if question.weighs_size() => {
+                let [size, now] = [best, present].map(|own| text::bytes(own.figures.size));
+                format!(": {size} in place of {now}, and {} as fast", text::times(gain))
+            }
+            Some((gain @ 1.05.., _)) => format!(": {} as fast as now", text::times(gain)),
+            _ => String::new(),
+        };
         match self.small_share {
             _ if !best.fits() => format!(
                 "No layout keeps within your limits, of those that the budget allowed. The nearest is {}, at {} in {}.",
@@ -128,7 +138,7 @@ impl Outcome<'_> {
                 format!("Keep what you have, and read it with {}.", reader(question, best))
             }
             None if self.keep => format!("Keep what you have, but read it with {}{faster}.", reader(question, best)),
-            None if let Some(gain) = gain.filter(|&gain| gain < 0.95) => format!(
+            None if let Some(gain) = gain.filter(|&gain| gain < 0.95 && !question.weighs_size()) => format!(
                 "What you have is {} as fast as the best that you allowed, {}. Move only if you must.",
                 text::times(1.0 / gain),
                 name(question, best)
@@ -177,6 +187,12 @@ impl Outcome<'_> {
                 limit(question, winner, loading)
             )),
             None => {}
+        }
+        if question.weighs_size() {
+            reasons.push(
+                "Layouts are ranked by their time and the square of their size; --max-size ranks by time alone."
+                    .to_owned(),
+            );
         }
         let is_rival = |other: &&Candidate| {
             other.fits() && other.choice.backend != winner.choice.backend && !other.choice.is_in_place()
@@ -265,6 +281,7 @@ impl Outcome<'_> {
             sentences
                 .extend(details.and_then(|details| details.drops.as_ref()).map(|drops| format!("It drops {drops}.")));
         }
+        sentences.extend(needs(winner).map(|needs| format!("Note that {needs}.")));
         let warnings = before.iter().flat_map(|present| &present.record.warnings);
         sentences.extend(warnings.map(|warning| format!("Of what you have now, {warning}.")));
         sentences.join(" ")

@@ -11,6 +11,7 @@ use crate::advise::{Adviser, Plan, Question, Verdict, Wishes, workload_of};
 use crate::base::console::{self, say};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{text, values};
+use crate::data::Bound;
 use crate::formats::Registry;
 use crate::model::advice::{Language, Standing};
 use crate::model::record::Record;
@@ -29,6 +30,9 @@ pub(super) struct Arguments {
     /// The largest store to accept, such as 20GB
     #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes)]
     max_size: Option<u64>,
+    /// The error to allow in a field, as tas=0.01 or tas=0.1%, for a smaller store
+    #[arg(long, value_delimiter = ',', value_name = "NAME=BOUND")]
+    max_error: Vec<Bound>,
     /// The most files to accept
     #[arg(long, value_name = "N", value_parser = values::up_to::<{ u64::MAX }>)]
     max_files: Option<u64>,
@@ -102,10 +106,17 @@ pub(super) fn run(registry: &Registry, host: &dyn Host, arguments: &Arguments, g
     given.running.models_bucket = given.running.reads_bucket && given.running.dir.is_none();
     let given = &given;
     check(registry, reader, given)?;
+    given.admit(&arguments.max_error)?;
     super::bill::of_advice(budget, given)?;
     interrupt::catch()?;
 
-    let question = Question::new(registry, given, Wishes { reader, max_size, max_files, write_weight }, start, budget)?;
+    let question = Question::new(
+        registry,
+        given,
+        Wishes { reader, max_size, max_files, write_weight, bounds: &arguments.max_error },
+        start,
+        budget,
+    )?;
     let runner = Runner::new(host, "interleaved");
     let mut adviser = Adviser::new(registry, &runner, question, (start, budget));
     let candidates = adviser.plan()?;

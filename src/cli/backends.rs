@@ -27,7 +27,7 @@ fn supports(backend: &Backend) -> Vec<String> {
     let here = Location::Local(".".into());
     let bucket = Location::parse("s3://bucket".as_ref(), &Access::from_environment());
     let rows = Layout::chunked(vec![1, 4, 4]);
-    let images = |layout| Spec { layout, ..Spec::plain(&here, &[Field::array(Field::IMAGE, Dtype::U8, &[4, 4])], 8) };
+    let images = |layout| Spec { layout, ..Spec::plain(&here, &[Field::array(Field::IMAGE, Dtype::U16, &[4, 4])], 8) };
     let accepts = |spec: Spec| backend.settings(&spec).is_ok();
     let yes = |spec: Spec| if accepts(spec) { "yes" } else { "no" }.to_owned();
     let codecs = Codec::ALL.into_iter().filter(|&codec| accepts(images(Layout { codec, ..rows.clone() })));

@@ -53,7 +53,7 @@ const VERB_HELP: [VerbHelp; 4] = [
             ),
             (
                 "codec",
-                "none, zstd:3, lz4, gzip:6, blosc-zstd:3, blosc-lz4:5 or snappy [default: as in the data; for rows, none]",
+                "none, zstd:3, lz4, gzip:6, blosc-zstd:3, blosc-lz4:5, snappy or pcodec [default: as in the data; for rows, none]",
             ),
             (
                 "filter",

@@ -30,12 +30,22 @@ pub enum Codec {
     BloscLz4(u8),
     /// Snappy, which most Parquet files have. Only a backend that [declares](crate::Capabilities::codecs) it sees it.
     Snappy,
+    /// pcodec, for numbers of 16 bits or more, at a level from 0 to 12. As with Snappy, a backend has to declare it.
+    Pcodec(u8),
 }
 
 impl Codec {
     /// Every codec, at its default level.
-    pub(crate) const ALL: [Self; 7] =
-        [Self::None, Self::Zstd(3), Self::Lz4, Self::Gzip(6), Self::BloscZstd(3), Self::BloscLz4(5), Self::Snappy];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::None,
+        Self::Zstd(3),
+        Self::Lz4,
+        Self::Gzip(6),
+        Self::BloscZstd(3),
+        Self::BloscLz4(5),
+        Self::Snappy,
+        Self::Pcodec(8),
+    ];
 
     pub(crate) fn family(self) -> &'static str {
         match self {
@@ -46,6 +56,7 @@ impl Codec {
             Self::BloscZstd(_) => "blosc-zstd",
             Self::BloscLz4(_) => "blosc-lz4",
             Self::Snappy => "snappy",
+            Self::Pcodec(_) => "pcodec",
         }
     }
 
@@ -53,10 +64,15 @@ impl Codec {
         matches!(self, Self::BloscZstd(_) | Self::BloscLz4(_))
     }
 
+    pub(crate) fn is_pcodec(self) -> bool {
+        matches!(self, Self::Pcodec(_))
+    }
+
     fn level_mut(&mut self) -> Option<(&mut u8, RangeInclusive<u8>)> {
         match self {
             Self::None | Self::Lz4 | Self::Snappy => None,
             Self::Zstd(level) => Some((level, 1..=22)),
+            Self::Pcodec(level) => Some((level, 0..=12)),
             Self::Gzip(level) | Self::BloscZstd(level) | Self::BloscLz4(level) => Some((level, 1..=9)),
         }
     }
@@ -65,9 +81,13 @@ impl Codec {
 impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            // This one is usually written without its level.
-            Self::None | Self::Lz4 | Self::Snappy | Self::BloscLz4(5) => f.write_str(self.family()),
-            Self::Zstd(level) | Self::Gzip(level) | Self::BloscZstd(level) | Self::BloscLz4(level) => {
+            // These are usually written without their levels.
+            Self::None | Self::Lz4 | Self::Snappy | Self::BloscLz4(5) | Self::Pcodec(8) => f.write_str(self.family()),
+            Self::Zstd(level)
+            | Self::Gzip(level)
+            | Self::BloscZstd(level)
+            | Self::BloscLz4(level)
+            | Self::Pcodec(level) => {
                 write!(f, "{}:{level}", self.family())
             }
         }
@@ -103,7 +123,9 @@ mod tests {
 
     #[test]
     fn spellings_round_trip_and_levels_are_checked() {
-        for word in ["none", "zstd:19", "lz4", "gzip:6", "blosc-zstd:3", "blosc-lz4", "blosc-lz4:9"] {
+        for word in
+            ["none", "zstd:19", "lz4", "gzip:6", "blosc-zstd:3", "blosc-lz4", "blosc-lz4:9", "pcodec", "pcodec:0"]
+        {
             assert_eq!(word.parse::<Codec>().unwrap().to_string(), word);
         }
         assert_eq!("zstd".parse::<Codec>().unwrap(), Codec::Zstd(3));

@@ -38,12 +38,12 @@ pub(crate) fn encode(coding: Coding, bytes: &[u8]) -> Result<Vec<u8>> {
         }
         Codec::BloscZstd(level) => with_blosc(level, blosc::BloscCompressor::Zstd),
         Codec::BloscLz4(level) => with_blosc(level, blosc::BloscCompressor::LZ4),
-        Codec::Snappy => Err(no_snappy()),
+        Codec::Snappy | Codec::Pcodec(_) => Err(left_to_library(codec)),
     }
 }
 
-fn no_snappy() -> Error {
-    Error::unsupported("only Parquet has snappy")
+fn left_to_library(codec: Codec) -> Error {
+    Error::unsupported(format!("only a format's own library has {}", codec.family()))
 }
 
 /// Undoes [`encode`]. The result must fill `out` exactly.
@@ -57,7 +57,7 @@ pub(crate) fn decode(codec: Codec, bytes: &[u8], out: &mut [u8]) -> Result<()> {
     };
     let size = match codec {
         Codec::None => copy(bytes, out),
-        Codec::Snappy => return Err(no_snappy()),
+        Codec::Snappy | Codec::Pcodec(_) => return Err(left_to_library(codec)),
         Codec::Zstd(_) => DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes, out)).context(family)?,
         Codec::Lz4 => {
             lz4::block::decompress_to_buffer(bytes, Some(out.len().try_into().context(family)?), out).context(family)?

@@ -9,15 +9,16 @@ use super::{Attribute, Dtype, Variable};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
+#[derive(Clone)]
 pub(crate) struct Packing {
     /// What the stored bytes are read as, which `_Unsigned` may make another type than the file's.
-    stored: Dtype,
+    pub(super) stored: Dtype,
     /// The stored elements that mean "missing".
     gaps: Vec<Vec<u8>>,
-    scale: Option<f64>,
-    offset: Option<f64>,
+    pub(super) scale: Option<f64>,
+    pub(super) offset: Option<f64>,
     /// The type in which values are worked out, and that in which they are given.
-    own: Dtype,
+    pub(super) own: Dtype,
     pub dtype: Dtype,
 }
 

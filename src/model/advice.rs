@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::CacheState;
 use super::record::Status;
 use crate::base::text::named_enum;
+use crate::data::{Errors, Method};
 use crate::storage::s3::{Dollars, Prices};
 use crate::workload::Workload;
 
@@ -66,6 +67,11 @@ pub(crate) struct Advice {
     pub cost: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prices: Option<Prices>,
+    /// Under `--max-error`, what the winner loses, and the best layout that loses nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lossless: Option<Entry>,
     /// Whether the winner is the layout that the data has now.
     pub keep: bool,
     /// In training with a transform, the share of the present layout's loading time that is reading.
@@ -171,6 +177,9 @@ pub(crate) struct Details {
     pub dask: Option<UnderDask>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cloud: Option<Cloud>,
+    /// What it loses of each field that has a bound, in the samples.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Errors>,
 }
 
 /// What an entry costs on S3.
@@ -202,6 +211,8 @@ pub(crate) struct Tried {
     /// In training, of loading alone in one process.
     pub rows_per_second: f64,
     pub stored_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loss: Option<Method>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub region_seconds: Vec<f64>,
 }

@@ -19,6 +19,7 @@ mod inputs;
 mod installed;
 mod jobs;
 mod limits;
+mod lossy;
 mod names;
 mod own_file;
 mod own_files;

@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ..backends.shared.options import IN_FLIGHT
+from ..backends.shared.options import IN_FLIGHT, check_pcodec
 from .assembly import source_of
 from .backend import Backend, importing
 from .errors import BackendError
@@ -19,9 +19,8 @@ from .spec import Values
 if TYPE_CHECKING:
     from .table import Table
 
-# Only what every installation reads, and with no warning.
 CAPABILITIES: dict[str, dict[str, Any]] = {
-    "zarr": {"codecs": ["zstd", "gzip", "blosc-zstd", "blosc-lz4"], "shards": True},
+    "zarr": {"codecs": ["zstd", "gzip", "blosc-zstd", "blosc-lz4", "pcodec"], "shards": True, "filters": True},
     "hdf5": {"codecs": ["gzip"], "filters": True, "contiguous": True},
 }
 # For each format, the libraries that xarray can read it with, in the order in which it tries them.
@@ -94,11 +93,18 @@ class Xarray(Backend):
         return source_of(__name__).encode()
 
     def settings_for(self, spec: Values) -> dict[str, Any]:
-        if spec.filter not in ("none", "shuffle"):
+        if self.format == "hdf5" and spec.filter not in ("none", "shuffle"):
             raise NotImplementedError(f"NetCDF has no {spec.filter} filter")
+        if self.format == "zarr" and spec.filter != "none" and not spec.codec.startswith("blosc"):
+            raise NotImplementedError("Zarr's specification has shuffles only inside Blosc")
+        check_pcodec(spec)
         if "dask" in spec.options and not find_spec("dask"):
             raise BackendError("dask is not installed", "unavailable")
-        settings = {"dask": "dask" in spec.options} | ({"has_no_chunks": True} if spec.contiguous else {})
+        settings: dict[str, Any] = {"dask": "dask" in spec.options} | (
+            {"has_no_chunks": True} if spec.contiguous else {}
+        )
+        if "delta" in spec.filter:
+            settings["note"] = "the delta filter is outside Zarr's specification, as zarr-python will warn"
         return settings | self.client_for(spec) if spec.s3 else settings
 
     def client_for(self, spec: Values) -> dict[str, Any]:

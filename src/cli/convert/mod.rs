@@ -12,6 +12,7 @@ use super::Exit;
 use crate::base::console::say;
 use crate::base::error::{Context, Error, Result};
 use crate::convert::{Job, Output, Split};
+use crate::data::Bound;
 use crate::formats::Registry;
 use crate::plan::Options;
 use crate::source::WholeInput;
@@ -30,6 +31,9 @@ pub(super) struct Arguments {
     /// Write the rows in a random order, which follows from --seed [default: for class folders in a format that streams]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     shuffle: Option<bool>,
+    /// The error to allow in an array, as tas=0.01 or tas=0.1%; add :packed or :rounded to say how [default: none]
+    #[arg(long, value_delimiter = ',', value_name = "NAME=BOUND")]
+    max_error: Vec<Bound>,
     /// Replace the store, or the parts of a split, at --out
     #[arg(long)]
     force: bool,
@@ -90,6 +94,9 @@ fn convert(registry: &Registry, arguments: &Arguments, setting: &Setting) -> Res
             |error| Error::invalid(format!("{name}: {error}; or --backend {} writes the same store", format.name()));
         backend.version().map_err(instead)?;
     }
+    if let Some(bound) = setting.bounds.first().filter(|_| !backend.keeps_packing()) {
+        return Err(bound.refusal(format!("only Zarr and HDF5 can record a bound, and {name} is neither")));
+    }
     let write = |setting: &Setting| {
         let output = setting.output(arguments.force)?;
         let planned = input.as_ref().map(|input| whole::plan(input, &backend, &output, setting)).transpose()?.flatten();
@@ -112,6 +119,7 @@ pub(super) fn run(
     launch: Option<Launch>,
 ) -> Result<Exit> {
     options.refuse_grid("convert")?;
+    options.admit(&arguments.max_error)?;
     let out =
         options.running.out.as_ref().ok_or_else(|| Error::invalid("convert needs --out, for the store to make"))?;
     limits::supervise(|| open_storage(out, options).iter().for_each(|storage| Output::sweep_beside(&storage.root)))?;
@@ -132,6 +140,7 @@ pub(super) fn run(
     }
     interrupt::catch()?;
     let storage = &open_storage(out, options)?;
-    convert(registry, arguments, &Setting::new(options, storage, job)?).map_err(|error| storage.redact(error))?;
+    convert(registry, arguments, &Setting::new(options, storage, job, &arguments.max_error)?)
+        .map_err(|error| storage.redact(error))?;
     Ok(Exit::Fine)
 }

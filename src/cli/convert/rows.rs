@@ -1,5 +1,7 @@
 //! A conversion that takes a dataset as rows of fields.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::setting::{Setting, as_bad_usage};
@@ -7,7 +9,9 @@ use crate::backend::{Spec, Tuning};
 use crate::base::console::{self, say};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text;
+use crate::base::values::or;
 use crate::convert::{self, Batching, Conversion, Job, Order, Output, Split, Target};
+use crate::data::{Bound, Loss};
 use crate::formats::{Backend, FORM, NATIVE};
 use crate::plan::{self, Options};
 use crate::source::{DataRequest, RowStream};
@@ -27,14 +31,23 @@ fn with_form(backend: &Backend, options: &Options) -> Result<(Options, bool)> {
     Ok((options, is_native_table))
 }
 
-/// The rows, in the types that the backend has.
-fn open(backend: &Backend, options: &Options, is_native_table: bool) -> Result<RowStream> {
+/// The rows, in the types that the backend has, and what they lose under `bounds`.
+fn open(
+    backend: &Backend,
+    options: &Options,
+    is_native_table: bool,
+    bounds: &[Bound],
+) -> Result<(RowStream, Vec<Arc<Loss>>)> {
     // With `--batch`, as in the commands of `advise`, the store has just the fields that were timed.
     let keeps_keys =
         options.layout.batch.is_empty() && backend.capabilities().varying_fields && backend.name() != "hdf5";
     let request = options.request()?.map(|request| DataRequest { is_converted: true, keeps_keys, ..request });
     let mut source = plan::open_rows(options, request)?;
-    let RowStream::Files(files) = &mut source else { return Ok(source) };
+    let RowStream::Files(files) = &mut source else { return Ok((source, Vec::new())) };
+    let losses: Vec<_> = bounds.iter().map(|bound| files.round(bound)).try_collect()?;
+    for loss in &losses {
+        say!("{}", text::printable(&loss.note()));
+    }
     let unpacked = if backend.keeps_packing() { Vec::new() } else { files.unpack() };
     let has_type =
         |values: &_, meaning: &_| matches!(backend, Backend::BuiltIn(format) if format.has_type(values, meaning));
@@ -43,7 +56,7 @@ fn open(backend: &Backend, options: &Options, is_native_table: bool) -> Result<R
         // Hugging Face's `ClassLabel` has no other type.
         files.widen_labels();
     }
-    Ok(source)
+    Ok((source, losses))
 }
 
 fn targets(
@@ -105,9 +118,14 @@ pub(super) fn convert(
     shuffle: Option<bool>,
     setting: &Setting,
 ) -> Result<()> {
-    let (options, is_native_table) = with_form(backend, setting.options)?;
+    let (mut options, is_native_table) = with_form(backend, setting.options)?;
+    if let Some(format) = backend.format().filter(|_| !setting.bounds.is_empty() && options.layout.codec.is_empty()) {
+        let (codec, filter) = Loss::usual_coding(format.name());
+        options.layout.codec = vec![codec];
+        options.layout.filter = or(&options.layout.filter, filter);
+    }
     let setting = &setting.with(&options);
-    let mut source = open(backend, &options, is_native_table)?;
+    let (mut source, losses) = open(backend, &options, is_native_table, setting.bounds)?;
     let targets = targets(backend, &mut source, split, shuffle, setting)?;
     let meaning = source.meaning();
     if !meaning.variables.is_empty() && backend.meaning_files(&targets[0].spec, &meaning).is_none() {
@@ -163,5 +181,10 @@ pub(super) fn convert(
     let fields = text::list(&conversion.source.fields().iter().map(crate::data::Field::name).collect_vec(), "and");
     let has_meaning = meaning.in_words().is_some() && convert::meaning::is_compared(backend, &setting.storage.root);
     let more = if has_meaning { ", with their dimensions, coordinates and attributes" } else { "" };
-    setting.conclude(&conversion.output, !conversion.source.classes().is_empty(), &format!("{rows} of {fields}{more}"))
+    setting.conclude(
+        &conversion.output,
+        !conversion.source.classes().is_empty(),
+        &format!("{rows} of {fields}{more}"),
+        &losses,
+    )
 }

@@ -1,6 +1,7 @@
 //! What a conversion has and says, whether it takes its dataset whole or as rows.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -8,6 +9,7 @@ use crate::base::console;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text;
 use crate::convert::{Ending, Job, Origin, Output};
+use crate::data::{Bound, Loss};
 use crate::measure::store;
 use crate::plan::Options;
 use crate::source::DataRequest;
@@ -17,6 +19,7 @@ pub(super) struct Setting<'a> {
     pub options: &'a Options,
     pub storage: &'a OpenStorage,
     pub job: Option<Job>,
+    pub bounds: &'a [Bound],
     inputs: Vec<PathBuf>,
 }
 
@@ -26,11 +29,17 @@ pub(super) fn as_bad_usage(error: Error) -> Error {
 }
 
 impl<'a> Setting<'a> {
-    pub(super) fn new(options: &'a Options, storage: &'a OpenStorage, job: Option<Job>) -> Result<Self> {
+    pub(super) fn new(
+        options: &'a Options,
+        storage: &'a OpenStorage,
+        job: Option<Job>,
+        bounds: &'a [Bound],
+    ) -> Result<Self> {
         Ok(Self {
             options,
             storage,
             job,
+            bounds,
             inputs: options.request()?.as_ref().map(DataRequest::inputs).unwrap_or_default(),
         })
     }
@@ -39,7 +48,7 @@ impl<'a> Setting<'a> {
     where
         'a: 'b,
     {
-        Setting { options, storage: self.storage, job: self.job, inputs: self.inputs.clone() }
+        Setting { options, storage: self.storage, job: self.job, bounds: self.bounds, inputs: self.inputs.clone() }
     }
 
     pub(super) fn on<'b>(&'b self, storage: &'b OpenStorage) -> Setting<'b> {
@@ -51,7 +60,8 @@ impl<'a> Setting<'a> {
     }
 
     pub(super) fn origin(&self) -> Origin {
-        Origin::new(self.options.data.arguments(), &self.inputs)
+        let bounds = self.bounds.iter().map(|bound| ("max-error".to_owned(), Some(bound.to_string())));
+        Origin::new(self.options.data.arguments().into_iter().chain(bounds).collect(), &self.inputs)
     }
 
     /// Refuses jobs for a store of the backend `name`, unless it `has_parts`.
@@ -95,11 +105,18 @@ impl<'a> Setting<'a> {
     }
 
     /// The last lines of a conversion.
-    pub(super) fn conclude(&self, output: &Output, has_classes: bool, compared: &str) -> Result<()> {
+    pub(super) fn conclude(
+        &self,
+        output: &Output,
+        has_classes: bool,
+        compared: &str,
+        losses: &[Arc<Loss>],
+    ) -> Result<()> {
         if has_classes {
             console::print(format!("The labels' names are in {}", output.classes()))?;
         }
         self.keep_embedded()?;
-        console::print(text::printable(&format!("Compared with the source: {compared}")))
+        console::print(text::printable(&format!("Compared with the source: {compared}")))?;
+        losses.iter().try_for_each(|loss| console::print(text::printable(&loss.errors().to_string())))
     }
 }

@@ -1,13 +1,15 @@
 //! A conversion that takes a dataset's arrays or columns as they are.
 
+use std::sync::Arc;
+
 use super::setting::{Setting, as_bad_usage};
 use crate::backend::{Layout, Spec};
 use crate::base::console::{self, say};
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::text;
 use crate::base::values::Sides;
 use crate::convert::{self, Job, Output, Plan, WholeConversion};
-use crate::data::{Dtype, Field};
+use crate::data::{Dtype, Field, Loss};
 use crate::formats::tables::TableCopy;
 use crate::formats::tree::changes::{Changes, Wanted};
 use crate::formats::{Backend, Format, hdf5, zarr};
@@ -58,6 +60,7 @@ pub(super) struct Planned {
     is_copy: bool,
     /// All that decides the store besides its source.
     layout: String,
+    losses: Vec<Arc<Loss>>,
 }
 
 /// `None` if the backend can take this input only as rows.
@@ -78,15 +81,21 @@ pub(super) fn plan(
     let may_be_old = input.to_copy(name).is_some() || !matches!(changes.shard, Wanted::Shape(_));
     let is_v2 = version.map_or(input.is_old_zarr() && may_be_old, |version| version == "2");
     let keeps_version = is_v2 == input.is_old_zarr() || name != "zarr";
-    let original = input.to_copy(name).filter(|_| keeps_version);
+    let original = input.to_copy(name).filter(|_| keeps_version && setting.bounds.is_empty());
+    let mut losses = Vec::new();
+    let mut tree = |keeps_images| {
+        let Some(mut tree) = input.tree(keeps_images)? else { return Ok(None) };
+        losses = tree.allow(setting.bounds, name)?;
+        Ok::<_, Error>(Some(tree))
+    };
     let plan = match (name, original) {
         ("hdf5", Some(path)) => {
             Some(Plan::Arrays(hdf5::copy::plan(path, changes, &output.folder().address()).in_input(path)?))
         }
         ("zarr", Some(path)) => Some(Plan::Arrays(zarr::copy::plan(path, changes).in_input(path)?)),
-        ("hdf5", None) => input.tree(false)?.map(|tree| hdf5::tree::plan(tree, changes)).transpose()?.map(Plan::Arrays),
+        ("hdf5", None) => tree(false)?.map(|tree| hdf5::tree::plan(tree, changes)).transpose()?.map(Plan::Arrays),
         ("zarr", None) => {
-            input.tree(keeps_version)?.map(|tree| zarr::tree::plan(tree, changes, is_v2)).transpose()?.map(Plan::Arrays)
+            tree(keeps_version)?.map(|tree| zarr::tree::plan(tree, changes, is_v2)).transpose()?.map(Plan::Arrays)
         }
         _ => {
             let copy = input
@@ -95,11 +104,17 @@ pub(super) fn plan(
             copy.transpose()?.map(Box::new).map(Plan::Table)
         }
     };
-    Ok(plan.map(|plan| Planned { plan, format, is_copy: original.is_some(), layout: format!("{changes:?} {is_v2}") }))
+    Ok(plan.map(|plan| Planned {
+        plan,
+        format,
+        is_copy: original.is_some(),
+        layout: format!("{changes:?} {is_v2}"),
+        losses,
+    }))
 }
 
 pub(super) fn convert(planned: Planned, input: &WholeInput, output: Output, setting: &Setting) -> Result<()> {
-    let Planned { plan, format, is_copy, layout } = planned;
+    let Planned { plan, format, is_copy, layout, losses } = planned;
     let options = setting.options;
     plan.notes().iter().for_each(|note| say!("{}", text::printable(note)));
     let conversion = WholeConversion {
@@ -125,5 +140,5 @@ pub(super) fn convert(planned: Planned, input: &WholeInput, output: Output, sett
     let what = if is_copy { "a copy" } else { "the dataset" };
     let size = Setting::size_of(&conversion.output)?;
     console::print(format!("Wrote and verified {what} as {} at {}{size}", format.name(), setting.storage.root))?;
-    setting.conclude(&conversion.output, !conversion.classes.is_empty(), &conversion.plan.in_words())
+    setting.conclude(&conversion.output, !conversion.classes.is_empty(), &conversion.plan.in_words(), &losses)
 }

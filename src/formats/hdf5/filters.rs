@@ -42,7 +42,7 @@ pub(super) fn missing(dataset: &hdf5_metno::Dataset) -> Option<Error> {
 pub(crate) fn pipeline(coding: Coding) -> Vec<Filter> {
     let inside = if coding.shuffles_bits() { BloscShuffle::Bit } else { BloscShuffle::Byte };
     let compressor = match coding.codec {
-        Codec::None | Codec::Snappy => None,
+        Codec::None | Codec::Snappy | Codec::Pcodec(_) => None,
         Codec::Zstd(level) => Some(Filter::user(ZSTD, &[level.into()])),
         Codec::Lz4 => Some(Filter::user(LZ4, &[0])),
         Codec::Gzip(level) => Some(Filter::deflate(level)),

@@ -137,11 +137,8 @@ fn plan_array(array: &Array, new: NewLayout) -> Result<(Object, Transfer)> {
         call!(H5Pset_fill_value(properties.id(), kind.id(), fill.as_ptr().cast()))?;
     }
     let is_coded = geometry.size.is_some() && !geometry.shape.is_empty() && !geometry.shape.contains(&0);
-    let codec = if array.layout.obstacle.is_some() && array.layout.chunk.is_some() && !new.is_recoded {
-        Codec::Gzip(6)
-    } else {
-        new.codec
-    };
+    let is_unknown = array.layout.obstacle.is_some() && array.layout.chunk.is_some() && !new.is_recoded;
+    let codec = if is_unknown || new.codec.is_pcodec() { Codec::Gzip(6) } else { new.codec };
     let coding = Coding { codec, filter: new.filter.without_delta(), element: geometry.fill.len() };
     let steps = if is_coded { Step::of(coding) } else { Vec::new() };
     let fits = |(side, extent, grows): (&u64, &u64, &bool)| if *grows { *side } else { *side.min(extent) };

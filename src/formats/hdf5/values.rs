@@ -68,7 +68,7 @@ impl Step {
         let blosc =
             |level: u8, inner| (BLOSC, vec![0, 0, 0, 0, level.into(), 1 + u32::from(coding.shuffles_bits()), inner]);
         let compressor = match coding.codec {
-            Codec::None | Codec::Snappy => None,
+            Codec::None | Codec::Snappy | Codec::Pcodec(_) => None,
             Codec::Zstd(level) => Some((ZSTD, vec![level.into()])),
             Codec::Lz4 => Some((LZ4, vec![0])),
             Codec::Gzip(level) => Some((DEFLATE, vec![level.into()])),

@@ -49,10 +49,10 @@ struct Config {
     tuned: bool,
 }
 
-/// Parquet has no Blosc, which the backend refuses before this is asked.
+/// Parquet has no Blosc and no pcodec, which the backend refuses before this is asked.
 pub(super) fn compression(codec: Codec) -> Compression {
     match codec {
-        Codec::None | Codec::BloscZstd(_) | Codec::BloscLz4(_) => Compression::UNCOMPRESSED,
+        Codec::None | Codec::BloscZstd(_) | Codec::BloscLz4(_) | Codec::Pcodec(_) => Compression::UNCOMPRESSED,
         Codec::Snappy => Compression::SNAPPY,
         Codec::Lz4 => Compression::LZ4_RAW,
         Codec::Zstd(level) => Compression::ZSTD(ZstdLevel::try_new(level.into()).unwrap_or_default()),

@@ -19,7 +19,7 @@ pub(super) fn compression(codec: Codec) -> Option<(Compressor, i32)> {
         Codec::Zstd(level) => Some((Compressor::Zstd, level.into())),
         Codec::Gzip(level) => Some((Compressor::Gzip, level.into())),
         Codec::Lz4 => Some((Compressor::Lz4, 1)),
-        Codec::None | Codec::Snappy | Codec::BloscZstd(_) | Codec::BloscLz4(_) => None,
+        Codec::None | Codec::Snappy | Codec::Pcodec(_) | Codec::BloscZstd(_) | Codec::BloscLz4(_) => None,
     }
 }
 

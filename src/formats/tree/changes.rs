@@ -125,7 +125,9 @@ impl Changes {
             let codec = self.codec.or(has_no_chunks.then_some(Codec::None)).filter(|_| is_coded);
             // A filter only prepares for a codec, and the bit shuffle is part of Blosc.
             let is_useless = |codec: Codec| {
-                codec == Codec::None || old.filter.without_delta() == Filter::BitShuffle && !codec.is_blosc()
+                codec == Codec::None
+                    || codec.is_pcodec()
+                    || old.filter.without_delta() == Filter::BitShuffle && !codec.is_blosc()
             };
             let filter =
                 self.filter.or(codec.filter(|&codec| is_useless(codec)).map(|_| Filter::None)).filter(|_| is_coded);

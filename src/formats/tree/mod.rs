@@ -3,6 +3,7 @@
 pub(crate) mod changes;
 pub(in crate::formats) mod flat;
 mod join;
+mod lossy;
 mod rows;
 pub(crate) mod target;
 
@@ -96,11 +97,16 @@ impl Array {
 
     /// The same array, with each value changed to one of another type.
     pub(crate) fn changed(self, value_type: ValueType, change: Change) -> Result<Self> {
-        let geometry = Geometry { size: value_type.size(), fill: change(&self.geometry.fill)?, ..self.geometry };
+        let fill = change(&self.geometry.fill)?;
+        Ok(self.changed_with_fill(value_type, change, fill))
+    }
+
+    fn changed_with_fill(self, value_type: ValueType, change: Change, fill: Vec<u8>) -> Self {
+        let geometry = Geometry { size: value_type.size(), fill, ..self.geometry };
         let (inner, own) = (self.open, geometry.clone());
         let open: OpenArray =
             Arc::new(move || Ok(Arc::new(Changed { inner: inner()?, geometry: own.clone(), change: change.clone() })));
-        Ok(Self { value_type, geometry, open, ..self })
+        Self { value_type, geometry, open, ..self }
     }
 
     fn extend(&mut self, shape: Vec<u64>) {

@@ -94,6 +94,7 @@ fn add_codecs(layout: &mut StoredLayout, document: &Value) {
             }
             // Level 0 is the compressor's default.
             "zstd" => format!("zstd:{}", given["level"].as_u64().filter(|&level| level > 0).unwrap_or(3)),
+            "pcodec" => format!("pcodec:{}", given["level"].as_u64().unwrap_or(8)),
             "gzip" | "zlib" => format!("gzip:{}", given["level"]),
             "blosc" => format!("blosc-{}:{}", given["cname"].as_str().unwrap_or_default(), given["clevel"]),
             other => other.to_owned(),

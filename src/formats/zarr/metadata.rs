@@ -66,6 +66,7 @@ fn compressor(coding: Coding, v2: bool) -> Option<(&'static str, Value)> {
         Codec::Gzip(level) => Some(("gzip", json!({"level": level}))),
         Codec::BloscZstd(level) => blosc("zstd", level),
         Codec::BloscLz4(level) => blosc("lz4", level),
+        Codec::Pcodec(level) => Some((if v2 { "pcodec" } else { "numcodecs.pcodec" }, json!({"level": level}))),
     }
 }
 
@@ -83,7 +84,7 @@ pub(super) fn coding_steps(coding: Coding, dtype: Option<Dtype>, is_v2: bool) ->
     })
 }
 
-fn little_endian() -> Value {
+pub(super) fn little_endian() -> Value {
     json!({"name": "bytes", "configuration": {"endian": "little"}})
 }
 

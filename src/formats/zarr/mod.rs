@@ -107,13 +107,18 @@ impl ArrayBackend for Zarr {
             varying_fields: true,
             appends: true,
             s3: true,
-            ..Capabilities::with_codecs(&["zstd", "gzip", "blosc-zstd", "blosc-lz4"])
+            ..Capabilities::with_codecs(&["zstd", "gzip", "blosc-zstd", "blosc-lz4", "pcodec"])
         }
     }
 
     fn check(&self, spec: &Spec) -> Result<BTreeMap<String, String>> {
         let (config, settings) = Config::of(spec)?;
         spec.refuse_bare_bit_shuffle()?;
+        if spec.layout.codec.is_pcodec() {
+            let is_wide = matches!(spec.chunked().value_type(), Some(ValueType::Number(dtype)) if dtype.size() > 1);
+            refuse(!is_wide, || "pcodec takes numbers of 16 bits or more".into())?;
+            refuse(!spec.layout.filter.is_none(), || "pcodec takes its own differences, and no --filter".into())?;
+        }
         chunks::check_size(spec)?;
         if let Some(shard) = &spec.layout.shard {
             refuse(config.v2, || "Zarr v2 has no shards".into())?;

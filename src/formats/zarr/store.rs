@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::documents::{self, ARRAY_V2, NODE};
+use super::tree::value_type_of;
 use super::values::Values;
 use super::{codecs, metadata};
 use crate::base::error::{Context, Error, Result};
 use crate::data::tiles::{Geometry, ReadArray};
-use crate::data::{Codec, Coding, Dtype};
+use crate::data::{Codec, Coding, Dtype, Filter, ValueType};
 use crate::formats::tree::changes::NewLayout;
 use crate::formats::tree::target::{Target, Transfer, WriteArray};
 use crate::formats::tree::{OpenArray, Tree};
@@ -30,6 +31,12 @@ pub(super) fn codec_name(codec: &Value) -> &str {
         .trim_start_matches("numcodecs.")
 }
 
+/// Whether pcodec can take the values of an array with this document.
+fn suits_pcodec(document: &Value) -> bool {
+    let is_swapped = document["dtype"].as_str().is_some_and(|name| name.starts_with('>'));
+    matches!(value_type_of(document), Some(ValueType::Number(dtype)) if dtype.size() > 1 && !is_swapped)
+}
+
 /// Gives an array's document a new layout, and returns the keys that say it. Its other codecs stay.
 pub(super) fn lay_out(
     document: &mut Value,
@@ -39,16 +46,18 @@ pub(super) fn lay_out(
 ) -> Result<&'static [&'static str]> {
     let is_v2 = document["zarr_format"] == 2;
     let chunk = new.chunk.clone().unwrap_or_default();
+    let codec = if new.codec.is_pcodec() && !suits_pcodec(document) { Codec::Zstd(3) } else { new.codec };
     let filter = match dtype {
+        _ if new.codec.is_pcodec() => Filter::None,
         Some(dtype) if !dtype.is_float() => new.filter,
         _ if dtype.is_some() || element > 1 => new.filter.without_delta(),
-        _ => crate::data::Filter::None,
+        _ => Filter::None,
     };
-    let coding = Coding { codec: new.codec, filter, element };
+    let coding = Coding { codec, filter, element };
     if new.is_recoded && coding.shuffles_bits() && !new.codec.is_blosc() {
         return Err(Error::invalid("Zarr has bitshuffle only inside Blosc; use blosc-lz4 or blosc-zstd"));
     }
-    let [delta, shuffle, compressor] = metadata::coding_steps(coding, dtype, is_v2);
+    let [delta, shuffle, mut compressor] = metadata::coding_steps(coding, dtype, is_v2);
     let listed = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let stays = |codec: &Value| !new.is_recoded || !CODING.contains(&codec_name(codec));
     if is_v2 {
@@ -70,6 +79,12 @@ pub(super) fn lay_out(
     };
     let mut codecs: Vec<_> = old.iter().flat_map(inside).filter(stays).collect();
     if new.is_recoded {
+        // pcodec takes the place of the codec that turns values into bytes.
+        let is_replaced =
+            |old: &&mut Value| codec_name(old) == "pcodec" || codec_name(old) == "bytes" && codec.is_pcodec();
+        if let Some(old) = codecs.iter_mut().find(is_replaced) {
+            *old = compressor.take_if(|_| codec.is_pcodec()).unwrap_or_else(metadata::little_endian);
+        }
         let checksums = codecs.iter().rev().take_while(|codec| CHECKSUMS.contains(&codec_name(codec))).count();
         codecs.splice(codecs.len() - checksums..codecs.len() - checksums, shuffle.into_iter().chain(compressor));
         codecs.splice(..0, delta);

@@ -70,8 +70,8 @@ impl Config {
     pub(super) fn of(spec: &Spec) -> Result<(Self, Options)> {
         let mut settings = Options::resolve("zarr", SETTINGS, spec)?;
         let direct_chunks = settings.flag(DIRECT_CHUNKS)?;
-        // Our decoders take a zlib stream, where Zarr's gzip codec has gzip's framing.
-        let is_ours = spec.url().is_none() && !matches!(spec.layout.codec, Codec::Gzip(_));
+        // Our decoders take a zlib stream, where Zarr's gzip codec has gzip's framing, and they lack pcodec.
+        let is_ours = spec.url().is_none() && !matches!(spec.layout.codec, Codec::Gzip(_) | Codec::Pcodec(_));
         let reads_at_addresses = direct_chunks && is_ours && settings.size("chunk_cache")? == 0;
         // zarrs' cache holds whole files, so it is of no use with shards.
         let can_cache =

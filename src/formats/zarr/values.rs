@@ -69,7 +69,7 @@ pub(super) fn array<S: ?Sized>(store: Arc<S>, document: &Value) -> Result<(Array
     let (document, fill) = for_zarrs(document);
     match Array::new_with_metadata(store, "/", serde_json::from_value(document).map_err(Error::invalid)?) {
         Err(ArrayCreateError::CodecsCreateError(cause)) => Err(Error::invalid(format!(
-            "{cause}; copy the array with zarr-python, compressed with zstd, Blosc, LZ4, gzip, zlib or bz2"
+            "{cause}; copy the array with zarr-python, compressed with zstd, Blosc, LZ4, gzip, zlib, bz2 or pcodec"
         ))),
         array => Ok((array.map_err(Error::invalid)?, fill)),
     }

@@ -26,7 +26,7 @@ pub(crate) struct LayoutOptions {
     /// Rows per shard, a full shape, dimensions, or none [default: none; 10000 in record formats]
     #[arg(long, value_delimiter = ',', value_name = "SHAPE")]
     pub shard: Vec<Shard>,
-    /// none, zstd:3, lz4, gzip:6, blosc-zstd:3, blosc-lz4:5 or snappy, with a level after the colon [default: none]
+    /// none, zstd:3, lz4, gzip:6, blosc-zstd:3, blosc-lz4:5, snappy or pcodec, with a level after the colon [default: none]
     #[arg(long, value_delimiter = ',')]
     pub codec: Vec<Codec>,
     /// none, shuffle, bitshuffle or delta, before the codec; join them as in delta+shuffle [default: none]

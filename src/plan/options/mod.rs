@@ -17,7 +17,7 @@ use self::reading::ReadOptions;
 use self::running::RunOptions;
 use crate::base::error::{Error, Result};
 use crate::base::values::{self, Sides, or};
-use crate::data::{Field, Meaning, default_field};
+use crate::data::{Bound, Field, Meaning, default_field};
 use crate::model::{CacheState, SyncMode};
 use crate::source::DataRequest;
 use crate::sys::cluster::Ranks;
@@ -117,6 +117,16 @@ impl Options {
             ..self.layout.clone()
         };
         Self { layout, ..self.clone() }
+    }
+
+    /// Refuses bounds that are wrong whatever the data holds.
+    pub(crate) fn admit(&self, bounds: &[Bound]) -> Result<()> {
+        match bounds.first() {
+            Some(bound) if self.request()?.is_none() => {
+                Err(bound.refusal("it is for your own data; name that with --data"))
+            }
+            _ => Bound::expect_one_each(bounds),
+        }
     }
 
     /// Refuses lists, for a verb that works on one case.

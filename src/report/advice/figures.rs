@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{measured, name, place};
 use crate::analysis::Summary;
 use crate::base::text;
+use crate::data::Method;
 use crate::model::advice::{Advice, Details, Entry, Tried};
 use crate::report::palette::Palette;
 use crate::report::plot::{Bar, Bars, Chart, Figure, Lines, Mark, Scale, Series, Unit};
@@ -15,6 +16,15 @@ const SEARCHED: &str = "every layout of the search, from its short trials on a s
 
 fn exactly(value: f64) -> Summary {
     Summary { median: value, low: value, high: value, count: 1 }
+}
+
+fn format_of<'a>(advice: &'a Advice, backend: &'a str) -> &'a str {
+    let mut entries = advice.formats.iter().chain(&advice.present);
+    entries.find(|entry| entry.backend == backend).map_or(backend, |entry| &entry.format)
+}
+
+fn series_name(backend: &str, loss: Option<Method>) -> String {
+    loss.map_or_else(|| backend.to_owned(), |method| format!("{backend}, {method}"))
 }
 
 struct Charts<'a> {
@@ -49,25 +59,16 @@ impl Charts<'_> {
     /// Every layout of the search at the point that `at` gives it, with `best` and the present layout marked.
     fn scatter(&self, best: &Entry, [x, y]: [Scale; 2], at: impl Fn(&Tried) -> (f64, f64)) -> Chart {
         let advice = self.advice;
-        let format = |backend: &String| {
-            advice
-                .formats
-                .iter()
-                .chain(&advice.present)
-                .find(|entry| entry.backend == *backend)
-                .map(|entry| &entry.format)
-        };
-        let series = advice.tried.iter().map(|tried| &tried.backend).unique().map(|backend| Series {
-            label: backend.clone(),
-            look: self.palette.look_of(format(backend).unwrap_or(backend), backend),
-            points: advice
-                .tried
-                .iter()
-                .filter(|tried| tried.backend == *backend)
-                .map(&at)
-                .map(|(x, y)| (x, exactly(y)))
-                .collect(),
-            joined: false,
+        let kinds = advice.tried.iter().map(|tried| (&tried.backend, tried.loss)).unique();
+        let series = kinds.map(|(backend, loss)| {
+            let label = series_name(backend, loss);
+            let own = advice.tried.iter().filter(|tried| (&tried.backend, tried.loss) == (backend, loss));
+            Series {
+                look: self.palette.look_of(format_of(advice, backend), &label),
+                label,
+                points: own.map(&at).map(|(x, y)| (x, exactly(y))).collect(),
+                joined: false,
+            }
         });
         let mark = |role: &str, entry: &Entry| {
             let layout = &entry.details.as_ref()?.layout;
@@ -76,7 +77,13 @@ impl Charts<'_> {
         };
         let present = advice.present.as_ref().filter(|_| !advice.keep).and_then(|present| mark("yours now", present));
         let marks = mark(if advice.winner.is_some() { "the winner" } else { "the nearest to your limits" }, best);
-        Chart::Lines(Lines { x, y, series: series.collect(), marks: marks.into_iter().chain(present).collect() })
+        let lossless = advice.lossless.as_ref().and_then(|lossless| mark("the best lossless", lossless));
+        let marks = marks
+            .into_iter()
+            .chain(present)
+            .chain(lossless)
+            .unique_by(|mark| (mark.at.0.to_bits(), mark.at.1.to_bits()));
+        Chart::Lines(Lines { x, y, series: series.collect(), marks: marks.collect() })
     }
 
     fn trade_off(&self, best: &Entry) -> Option<Figure> {
@@ -120,6 +127,9 @@ pub(super) fn of(advice: &Advice) -> (Vec<Figure>, Option<Figure>) {
         .iter()
         .chain(&advice.present)
         .map(|entry| (entry.format.clone(), entry.backend != entry.format, entry.backend.clone()));
+    let series =
+        |tried: &Tried| (format_of(advice, &tried.backend).to_owned(), true, series_name(&tried.backend, tried.loss));
+    let entries = entries.chain(advice.tried.iter().filter(|tried| tried.loss.is_some()).map(series));
     let (charts, unit) = (Charts { advice, palette: Palette::of_series(entries) }, advice.unit);
     let figure = |name: &str, title: String, subtitle: &str, chart| Figure {
         name: name.to_owned(),

@@ -17,17 +17,17 @@ use crate::model::advice::{self, Advice, Details, Entry, Language, Standing};
 use crate::model::record::Record;
 use crate::workload::Workload;
 
-fn is_what_they_have(advice: &Advice, entry: &Entry) -> bool {
-    advice.present.as_ref().is_some_and(|present| {
-        (&present.backend, &present.params) == (&entry.backend, &entry.params)
-            && present.rows_per_second == entry.rows_per_second
+fn is_same(one: Option<&Entry>, entry: &Entry) -> bool {
+    one.is_some_and(|one| {
+        (&one.backend, &one.params, one.rows_per_second) == (&entry.backend, &entry.params, entry.rows_per_second)
     })
 }
 
-/// The entries that have figures: each format's, and the present layout if it is not one of those.
+/// The entries that have figures: each format's, and the best lossless and the present layout if they are not among those.
 fn measured(advice: &Advice) -> impl Iterator<Item = (&Entry, &Details)> {
-    let is_listed = advice.formats.iter().any(|entry| is_what_they_have(advice, entry));
-    let entries = advice.formats.iter().chain(advice.present.iter().filter(move |_| !is_listed));
+    let is_listed = |one: &Entry| advice.formats.iter().any(|entry| is_same(Some(one), entry));
+    let lossless = advice.lossless.iter().filter(|one| !is_same(advice.present.as_ref(), one));
+    let entries = advice.formats.iter().chain(lossless.chain(&advice.present).filter(move |one| !is_listed(one)));
     entries.filter_map(|entry| Some((entry, entry.details.as_ref()?)))
 }
 
@@ -39,7 +39,12 @@ fn place(advice: &Advice, number: usize, (entry, details): (&Entry, &Details)) -
         _ => details.ties_with_winner.then_some("tie"),
     };
     rank.into_iter()
-        .chain(details.is_present.then(|| if is_what_they_have(advice, entry) { "yours now" } else { "your files" }))
+        .chain(is_same(advice.lossless.as_ref(), entry).then_some("best lossless"))
+        .chain(
+            details
+                .is_present
+                .then(|| if is_same(advice.present.as_ref(), entry) { "yours now" } else { "your files" }),
+        )
         .join(", ")
 }
 
@@ -164,7 +169,7 @@ fn next_steps(advice: &Advice) -> Vec<(&'static str, String)> {
 
 /// What follows the verdict, each with its heading.
 fn reasons(advice: &Advice) -> impl Iterator<Item = String> {
-    [("Why", &advice.why), ("Speed", &advice.gain), ("Cost", &advice.cost)]
+    [("Why", &advice.why), ("Speed", &advice.gain), ("Error", &advice.error), ("Cost", &advice.cost)]
         .into_iter()
         .filter_map(|(heading, words)| Some(format!("{heading}: {}", words.as_ref()?)))
 }
@@ -209,7 +214,9 @@ pub(crate) fn write(
     };
     let dataset =
         advice.winner.as_ref().and_then(|winner| files.iter().find(|(name, _)| Some(name) == winner.dataset.as_ref()));
-    let (charts, trade_off) = figures::of(advice);
+    let (mut charts, mut trade_off) = figures::of(advice);
+    // Under a bound, size against speed is the question itself.
+    charts.splice(..0, trade_off.take_if(|_| advice.error.is_some()));
     let parts = [
         Some(Part {
             paragraphs: reasons(advice).collect(),

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -12,7 +13,7 @@ use super::unzip::Unzipped;
 use super::{DataRequest, Part, Present, coco, series};
 use crate::base::error::{Context, Error, Result};
 use crate::base::{text, textfile};
-use crate::data::{Dtype, Field, Meaning, Packing, Reach, Rows, ValueType};
+use crate::data::{Bound, Dtype, Field, Loss, Meaning, Packing, Reach, Rows, ValueType};
 use crate::source::Conditions;
 use crate::storage::stand_in_folder;
 use crate::sys::interrupt;
@@ -35,6 +36,8 @@ pub(crate) struct UserData {
     is_scaled: bool,
     /// The fields that are unpacked as they are read, each with its number and as it is stored.
     packed: Vec<(usize, Field, Packing)>,
+    /// The fields that are rounded as they are read, by their numbers.
+    rounded: Vec<(usize, Arc<Loss>)>,
     /// Whether the rows are files in class folders, which have no order of their own.
     pub(crate) is_unordered: bool,
     pub(super) conditions: Conditions,
@@ -228,6 +231,7 @@ impl UserData {
             labels,
             is_scaled: request.scale,
             packed: Vec::new(),
+            rounded: Vec::new(),
             is_unordered,
             conditions,
             present,
@@ -255,6 +259,15 @@ impl UserData {
             self.packed.push((index, stored, packing));
         }
         notes
+    }
+
+    /// From now on, rounds the field that `bound` names.
+    pub(crate) fn round(&mut self, bound: &Bound) -> Result<Arc<Loss>> {
+        let (index, loss) = Loss::of_field(bound, &self.fields, &self.meaning)?;
+        let loss = Arc::new(loss.or_packing(Some("the data is taken as rows, and not as a whole"), |_| Ok(None))?);
+        self.meaning.fields.insert(self.fields[index].name().to_owned(), loss.variable.clone());
+        self.rounded.push((index, loss.clone()));
+        Ok(loss)
     }
 
     /// From now on, gives plain numbers for each field whose type the target lacks. Returns a note for each.
@@ -349,6 +362,10 @@ impl UserData {
             let values = packing.unpack(&out.take(*index)).context(|| stored.name())?;
             out.push(*index, &values);
         }
+        for (index, loss) in &self.rounded {
+            let values = loss.apply(&out.take(*index))?;
+            out.push(*index, &values);
+        }
         Ok(out)
     }
 
@@ -357,6 +374,7 @@ impl UserData {
         let is_changed =
             self.fields[field].name() == Field::LABEL || self.packed.iter().any(|(index, ..)| *index == field);
         if is_changed
+            || self.rounded.iter().any(|(index, _)| *index == field)
             || self.kept.is_some()
             || self.parts[0].1.fields.get(field).map(Field::plain) != Some(self.fields[field].plain())
         {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 Settings = dict[str, Any]
@@ -83,3 +84,14 @@ def opaque_form(spec: Any) -> Settings:
         field.kind == "ragged" or field.shape or field.extension in ("jpg", "png") for field in spec.fields
     )
     return {"form": spec.options.get("form", "opaque")} if any(has_two_forms) else {}
+
+
+def suits_pcodec(field: Any) -> bool:
+    return field.kind == "array" and not str(field.dtype).endswith(("int8", "bool"))
+
+
+def check_pcodec(spec: Any) -> None:
+    if spec.codec.startswith("pcodec"):
+        refuse(not find_spec("pcodec"), "it needs the package pcodec, which is not installed")
+        refuse(not suits_pcodec(spec.fields[0]), "pcodec takes numbers of 16 bits or more")
+        refuse(spec.filter != "none", "pcodec takes its own differences, and no --filter")

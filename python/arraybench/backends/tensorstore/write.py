@@ -19,7 +19,10 @@ def version() -> str:
 
 def open_array(folder: Any, described: dict[str, Any]) -> Any:
     """Starts to open an array, which is created unless `described` is empty."""
-    array = {**address(folder), "metadata": described, "store_data_equal_to_fill_value": True}
+    array: dict[str, Any] = {**address(folder), "metadata": described, "store_data_equal_to_fill_value": True}
+    if SETTINGS["s3"]:
+        # As on AWS. Elsewhere it would ask about each object first, and with SeaweedFS it would go on for ever.
+        array["kvstore"]["use_conditional_write"] = True
     return ts.open(array, create=bool(described), open=not described, context=context(is_writing=True))
 
 

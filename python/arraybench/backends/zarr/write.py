@@ -10,6 +10,7 @@ from zarr.api import asynchronous
 from ...reader.batches import Batch
 from ...reader.placeholders import SETTINGS
 from ..shared.fields import bytes_of, row_count, stored_fields
+from ..shared.options import suits_pcodec
 from ..shared.zarr_layout import compressors, shard_of
 from .loop import configure, open_bucket, run
 
@@ -38,6 +39,14 @@ def create_array(group: Any, spec: Any, field: Any) -> Any:
     shuffle = {"name": "numcodecs.shuffle", "configuration": {"elementsize": dtype.itemsize}}
     # Blosc shuffles inside.
     shuffles = "shuffle" in field.filter and not spec.codec.startswith("blosc")
+    coding: dict[str, Any] = {"compressors": [shuffle] * shuffles}
+    if not spec.codec.startswith("pcodec"):
+        coding["compressors"] += compressors(spec, field)
+    elif suits_pcodec(field):
+        level = int(spec.codec.partition(":")[2] or 8)
+        coding["serializer"] = {"name": "numcodecs.pcodec", "configuration": {"level": level}}
+    else:
+        coding["compressors"] = [{"name": "zstd", "configuration": {"level": 3, "checksum": False}}]
     return group.create_array(
         field.name,
         shape=(spec.rows, *field.shape),
@@ -48,8 +57,8 @@ def create_array(group: Any, spec: Any, field: Any) -> Any:
         chunks=field.chunk,
         shards=shard_of(field),
         filters=[delta] if "delta" in field.filter else [],
-        compressors=[shuffle] * shuffles + compressors(spec, field),
         chunk_key_encoding={"name": "default", "configuration": {"separator": SETTINGS["separator"]}},
+        **coding,
     )
 
 

@@ -1,0 +1,55 @@
+//! A tree whose arrays lose what `--max-error` allows.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Array, Tree};
+use crate::base::error::{Context, Result};
+use crate::base::text;
+use crate::data::{Bound, Codec, Filter, Loss, ValueType, boxes, tiles};
+use crate::formats::container::last_part;
+
+/// The bytes that are read at once to find an array's least and greatest value.
+const SLAB: u64 = 16 << 20;
+
+fn plan(array: &Array, bound: &Bound) -> Result<Loss> {
+    let rounding = Loss::rounding(bound, Some(&array.value_type), &array.variable, &array.geometry.fill)?;
+    rounding.or_packing(None, |loss| {
+        let source = (array.open)()?;
+        let slabs = tiles::pieces(&tiles::cut(&boxes::whole(array.shape()), &array.geometry.slab(SLAB)));
+        slabs.iter().try_fold(None, |so_far, slab| loss.extent(&source.values(slab)?, so_far)).context(|| &array.name)
+    })
+}
+
+impl Tree {
+    /// Puts each bound on its array, for a store of `format`. The losses count their errors as the arrays are read.
+    pub(crate) fn allow(&mut self, bounds: &[Bound], format: &str) -> Result<Vec<Arc<Loss>>> {
+        let mut losses = Vec::new();
+        for bound in bounds {
+            let names = self.arrays.iter().map(|array| &array.name).collect_vec();
+            let index = names.iter().position(|name| **name == bound.name);
+            let index = index.or_else(|| names.iter().positions(|name| bound.is_for(name)).exactly_one().ok());
+            let index = index.ok_or_else(|| bound.refusal(text::unknown("array", &bound.name, &names)))?;
+            if self.describing().contains(&last_part(names[index])) {
+                return Err(bound.refusal(Loss::COORDINATE));
+            }
+            let mut array = self.arrays[index].clone();
+            let loss = Arc::new(plan(&array, bound)?);
+            let (codec, filter) = Loss::usual_coding(format);
+            if array.layout.codec == Codec::None && array.layout.obstacle.is_none() {
+                array.layout.codec = codec;
+            }
+            if array.layout.filter == Filter::None {
+                array.layout.filter = filter;
+            }
+            array.variable = loss.variable.clone();
+            self.notes.push(loss.note());
+            losses.push(loss.clone());
+            let fill = loss.of_fill(&array.geometry.fill);
+            let value_type = ValueType::Number(loss.dtype);
+            self.arrays[index] = array.changed_with_fill(value_type, Arc::new(move |bytes| loss.apply(bytes)), fill);
+        }
+        Ok(losses)
+    }
+}
