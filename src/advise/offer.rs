@@ -74,11 +74,13 @@ fn codings_under(question: &Question, loss: Option<Method>) -> Vec<Coding> {
     all.map(|(_, coding)| coding).collect()
 }
 
-/// The codings to try, the likeliest first. The methods take turns.
+/// The codings to try, the likeliest first. The methods take turns, and the first has two at a time.
 pub(super) fn codings(question: &Question) -> Vec<Coding> {
-    let losses = question.variants.iter().map(|variant| Some(variant.method)).chain([None]);
-    let all = losses.flat_map(|loss| codings_under(question, loss).into_iter().enumerate());
-    all.sorted_by_key(|(turn, _)| *turn).map(|(_, coding)| coding).collect()
+    let mut losses = question.variants.iter().map(|variant| Some(variant.method)).collect_vec();
+    losses.insert(losses.len().min(1), None);
+    let all = losses.iter().flat_map(|&loss| codings_under(question, loss).into_iter().enumerate());
+    let all = all.sorted_by_key(|&(turn, (.., loss))| if loss == losses[0] { turn / 2 } else { turn });
+    all.map(|(_, coding)| coding).collect()
 }
 
 /// The codings that a format has, less those that only stand in for a better one: gzip for zstd, and Blosc where it has

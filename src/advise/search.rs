@@ -160,9 +160,13 @@ impl Adviser<'_> {
         }
         // On S3 a poor format takes seconds for each request.
         let goes_by_claim = self.question.bucket.is_some() || spaces.iter().any(|space| space.walk.is_some());
+        // A format that is slow to read may yet have the smallest store.
+        let most_lag = if self.question.weighs_size() { 1.5 } else { 8.0 };
         while !spaces.is_empty() {
             if goes_by_claim {
-                spaces.sort_by(|a, b| claim(&probes, &a.backend).total_cmp(&claim(&probes, &b.backend)));
+                spaces.sort_by(|a, b| {
+                    claim(&probes, &a.backend, most_lag).total_cmp(&claim(&probes, &b.backend, most_lag))
+                });
             }
             let mut space = spaces.remove(0);
             let own = ranked(&probes, &space.backend);
@@ -192,9 +196,10 @@ fn ranked<'p>(probes: &'p [Probe], backend: &str) -> Vec<&'p Probe> {
 
 /// Shapes never run out, so the turn goes to the backend for which this is lowest: the time that it has had, raised by
 /// how far it is behind.
-fn claim(probes: &[Probe], backend: &str) -> f64 {
+fn claim(probes: &[Probe], backend: &str, most_lag: f64) -> f64 {
     let time = |probe: &Probe| if let Merit::Time(time) = probe.merit() { Some(time) } else { None };
     let (own, leader) = (ranked(probes, backend), probes.iter().filter_map(time).reduce(f64::min));
-    let lag = own.first().and_then(|best| time(best)).zip(leader).map_or(1.0, |(own, leader)| (own / leader).min(8.0));
+    let lag =
+        own.first().and_then(|best| time(best)).zip(leader).map_or(1.0, |(own, leader)| (own / leader).min(most_lag));
     own.iter().map(|probe| probe.spent.as_secs_f64()).sum::<f64>() * lag
 }

@@ -129,9 +129,9 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
             question.minds_size()
                 && question.options.layout.codec.is_empty()
                 && question.element() > 1
-                && best.record.format() == "zarr"
+                && searched.iter().any(|record| record.format() == "zarr")
                 && !searched.iter().any(|record| record.case.params.layout.codec.is_pcodec()),
-            "pcodec, which often gives the smallest store of numbers. From Python it needs `pip install pcodec`.",
+            "pcodec, which often gives the smallest store of numbers. It needs `pip install pcodec`, and maybe a longer --budget.",
         ),
         when(question.lineup.is_named, "The formats that --backend left out."),
         when(

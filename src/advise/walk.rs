@@ -29,7 +29,7 @@ const HOPELESS: f64 = 1.4;
 /// Another codec has its own shapes searched if it is within this factor of the best.
 const PROMISING: f64 = 1.5;
 /// Where size counts, a coding matters more than a shape, and so many are tried in the first shape.
-const FIRST_CODINGS: usize = 6;
+const FIRST_CODINGS: usize = 4;
 
 /// A chunk, and indices into the codings and into that chunk's shards.
 type Point = (Vec<u64>, usize, usize);

@@ -17,6 +17,11 @@ const RECORD: &str = "arraybench_max_error";
 /// The bits of an `f64` that give the largest power of two that is not above it.
 const EXPONENT: u64 = 0x7ff << 52;
 
+/// The types for packed integers, each with the number that they are multiples of, the best first. Multiples of 8 leave
+/// the noise in the low byte and the trend in the high one, which saves about an eighth after a shuffle.
+const INTEGERS: [(Dtype, f64); 6] =
+    [(Dtype::I16, 8.0), (Dtype::I16, 4.0), (Dtype::I16, 2.0), (Dtype::I16, 1.0), (Dtype::I32, 8.0), (Dtype::I32, 1.0)];
+
 /// The least and the greatest of some values.
 pub(crate) type Extent = [f64; 2];
 
@@ -37,11 +42,12 @@ struct Tally {
     count: u64,
 }
 
-/// A packed value is `(first + integer) * step`. So zero stays zero, and no value changes its sign.
+/// A packed value is `(first + integer / spread) * step`. So zero stays zero, and no value changes its sign.
 #[derive(Clone, Copy)]
 struct Steps {
     step: f64,
     first: f64,
+    spread: f64,
 }
 
 pub(crate) struct Loss {
@@ -50,6 +56,8 @@ pub(crate) struct Loss {
     source: Packing,
     target: Packing,
     steps: Option<Steps>,
+    /// Whether its codec works on bytes. pcodec works on numbers, and gains nothing from [`INTEGERS`]' multiples.
+    pub is_shuffled: bool,
     /// The stored numbers outside which netCDF's library sees gaps, and the one that stands for what was never written.
     valid: Extent,
     fill: Option<f64>,
@@ -138,6 +146,7 @@ impl Loss {
             bound: bound.clone(),
             target: source.clone(),
             steps: None,
+            is_shuffled: true,
             valid: valid_extent(&variable),
             fill: numbers_of(source.stored, fill).pop(),
             source,
@@ -191,16 +200,17 @@ impl Loss {
         let slack = reach * if self.source.own == Dtype::F32 { f32::EPSILON.into() } else { 8.0 * f64::EPSILON };
         let step = 2.0 * (self.bound.size - slack);
         let [low, high] = [least, most].map(|value| (value / step).round_ties_even());
-        let fits = |dtype: &Dtype| high - low <= 2.0 * *dtype.integer_range().end() as f64;
-        match [Dtype::I16, Dtype::I32].into_iter().find(fits) {
+        let most_steps = |&(dtype, spread): &(Dtype, f64)| (*dtype.integer_range().end() as f64 / spread).floor();
+        let mut integers = INTEGERS.into_iter().filter(|(_, spread)| self.is_shuffled || *spread < 2.0);
+        match integers.find(|own| high - low <= 2.0 * most_steps(own)) {
             _ if least.is_infinite() || most.is_infinite() => Err("integers have no infinity"),
             _ if self.source.scale.is_some_and(|scale| step <= scale.abs()) => {
                 Err("it is packed more coarsely already")
             }
-            Some(dtype) if 4.0 * slack <= self.bound.size && step.is_normal() && (4.0 * reach).is_finite() => {
-                // Integers that start at 0 compress best.
-                let first = low.max(high - *dtype.integer_range().end() as f64);
-                Ok((Steps { step, first }, dtype))
+            Some(own @ (dtype, spread))
+                if 4.0 * slack <= self.bound.size && (step / spread).is_normal() && (4.0 * reach).is_finite() =>
+            {
+                Ok((Steps { step, first: low.max(high - most_steps(&own)), spread }, dtype))
             }
             _ => Err("its values are too large for steps of that size"),
         }
@@ -231,7 +241,7 @@ impl Loss {
         self.dtype = dtype;
         let packing = [
             (FILL_VALUE, Attribute::Numbers(dtype, elements(dtype, [self.gap()].into_iter()))),
-            (SCALE_FACTOR, Attribute::floats(&[steps.step])),
+            (SCALE_FACTOR, Attribute::floats(&[steps.step / steps.spread])),
             (ADD_OFFSET, Attribute::floats(&[steps.first * steps.step])),
         ];
         self.variable.attributes.extend(packing.map(|(name, value)| (name.to_owned(), value)));
@@ -268,9 +278,10 @@ impl Loss {
 
     fn encode(&self, bytes: &[u8]) -> Result<(Vec<u8>, Tally)> {
         let old = numbers_of(Dtype::F64, &self.source.unpack(bytes)?);
-        let mut out = if let Some(Steps { step, first }) = self.steps {
-            let packed =
-                |value: &f64| if value.is_nan() { self.gap() } else { (value / step).round_ties_even() - first };
+        let mut out = if let Some(Steps { step, first, spread }) = self.steps {
+            let packed = |value: &f64| {
+                if value.is_nan() { self.gap() } else { ((value / step).round_ties_even() - first) * spread }
+            };
             elements(self.dtype, old.iter().map(packed))
         } else {
             let numbers = numbers_of(self.source.stored, bytes).into_iter().zip(&old);

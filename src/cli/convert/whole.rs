@@ -85,7 +85,7 @@ pub(super) fn plan(
     let mut losses = Vec::new();
     let mut tree = |keeps_images| {
         let Some(mut tree) = input.tree(keeps_images)? else { return Ok(None) };
-        losses = tree.allow(setting.bounds, name)?;
+        losses = tree.allow(setting.bounds, name, changes.codec)?;
         Ok::<_, Error>(Some(tree))
     };
     let plan = match (name, original) {
