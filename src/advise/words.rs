@@ -111,14 +111,17 @@ impl Outcome<'_> {
         let Some(best) = self.ranked.first() else { return "No layout could be measured.".to_owned() };
         let data = &question.data.name;
         let gain = self.before().map(|present| present.cost.median / best.cost.median);
-        let faster = match gain.zip(self.before()) {
-            Some((gain, present)) if question.weighs_size() => {
-                let [size, now] = [best, present].map(|own| text::bytes(own.figures.size));
-                format!(": {size} in place of {now}, and {} as fast", text::times(gain))
-            }
-            Some((gain @ 1.05.., _)) => format!(": {} as fast as now", text::times(gain)),
-            _ => String::new(),
-        };
+        let bounds = question.variant_of(best.choice.loss).into_iter().flat_map(|variant| &variant.bounds);
+        let bounds = bounds.map(|bound| format!("{} within {}", bound.name, bound.amount)).collect_vec();
+        let size = (!question.bounds.is_empty()).then(|| {
+            let now = self.before().map(|present| format!(" in place of {}", text::bytes(present.figures.size)));
+            text::bytes(best.figures.size) + &now.unwrap_or_default()
+        });
+        let speed = gain
+            .filter(|&gain| gain >= 1.05 || size.is_some())
+            .map(|gain| format!("{} as fast as now", text::times(gain)));
+        let gains = bounds.into_iter().chain(size).chain(speed).collect_vec();
+        let faster = if gains.is_empty() { String::new() } else { format!(": {}", text::list(&gains, "and")) };
         match self.small_share {
             _ if !best.fits() => format!(
                 "No layout keeps within your limits, of those that the budget allowed. The nearest is {}, at {} in {}.",

@@ -50,7 +50,7 @@ fn another_python_can_still_be_named() {
 fn every_peer_has_an_extra() {
     let project: toml::Table = std::fs::read_to_string(source("pyproject.toml")).unwrap().parse().unwrap();
     let mut extras = project["project"]["optional-dependencies"].as_table().unwrap().clone();
-    extras.retain(|name, _| !["peers", "xarray"].contains(&name));
+    extras.retain(|name, _| !["peers", "xarray", "s3", "pcodec"].contains(&name));
     let listed = Place::new().arraybench("backends --markdown").exits(0).stdout;
     let names = listed.lines().filter_map(|line| line.split('|').nth(1)).map(str::trim);
     let mut peers: Vec<_> = names.skip_while(|&name| name != "numpy").collect();

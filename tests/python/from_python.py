@@ -194,6 +194,11 @@ def the_manual():
     arraybench.advise = lambda *data, **options: usual(*data, **options | quick)
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1], globals())
     assert zarr.open_group("series.zarr")["tas"].chunks == (11, 4, 5)
+    import xarray
+
+    with xarray.open_dataset("climate.nc") as exact:
+        small = xarray.open_zarr(arraybench.convert(exact, "small.zarr", max_error={"tas": 0.5}))
+        assert 0 < abs(small.tas - exact.tas).max() <= 0.5 and small.tas.encoding["dtype"] == "i2"
 
 
 globals()[sys.argv[2]]()

@@ -16,6 +16,7 @@ import numcodecs
 import numpy as np
 import xarray as xr
 import zarr
+from profiled import block
 
 warnings.simplefilter("ignore")
 A1B = str(Path(iris_sample_data.path, "A1B_north_america.nc"))
@@ -90,6 +91,7 @@ def any_floats():
 
 
 def climate():
+    the_manual()
     old = opened(A1B)
     for ending, codec in ("zarr", "blosc-zstd"), ("nc", "gzip --filter shuffle"), ("zarr", "pcodec"):
         exact, out = (f"{name}-{codec[:4]}.{ending}" for name in ("exact", "lossy"))
@@ -101,6 +103,13 @@ def climate():
         assert opened(exact).identical(old) and size(exact) > 1.8 * size(out), (size(exact), size(out))
         assert new.air_temperature.attrs == old.air_temperature.attrs | {"arraybench_max_error": "0.05"}
         assert new.drop_vars("air_temperature").identical(old.drop_vars("air_temperature"))
+
+
+def the_manual():
+    Path("A1B_north_america.nc").symlink_to(A1B)
+    arraybench(block("lossy.md", "sh").removeprefix("arraybench"))
+    exec(block("lossy.md", "python"), {})
+    assert size("small.nc") < size(A1B) / 4.5
 
 
 def packed_already():

@@ -117,14 +117,14 @@ impl<B: DrawingBackend> Canvas<B> {
             .map_err(Error::failed)
     }
 
-    /// A series' marker: a dot, with a hole where its look has a pattern.
+    /// A series' marker: a dot, with a hole where its look has a pattern, and for every second pattern a dot in that.
     pub(super) fn dot(&self, at: Point, look: SeriesStyle) -> Result<()> {
         let disc = |radius: f64, colour: RGBColor| {
             self.area.draw(&Circle::new(self.pixel(at), radius * self.zoom, colour.filled()))
         };
-        disc(4.5, look.colour)
-            .and_then(|()| if look.pattern > 0 { disc(3.0, WHITE) } else { Ok(()) })
-            .map_err(Error::failed)
+        let discs = [(4.5, look.colour), (3.0, WHITE), (1.5, look.colour)];
+        let count = if look.pattern == 0 { 1 } else { 3 - look.pattern % 2 };
+        discs.into_iter().take(count).try_for_each(|(radius, colour)| disc(radius, colour)).map_err(Error::failed)
     }
 
     pub(super) fn marker(&self, (x, y): Point, marker: Marker, colour: RGBColor) -> Result<()> {
