@@ -14,6 +14,8 @@ pub(crate) struct Outcome {
     /// The start and the end of each timed stretch, in nanoseconds of the machine's monotonic clock.
     /// Release 1's workers send none.
     pub stretches: Vec<[u64; 2]>,
+    /// The end of each call by that clock, unless there are very many.
+    pub call_ends: Vec<u64>,
     /// Outcomes with the same name here were timed on the same clock.
     pub machine: String,
     pub stored_bytes: Option<u64>,
@@ -42,13 +44,11 @@ fn finishing_times(all: &[Outcome]) -> Vec<u64> {
 }
 
 impl Outcome {
-    /// Shares the embedded server's requests among the calls in which they came, if one worker made those in one stretch.
+    /// Shares the embedded server's requests among the calls in which they came, if one worker made those.
     pub(crate) fn count_calls(&mut self, arrivals: &[Arrival]) {
-        let trial = &mut self.trial;
-        let ([[start, _]], [], None) = (&self.stretches[..], &trial.worker_ns[..], trial.call_stride) else { return };
+        let Self { trial, stretches, call_ends: ends, .. } = self;
+        let ([[start, _], ..], []) = (&stretches[..], &trial.worker_ns[..]) else { return };
         let opened = start + trial.open_ns.unwrap_or(0);
-        let ends = trial.call_ns.iter().scan(opened, |end, call| Some(*end + call).inspect(|next| *end = *next));
-        let ends = ends.collect_vec();
         trial.call_requests = vec![0; ends.len()];
         trial.call_bytes = vec![0; ends.len()];
         for arrival in arrivals.iter().filter(|arrival| arrival.at >= opened && Some(&arrival.at) < ends.last()) {
@@ -121,8 +121,9 @@ mod tests {
 
     #[test]
     fn each_request_counts_towards_the_call_in_which_it_came() {
-        let trial = Trial { open_ns: Some(10), call_ns: vec![20, 30], ..Trial::default() };
-        let mut outcome = Outcome { trial, stretches: vec![[100, 160]], ..Outcome::default() };
+        let trial = Trial { open_ns: Some(10), call_ns: vec![5, 5], ..Trial::default() };
+        let mut outcome =
+            Outcome { trial, stretches: vec![[100, 160]], call_ends: vec![130, 160], ..Outcome::default() };
         outcome
             .count_calls(&[(105, 1), (140, 2), (110, 4), (129, 8), (170, 16)].map(|(at, bytes)| Arrival { at, bytes }));
         assert_eq!([outcome.trial.call_requests, outcome.trial.call_bytes], [[2, 1], [12, 2]]);

@@ -91,6 +91,7 @@ fn read_in(
     let mut areas: Vec<_> = (0..fields.len()).map(map).collect::<Result<_>>()?;
 
     let (mut stopwatch, mut calls) = (Stopwatch::new(), Vec::with_capacity(selections.len()));
+    let mut call_ends = Vec::with_capacity(selections.len());
     let (mut access, mut open_ns) = (None, 0);
     for stretch in stretches {
         for area in &mut areas {
@@ -119,6 +120,7 @@ fn read_in(
             for (selection, out) in selections[stretch.clone()].iter().zip(&mut outputs) {
                 access.serve(selection, out)?;
                 calls.push(laps.lap());
+                call_ends.push(laps.now());
             }
             Ok::<_, Error>(())
         })?;
@@ -131,12 +133,13 @@ fn read_in(
 
     let mut outcome = stopwatch.into_outcome(&calls);
     let trial = &mut outcome.trial;
+    call_ends.retain(|_| trial.call_stride.is_none());
     trial.open_ns = Some(open_ns);
     if spec.location.local().is_some_and(store::is_mapped) {
         // The kernel does not count what is read through a memory map.
         (trial.read_bytes, trial.read_calls) = (None, None);
     }
-    Ok(Outcome { emulated: access.and_then(|access| access.emulated()), ..outcome })
+    Ok(Outcome { emulated: access.and_then(|access| access.emulated()), call_ends, ..outcome })
 }
 
 #[cfg(test)]

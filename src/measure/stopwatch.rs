@@ -45,6 +45,11 @@ pub(super) struct Stopwatch {
 pub(super) struct Laps(u64);
 
 impl Laps {
+    /// The time of the last lap.
+    pub(super) fn now(&self) -> u64 {
+        self.0
+    }
+
     /// The nanoseconds since the last lap.
     pub(super) fn lap(&mut self) -> u64 {
         let now = clock::monotonic_ns();

@@ -37,6 +37,11 @@ fn parquet_is_read_in_place_in_a_bucket() {
 }
 
 #[test]
+fn advice_counts_and_prices_the_requests_of_one_read() {
+    holds_on_s3("counts_of_rows");
+}
+
+#[test]
 fn a_profile_counts_requests_and_offers_another_client() {
     holds_on_s3("profiles");
 }

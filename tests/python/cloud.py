@@ -83,6 +83,16 @@ def their_tables():
     assert opened(advice["present"])["data"][[60, 3]]["label"].tolist() == [60, 3]
 
 
+def counts_of_rows():
+    """Each row is one object in each field, and checking it takes about as long as reading it."""
+    layout = "--rows 300 --chunk 1 --shard none --codec none --read-batch 5"
+    asked = f"--python {sys.argv[2]} --backend tensorstore --dir {BUCKET} --budget 10m --trials 1"
+    arraybench(*f"advise {asked} {layout} --out counted".split())
+    cloud = json.loads(Path("counted/advice.json").read_text())["winner"]["cloud"]
+    assert [cloud["requests"], cloud["bytes"]] == [[10], [5 * 785]], cloud
+    assert np.isclose(cloud["dollars_per_thousand_reads"]["inside"], 10 * 0.0004)
+
+
 def profiles():
     climate("profiled.zarr")
     opening = f'array = zarr.open_array("{BUCKET}profiled.zarr/tas", mode="r")\n'

@@ -30,6 +30,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self.trial: dict[str, Any] = {"wall_ns": 0, "cpu_ns": 0}
         self.calls: list[int] = []
+        self.call_ends: list[int] = []
         self.stretches: list[tuple[int, int]] = []
         self._last = 0
 
@@ -51,6 +52,10 @@ class Stopwatch:
         last, self._last = self._last, monotonic_ns()
         return self._last - last
 
+    def end_call(self) -> None:
+        self.calls.append(self.lap())
+        self.call_ends.append(self._last)
+
     def leave_out(self) -> None:
         """Takes the time since the last lap, in which this thread alone worked, out of the trial."""
         spent = self.lap()
@@ -61,7 +66,7 @@ class Stopwatch:
         stride = max(-(-len(self.calls) // MOST_CALLS), 1)
         trial = {**self.trial, "call_ns": self.calls[::stride], "call_stride": stride if stride > 1 else None}
         trial["cpu_ns"] = trial["cpu_ns"] and max(trial["cpu_ns"], 0)
-        return {"trial": trial, "stretches": self.stretches}
+        return {"trial": trial, "stretches": self.stretches, "call_ends": self.call_ends if stride == 1 else []}
 
 
 def _status(key: str) -> int:

@@ -126,7 +126,7 @@ class Trials:
             for start in range(0, rows, batch):
                 taken = min(start + batch, rows)
                 yield self.source.batch(start, taken)
-                clock.calls.append(clock.lap())
+                clock.end_call()
 
         self.ask("waiting")
         with clock.running():
@@ -185,13 +185,13 @@ class Trials:
                         own_copy = copy.copy(request)
                         clock.leave_out()
                         found = serve(own_copy)
-                        clock.calls.append(clock.lap())
+                        clock.end_call()
                         self.recognise(number, planned, reader, found, unseen)
                     clock.leave_out()
                 else:
                     for request in given:
                         results.append(serve(request))
-                        clock.calls.append(clock.lap())
+                        clock.end_call()
             peak = memory.rise()
             self.ask("waiting")
             for request, found in zip(own, results, strict=False):
