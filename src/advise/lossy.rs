@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::candidate::Candidate;
 use super::own_files;
-use super::question::Question;
+use super::question::{Question, Variant};
 use crate::base::error::Result;
 use crate::base::text;
-use crate::data::{Batch, Bound, Codec, Coding, Column, Errors, Field, Filter, Loss, Meaning, Method, Table};
+use crate::data::{Batch, Bound, Codec, Coding, Column, Field, Filter, Loss, Method, Table};
 use crate::data::{DEFAULT_FIELD, TableBuilder, aligned, compress};
 use crate::model::advice::Language;
 use crate::plan::{Data, Sample};
@@ -15,18 +15,6 @@ use crate::source::Dataset;
 
 /// The bytes of a sample that are changed at once.
 const STEP: u64 = 4 << 20;
-
-/// The data under one method.
-pub(super) struct Variant {
-    pub method: Method,
-    /// As `convert` takes them.
-    pub bounds: Vec<Bound>,
-    pub samples: Vec<Sample>,
-    pub meaning: Meaning,
-    pub errors: Vec<Errors>,
-    /// The factor on a store's size for the fields that have no bound and are in no sample.
-    pub growth: f64,
-}
 
 /// The rows of `table` in steps.
 fn batches(table: &Table) -> impl Iterator<Item = Batch<'_>> {
@@ -160,24 +148,32 @@ impl Question {
     }
 }
 
-/// What the winner loses, and what it gains for that beside the best layout that loses nothing.
-pub(super) fn in_words(question: &Question, winner: &Candidate, lossless: Option<&Candidate>) -> Option<String> {
-    question.bounds.first()?;
+/// A layout beside the winner, as in `(chunk 100, zstd:3) is 1.16 MB, and is read 3.3 times as fast`.
+fn beside(question: &Question, own: &Candidate, winner: &Candidate) -> String {
+    let time = own.cost.median / winner.cost.median;
+    let pace = if time < 1.0 {
+        format!("{} as fast", text::times(1.0 / time))
+    } else {
+        format!("{} as slowly", text::times(time))
+    };
+    format!("({}) is {}, and is read {pace}", own.choice.describe(question), text::bytes(own.figures.size))
+}
+
+/// What the first of `ranked` loses, and the best layout of the other kind: lossless, or lossy.
+pub(super) fn in_words(question: &Question, ranked: &[Candidate]) -> Option<String> {
+    let winner = ranked.first().filter(|winner| winner.fits() && !question.bounds.is_empty())?;
+    let other = ranked.iter().find(|own| own.choice.loss.is_some() != winner.choice.loss.is_some());
+    let other = other.map(|other| beside(question, other, winner));
     let Some(variant) = question.variant_of(winner.choice.loss) else {
-        return Some("None. Within your bound, no layout that was tried is better than this exact one.".to_owned());
+        let lossy =
+            other.map(|other| format!(" The best lossy layout {other}. To have that, ask again with --max-size."));
+        return Some(format!("None, since this layout is exact.{}", lossy.unwrap_or_default()));
     };
     let measured = if question.extrapolation(winner.params()) > 1.0 { "In the sample, " } else { "" };
-    let errors = format!("{measured}{}.", variant.errors.iter().join("; "));
-    let packing =
-        (variant.method == Method::Packed).then(|| "The store has integers, which xarray unpacks to f64.".to_owned());
-    let beside = lossless.map(|lossless| {
-        format!(
-            "The best lossless layout ({}) is {}, which is {} as large, and takes {} as long to read.",
-            lossless.choice.describe(question),
-            text::bytes(lossless.figures.size),
-            text::times(lossless.figures.size as f64 / winner.figures.size as f64),
-            text::times(lossless.cost.median / winner.cost.median),
-        )
-    });
-    Some([errors].into_iter().chain(packing).chain(beside).join(" "))
+    let sentences = [
+        Some(format!("{measured}{}.", variant.errors.iter().join("; "))),
+        (variant.method == Method::Packed).then(|| "The store has integers, which xarray unpacks to f64.".to_owned()),
+        other.map(|other| format!("The best lossless layout {other}.")),
+    ];
+    Some(sentences.into_iter().flatten().join(" "))
 }

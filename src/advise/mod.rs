@@ -1,6 +1,7 @@
 //! Choosing a format and a layout within a time budget, with figures that hold for the whole dataset.
 
 mod adviser;
+mod bucket;
 mod candidate;
 mod cause;
 mod choice;
@@ -22,6 +23,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod traced;
+mod traffic;
 mod unseen;
 mod verdict;
 mod walk;

@@ -6,17 +6,16 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::cloud::Bucket;
+use super::bucket::Bucket;
 use super::cost::Model;
 use super::lineup::{self, Lineup};
-use super::lossy::Variant;
 use super::own_files::{self, DropIn, OwnFiles};
 use super::regions::Regions;
 use crate::base::console::say;
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::base::values::or;
-use crate::data::{Bound, Field, Meaning, Packing, default_field};
+use crate::data::{Bound, Errors, Field, Meaning, Method, Packing, default_field};
 use crate::formats::{Backend, Registry};
 use crate::measure::store;
 use crate::model::advice::{Described, Goal, Language};
@@ -44,6 +43,18 @@ pub(super) struct Pass {
     pub count: u64,
     pub unit: &'static str,
     pub words: String,
+}
+
+/// The data under one method.
+pub(super) struct Variant {
+    pub method: Method,
+    /// As `convert` takes them.
+    pub bounds: Vec<Bound>,
+    pub samples: Vec<Sample>,
+    pub meaning: Meaning,
+    pub errors: Vec<Errors>,
+    /// The factor on a store's size for the fields that have no bound and are in no sample.
+    pub growth: f64,
 }
 
 pub(crate) struct Question {

@@ -130,7 +130,7 @@ pub(super) fn of(question: &Question, best: &Candidate, searched: &[Record]) -> 
                 && question.options.layout.codec.is_empty()
                 && question.element() > 1
                 && searched.iter().any(|record| record.format() == "zarr")
-                && !searched.iter().any(|record| record.case.params.layout.codec.is_pcodec()),
+                && !searched.iter().any(|record| record.case.params.layout.codec.is_pcodec() && record.status != Status::Unavailable),
             "pcodec, which often gives the smallest store of numbers. It needs `pip install pcodec`, and maybe a longer --budget.",
         ),
         when(question.lineup.is_named, "The formats that --backend left out."),

@@ -328,7 +328,7 @@ impl Adviser<'_> {
             gain: winner.map(|_| outcome.gain(&formats[0])),
             ties: winner.map(|_| words::ties(question, &ranked, &formats)),
             cost: winner.and_then(|winner| cloud::in_words(question, &self.cloud(winner)?, before.as_ref())),
-            error: winner.and_then(|winner| lossy::in_words(question, winner, exact)),
+            error: lossy::in_words(question, &ranked),
             lossless,
             prices: question.bucket.as_ref().map(|bucket| bucket.prices.clone()),
             keep,

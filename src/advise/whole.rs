@@ -1,10 +1,11 @@
 //! From a trial on a sample to figures for the whole dataset.
 
+use super::bucket::Fetched;
 use super::choice::Choice;
-use super::cloud::{self, Fetched};
 use super::cost::Observation;
 use super::question::Question;
 use super::regions::Regions;
+use super::traffic;
 use crate::analysis::{Entry, Summary, median};
 use crate::data::{Codec, Field, default_field};
 use crate::formats::Format;
@@ -33,7 +34,7 @@ pub(super) struct Figures {
     pub regions: Vec<f64>,
     /// The same in the store that was timed.
     pub observed: Vec<Observation>,
-    /// On S3, as [`cloud::fetched`] takes and gives them.
+    /// On S3, as [`traffic::fetched`] takes and gives them.
     pub shares_chunks: bool,
     pub fetched: Vec<Fetched>,
 }
@@ -130,7 +131,7 @@ fn sharing(question: &Question, choice: &Choice, record: &Record, probe: &Record
     let cost = |params: &Params| match &question.bucket {
         None => row_cost(params, question.row_size(), is_whole, !choice.is_streamed),
         Some(_) if is_whole => {
-            let batch = choice.guess(question).time(&cloud::counts_of_batch(params, question.row_size()));
+            let batch = choice.guess(question).time(&traffic::counts_of_batch(params, question.row_size()));
             batch / params.reading.read_batch.unwrap_or(1) as f64
         }
         Some(_) => 1.0,
@@ -261,7 +262,8 @@ impl Figures {
         let shares_chunks =
             is_scattered_in_chunks(choice, record) && reads_whole_chunks(choice, record, earlier.unwrap_or(record));
         let fetched = question.bucket.as_ref().filter(|_| record.case.workload.reads());
-        let fetched = fetched.and_then(|_| cloud::fetched(question, choice, record, shares_chunks)).unwrap_or_default();
+        let fetched =
+            fetched.and_then(|_| traffic::fetched(question, choice, record, shares_chunks)).unwrap_or_default();
         let stored =
             |size, files| Some(Self { pass, write, size, files, sharing, regions, observed, shares_chunks, fetched });
         if let Some(own) = question.own_files.as_ref().filter(|_| choice.is_in_place()) {

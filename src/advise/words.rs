@@ -117,9 +117,11 @@ impl Outcome<'_> {
             let now = self.before().map(|present| format!(" in place of {}", text::bytes(present.figures.size)));
             text::bytes(best.figures.size) + &now.unwrap_or_default()
         });
-        let speed = gain
-            .filter(|&gain| gain >= 1.05 || size.is_some())
-            .map(|gain| format!("{} as fast as now", text::times(gain)));
+        let speed = gain.and_then(|gain| match gain {
+            1.05.. => Some(format!("{} as fast as now", text::times(gain))),
+            ..0.95 if size.is_some() => Some(format!("{} as slow as now", text::times(1.0 / gain))),
+            _ => None,
+        });
         let gains = bounds.into_iter().chain(size).chain(speed).collect_vec();
         let faster = if gains.is_empty() { String::new() } else { format!(": {}", text::list(&gains, "and")) };
         match self.small_share {

@@ -138,7 +138,7 @@ class Dataset(Dataset):
     let wanted = serde_json::json!({
         "fields": [field("image", &[28, 28]), field("label", &[])], "rows": 50, "read_fields": ["image", "label"], "chunk": [20, 28, 28], "shard": null,
         "codec": "zstd:3", "threads": 2, "tuning": "tuned", "options": {"level": "3"}, "cache": "warm", "train": null,
-        "filter": "none", "contiguous": false, "max_rows": null, "read_fields": ["image", "label"],
+        "filter": "none", "contiguous": false, "max_rows": null, "s3": false,
         "access": {
             "in_order": true, "by_rows": false, "chunk_bytes": 15_680, "calls": 3, "boxes": 3, "visits": 3, "pieces": 3,
             "wanted_bytes": 39_200, "spanned_bytes": 39_200, "chunks": 3, "cache_bytes": 8 << 20, "misses": 3,

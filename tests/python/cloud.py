@@ -60,7 +60,8 @@ def stock():
 def with_xarray():
     data = climate("theirs.zarr")
     advice = advise(
-        "xarray", f"--data {BUCKET}theirs.zarr --dir {BUCKET} --workload series --chunk 12x12x10 --codec gzip:1"
+        "xarray",
+        f"--data {BUCKET}theirs.zarr --dir {BUCKET} --workload series --chunk 12x12x10 --shard none --codec gzip:1",
     )
     entries = [entry for entry in advice["formats"] if entry["status"] == "ok"]
     assert {entry["backend"] for entry in entries} == {"xarray-zarr", "xarray-netcdf"}

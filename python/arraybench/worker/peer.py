@@ -83,7 +83,7 @@ class Peer(Backend):
         if not self.only_plans:
             from ..reader.placeholders import SETTINGS
 
-            for package in self.clients():
+            for package in self.further_packages():
                 importing(partial(importlib.import_module, package))
 
             # `write.py` finds them there.
@@ -91,9 +91,10 @@ class Peer(Backend):
             self.stored_rows = self.load("stored", self.reader_text(decode=[], crop=None, trains=False))
         return recorded
 
-    def clients(self) -> list[str]:
-        """The packages through which it reaches S3, if its library has no client of its own."""
-        return [self.settings["client"]] if "client" in self.settings else []
+    def further_packages(self) -> list[str]:
+        """Any client of S3 and any codec that its library does not bring along."""
+        client = [self.settings["client"]] if "client" in self.settings else []
+        return client + ["pcodec"] * ("pcodec" in self.spec.codec)
 
     def reader_settings(self) -> dict[str, Any]:
         """The settings that were recorded, and all else that the code of a reader may depend on."""
@@ -121,7 +122,9 @@ class Peer(Backend):
         settings = transform_settings(self.reader_settings() | changes)
         read = f"arraybench.backends.{self.folder}.read"
         settings["has_regions"] = "def regions(" in source_of(read) and not settings["by_rows"]
-        needs = " and ".join([*(f"{name}>={least}" for name, least in self.plan.REQUIRES.items()), *self.clients()])
+        needs = " and ".join(
+            [*(f"{name}>={least}" for name, least in self.plan.REQUIRES.items()), *self.further_packages()]
+        )
         summary = f"{ast.get_docstring(ast.parse(source_of(read)))}{needs and f' It needs {needs}.'}"
         modules = [read, "arraybench.reader.dataset"] if self.reads_rows else [read]
         return assemble(modules, {"Dataset", "loader"}, settings, summary)

@@ -98,6 +98,8 @@ class Xarray(Backend):
         if self.format == "zarr" and spec.filter != "none" and not spec.codec.startswith("blosc"):
             raise NotImplementedError("Zarr's specification has shuffles only inside Blosc")
         check_pcodec(spec)
+        if "pcodec" in spec.codec and not find_spec("pcodec"):
+            raise BackendError("pcodec is not installed", "unavailable")
         if "dask" in spec.options and not find_spec("dask"):
             raise BackendError("dask is not installed", "unavailable")
         settings: dict[str, Any] = {"dask": "dask" in spec.options} | (

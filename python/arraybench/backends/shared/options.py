@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 Settings = dict[str, Any]
@@ -92,6 +91,5 @@ def suits_pcodec(field: Any) -> bool:
 
 def check_pcodec(spec: Any) -> None:
     if spec.codec.startswith("pcodec"):
-        refuse(not find_spec("pcodec"), "it needs the package pcodec, which is not installed")
         refuse(not suits_pcodec(spec.fields[0]), "pcodec takes numbers of 16 bits or more")
         refuse(spec.filter != "none", "pcodec takes its own differences, and no --filter")
