@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::adviser::Adviser;
 use super::candidate::Candidate;
+use super::choice::Attempt;
 use super::question::Question;
 use super::traffic::fetched;
 use crate::base::error::Result;
@@ -42,7 +43,7 @@ pub(super) fn in_words(question: &Question, cloud: &Cloud, before: Option<&Cloud
 impl Adviser<'_> {
     /// Counts the traffic of `own` in one more trial, on the embedded server with its model off. A real server does not
     /// tell what a library asks of it, and the winner's scattered rows need more batches than there was time for.
-    pub(super) fn count_traffic(&self, own: &mut Candidate, is_winner: bool) -> Result<()> {
+    pub(super) fn count_traffic(&mut self, own: &mut Candidate, is_winner: bool) -> Result<()> {
         let is_lengthened = is_winner
             && self.question.goal.workload == Workload::Shuffle
             && self.question.options.reading.batches.is_empty();
@@ -52,13 +53,14 @@ impl Adviser<'_> {
             return Ok(());
         }
         let storage = Storage::embedded(self.question.options.running.local_dir(), Some(Duration::ZERO))?;
-        let mut task = Task { storage, ..own.task.clone() };
-        let reading = &mut task.case.params.reading;
+        let mut task = own.task.clone();
         if is_lengthened {
-            let pass = task.case.params.data.rows / reading.read_batch.unwrap_or(1);
-            reading.batches = reading.batches.max(Some(COUNTED_BATCHES.min(pass)));
+            let sample = self.question.samples.iter().position(|&rows| rows == own.params().data.rows).unwrap_or(0);
+            let attempt = Attempt { sample, batches: Some(COUNTED_BATCHES), ..Attempt::PROBE };
+            task = own.choice.task(&self.question, &mut self.planner, attempt)?;
         }
-        let mut run = self.runner.start(&task)?;
+        let timeout = self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
+        let mut run = self.runner.start(&Task { storage, timeout, ..task })?;
         run.trial()?;
         if let Some(counted) = fetched(&self.question, &own.choice, &run.finish(), own.figures.shares_chunks) {
             own.figures.fetched = counted;

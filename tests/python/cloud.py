@@ -85,9 +85,9 @@ def their_tables():
 
 
 def counts_of_rows():
-    """Each row is one object in each field, and checking it takes about as long as reading it."""
+    """Each row is one object in each field. The count takes more batches than a timed trial has."""
     layout = "--rows 300 --chunk 1 --shard none --codec none --read-batch 5"
-    asked = f"--python {sys.argv[2]} --backend tensorstore --dir {BUCKET} --budget 10m --trials 1"
+    asked = f"--python {sys.argv[2]} --backend tensorstore --dir {BUCKET} --s3-endpoint embedded --trials 1"
     arraybench(*f"advise {asked} {layout} --out counted".split())
     cloud = json.loads(Path("counted/advice.json").read_text())["winner"]["cloud"]
     assert [cloud["requests"], cloud["bytes"]] == [[10], [5 * 785]], cloud
