@@ -294,12 +294,13 @@ impl Loss {
             izip!(old, new, bytes.chunks(self.source.stored.size()), out.chunks_mut(self.dtype.size()))
         {
             let error = (new - old).abs();
-            if error <= self.allowed(old) {
+            let keeps_sign = new == 0.0 || old != 0.0 && (old < 0.0) == (new < 0.0);
+            if error <= self.allowed(old) && keeps_sign {
                 let error = if is_relative && error > 0.0 { 100.0 * (error / old.abs()) } else { error };
                 tally.largest = tally.largest.max(error);
                 tally.sum += error;
             } else if self.steps.is_none() {
-                // A gap, an infinity, or a value that would have become one.
+                // A gap, an infinity, or a value that would have become one or would have passed zero.
                 to.copy_from_slice(from);
             } else if !(old.is_nan() && new.is_nan()) {
                 return Err(Error::failed(format!(

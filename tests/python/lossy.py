@@ -50,6 +50,7 @@ def errors_within(old, new, bound):
     allowed = np.abs(old[finite]) * (float(amount[:-1]) / 100) if amount.endswith("%") else float(amount)
     errors = np.abs(new[finite] - old[finite])
     assert (errors <= allowed).all(), (bound, errors.max())
+    assert ((np.sign(new[finite]) == np.sign(old[finite])) | (new[finite] == 0)).all(), bound
     return errors
 
 
@@ -113,12 +114,12 @@ def the_manual():
 
 
 def packed_already():
-    values = np.random.default_rng(0).normal(280, 9, (20, 30))
+    values = np.random.default_rng(0).normal(0, 3, (40, 90))
     values[3] = np.nan
-    encoding = {"dtype": "i2", "scale_factor": np.float32(0.003), "add_offset": np.float32(280), "_FillValue": -32767}
+    encoding = {"dtype": "i2", "scale_factor": np.float32(0.003), "add_offset": np.float32(2.8), "_FillValue": -32767}
     xr.Dataset({"t": (("y", "x"), values)}).to_netcdf("source.nc", encoding={"t": encoding})
     old = opened("source.nc").t
-    for number, bound in enumerate(["0.1", "0.1:rounded", "0.02%", "0.001"]):
+    for number, bound in enumerate(["0.1", "0.1:rounded", "2%", "0.001"]):
         convert("source.nc", f"{number}.zarr", f"--max-error t={bound}")
         new = opened(f"{number}.zarr").t
         assert new.encoding["dtype"] == "i2" and (errors_within(old, new, bound).max() > 1e-3) == (bound != "0.001")

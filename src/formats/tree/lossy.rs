@@ -12,6 +12,15 @@ use crate::formats::container::last_part;
 
 /// The bytes that are read at once to find an array's least and greatest value.
 const SLAB: u64 = 16 << 20;
+const SMALL: u64 = 1 << 20;
+
+/// Along a dimension that can grow, NetCDF gives each time of a coordinate a chunk, which would weigh on a small store.
+fn join_chunks(array: &mut Array) {
+    let is_small = (1..SMALL).contains(&array.geometry.bytes(array.shape()));
+    if is_small && array.layout.chunk.is_some() && array.layout.shard.is_none() {
+        array.layout.chunk = Some(array.shape().to_vec());
+    }
+}
 
 fn plan(array: &Array, bound: &Bound, codec: Option<Codec>) -> Result<Loss> {
     let mut rounding = Loss::rounding(bound, Some(&array.value_type), &array.variable, &array.geometry.fill)?;
@@ -24,29 +33,19 @@ fn plan(array: &Array, bound: &Bound, codec: Option<Codec>) -> Result<Loss> {
 }
 
 impl Tree {
-    /// Puts each bound on its array, for a store of `format` with any `codec` that was asked for. The losses count their errors as the arrays are read.
+    /// Puts each bound on its array, for a store of `format` with any `codec` that was asked for. The losses count their
+    /// errors as the arrays are read.
     pub(crate) fn allow(&mut self, bounds: &[Bound], format: &str, codec: Option<Codec>) -> Result<Vec<Arc<Loss>>> {
         let describing = self.describing().into_iter().map(str::to_owned).collect_vec();
-        // Along a dimension that can grow, NetCDF gives each time a chunk, which would weigh on a small store.
-        for array in self
-            .arrays
-            .iter_mut()
-            .filter(|array| !bounds.is_empty() && describing.iter().any(|name| name == last_part(&array.name)))
-        {
-            if array.layout.chunk.is_some()
-                && array.layout.shard.is_none()
-                && (1..SLAB / 16).contains(&array.geometry.bytes(array.shape()))
-            {
-                array.layout.chunk = Some(array.shape().to_vec());
-            }
-        }
+        let describes = |path: &str| describing.iter().any(|name| name == last_part(path));
+        self.arrays.iter_mut().filter(|array| !bounds.is_empty() && describes(&array.name)).for_each(join_chunks);
         let mut losses = Vec::new();
         for bound in bounds {
             let names = self.arrays.iter().map(|array| &array.name).collect_vec();
             let index = names.iter().position(|name| **name == bound.name);
             let index = index.or_else(|| names.iter().positions(|name| bound.is_for(name)).exactly_one().ok());
             let index = index.ok_or_else(|| bound.refusal(text::unknown("array", &bound.name, &names)))?;
-            if describing.iter().any(|name| name == last_part(names[index])) {
+            if describes(names[index]) {
                 return Err(bound.refusal(Loss::COORDINATE));
             }
             let mut array = self.arrays[index].clone();
