@@ -20,6 +20,7 @@ use crate::formats::foreign::StoredLayout;
 use crate::model::advice::Language;
 use crate::plan::{Chunk, Planner, Shard};
 use crate::runner::{Runner, Task};
+use crate::sys::clock;
 use crate::workload::Workload;
 
 /// Where reading takes less than this share of the loading, no format can gain enough.
@@ -73,6 +74,11 @@ impl<'a> Adviser<'a> {
 
     pub(super) fn at(&self, share: f64) -> Instant {
         self.start + self.budget.mul_f64(share)
+    }
+
+    /// The time limit of a case after the search: the rest of the budget, or enough to start.
+    pub(super) fn last_timeout(&self) -> Duration {
+        self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10))
     }
 
     pub(super) fn is_present(&self, choice: &Choice) -> bool {

@@ -55,11 +55,11 @@ impl Adviser<'_> {
         let storage = Storage::embedded(self.question.options.running.local_dir(), Some(Duration::ZERO))?;
         let mut task = own.task.clone();
         if is_lengthened {
-            let sample = self.question.samples.iter().position(|&rows| rows == own.params().data.rows).unwrap_or(0);
+            let sample = self.question.sample_of(own.params());
             let attempt = Attempt { sample, batches: Some(COUNTED_BATCHES), ..Attempt::PROBE };
             task = own.choice.task(&self.question, &mut self.planner, attempt)?;
         }
-        let timeout = self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
+        let timeout = self.last_timeout();
         let mut run = self.runner.start(&Task { storage, timeout, ..task })?;
         run.trial()?;
         if let Some(counted) = fetched(&self.question, &own.choice, &run.finish(), own.figures.shares_chunks) {

@@ -1,7 +1,5 @@
 //! The best layouts once more, as xarray reads them under `chunks={}`.
 
-use std::time::Duration;
-
 use itertools::Itertools;
 
 use super::adviser::Adviser;
@@ -10,7 +8,6 @@ use super::choice::{Attempt, Choice, DASK};
 use crate::base::error::Result;
 use crate::model::record::Record;
 use crate::runner::{self, Task};
-use crate::sys::clock;
 
 const TRIALS: usize = 6;
 /// The share of the budget for one trial, and that after which none starts.
@@ -24,14 +21,14 @@ impl Adviser<'_> {
         choice.options.push((DASK.0, DASK.1.to_owned()));
         let data = &own.params().data;
         let shape = [&[data.rows][..], &data.shape].concat();
-        let sample = (0..question.samples.len()).find(|&sample| question.sample_shape(sample) == shape).unwrap_or(0);
+        let sample = question.sample_of(own.params());
         let times = question.regions.iter().flat_map(|regions| choice.counts(regions, &shape));
         let times = times.map(|counts| choice.guess(question).time(&counts)).collect_vec();
         let request = (times.iter().sum::<f64>() / times.len().max(1) as f64).max(own.batch_time(question)).max(2e7);
         let batches = (self.budget.as_nanos() as f64 * ONE_TRIAL / request) as u64;
         let attempt = Attempt { sample, batches: Some(batches.max(2)), ..Attempt::PROBE };
         let task = choice.task(question, &mut self.planner, attempt)?;
-        let timeout = self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
+        let timeout = self.last_timeout();
         Ok((choice, Task { trials: TRIALS.min(question.most_trials()), timeout, start_by: Some(self.at(END)), ..task }))
     }
 

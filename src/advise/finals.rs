@@ -248,7 +248,7 @@ impl Adviser<'_> {
             }
             left -= start + trial * trials as f64;
             let is_close = pick.1.merit.is_near(picks[0].1.merit, CLOSE) || self.question.trains() && number == 0;
-            let timeout = self.at(1.0).saturating_duration_since(clock::now()).max(Duration::from_secs(10));
+            let timeout = self.last_timeout();
             // Starts may take longer than planned. The last ones then give way, so that those before them get their trials.
             let window = self.end().saturating_duration_since(began);
             let last = (began + window.mul_f64(if number < needed { LAST_START } else { LAST_EXTRA_START }))

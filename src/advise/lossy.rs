@@ -65,7 +65,7 @@ impl Question {
             Some("only --reader xarray would unpack it")
         } else if own_files::whole_input(&self.options)?.map(|whole| whole.tree(false)).transpose()?.flatten().is_none()
         {
-            Some("the data is taken as rows, and not as a whole")
+            Some(Loss::AS_ROWS)
         } else {
             None
         })

@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::base::values::or;
 use crate::data::default_field;
 use crate::formats::Registry;
-use crate::model::CacheState;
+use crate::model::{CacheState, Params};
 use crate::plan::{Data, Options, Sample};
 use crate::source::{Dataset, GeneratedData, RowStream, UserData};
 use crate::sys::{clock, machine};
@@ -154,6 +154,12 @@ impl Question {
     pub(super) fn sample_shape(&self, sample: usize) -> Vec<u64> {
         let of_rows = || default_field(&self.fields).shape_of(self.samples[sample]);
         self.regions.as_ref().map_or_else(of_rows, |regions| regions.samples[sample].clone())
+    }
+
+    /// The sample that a trial with these parameters ran on, or the smallest if it ran on the user's files.
+    pub(super) fn sample_of(&self, Params { data, .. }: &Params) -> usize {
+        let shape = [&[data.rows][..], &data.shape].concat();
+        (0..self.samples.len()).find(|&sample| self.sample_shape(sample) == shape).unwrap_or(0)
     }
 
     /// Whether a sample has several such chunks along each axis that it does not have whole.

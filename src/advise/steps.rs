@@ -220,10 +220,11 @@ fn server_lines(question: &Question, is_present: bool) -> Result<String> {
     if is_present && running.reads_bucket && running.data_access()?.is_unsigned() {
         variables.push(r#"AWS_SKIP_SIGNATURE="true", FSSPEC_S3_ANON="true""#.to_owned());
     }
-    Ok(variables
-        .into_iter()
-        .reduce(|a, b| format!("{a}, {b}"))
-        .map_or_else(String::new, |all| format!("import os\nos.environ.update({all})\n")))
+    Ok(if variables.is_empty() {
+        String::new()
+    } else {
+        format!("import os\nos.environ.update({})\n", variables.join(", "))
+    })
 }
 
 /// `suffix` goes into the names of the store and of the dataset file. `folder` is that of the results.

@@ -87,6 +87,11 @@ fn reading(variable: &Variable, dtype: Dtype) -> Packing {
     Packing::of(variable, dtype).unwrap_or_else(|| Packing::plain(dtype)).widened(Dtype::F64)
 }
 
+/// The values of stored elements, by their [`reading`].
+fn values_of(reading: &Packing, bytes: &[u8]) -> Result<Vec<f64>> {
+    Ok(numbers_of(Dtype::F64, &reading.unpack(bytes)?))
+}
+
 fn valid_extent(variable: &Variable) -> Extent {
     let given = |name: &str| match variable.attributes.get(name) {
         Some(Attribute::Numbers(dtype, bytes)) => numbers_of(*dtype, bytes),
@@ -124,6 +129,8 @@ fn admit(bound: &Bound, values: Option<&ValueType>, variable: &Variable) -> Resu
 
 impl Loss {
     pub(crate) const COORDINATE: &str = "it is a coordinate, which must stay exact";
+    /// Why nothing but a whole translation packs.
+    pub(crate) const AS_ROWS: &str = "the data is taken as rows, and not as a whole";
 
     /// The codec and the filter in `format` for an array that would have none, since rounding alone saves nothing.
     pub(crate) fn usual_coding(format: &str) -> (Codec, Filter) {
@@ -176,7 +183,7 @@ impl Loss {
 
     /// That of the values of these stored elements, and of the values `so_far`.
     pub(crate) fn extent(&self, bytes: &[u8], so_far: Option<Extent>) -> Result<Option<Extent>> {
-        let values = numbers_of(Dtype::F64, &self.source.unpack(bytes)?);
+        let values = values_of(&self.source, bytes)?;
         let all = values.into_iter().filter(|value| !value.is_nan()).chain(so_far.into_iter().flatten());
         Ok(all.minmax().into_option().map(Extent::from))
     }
@@ -277,7 +284,7 @@ impl Loss {
     }
 
     fn encode(&self, bytes: &[u8]) -> Result<(Vec<u8>, Tally)> {
-        let old = numbers_of(Dtype::F64, &self.source.unpack(bytes)?);
+        let old = values_of(&self.source, bytes)?;
         let mut out = if let Some(Steps { step, first, spread }) = self.steps {
             let packed = |value: &f64| {
                 if value.is_nan() { self.gap() } else { ((value / step).round_ties_even() - first) * spread }
@@ -287,7 +294,7 @@ impl Loss {
             let numbers = numbers_of(self.source.stored, bytes).into_iter().zip(&old);
             elements(self.dtype, numbers.map(|(number, &value)| self.rounded(number, value)))
         };
-        let new = numbers_of(Dtype::F64, &self.target.unpack(&out)?);
+        let new = values_of(&self.target, &out)?;
         let is_relative = self.bound.is_relative();
         let mut tally = Tally::default();
         for (old, new, from, to) in

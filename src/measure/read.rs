@@ -120,7 +120,7 @@ fn read_in(
             for (selection, out) in selections[stretch.clone()].iter().zip(&mut outputs) {
                 access.serve(selection, out)?;
                 calls.push(laps.lap());
-                call_ends.push(laps.now());
+                call_ends.push(laps.last_end());
             }
             Ok::<_, Error>(())
         })?;

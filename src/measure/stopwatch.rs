@@ -45,8 +45,8 @@ pub(super) struct Stopwatch {
 pub(super) struct Laps(u64);
 
 impl Laps {
-    /// The time of the last lap.
-    pub(super) fn now(&self) -> u64 {
+    /// When the last lap ended.
+    pub(super) fn last_end(&self) -> u64 {
         self.0
     }
 

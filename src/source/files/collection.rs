@@ -264,7 +264,7 @@ impl UserData {
     /// From now on, rounds the field that `bound` names.
     pub(crate) fn round(&mut self, bound: &Bound) -> Result<Arc<Loss>> {
         let (index, loss) = Loss::of_field(bound, &self.fields, &self.meaning)?;
-        let loss = Arc::new(loss.or_packing(Some("the data is taken as rows, and not as a whole"), |_| Ok(None))?);
+        let loss = Arc::new(loss.or_packing(Some(Loss::AS_ROWS), |_| Ok(None))?);
         self.meaning.fields.insert(self.fields[index].name().to_owned(), loss.variable.clone());
         self.rounded.push((index, loss.clone()));
         Ok(loss)
